@@ -1,0 +1,233 @@
+//! The arena: nodes in nested regions, with types and spans in side tables.
+//!
+//! A region lists its nodes in the order they run, and a node may read any earlier value of its own
+//! or an enclosing region. A walk therefore recurses once per level of nesting, never per node.
+
+use std::fmt;
+
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
+use crate::{BinaryOp, BuilderType, Literal, Scalar, Span, Type, UnaryOp, deeper};
+
+macro_rules! entity {
+    ($($(#[$doc:meta])* $name:ident => $prefix:literal),*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub(crate) u32);
+
+        impl $name {
+            /// A dense index for side tables.
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+                write!(out, concat!($prefix, "{}"), self.0)
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+                fmt::Display::fmt(self, out)
+            }
+        }
+    )*};
+}
+
+entity! {
+    /// A node, and the value that it computes.
+    Value => "v",
+    /// Parameters, nodes in order, and a result.
+    Region => "r"
+}
+
+/// What a node does. Each variant lists its arguments.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// A parameter of a region. It is not among the region's nodes.
+    Param,
+    Literal(Literal),
+    /// A value that is never observed, such as the item of a merge whose guard is false.
+    Undefined(Type),
+    /// `[operand]`
+    Unary(UnaryOp),
+    /// `[left, right]`, both scalars.
+    Binary(BinaryOp),
+    /// `[operand]`
+    Cast(Scalar),
+    /// `[condition, if true, if false]`, all evaluated.
+    Select,
+    /// `[condition]`. Gives `true` or faults, and is kept even if nothing reads it.
+    Assert,
+    /// `[fields..]`
+    Struct,
+    /// `[struct]`
+    Field(u32),
+    /// `[elements..]` of the given type.
+    Vector(Type),
+    /// `[inputs..]`: the length that these vectors or iterators share. Faults if they differ.
+    Len,
+    /// `[vector, index]`
+    Lookup,
+    /// `[vector, start, count]`
+    Slice,
+    /// `[start, end, stride]`. An iterator: typed as a vector, but only `For` and `Len` read it.
+    Range,
+    /// `[vector, start, end, stride]`. An iterator over the elements that the range indexes.
+    Strided,
+    /// `[]`, or `[initial vector]` for a vecmerger.
+    New(BuilderType),
+    /// `[builder, item]`, or `[builder, item, guard]` to merge only if the guard is true.
+    Merge,
+    /// `[builder]`
+    Result,
+    /// `[condition]`. `predicate` is the user's wish to evaluate both sides, or never to.
+    If {
+        branches: [Region; 2],
+        predicate: Option<bool>,
+    },
+    /// `[builder, inputs..]`. The body takes the builder, the index and one element of each input.
+    For(Region),
+    /// `[initial state]`. The body takes the state and gives `{state, go on}`.
+    Iterate(Region),
+}
+
+impl Op {
+    pub fn regions(&self) -> &[Region] {
+        match self {
+            Op::If { branches, .. } => branches,
+            Op::For(body) | Op::Iterate(body) => std::slice::from_ref(body),
+            _ => &[],
+        }
+    }
+
+    pub fn is_iterator(&self) -> bool {
+        matches!(self, Op::Range | Op::Strided)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub op: Op,
+    pub args: SmallVec<[Value; 4]>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct RegionData {
+    pub params: Vec<Value>,
+    pub nodes: Vec<Value>,
+    pub result: Value,
+}
+
+/// A whole program. The last region to be closed is its body.
+#[derive(Clone, Debug, Default)]
+pub struct Function {
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) types: Vec<Type>,
+    pub(crate) spans: Vec<Span>,
+    pub(crate) regions: Vec<RegionData>,
+    pub(crate) param_names: Vec<String>,
+}
+
+impl Function {
+    pub fn body(&self) -> Region {
+        Region(self.regions.len() as u32 - 1)
+    }
+
+    /// The name and type of each of the program's parameters.
+    pub fn signature(&self) -> impl ExactSizeIterator<Item = (&str, &Type)> {
+        let params = self.params(self.body());
+        self.param_names.iter().zip(params).map(|(name, &param)| (name.as_str(), self.ty(param)))
+    }
+
+    pub fn result_type(&self) -> &Type {
+        self.ty(self.result(self.body()))
+    }
+
+    /// One more than the greatest [`Value::index`].
+    pub fn value_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn node(&self, value: Value) -> &Node {
+        &self.nodes[value.index()]
+    }
+
+    pub fn op(&self, value: Value) -> &Op {
+        &self.node(value).op
+    }
+
+    pub fn args(&self, value: Value) -> &[Value] {
+        &self.node(value).args
+    }
+
+    pub fn ty(&self, value: Value) -> &Type {
+        &self.types[value.index()]
+    }
+
+    pub fn span(&self, value: Value) -> Span {
+        self.spans[value.index()]
+    }
+
+    pub fn literal(&self, value: Value) -> Option<Literal> {
+        if let Op::Literal(literal) = self.op(value) { Some(*literal) } else { None }
+    }
+
+    pub fn params(&self, region: Region) -> &[Value] {
+        &self.regions[region.index()].params
+    }
+
+    pub fn nodes(&self, region: Region) -> &[Value] {
+        &self.regions[region.index()].nodes
+    }
+
+    pub fn result(&self, region: Region) -> Value {
+        self.regions[region.index()].result
+    }
+
+    /// Visits the nodes of `region` and of all within it, each before those nested in it.
+    pub fn walk(&self, region: Region, visit: &mut impl FnMut(Value)) {
+        for &value in self.nodes(region) {
+            visit(value);
+            for &inner in self.op(value).regions() {
+                deeper(|| self.walk(inner, visit));
+            }
+        }
+    }
+
+    /// Whether `test` holds for the node or for any nested in it.
+    pub fn any_within(&self, value: Value, test: &impl Fn(Value) -> bool) -> bool {
+        let inside = |&region| self.nodes(region).iter().any(|&node| self.any_within(node, test));
+        test(value) || self.op(value).regions().iter().any(|region| deeper(|| inside(region)))
+    }
+
+    /// The values from outside that the node's regions read, each once, in order of first use.
+    pub fn captures(&self, value: Value) -> Vec<Value> {
+        let mut captures = Vec::new();
+        let mut seen = FxHashSet::default();
+        for &region in self.op(value).regions() {
+            self.collect_captures(region, &mut seen, &mut captures);
+        }
+        captures
+    }
+
+    fn collect_captures(&self, region: Region, seen: &mut FxHashSet<Value>, out: &mut Vec<Value>) {
+        seen.extend(self.params(region));
+        for &value in self.nodes(region) {
+            out.extend(self.args(value).iter().filter(|&&arg| seen.insert(arg)));
+            for &inner in self.op(value).regions() {
+                deeper(|| self.collect_captures(inner, seen, out));
+            }
+            seen.insert(value);
+        }
+        out.extend(Some(self.result(region)).filter(|&result| seen.insert(result)));
+    }
+
+    /// Everything that must be computed before the node: its arguments, then its captures.
+    pub fn dependencies(&self, value: Value) -> impl Iterator<Item = Value> + '_ {
+        self.args(value).iter().copied().chain(self.captures(value))
+    }
+}

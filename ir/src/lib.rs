@@ -1,0 +1,41 @@
+//! Spelter's loop IR: what programs are and what they mean.
+//!
+//! A [`Function`] is an arena of nodes in nested regions. A [`Builder`] makes one and checks types
+//! as it goes, [`verify`] checks the rest, and [`interpret`] is the reference for every back end.
+
+#![forbid(unsafe_code)]
+
+mod builder;
+mod compare;
+mod error;
+mod function;
+mod interpreter;
+mod lineage;
+mod literal;
+mod operators;
+pub mod schedule;
+mod types;
+mod typing;
+mod verifier;
+
+pub use builder::Builder;
+pub use error::{CompileError, Fault, FaultKind, Span};
+pub use function::{Function, Node, Op, Region, Value};
+pub use interpreter::{Datum, interpret};
+pub use lineage::{Leaf, Lineage};
+pub use literal::Literal;
+pub use operators::{BinaryOp, MergeOp, UnaryOp};
+pub use types::{BuilderType, Scalar, Type};
+pub use verifier::verify;
+
+/// How deeply branches and loops may nest.
+pub const MAX_REGION_DEPTH: usize = 500;
+/// How many nodes one function may hold.
+pub const MAX_NODES: usize = 2_000_000;
+
+/// Runs one level of a recursive walk, on a fresh stack segment if the current one is nearly full.
+///
+/// Hosts call from threads of any stack size, so every walk over regions or syntax goes through it.
+pub fn deeper<R>(level: impl FnOnce() -> R) -> R {
+    stacker::maybe_grow(256 << 10, 4 << 20, level)
+}

@@ -1,0 +1,67 @@
+//! How each loop's rows map to threads and lanes. A schedule is data beside the loop: it never
+//! changes a result, beyond the order in which a merger combines floats.
+
+use std::fmt;
+
+use rustc_hash::FxHashMap;
+
+use crate::Value;
+
+/// The schedule of every `For` node of one function.
+pub type Schedules = FxHashMap<Value, Schedule>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Schedule {
+    /// Present if the loop is a stage: it is inside no other `for`, and threads may share it.
+    pub threads: Option<Sharing>,
+    pub lanes: Result<Lanes, NotVectorized>,
+    /// For each leaf of the loop's builder, how often one row merges into it.
+    pub merges: Vec<Merges>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sharing {
+    /// The fewest rows that are worth dealing out as one piece.
+    pub grain: u64,
+    /// The fewest rows that repay waking another thread.
+    pub min_rows: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Lanes {
+    /// How many registers of 32-bit lanes one round fills: 1, 2 or 4. A 64-bit value takes twice
+    /// as many. The copies are independent, which hides the latency of each.
+    pub interleave: usize,
+    /// With fewer rows than this the loop runs one row at a time.
+    pub min_rows: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Merges {
+    Exactly(u32),
+    AtMost(u32),
+    Unbounded,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NotVectorized {
+    ScalarTarget,
+    BuildsVector,
+    MergesInInnerLoop,
+    ChoosesBuilder,
+    InnerLoopIsBetter,
+}
+
+impl fmt::Display for NotVectorized {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::ScalarTarget => "the instruction set is `scalar`",
+            Self::BuildsVector => "each row builds a vector",
+            Self::MergesInInnerLoop => "an inner loop writes to a vector",
+            Self::ChoosesBuilder => "a builder is chosen at run time",
+            Self::InnerLoopIsBetter => {
+                "each row has its own inner vector, whose loop takes the lanes"
+            }
+        })
+    }
+}
