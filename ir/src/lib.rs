@@ -14,6 +14,7 @@ mod lineage;
 mod literal;
 mod operators;
 pub mod schedule;
+pub mod text;
 mod types;
 mod typing;
 mod verifier;

@@ -117,11 +117,15 @@ pub(crate) fn loop_params(
 /// Checks that a type is within the limits and that each part of it is allowed where it stands.
 pub(crate) fn well_formed(ty: &Type) -> Result<&Type, String> {
     if !ty.within_limits() {
-        let (parts, depth) = (Type::MAX_PARTS, Type::MAX_DEPTH);
-        return Err(format!("a type may have at most {parts} parts, nested at most {depth} deep"));
+        return Err(too_large());
     }
     check_parts(ty)?;
     Ok(ty)
+}
+
+pub(crate) fn too_large() -> String {
+    let (parts, depth) = (Type::MAX_PARTS, Type::MAX_DEPTH);
+    format!("a type may have at most {parts} parts, nested at most {depth} deep")
 }
 
 fn check_parts(ty: &Type) -> Result<(), String> {
