@@ -112,6 +112,15 @@ fn types_that_nest_or_multiply() {
 }
 
 #[test]
+fn many_errors_over_a_wide_struct() {
+    let (fields, clashes) = ("1, ".repeat(300_000), "s == {1}, result(s), ".repeat(100_000));
+    refused(
+        format!("|| let v = []; let s = {{{fields}}}; {{{clashes}}}"),
+        "a type may have at most",
+    );
+}
+
+#[test]
 fn oversized_text() {
     refused(" ".repeat(MAX_SOURCE_BYTES + 1), "bytes long");
 }

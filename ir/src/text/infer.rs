@@ -10,6 +10,9 @@ use super::pattern::{Head, Pattern};
 use crate::typing::too_large;
 use crate::{Op, Scalar, Type};
 
+/// A clash is not remembered, so a program full of them could compare wide types over and over.
+const MAX_CLASHES: usize = 100;
+
 /// A type being inferred. Types share their parts, so one that is huge when spelled out is not.
 #[derive(Clone, Copy, PartialEq)]
 struct Guess(u32);
@@ -36,8 +39,8 @@ pub struct Inference {
     /// The type of each value of the draft.
     locals: Vec<Guess>,
     late_fields: Vec<LateField>,
-    /// The program has a type error, which may be why a hole is open.
-    pub clashed: bool,
+    /// Type errors, any of which may be why a hole is open.
+    pub clashes: usize,
 }
 
 impl Inference {
@@ -171,15 +174,17 @@ impl Inference {
 
     /// What a builder takes, and what it gives. No hole can hide one, as no vector holds one.
     fn builder(&mut self, builder: Guess) -> (Guess, Guess) {
-        match self.shape(builder) {
-            (Head::Appender, parts) => (parts[0], self.guess(Head::Vector, &parts)),
-            (Head::Merger(_), parts) => (parts[0], parts[0]),
-            (Head::VecMerger(_), parts) => {
+        let builder = self.find(builder);
+        let Shape { head, parts, .. } = &self.shapes[builder.0 as usize];
+        match (*head, parts.first().copied()) {
+            (Head::Appender, Some(item)) => (item, self.guess(Head::Vector, &[item])),
+            (Head::Merger(_), Some(item)) => (item, item),
+            (Head::VecMerger(_), Some(item)) => {
                 let index = self.scalar(Scalar::I64);
-                (self.guess(Head::Struct, &[index, parts[0]]), self.guess(Head::Vector, &parts))
+                (self.guess(Head::Struct, &[index, item]), self.guess(Head::Vector, &[item]))
             }
             _ => {
-                self.clashed = true;
+                self.clashes += 1;
                 (self.guess(Head::Hole, &[]), self.guess(Head::Hole, &[]))
             }
         }
@@ -198,7 +203,7 @@ impl Inference {
         match (head, parts.get(index as usize)) {
             (Head::Hole, _) => self.late_fields.push(LateField { whole, index, field }),
             (Head::Struct, Some(&known)) => self.unify(field, known),
-            _ => self.clashed = true,
+            _ => self.clashes += 1,
         }
     }
 
@@ -214,7 +219,9 @@ impl Inference {
     }
 
     fn unify(&mut self, a: Guess, b: Guess) {
-        self.clashed |= !self.agree(a, b, Type::MAX_DEPTH);
+        if self.clashes < MAX_CLASHES && !self.agree(a, b, Type::MAX_DEPTH) {
+            self.clashes += 1;
+        }
     }
 
     /// Joins two types only once their parts agree, so that a clash changes neither.

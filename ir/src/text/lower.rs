@@ -104,7 +104,7 @@ impl Lowering<'_> {
             return Ok(ty);
         }
         let inference = self.inference.get_or_insert_with(|| Inference::of(self.draft));
-        let (local, clashed) = (self.values.len(), inference.clashed);
+        let (local, clashed) = (self.values.len(), inference.clashes > 0);
         let mut type_with =
             |filler| inference.type_of(local, filler).map_err(|why| step.place.error(why));
         if let Some(ty) = type_with(None)? {
