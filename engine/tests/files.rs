@@ -1,0 +1,185 @@
+//! Runs the programs in `programs/*.weld` every way.
+//!
+//! A file holds any number of programs, each followed by its checks:
+//!
+//! ```text
+//! # run: ARGS => ANSWER          JSON values; floats must match bit for bit
+//! # run: ARGS => about ANSWER    floats may differ in their last bits
+//! # run: ARGS => fault WORDS
+//! # error: WORDS                 the program does not compile
+//! # shape: loops=1 appenders=0   node counts once optimized; also `ifs` and `lookups`
+//! ```
+//!
+//! Vectors and structs are arrays, and the other floats are `"NaN"`, `"inf"` and `"-inf"`.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::Value as Json;
+use spelter::ir::text;
+use spelter::{Datum, Literal, Scalar, Type};
+
+use crate::answers::{close, same, show_outcome};
+use crate::ways::run_every_way;
+
+const SHAPE_KEYS: &[&str] = &["loops", "appenders", "ifs", "lookups"];
+
+enum Check<'a> {
+    Run {
+        args: &'a str,
+        answer: &'a str,
+    },
+    Error(&'a str),
+    #[expect(dead_code, reason = "there is no optimized function to count nodes in")]
+    Shape(Vec<(&'a str, usize)>),
+}
+
+#[derive(Default)]
+struct Program<'a> {
+    source: String,
+    /// With the line number of each.
+    checks: Vec<(usize, Check<'a>)>,
+}
+
+#[test]
+fn programs_give_their_answers() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs");
+    let (mut checked, mut failures) = (0, Vec::new());
+    for entry in fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        let (name, file) = (path.display(), fs::read_to_string(&path).unwrap());
+        for program in read(&file).unwrap_or_else(|(line, why)| panic!("{name}:{line}: {why}")) {
+            for (line, check) in &program.checks {
+                let failure = apply(check, &program.source).err();
+                failures.extend(failure.map(|why| format!("{name}:{line}: {why}")));
+                checked += 1;
+            }
+        }
+    }
+    assert!(checked > 0, "no programs were found");
+    assert!(
+        failures.is_empty(),
+        "{} of {checked} failed:\n{}",
+        failures.len(),
+        failures.join("\n")
+    );
+}
+
+/// The programs of a file, or the line that is wrong and why.
+fn read(file: &str) -> Result<Vec<Program<'_>>, (usize, String)> {
+    let mut programs = Vec::new();
+    let mut program = Program::default();
+    for (number, line) in (1..).zip(file.lines()) {
+        if let Some(check) = read_check(line).map_err(|why| (number, why))? {
+            program.checks.push((number, check));
+        } else if !line.is_empty() {
+            if !program.checks.is_empty() {
+                programs.push(std::mem::take(&mut program));
+            }
+            program.source.extend([line, "\n"]);
+        }
+    }
+    if program.checks.is_empty() {
+        return Err((file.lines().count(), "the last program has no checks".into()));
+    }
+    programs.push(program);
+    Ok(programs)
+}
+
+fn read_check(line: &str) -> Result<Option<Check<'_>>, String> {
+    let Some((kind, rest)) = line.split_once(':') else { return Ok(None) };
+    Ok(Some(match kind {
+        "# run" => {
+            let (args, answer) = rest.split_once("=>").ok_or("expected `=>`")?;
+            Check::Run { args, answer: answer.trim() }
+        }
+        "# error" => Check::Error(rest.trim()),
+        "# shape" => {
+            let counts = rest.split_whitespace().map(|pair| {
+                let (key, count) =
+                    pair.split_once('=').filter(|(key, _)| SHAPE_KEYS.contains(key))?;
+                Some((key, count.parse().ok()?))
+            });
+            let why = || format!("expected KEY=COUNT, with a key among {SHAPE_KEYS:?}");
+            Check::Shape(counts.collect::<Option<_>>().ok_or_else(why)?)
+        }
+        _ => return Ok(None),
+    }))
+}
+
+fn apply(check: &Check, source: &str) -> Result<(), String> {
+    match (check, text::parse(source)) {
+        (Check::Error(words), Err(error)) if error.message.contains(words) => Ok(()),
+        (Check::Error(_), Ok(_)) => Err("the program compiles".into()),
+        (_, Err(error)) => {
+            Err(text::report("program", source, &error.message, error.span, error.related))
+        }
+        (Check::Run { args, answer }, Ok(function)) => {
+            let params = Type::structure(function.signature().map(|(_, ty)| ty.clone()));
+            let args = read_datum(&format!("[{args}]"), &params)?;
+            for (way, outcome) in run_every_way(source, args.parts()) {
+                if !is_answer(&outcome, answer, function.result_type())? {
+                    return Err(format!("{way} gave {}", show_outcome(&outcome)));
+                }
+            }
+            Ok(())
+        }
+        (Check::Shape(_), Ok(_)) => Ok(()),
+    }
+}
+
+fn is_answer(outcome: &Result<Datum, String>, answer: &str, ty: &Type) -> Result<bool, String> {
+    Ok(match (answer.split_once(' '), outcome) {
+        (Some(("fault", words)), _) => outcome.as_ref().is_err_and(|fault| fault.contains(words)),
+        (_, Err(_)) => false,
+        (Some(("about", answer)), Ok(value)) => close(value, &read_datum(answer, ty)?),
+        (_, Ok(value)) => same(value, &read_datum(answer, ty)?),
+    })
+}
+
+fn read_datum(text: &str, ty: &Type) -> Result<Datum, String> {
+    let json = serde_json::from_str(text).map_err(|error| format!("bad JSON: {error}"))?;
+    datum(&json, ty).ok_or_else(|| format!("{text} is not a value of type {ty}"))
+}
+
+fn datum(json: &Json, ty: &Type) -> Option<Datum> {
+    Some(match ty {
+        Type::Scalar(scalar) => Datum::Scalar(literal(json, *scalar)?),
+        Type::Vector(element) => Datum::Vector(
+            json.as_array()?.iter().map(|x| datum(x, element)).collect::<Option<_>>()?,
+        ),
+        _ => {
+            let fields = json.as_array().filter(|fields| fields.len() == ty.fields().len())?;
+            let fields = fields.iter().zip(ty.fields()).map(|(field, ty)| datum(field, ty));
+            Datum::Struct(fields.collect::<Option<_>>()?)
+        }
+    })
+}
+
+fn literal(json: &Json, scalar: Scalar) -> Option<Literal> {
+    if scalar.is_float() {
+        let value = json.as_f64().or_else(|| json.as_str()?.parse().ok())?;
+        Some(Literal::float(scalar, value))
+    } else if scalar.is_integer() {
+        let value = json.as_number()?.as_i128()?;
+        Some(Literal::integer(scalar, value)).filter(|literal| literal.as_integer() == value)
+    } else {
+        json.as_bool().map(Literal::from)
+    }
+}
+
+#[test]
+fn a_check_that_does_not_hold_fails() {
+    let file = "|x: i8| 6c / x
+# run: 2 => 4
+# run: 2 => about 4
+# run: 2 => 259
+# run: 2, 2 => 3
+# run: 0 => 0
+# run: 2 => fault division
+# run: 0 => fault assertion
+# error: anything";
+    let [Program { source, checks }] = &read(file).unwrap()[..] else { panic!("one program") };
+    assert_eq!(checks.iter().filter(|(_, check)| apply(check, source).is_err()).count(), 8);
+    assert!(read("|| 1\n# shape: knots=1").is_err() && read("|| 1\n# run: => 1\n|| 2").is_err());
+}
