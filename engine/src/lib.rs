@@ -1,7 +1,39 @@
-//! Spelter.
+//! A JIT vectorized execution engine.
+//!
+//! Libraries describe their work as [`Lazy`] handles. When a value is needed, the work is fused
+//! across calls, compiled to SIMD kernels and run on all cores.
+//!
+//! ```
+//! use spelter::Lazy;
+//!
+//! let prices = [3.0, 12.0, 7.5, 20.0];
+//! let taxed = Lazy::from(&prices[..]) * 1.5;
+//! let large = taxed.filter(|price| price.gt(10.0));
+//! let (total, count) = spelter::evaluate((large.sum(), large.len()))?; // one loop
+//! assert_eq!((total, count), (59.25, 3));
+//! # Ok::<(), spelter::Error>(())
+//! ```
+//!
+//! A [`Program`] is the same from text.
 
+mod arguments;
+mod cache;
+mod compiled;
 mod data;
+mod error;
+mod explain;
+mod lazy;
+mod program;
+mod results;
+mod settings;
 
+pub use cache::{cached_plans, clear_caches};
 pub use data::{Array, Column, Data, Element};
+pub use error::Error;
+pub use lazy::*;
+pub use program::Program;
+pub use settings::Settings;
+pub use spelter_codegen::{Isa, Stats, mapped_code_bytes};
 pub use spelter_ir as ir;
-pub use spelter_ir::{Datum, Literal, Scalar, Type};
+pub use spelter_ir::{Datum, FaultKind, Literal, MergeOp, Scalar, Type};
+pub use spelter_runtime::Cancel;

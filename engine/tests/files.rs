@@ -16,7 +16,7 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::Value as Json;
-use spelter::ir::text;
+use spelter::ir::{BuilderType, Function, Op, text};
 use spelter::{Datum, Literal, Scalar, Type};
 
 use crate::answers::{close, same, show_outcome};
@@ -25,12 +25,8 @@ use crate::ways::run_every_way;
 const SHAPE_KEYS: &[&str] = &["loops", "appenders", "ifs", "lookups"];
 
 enum Check<'a> {
-    Run {
-        args: &'a str,
-        answer: &'a str,
-    },
+    Run { args: &'a str, answer: &'a str },
     Error(&'a str),
-    #[expect(dead_code, reason = "there is no optimized function to count nodes in")]
     Shape(Vec<(&'a str, usize)>),
 }
 
@@ -124,8 +120,31 @@ fn apply(check: &Check, source: &str) -> Result<(), String> {
             }
             Ok(())
         }
-        (Check::Shape(_), Ok(_)) => Ok(()),
+        (Check::Shape(counts), Ok(function)) => {
+            let optimized = spelter_optimizer::optimize(&function);
+            match counts.iter().find(|&&(key, count)| count_nodes(&optimized, key) != count) {
+                Some((key, _)) => {
+                    Err(format!("{key}={} in\n{optimized}", count_nodes(&optimized, key)))
+                }
+                None => Ok(()),
+            }
+        }
     }
+}
+
+fn count_nodes(f: &Function, key: &str) -> usize {
+    let mut count = 0;
+    f.walk(f.body(), &mut |value| {
+        let kind = match f.op(value) {
+            Op::For(_) => "loops",
+            Op::New(BuilderType::Appender(_)) => "appenders",
+            Op::If { .. } => "ifs",
+            Op::Lookup => "lookups",
+            _ => return,
+        };
+        count += usize::from(kind == key);
+    });
+    count
 }
 
 fn is_answer(outcome: &Result<Datum, String>, answer: &str, ty: &Type) -> Result<bool, String> {

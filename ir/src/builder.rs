@@ -166,6 +166,10 @@ impl Builder {
         self.push(Op::Iterate(body), &[initial])
     }
 
+    pub fn set_span(&mut self, value: Value, span: Span) {
+        self.function.spans[value.index()] = span;
+    }
+
     /// An error at the current span.
     pub fn error(&self, message: impl Into<String>) -> CompileError {
         CompileError::new(self.span, message)

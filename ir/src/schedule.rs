@@ -48,7 +48,6 @@ pub enum NotVectorized {
     ScalarTarget,
     BuildsVector,
     MergesInInnerLoop,
-    ChoosesBuilder,
     InnerLoopIsBetter,
 }
 
@@ -58,7 +57,6 @@ impl fmt::Display for NotVectorized {
             Self::ScalarTarget => "the instruction set is `scalar`",
             Self::BuildsVector => "each row builds a vector",
             Self::MergesInInnerLoop => "an inner loop writes to a vector",
-            Self::ChoosesBuilder => "a builder is chosen at run time",
             Self::InnerLoopIsBetter => {
                 "each row has its own inner vector, whose loop takes the lanes"
             }

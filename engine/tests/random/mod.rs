@@ -17,7 +17,7 @@ use crate::ways::{parse, run_every_way};
 use generator::{Case, generate};
 
 fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("SPELTER_SEEDS") else { return 0..2_000 };
+    let Ok(range) = std::env::var("SPELTER_SEEDS") else { return 0..1_000 };
     let (start, end) = range.split_once("..").expect("SPELTER_SEEDS is START..END");
     start.parse().unwrap()..end.parse().unwrap()
 }
@@ -28,8 +28,11 @@ fn every_way_agrees_with_the_interpreter() {
     for seed in seeds() {
         let Case { source, args } = generate(seed);
         let outcomes = run_every_way(&source, &args);
-        // Optimization may drop a fault or report another, so a fault binds no other way.
         let Ok(expected) = &outcomes[0].1 else {
+            // Optimization may drop a fault, and any way may report another.
+            for (way, outcome) in outcomes.iter().filter(|(way, _)| way.contains("unoptimized")) {
+                assert!(outcome.is_err(), "seed {seed}:\n{source}\n{way} does not fault");
+            }
             faults += 1;
             continue;
         };

@@ -1,0 +1,344 @@
+//! The Cranelift back end: all scalar code, and lane steps at 128 bits.
+//!
+//! Code has no relocations, as every call goes through a pointer, and no instruction that can trap.
+
+mod arithmetic;
+mod memory;
+
+use std::sync::OnceLock;
+
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::types::{F32, F64, I8, I8X16, I32, I64};
+use cranelift_codegen::ir::{
+    AbiParam, Block, InstBuilder, MemFlagsData, Signature, StackSlotData, StackSlotKind, Type,
+    Value,
+};
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::settings::{self, Configurable};
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
+
+use crate::CodegenError;
+use crate::executable::MachineCode;
+use crate::lir::{self, Cmp, Inst, Kind, Op, Shift, Ty};
+
+const X86: bool = cfg!(target_arch = "x86_64");
+/// Larger functions are not optimized, as the time that takes grows faster than they do.
+const MAX_OPTIMIZED: usize = 20_000;
+
+/// Keeps its allocations from one function to the next.
+pub(crate) struct Compiler {
+    context: cranelift_codegen::Context,
+    frontend: FunctionBuilderContext,
+}
+
+impl Default for Compiler {
+    fn default() -> Compiler {
+        Compiler {
+            context: cranelift_codegen::Context::new(),
+            frontend: FunctionBuilderContext::new(),
+        }
+    }
+}
+
+/// Cranelift's optimizer orders instructions by their uses, which would undo the interleaving of a
+/// lane step; it is for scalar loops alone.
+fn target(optimize: bool) -> Result<&'static OwnedTargetIsa, CodegenError> {
+    static TARGETS: [OnceLock<Result<OwnedTargetIsa, String>>; 2] =
+        [OnceLock::new(), OnceLock::new()];
+    let target = TARGETS[usize::from(optimize)].get_or_init(|| {
+        #[cfg(target_arch = "x86_64")]
+        if !std::arch::is_x86_feature_detected!("sse4.2") {
+            return Err("Spelter, which needs SSE4.2".into());
+        }
+        let mut flags = settings::builder();
+        for (name, value) in [
+            ("opt_level", if optimize { "speed" } else { "none" }),
+            ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
+            ("enable_probestack", "true"),
+            ("probestack_strategy", "inline"),
+            ("unwind_info", "false"),
+        ] {
+            flags.set(name, value).expect("Cranelift has this setting");
+        }
+        let isa = cranelift_native::builder().map_err(|why| format!("Cranelift: {why}"))?;
+        isa.finish(settings::Flags::new(flags)).map_err(|why| format!("Cranelift: {why}"))
+    });
+    target.as_ref().map_err(|why| CodegenError::Unsupported(why.clone()))
+}
+
+impl Compiler {
+    pub fn compile(
+        &mut self,
+        f: &lir::Function,
+        optimize: bool,
+    ) -> Result<MachineCode, CodegenError> {
+        let isa = target(optimize && f.order.len() <= MAX_OPTIMIZED)?;
+        self.context.clear();
+        let signature = |params: usize| Signature {
+            params: vec![AbiParam::new(I64); params],
+            returns: vec![AbiParam::new(I64)],
+            call_conv: isa.default_call_conv(),
+        };
+        self.context.func.signature = signature(f.params.into());
+        let mut b = FunctionBuilder::new(&mut self.context.func, &mut self.frontend);
+        let entry = b.create_block();
+        b.append_block_params_for_function_params(entry);
+        b.switch_to_block(entry);
+        b.seal_block(entry);
+        // Gathers read the start of the scratch memory for lanes that are off, so there is always some.
+        let slot = b.create_sized_stack_slot(StackSlotData::new(
+            StackSlotKind::ExplicitSlot,
+            f.scratch_bytes.max(16),
+            4,
+        ));
+        let scratch = b.ins().stack_addr(I64, slot, 0);
+        let vars = f.vars.iter().map(|&ty| b.declare_var(clif_type(ty))).collect();
+        let params = b.block_params(entry).to_vec();
+        let values = vec![scratch; f.insts.len()];
+        let mut translator = Translator {
+            f,
+            b,
+            params,
+            scratch,
+            vars,
+            values,
+            open: Vec::new(),
+            reachable: true,
+            signature: &signature,
+        };
+        f.order.iter().for_each(|&reg| translator.translate(reg));
+        translator.b.finalize(isa.frontend_config());
+        let compiled = self.context.compile(&**isa, &mut ControlPlane::default());
+        let code = compiled.map_err(|error| CodegenError::Bug(format!("{:?}", error.inner)))?;
+        if let Some(relocation) = code.buffer.relocs().first() {
+            return Err(CodegenError::Bug(format!(
+                "Cranelift wants to call {:?}",
+                relocation.target
+            )));
+        }
+        let stack_bytes =
+            code.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset as usize) + 256;
+        Ok(MachineCode { bytes: code.code_buffer().to_vec(), stack_bytes })
+    }
+}
+
+fn clif_type(ty: Ty) -> Type {
+    let lane = match ty.kind {
+        Kind::M32 | Kind::M64 if !ty.vector => I8,
+        Kind::I32 | Kind::M32 => I32,
+        Kind::I64 | Kind::M64 => I64,
+        Kind::F32 => F32,
+        Kind::F64 => F64,
+    };
+    if ty.vector { vector_of(lane) } else { lane }
+}
+
+fn vector_of(lane: Type) -> Type {
+    lane.by(16 / lane.bytes()).expect("there is such a vector")
+}
+
+fn integer_of(bytes: usize) -> Type {
+    Type::int_with_byte_size(bytes as u16).expect("there is such an integer")
+}
+
+fn integer_test(test: Cmp) -> IntCC {
+    match test {
+        Cmp::Eq => IntCC::Equal,
+        Cmp::Ne => IntCC::NotEqual,
+        Cmp::Lt => IntCC::SignedLessThan,
+        Cmp::Le => IntCC::SignedLessThanOrEqual,
+        Cmp::UnsignedLt => IntCC::UnsignedLessThan,
+        Cmp::UnsignedLe => IntCC::UnsignedLessThanOrEqual,
+    }
+}
+
+/// A branch or loop that has begun: the block that ends it, and its `else` or its head.
+struct Open {
+    end: Block,
+    other: Option<Block>,
+    cold: bool,
+}
+
+struct Translator<'a> {
+    f: &'a lir::Function,
+    b: FunctionBuilder<'a>,
+    signature: &'a dyn Fn(usize) -> Signature,
+    params: Vec<Value>,
+    scratch: Value,
+    vars: Vec<Variable>,
+    values: Vec<Value>,
+    open: Vec<Open>,
+    /// False just after a `Return`.
+    reachable: bool,
+}
+
+impl Translator<'_> {
+    fn translate(&mut self, reg: lir::Reg) {
+        let inst = self.f.inst(reg);
+        let args: smallvec::SmallVec<[Value; 6]> =
+            inst.args.iter().map(|arg| self.values[arg.index()]).collect();
+        if inst.op.has_result() {
+            self.values[reg.index()] = self.value(inst, &args);
+        } else {
+            self.effect(inst, &args);
+        }
+    }
+
+    fn block(&mut self, cold: bool) -> Block {
+        let block = self.b.create_block();
+        if cold || self.open.last().is_some_and(|open| open.cold) {
+            self.b.set_cold_block(block);
+        }
+        block
+    }
+
+    /// Leaves the current block for `next`, and goes on in `then`, whose predecessors are all known.
+    fn jump(&mut self, next: Block, then: Block) {
+        if std::mem::replace(&mut self.reachable, true) {
+            self.b.ins().jump(next, &[]);
+        }
+        self.enter(then);
+    }
+
+    fn enter(&mut self, block: Block) {
+        self.b.seal_block(block);
+        self.b.switch_to_block(block);
+    }
+
+    fn branch(&mut self, test: Cmp, args: &[Value], yes: Block, no: Block) {
+        let is_mask = self.type_of(args[0]) == I8;
+        let condition =
+            if is_mask { args[0] } else { self.b.ins().icmp(integer_test(test), args[0], args[1]) };
+        self.b.ins().brif(condition, yes, &[], no, &[]);
+    }
+
+    fn effect(&mut self, inst: &Inst, args: &[Value]) {
+        let in_cold = self.open.last().is_some_and(|open| open.cold);
+        match inst.op {
+            Op::Set(var) => self.b.def_var(self.vars[var.0 as usize], args[0]),
+            Op::Store { access, .. } => self.store(inst, access, args),
+            Op::Prefetch(_) => {}
+            Op::If { test, cold } => {
+                let (yes, no, end) = (self.block(cold), self.block(false), self.block(false));
+                self.branch(test, args, yes, no);
+                self.open.push(Open { end, other: Some(no), cold: cold || in_cold });
+                self.enter(yes);
+            }
+            Op::Else => {
+                let open = self.open.last_mut().expect("a branch is open");
+                let (end, no) = (open.end, open.other.take().expect("there is one else"));
+                self.jump(end, no);
+            }
+            Op::EndIf => {
+                let open = self.open.pop().expect("a branch is open");
+                open.other.iter().for_each(|&no| self.jump(open.end, no));
+                self.jump(open.end, open.end);
+            }
+            Op::Loop => {
+                let (head, end) = (self.block(false), self.block(false));
+                self.b.ins().jump(head, &[]);
+                self.b.switch_to_block(head);
+                self.open.push(Open { end, other: Some(head), cold: in_cold });
+            }
+            Op::BreakIf(test) => {
+                let (end, next) =
+                    (self.open.last().expect("a loop is open").end, self.block(false));
+                self.branch(test, args, end, next);
+                self.enter(next);
+            }
+            Op::EndLoop => {
+                let open = self.open.pop().expect("a loop is open");
+                let head = open.other.expect("a loop has a head");
+                self.jump(head, open.end);
+                self.b.seal_block(head);
+            }
+            Op::Return => {
+                self.b.ins().return_(args);
+                self.reachable = false;
+            }
+            op => unreachable!("{op:?} has a result"),
+        }
+    }
+
+    fn value(&mut self, inst: &Inst, args: &[Value]) -> Value {
+        let (ty, vector) = (clif_type(inst.ty), inst.ty.vector);
+        match inst.op {
+            Op::Param(index) => self.params[usize::from(index)],
+            Op::Scratch => self.scratch,
+            Op::Get(var) => self.b.use_var(self.vars[var.0 as usize]),
+            Op::Const(bits) if vector => self.vector_constant(ty, |_| bits),
+            Op::Const(bits) => match ty {
+                F32 => self.b.ins().f32const(f32::from_bits(bits as u32)),
+                F64 => self.b.ins().f64const(f64::from_bits(bits)),
+                I8 => self.b.ins().iconst(I8, bits as i64 & 1),
+                _ => self.b.ins().iconst(ty, bits as i64),
+            },
+            Op::Iota(first) => self.vector_constant(ty, |lane| u64::from(first) + lane),
+            Op::Bin(bin) => self.binary(bin, ty, args[0], args[1]),
+            Op::Shift(Shift::Left, count) => self.b.ins().ishl_imm_u(args[0], i64::from(count)),
+            Op::Shift(Shift::Right, count) => self.b.ins().ushr_imm_u(args[0], i64::from(count)),
+            Op::Shift(Shift::SignedRight, count) => {
+                self.b.ins().sshr_imm_u(args[0], i64::from(count))
+            }
+            Op::Cmp(test) if self.type_of(args[0]).lane_type().is_float() => {
+                let test = match test {
+                    Cmp::Eq => FloatCC::Equal,
+                    Cmp::Ne => FloatCC::NotEqual,
+                    Cmp::Lt | Cmp::UnsignedLt => FloatCC::LessThan,
+                    Cmp::Le | Cmp::UnsignedLe => FloatCC::LessThanOrEqual,
+                };
+                self.b.ins().fcmp(test, args[0], args[1])
+            }
+            Op::Cmp(test) => self.b.ins().icmp(integer_test(test), args[0], args[1]),
+            Op::Sqrt => self.b.ins().sqrt(args[0]),
+            Op::Trunc => self.b.ins().trunc(args[0]),
+            Op::Fma { negate_product, negate_addend } => {
+                let a = if negate_product { self.b.ins().fneg(args[0]) } else { args[0] };
+                let c = if negate_addend { self.b.ins().fneg(args[2]) } else { args[2] };
+                self.b.ins().fma(a, args[1], c)
+            }
+            Op::Select => self.select(args[0], args[1], args[2]),
+            Op::Bitcast => self.bitcast(ty, args[0]),
+            Op::ToFloat => self.b.ins().fcvt_from_sint(ty, args[0]),
+            Op::ToInteger if vector && X86 => self.b.ins().x86_cvtt2dq(ty, args[0]),
+            Op::ToInteger => self.b.ins().fcvt_to_sint_sat(ty, args[0]),
+            Op::Widen { high, signed } => {
+                self.widen(inst.ty, args[0], high, signed || inst.ty.kind.is_mask())
+            }
+            Op::Narrow => self.narrow(inst.ty, args),
+            Op::Concatenate => self.concatenate(ty, [args[0], args[1]]),
+            Op::Splat => self.b.ins().splat(ty, args[0]),
+            Op::First => self.b.ins().extractlane(args[0], 0),
+            Op::Bits => self.b.ins().vhigh_bits(I64, args[0]),
+            Op::CountOnes => self.b.ins().popcnt(args[0]),
+            Op::Swap(distance) => self.shuffle(ty, [args[0]; 2], |byte| byte ^ distance),
+            Op::Shuffle => {
+                let [bytes, order] = [0, 1].map(|arg| self.bitcast(I8X16, args[arg]));
+                let picked = if X86 {
+                    self.b.ins().x86_pshufb(bytes, order)
+                } else {
+                    self.b.ins().swizzle(bytes, order)
+                };
+                self.bitcast(ty, picked)
+            }
+            Op::Load(access) => {
+                let address = self.address(inst, access, args);
+                self.load(ty, access.element, address, access.offset)
+            }
+            Op::LoadSplat(access) => {
+                let address = self.address(inst, access, args);
+                let element = self.load(ty.lane_type(), access.element, address, access.offset);
+                self.b.ins().splat(ty, element)
+            }
+            Op::Gather { element, scale } => self.gather(ty, element, scale, args),
+            Op::Poll => self.b.ins().atomic_load(I64, MemFlagsData::trusted(), args[0]),
+            Op::Call => {
+                let signature = self.b.import_signature((self.signature)(args.len() - 1));
+                let call = self.b.ins().call_indirect(signature, args[0], &args[1..]);
+                self.b.inst_results(call)[0]
+            }
+            op => unreachable!("{op:?} is for wide x86 alone, or has no result"),
+        }
+    }
+}

@@ -1,0 +1,286 @@
+//! Arithmetic, logic and comparison, lane by lane.
+
+use std::ops;
+
+use super::{Form, Val};
+use crate::Isa;
+use crate::lir::{Bin, Cmp, Kind, Op, Shift};
+
+/// A value, or a number that becomes a constant of the other operand's kind.
+pub(crate) trait Operand<'e>: Copy {
+    fn like(self, other: Val<'e>) -> Val<'e>;
+}
+
+impl<'e> Operand<'e> for Val<'e> {
+    fn like(self, _: Val<'e>) -> Val<'e> {
+        self
+    }
+}
+
+impl<'e> Operand<'e> for f64 {
+    fn like(self, other: Val<'e>) -> Val<'e> {
+        debug_assert!(other.kind.is_float());
+        other.with_bits(if other.kind.is_long() {
+            self.to_bits()
+        } else {
+            (self as f32).to_bits().into()
+        })
+    }
+}
+
+/// For a float operand, these are its bits.
+impl<'e> Operand<'e> for i64 {
+    fn like(self, other: Val<'e>) -> Val<'e> {
+        other.with_bits(self as u64)
+    }
+}
+
+macro_rules! binary_operators {
+    ($($trait:ident $method:ident $bin:ident),*) => {$(
+        impl<'e, T: Operand<'e>> ops::$trait<T> for Val<'e> {
+            type Output = Val<'e>;
+
+            fn $method(self, other: T) -> Val<'e> {
+                self.binary(Bin::$bin, other)
+            }
+        }
+
+        impl<'e> ops::$trait<Val<'e>> for f64 {
+            type Output = Val<'e>;
+
+            fn $method(self, other: Val<'e>) -> Val<'e> {
+                self.like(other).binary(Bin::$bin, other)
+            }
+        }
+    )*};
+}
+
+binary_operators!(Add add Add, Sub sub Sub, Mul mul Mul, Div div Div);
+binary_operators!(BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor);
+
+impl<'e> ops::Neg for Val<'e> {
+    type Output = Val<'e>;
+
+    fn neg(self) -> Val<'e> {
+        if self.kind.is_float() { self ^ self.sign_bit() } else { self.with_bits(0) - self }
+    }
+}
+
+impl<'e> ops::Not for Val<'e> {
+    type Output = Val<'e>;
+
+    fn not(self) -> Val<'e> {
+        self ^ -1
+    }
+}
+
+impl<'e> ops::Shl<u32> for Val<'e> {
+    type Output = Val<'e>;
+
+    fn shl(self, count: u32) -> Val<'e> {
+        self.shift(Shift::Left, count)
+    }
+}
+
+/// A logical shift.
+impl<'e> ops::Shr<u32> for Val<'e> {
+    type Output = Val<'e>;
+
+    fn shr(self, count: u32) -> Val<'e> {
+        self.shift(Shift::Right, count)
+    }
+}
+
+impl<'e> Val<'e> {
+    /// Whether this is in AVX2 registers, which lack several integer operations.
+    fn in_avx2(self) -> bool {
+        self.e.isa == Isa::Avx2 && self.form != Form::Scalar && !self.kind.is_float()
+    }
+
+    pub fn binary(self, bin: Bin, other: impl Operand<'e>) -> Val<'e> {
+        let (mut a, mut b) = (self, other.like(self));
+        if a.kind.is_mask() {
+            // A constant changes its width for nothing.
+            if a.known().is_some() { a = a.mask_for(b.kind) } else { b = b.mask_for(a.kind) }
+        }
+        debug_assert_eq!(a.kind, b.kind);
+        let lacking = a.in_avx2() && a.kind == Kind::I64;
+        match (bin, a.form, b.form) {
+            (Bin::Add | Bin::Sub, Form::Ramp(_), Form::Uniform) => {
+                a.e.ramp(a.first().binary(bin, b.first()))
+            }
+            (Bin::Add, Form::Uniform, Form::Ramp(_)) => b + a,
+            (Bin::Mul, ..) if !a.kind.is_float() && b.known() == Some(1) => a,
+            (Bin::Mul, Form::Uniform, Form::Uniform) if lacking => (a.first() * b.first()).splat(),
+            (Bin::Mul, ..) if lacking && !b.known().is_some_and(u64::is_power_of_two) => {
+                let halves = |a: Val<'e>, b: Val<'e>| a.binary(Bin::MulHalves, b);
+                let small = b.known().is_some_and(|bits| bits >> 32 == 0);
+                let middle = if small {
+                    halves(a >> 32, b)
+                } else {
+                    halves(a >> 32, b) + halves(a, b >> 32)
+                };
+                halves(a, b) + (middle << 32)
+            }
+            (Bin::Min, ..) if lacking => a.lt(b).select(a, b),
+            (Bin::Max, ..) if lacking => a.lt(b).select(b, a),
+            (Bin::UnsignedMin, ..) if lacking => a.below(b).select(a, b),
+            (Bin::UnsignedMax, ..) if lacking => a.below(b).select(b, a),
+            // Scalar division traps on a bad divisor, so it must stay behind its check.
+            (Bin::Div | Bin::UnsignedDiv, ..) if !a.kind.is_float() => {
+                a.e.pinned(Op::Bin(bin), a.kind, Form::Scalar, &[a, b])
+            }
+            _ => a.e.lanewise(Op::Bin(bin), a.kind, &[a, b]),
+        }
+    }
+
+    fn shift(self, shift: Shift, count: u32) -> Val<'e> {
+        self.e.lanewise(Op::Shift(shift, count as u8), self.kind, &[self])
+    }
+
+    /// An arithmetic shift.
+    pub fn signed_shr(self, count: u32) -> Val<'e> {
+        if self.in_avx2() && self.kind == Kind::I64 {
+            let sign = (1u64 << 63 >> count) as i64;
+            return ((self >> count) ^ sign) - sign;
+        }
+        self.shift(Shift::SignedRight, count)
+    }
+
+    pub fn compare(self, test: Cmp, other: impl Operand<'e>) -> Val<'e> {
+        let (a, b) = (self, other.like(self));
+        debug_assert_eq!(a.kind, b.kind);
+        match test {
+            Cmp::Ne if a.in_avx2() => !a.eq(b),
+            Cmp::Le if a.in_avx2() => !b.lt(a),
+            Cmp::UnsignedLe if a.in_avx2() => !b.below(a),
+            Cmp::UnsignedLt if a.in_avx2() => (a ^ a.sign_bit()).lt(b ^ a.sign_bit()),
+            _ => a.e.lanewise(Op::Cmp(test), a.kind.mask(), &[a, b]),
+        }
+    }
+
+    pub fn eq(self, other: impl Operand<'e>) -> Val<'e> {
+        self.compare(Cmp::Eq, other)
+    }
+
+    pub fn ne(self, other: impl Operand<'e>) -> Val<'e> {
+        self.compare(Cmp::Ne, other)
+    }
+
+    pub fn lt(self, other: impl Operand<'e>) -> Val<'e> {
+        self.compare(Cmp::Lt, other)
+    }
+
+    pub fn le(self, other: impl Operand<'e>) -> Val<'e> {
+        self.compare(Cmp::Le, other)
+    }
+
+    pub fn gt(self, other: impl Operand<'e>) -> Val<'e> {
+        other.like(self).lt(self)
+    }
+
+    pub fn ge(self, other: impl Operand<'e>) -> Val<'e> {
+        other.like(self).le(self)
+    }
+
+    /// Unsigned `<`.
+    pub fn below(self, other: impl Operand<'e>) -> Val<'e> {
+        self.compare(Cmp::UnsignedLt, other)
+    }
+
+    /// Unsigned `>=`.
+    pub fn not_below(self, other: impl Operand<'e>) -> Val<'e> {
+        other.like(self).compare(Cmp::UnsignedLe, self)
+    }
+
+    /// `yes` for the rows where this mask is true, and `no` for the others.
+    pub fn select(self, yes: Val<'e>, no: impl Operand<'e>) -> Val<'e> {
+        let no = no.like(yes);
+        if yes.is(no) {
+            return yes;
+        }
+        if yes.kind.is_mask() {
+            return match (yes.known(), no.known()) {
+                (Some(1..), _) => self | no,
+                (_, Some(1..)) => !self | yes,
+                _ => (self & yes) | (!self & no),
+            };
+        }
+        let mask = self.mask_for(yes.kind);
+        // Where a mask is a vector, clearing lanes is cheaper than blending them.
+        if mask.form != Form::Scalar && self.e.isa != Isa::Avx512 && mask.known().is_none() {
+            match (yes.known(), no.known()) {
+                (_, Some(0)) => return mask.reinterpret(yes.kind) & yes,
+                (Some(0), _) => return mask.reinterpret(yes.kind).binary(Bin::AndNot, no),
+                _ => {}
+            }
+        }
+        self.e.lanewise(Op::Select, yes.kind, &[mask, yes, no])
+    }
+
+    /// `self` if it is less, else `other`. Of floats, that is `other` when either is a NaN.
+    pub fn lesser(self, other: impl Operand<'e>) -> Val<'e> {
+        self.binary(Bin::Min, other)
+    }
+
+    /// `self` if it is greater, else `other`. Of floats, that is `other` when either is a NaN.
+    pub fn greater(self, other: impl Operand<'e>) -> Val<'e> {
+        self.binary(Bin::Max, other)
+    }
+
+    /// A constant with only the top bit set.
+    pub fn sign_bit(self) -> Val<'e> {
+        self.with_bits(1 << (self.kind.bytes() * 8 - 1))
+    }
+
+    /// Of a float or a signed integer.
+    pub fn abs(self) -> Val<'e> {
+        if self.kind.is_float() {
+            self & (self.kind.all_ones() >> 1) as i64
+        } else {
+            self.greater(-self)
+        }
+    }
+
+    pub fn sqrt(self) -> Val<'e> {
+        self.e.lanewise(Op::Sqrt, self.kind, &[self])
+    }
+
+    pub fn trunc(self) -> Val<'e> {
+        self.e.lanewise(Op::Trunc, self.kind, &[self])
+    }
+
+    /// `self * factor + addend`, rounded once. It needs [`has_fma`](crate::isa::has_fma).
+    pub fn mul_add(self, factor: impl Operand<'e>, addend: impl Operand<'e>) -> Val<'e> {
+        self.fused(factor.like(self), addend.like(self), false, false)
+    }
+
+    /// `self * factor - subtrahend`, rounded once.
+    pub fn mul_sub(self, factor: impl Operand<'e>, subtrahend: impl Operand<'e>) -> Val<'e> {
+        self.fused(factor.like(self), subtrahend.like(self), false, true)
+    }
+
+    /// `addend - self * factor`, rounded once.
+    pub fn neg_mul_add(self, factor: impl Operand<'e>, addend: impl Operand<'e>) -> Val<'e> {
+        self.fused(factor.like(self), addend.like(self), true, false)
+    }
+
+    fn fused(
+        self,
+        factor: Val<'e>,
+        addend: Val<'e>,
+        negate_product: bool,
+        negate_addend: bool,
+    ) -> Val<'e> {
+        self.e.lanewise(
+            Op::Fma { negate_product, negate_addend },
+            self.kind,
+            &[self, factor, addend],
+        )
+    }
+
+    /// Of a word.
+    pub fn count_ones(self) -> Val<'e> {
+        self.e.lanewise(Op::CountOnes, Kind::I64, &[self])
+    }
+}

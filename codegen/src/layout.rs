@@ -1,0 +1,65 @@
+//! The one place that decides how values of each type are held: as a list of scalar *words*.
+//!
+//! A vector has one column per word of its element, so a vector of structs is a struct of columns
+//! and every field loads at unit stride. `spelter_runtime` describes the words of each type.
+
+use std::ops::Range;
+
+use spelter_ir::{BuilderType, MergeOp, Scalar, Type};
+use spelter_runtime::Shape;
+
+/// The type of each word of a value. Lengths and addresses are `I64`.
+pub fn word_types(ty: &Type) -> Vec<Scalar> {
+    let mut words = Vec::new();
+    for leaf in ty.leaves() {
+        match (leaf, leaf.as_builder()) {
+            (Type::Scalar(scalar), _) => words.push(*scalar),
+            (_, Some(BuilderType::Merger(element, op))) => {
+                for scalar in word_types(element) {
+                    words.extend(std::iter::repeat_n(scalar, accumulator_words(scalar, *op)));
+                }
+            }
+            _ => words.extend(std::iter::repeat_n(Scalar::I64, word_count(leaf))),
+        }
+    }
+    words
+}
+
+pub(crate) fn word_count(ty: &Type) -> usize {
+    match ty {
+        Type::Scalar(_) => 1,
+        Type::Vector(element) => 1 + word_count(element),
+        Type::Struct(fields) => fields.iter().map(word_count).sum(),
+        Type::Builder(builder) => match &**builder {
+            BuilderType::Appender(element) => 2 + word_count(element),
+            BuilderType::VecMerger(element, _) => 1 + word_count(element),
+            BuilderType::Merger(..) => word_types(ty).len(),
+        },
+    }
+}
+
+/// A float sum is held as what was added lately and what has been settled; see `lower::mergers`.
+pub(crate) fn accumulator_words(scalar: Scalar, op: MergeOp) -> usize {
+    if scalar.is_float() && op == MergeOp::Add { 2 } else { 1 }
+}
+
+/// Each leaf of a type, and where its words are.
+pub(crate) fn leaf_words(ty: &Type) -> impl Iterator<Item = (&Type, Range<usize>)> {
+    ty.leaves().into_iter().scan(0, |end, leaf| {
+        let start = std::mem::replace(end, *end + word_count(leaf));
+        Some((leaf, start..*end))
+    })
+}
+
+/// The shapes of a type that holds no builder.
+pub(crate) fn shapes(ty: &Type) -> Vec<Shape> {
+    let shape = |leaf: &Type| {
+        leaf.element().map_or(Shape::Scalar, |element| Shape::Vector(shapes(element)))
+    };
+    ty.leaves().into_iter().map(shape).collect()
+}
+
+/// The bytes per row of each column of a vector of `element`.
+pub(crate) fn column_widths(element: &Type) -> Vec<u64> {
+    word_types(element).iter().map(|scalar| scalar.bytes() as u64).collect()
+}

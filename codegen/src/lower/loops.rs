@@ -1,0 +1,192 @@
+//! `for` and `iterate` within one function. With lanes, each row runs its own copy of the loop, and
+//! one that has finished keeps its state while the others go on.
+
+use spelter_ir::schedule::{Merges, Schedule};
+use spelter_ir::{BuilderType, Op, Region, Type, Value};
+use spelter_runtime::SLACK_ROWS;
+
+use super::mergers::{SETTLE_EVERY, settle_all};
+use super::{Lower, Target, Words, get, select, set};
+use crate::emit::{Slot, Val};
+use crate::layout::leaf_words;
+
+impl<'e, 'a> Lower<'e, '_, 'a> {
+    pub(super) fn schedule(&self, for_loop: Value) -> &'a Schedule {
+        &self.module.schedules[&for_loop]
+    }
+
+    pub(super) fn for_loop(&mut self, for_loop: Value) -> Words<'e> {
+        let (f, args) = (self.f, self.f.args(for_loop));
+        // In a fused loop, each element's span is that of the `zip` that brought its input in.
+        let elements = &f.params(f.op(for_loop).regions()[0])[2..];
+        let count = self.common_length(&args[1..], |input| f.span(elements[input]));
+        let builder = self.words(args[0]);
+        if self.e.has_lanes() {
+            return self.loop_in_each_lane(for_loop, builder, count);
+        }
+        if let Some(sharing) = self.schedule(for_loop).threads {
+            return self.stage(for_loop, sharing, builder, count);
+        }
+        let builder = self.reserve_exact(for_loop, builder, count);
+        self.rows(for_loop, builder, self.e.word(0), count)
+    }
+
+    /// Gives each appender its final size at once, where that is known.
+    fn reserve_exact(
+        &mut self,
+        for_loop: Value,
+        mut builder: Words<'e>,
+        count: Val<'e>,
+    ) -> Words<'e> {
+        let schedule = self.schedule(for_loop);
+        for ((leaf, words), merges) in leaf_words(self.f.ty(for_loop)).zip(&schedule.merges) {
+            if let (Some(BuilderType::Appender(element)), &Merges::Exactly(each @ 1..)) =
+                (leaf.as_builder(), merges)
+            {
+                // The product cannot wrap, and the cap is far past any memory.
+                let mut rows = count.lesser(i64::MAX / 2 / i64::from(each)) * i64::from(each);
+                if let Ok(lanes) = schedule.lanes {
+                    rows = count.lt(lanes.min_rows as i64).select(rows, rows + SLACK_ROWS as i64);
+                }
+                let reserved = self.reserve(element, builder[words.clone()].to_vec(), rows);
+                builder[words].copy_from_slice(&reserved);
+            }
+        }
+        builder
+    }
+
+    /// Runs a loop over some of its rows, in lanes if its schedule says so.
+    pub(super) fn rows(
+        &mut self,
+        for_loop: Value,
+        builder: Words<'e>,
+        start: Val<'e>,
+        end: Val<'e>,
+    ) -> Words<'e> {
+        let (e, state) = (self.e, self.variables(&builder));
+        match self.schedule(for_loop).lanes {
+            Err(_) => self.row_by_row(for_loop, &state, start, end),
+            Ok(lanes) if lanes.min_rows == 0 => self.in_lanes(for_loop, lanes, &state, start, end),
+            Ok(lanes) => {
+                // The whole length decides, so that the cut into pieces cannot change a result.
+                e.begin_if(self.scalar(self.f.args(for_loop)[1]).lt(lanes.min_rows as i64));
+                self.row_by_row(for_loop, &state, start, end);
+                e.begin_else();
+                self.in_lanes(for_loop, lanes, &state, start, end);
+                e.end();
+            }
+        }
+        get(&state)
+    }
+
+    /// The loop's body, for `row`.
+    pub(super) fn round(&mut self, for_loop: Value, builder: Words<'e>, row: Val<'e>) -> Words<'e> {
+        let elements = self.f.args(for_loop)[1..].iter().map(|&input| self.element(input, row));
+        let args: Vec<_> = [builder, vec![row]].into_iter().chain(elements).collect();
+        self.region(self.f.op(for_loop).regions()[0], args)
+    }
+
+    /// Sets the state after a round, except for rows that are not running.
+    pub(super) fn advance_state(&self, state: &[Slot<'e>], before: &[Val<'e>], after: &[Val<'e>]) {
+        match self.mask {
+            Some(mask) => set(state, &select(mask, after, before)),
+            None => set(state, after),
+        }
+    }
+
+    /// What a loop does now and then: settles its sums, and looks for cancellation. `position`
+    /// grows by `step`, a power of two, with each round.
+    pub(super) fn checkpoint(
+        &self,
+        for_loop: Value,
+        state: &[Slot<'e>],
+        position: Val<'e>,
+        step: usize,
+    ) {
+        // An inner loop leaves up to a whole period of items unsettled.
+        let is_loop =
+            |value| value != for_loop && matches!(self.f.op(value), Op::For(_) | Op::Iterate(_));
+        let period = if self.f.any_within(for_loop, &is_loop) { 1 } else { SETTLE_EVERY };
+        let last = ((period - 1) * step) as i64;
+        self.e.when((position & last).eq(last), || {
+            self.settle(self.f.ty(for_loop), state);
+            self.poll_cancellation();
+        });
+    }
+
+    fn settle(&self, ty: &Type, state: &[Slot<'e>]) {
+        let before = get(state);
+        let after = settle_all(ty, before.clone());
+        for ((slot, before), after) in state.iter().zip(before).zip(after) {
+            if !after.is(before) {
+                slot.set(after);
+            }
+        }
+    }
+
+    fn row_by_row(&mut self, for_loop: Value, state: &[Slot<'e>], start: Val<'e>, end: Val<'e>) {
+        self.target = Target::HotScalar;
+        let collector = self.collector(for_loop, &get(state));
+        self.e.count(start, end, 1, |row| {
+            set(state, &self.round(for_loop, get(state), row));
+            self.checkpoint(for_loop, state, row, 1);
+            collector.iter().for_each(|collector| self.collect_if_due(collector, state));
+        });
+        // The next piece starts a new count, so this one must leave nothing behind.
+        if let (Some(collector), Some(_)) = (&collector, self.schedule(for_loop).threads) {
+            self.collect(collector, state);
+        }
+    }
+
+    fn loop_in_each_lane(
+        &mut self,
+        for_loop: Value,
+        builder: Words<'e>,
+        count: Val<'e>,
+    ) -> Words<'e> {
+        let (e, state) = (self.e, self.variables(&builder));
+        if !count.form.varies() {
+            e.count(e.word(0), count.first(), 1, |row| {
+                set(&state, &self.round(for_loop, get(&state), row.splat()));
+                self.checkpoint(for_loop, &state, row, 1);
+            });
+            return get(&state);
+        }
+        let counter = e.variable(e.word(0));
+        e.repeat(|| {
+            let (row, before) = (counter.get(), get(&state));
+            let running = self.running(row.splat().lt(count));
+            e.break_if(running.none());
+            self.masked(Some(running), |lower| {
+                let after = lower.round(for_loop, before.clone(), row.splat());
+                lower.advance_state(&state, &before, &after);
+            });
+            self.checkpoint(for_loop, &state, row, 1);
+            counter.set(row + 1);
+        });
+        get(&state)
+    }
+
+    pub(super) fn iterate(&mut self, iterate: Value, body: Region) -> Words<'e> {
+        let (e, ty, initial) = (self.e, self.f.ty(iterate), self.words(self.f.args(iterate)[0]));
+        let (state, collector) = (self.variables(&initial), self.collector(iterate, &initial));
+        let running = e.has_lanes().then(|| e.variable(self.running(e.truth(true)).spread()));
+        if !e.has_lanes() {
+            self.target = Target::HotScalar;
+        }
+        e.repeat(|| {
+            let go_on = self.masked(running.map(|rows| rows.get()), |lower| {
+                let before = get(&state);
+                let mut after = lower.region(body, [before.clone()]);
+                let go_on = lower.running(after.pop().expect("the body gives a bool last"));
+                lower.advance_state(&state, &before, &settle_all(ty, after));
+                go_on
+            });
+            running.iter().for_each(|rows| rows.set(go_on));
+            e.break_if(go_on.none());
+            self.poll_cancellation();
+            collector.iter().for_each(|collector| self.collect_if_due(collector, &state));
+        });
+        get(&state)
+    }
+}

@@ -1,0 +1,287 @@
+//! Lowers a scheduled function to low-level functions.
+//!
+//! The entry point runs the program's control flow and hands each stage's kernel to the runtime. A
+//! kernel runs a range of rows, by itself or by calling a lane step. One lowering serves all three:
+//! without lanes a branch is a jump, and with lanes it is a mask.
+
+mod branches;
+mod builders;
+mod collection;
+mod frame;
+mod loops;
+mod mergers;
+mod sinks;
+mod stages;
+mod steps;
+mod vectors;
+
+use std::any::Any;
+
+use rustc_hash::FxHashMap;
+use spelter_ir::schedule::Schedules;
+use spelter_ir::{BinaryOp, FaultKind, Function, Lineage, Op, Region, Scalar, Span, Value, deeper};
+use spelter_runtime::{Context, MAX_LANES, Status};
+
+use crate::emit::{Emitter, Form, Slot, Val};
+use crate::layout::{word_count, word_types};
+use crate::lir::{self, Kind};
+use crate::{Isa, operators};
+
+/// A value, as laid out by [`crate::layout`]. An iterator is its count, start and stride, and then
+/// the columns of the vector that it indexes, if any.
+type Words<'e> = Vec<Val<'e>>;
+
+/// Makes a fault of the two operands that a failed check left.
+type Describe = fn([i64; 2]) -> FaultKind;
+
+/// What kind of code a function is, which decides its back end.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Target {
+    /// Scalar code that runs a few times.
+    Glue,
+    /// Scalar code with a loop over rows.
+    HotScalar,
+    Lanes,
+}
+
+/// What the code refers to by number or by address.
+#[derive(Default)]
+pub(crate) struct Tables {
+    pub checks: Vec<(Describe, Span)>,
+    pinned: Vec<Box<dyn Any + Send + Sync>>,
+}
+
+/// What the functions of one plan share while they are made.
+struct Module<'a> {
+    f: &'a Function,
+    schedules: &'a Schedules,
+    lineage: Lineage,
+    isa: Isa,
+    functions: Vec<(lir::Function, Target)>,
+    tables: Tables,
+}
+
+/// Gives the functions, with the entry point last.
+pub(crate) fn lower(
+    f: &Function,
+    schedules: &Schedules,
+    isa: Isa,
+) -> (Vec<(lir::Function, Target)>, Tables) {
+    let lineage = Lineage::of(f);
+    let mut module =
+        Module { f, schedules, lineage, isa, functions: Vec::new(), tables: Tables::default() };
+    module.function(Isa::Scalar, 3, |lower| lower.entry());
+    (module.functions, module.tables)
+}
+
+impl<'a> Module<'a> {
+    /// Adds a function whose first parameter is the context and whose result is a status.
+    fn function<R>(
+        &mut self,
+        isa: Isa,
+        params: u8,
+        body: impl FnOnce(&mut Lower<'_, '_, 'a>) -> R,
+    ) -> (usize, R) {
+        let e = Emitter::new(isa, params);
+        let context = e.param(0).place();
+        let mut lower = Lower {
+            f: self.f,
+            module: self,
+            e: &e,
+            cancelled: context.offset(Context::CANCELLED).load_word(),
+            values: FxHashMap::default(),
+            mask: None,
+            sinks: None,
+            target: if e.has_lanes() { Target::Lanes } else { Target::Glue },
+        };
+        let result = body(&mut lower);
+        let target = lower.target;
+        e.ret(e.word(Status::OK.0 as i64));
+        self.functions.push((e.finish(), target));
+        (self.functions.len() - 1, result)
+    }
+}
+
+/// Lowers nodes into one function.
+struct Lower<'e, 'm, 'a> {
+    f: &'a Function,
+    module: &'m mut Module<'a>,
+    e: &'e Emitter,
+    /// The address of the run's cancellation flag.
+    cancelled: Val<'e>,
+    values: FxHashMap<Value, Words<'e>>,
+    /// The rows of the round that are running, if not all. Other rows compute garbage, and must
+    /// neither fault nor touch memory. Wherever memory is read, at least one row is running.
+    mask: Option<Val<'e>>,
+    /// Where a lane step's appenders and vecmergers write.
+    sinks: Option<sinks::Sinks<'e>>,
+    target: Target,
+}
+
+impl<'e> Lower<'e, '_, '_> {
+    /// `entry(context, arguments, result)`
+    fn entry(&mut self) {
+        let (f, body) = (self.f, self.f.body());
+        let mut arguments = self.e.param(1).place();
+        for &param in f.params(body) {
+            let words = frame::load(arguments, &word_types(f.ty(param)));
+            arguments = arguments.word(words.len());
+            self.values.insert(param, words);
+        }
+        let mut lifetimes = collection::Lifetimes::of(f);
+        for &value in f.nodes(body) {
+            self.free_dead_vectors(&mut lifetimes, value);
+            self.define(value);
+        }
+        frame::store(self.e.param(2).place(), &self.values[&f.result(body)]);
+    }
+
+    fn region(&mut self, region: Region, args: impl IntoIterator<Item = Words<'e>>) -> Words<'e> {
+        self.values.extend(self.f.params(region).iter().copied().zip(args));
+        deeper(|| self.f.nodes(region).iter().for_each(|&value| self.define(value)));
+        self.words(self.f.result(region))
+    }
+
+    fn define(&mut self, value: Value) {
+        let words = self.node(value);
+        self.values.insert(value, words);
+    }
+
+    fn node(&mut self, value: Value) -> Words<'e> {
+        let (f, e) = (self.f, self.e);
+        let (args, span) = (f.args(value), f.span(value));
+        let operand_type = || f.ty(args[0]).as_scalar().expect("the verifier checked the type");
+        match f.op(value) {
+            Op::Param => unreachable!("parameters are bound by their region"),
+            Op::Literal(literal) => vec![operators::literal(e, *literal)],
+            Op::Undefined(ty) => self.zeros(&word_types(ty)),
+            Op::Unary(op) => vec![operators::unary(*op, operand_type(), self.scalar(args[0]))],
+            Op::Binary(op) => {
+                let (scalar, a, b) = (operand_type(), self.scalar(args[0]), self.scalar(args[1]));
+                let divides = matches!(op, BinaryOp::Div | BinaryOp::Rem) && scalar.is_integer();
+                if divides && b.known().is_none_or(|bits| bits == 0) {
+                    self.check(b.eq(0), |_| FaultKind::DivisionByZero, span, &[]);
+                }
+                vec![operators::binary(*op, scalar, a, b)]
+            }
+            Op::Cast(to) => vec![operators::cast(operand_type(), *to, self.scalar(args[0]))],
+            Op::Select => {
+                select(self.scalar(args[0]), &self.values[&args[1]], &self.values[&args[2]])
+            }
+            Op::Assert => {
+                self.check(!self.scalar(args[0]), |_| FaultKind::AssertionFailed, span, &[]);
+                vec![e.truth(true)]
+            }
+            Op::Struct => args.iter().flat_map(|field| &self.values[field]).copied().collect(),
+            Op::Field(index) => {
+                let start = f.ty(args[0]).fields()[..*index as usize].iter().map(word_count).sum();
+                self.values[&args[0]][start..][..word_count(f.ty(value))].to_vec()
+            }
+            Op::Vector(element) => self.vector(element, args),
+            Op::Len => vec![self.common_length(args, |_| span)],
+            Op::Lookup => self.lookup(args[0], self.scalar(args[1]), span),
+            Op::Slice => self.slice(args[0], self.scalar(args[1]), self.scalar(args[2]), span),
+            Op::Range => self.range(args, span),
+            Op::Strided => self.strided(args[0], &args[1..], span),
+            Op::New(builder) => self.new_builder(builder, args),
+            Op::Merge => self.merge(value),
+            Op::Result => self.result(args[0]),
+            Op::If { branches, .. } => self.branch(self.scalar(args[0]), *branches),
+            Op::For(_) => self.for_loop(value),
+            Op::Iterate(body) => self.iterate(value, *body),
+        }
+    }
+
+    fn words(&self, value: Value) -> Words<'e> {
+        self.values[&value].clone()
+    }
+
+    /// The one word of a scalar, or the length of a vector or an iterator.
+    fn scalar(&self, value: Value) -> Val<'e> {
+        self.values[&value][0]
+    }
+
+    fn zeros(&self, types: &[Scalar]) -> Words<'e> {
+        let zero = |&scalar| {
+            self.e.constant(if scalar == Scalar::Bool { Kind::M64 } else { Kind::of(scalar) }, 0)
+        };
+        types.iter().map(zero).collect()
+    }
+
+    /// The running rows for which `condition` is true.
+    fn running(&self, condition: Val<'e>) -> Val<'e> {
+        self.mask.map_or(condition, |mask| condition & mask)
+    }
+
+    /// Lowers `body` with only the rows of `mask` running.
+    fn masked<R>(&mut self, mask: Option<Val<'e>>, body: impl FnOnce(&mut Self) -> R) -> R {
+        let outer = std::mem::replace(&mut self.mask, mask);
+        let result = body(self);
+        self.mask = outer;
+        result
+    }
+
+    /// Ends the run with a fault if `failed` is true for a running row. The operands are `I64`.
+    fn check(&mut self, failed: Val<'e>, describe: Describe, span: Span, operands: &[Val<'e>]) {
+        let (e, by_row) = (self.e, failed.form != Form::Scalar);
+        let failed = if by_row { self.running(failed) } else { failed };
+        if failed.known() == Some(0) {
+            return;
+        }
+        let checks = &mut self.module.tables.checks;
+        let status = Status::FIRST_CHECK.0 + checks.len() as u64;
+        checks.push((describe, span));
+        e.rarely(failed.any(), || {
+            if !operands.is_empty() {
+                let rows = if by_row { failed.spread().row_bits() } else { e.word(1) };
+                self.context(Context::FAULT_LANES).store(Scalar::I64, rows);
+            }
+            for (index, operand) in operands.iter().enumerate() {
+                self.context(Context::FAULT_OPERANDS)
+                    .word(index * MAX_LANES)
+                    .store(Scalar::I64, operand.spread());
+            }
+            e.ret(e.word(status as i64));
+        });
+    }
+
+    fn context(&self, offset: usize) -> crate::emit::Place<'e> {
+        self.e.param(0).place().offset(offset)
+    }
+
+    fn poll_cancellation(&self) {
+        let e = self.e;
+        e.rarely(self.cancelled.poll().ne(0), || e.ret(e.word(Status::CANCELLED.0 as i64)));
+    }
+
+    /// Calls a function with the context and `args`, and ends this one if that fails.
+    fn call(&self, function: Val<'e>, args: &[Val<'e>]) {
+        let e = self.e;
+        let status = e.call(function, &[&[e.param(0)], args].concat());
+        e.rarely(status.ne(Status::OK.0 as i64), || e.ret(status));
+    }
+
+    /// The address of `description`, which from now on lives as long as the code.
+    fn pin<T: Send + Sync + 'static>(&mut self, description: T) -> Val<'e> {
+        let pinned = &mut self.module.tables.pinned;
+        pinned.push(Box::new(description));
+        self.e.address(&raw const **pinned.last().expect("it was just pushed"))
+    }
+
+    /// Variables that start as `words`, and that each row may then set for itself.
+    fn variables(&self, words: &[Val<'e>]) -> Vec<Slot<'e>> {
+        words.iter().map(|word| self.e.variable(word.spread())).collect()
+    }
+}
+
+fn get<'e>(slots: &[Slot<'e>]) -> Words<'e> {
+    slots.iter().map(Slot::get).collect()
+}
+
+fn set<'e>(slots: &[Slot<'e>], words: &[Val<'e>]) {
+    slots.iter().zip(words).for_each(|(slot, &word)| slot.set(word));
+}
+
+fn select<'e>(mask: Val<'e>, yes: &[Val<'e>], no: &[Val<'e>]) -> Words<'e> {
+    yes.iter().zip(no).map(|(&yes, &no)| mask.select(yes, no)).collect()
+}

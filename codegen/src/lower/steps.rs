@@ -1,0 +1,165 @@
+//! A lane step: a function that runs a block of a loop's rows, many at a time.
+//!
+//! Its first loop runs full rounds of interleaved copies with no mask. Its second finishes the
+//! rest with one copy under a mask, so no row is ever run by other code than its neighbours'.
+
+use spelter_ir::schedule::Lanes;
+use spelter_ir::{BuilderType, Op, Scalar, Value};
+use spelter_runtime::{Context, SLACK_ROWS};
+
+use super::frame::{self, Captures};
+use super::mergers::Merger;
+use super::sinks::{REPLAY_ROWS, Sinks, StepFrame};
+use super::{Lower, Words, get, set};
+use crate::emit::{Slot, Val};
+use crate::layout::{leaf_words, word_types};
+use crate::lir::Kind;
+
+/// The rows of one call when nothing is replayed. A filter reserves room for this many at a time.
+const BLOCK_ROWS: usize = 16 << 10;
+/// How far ahead inputs are prefetched, in bytes.
+const PREFETCH_DISTANCE: usize = 2048;
+
+/// What the caller needs to know of a step.
+struct Step {
+    frame: StepFrame,
+    /// The offsets of each merger's totals.
+    totals: Vec<Vec<usize>>,
+    round_rows: usize,
+}
+
+impl<'e> Lower<'e, '_, '_> {
+    /// Runs rows of a loop by calling its step for each block of them.
+    pub(super) fn in_lanes(
+        &mut self,
+        for_loop: Value,
+        lanes: Lanes,
+        state: &[Slot<'e>],
+        start: Val<'e>,
+        end: Val<'e>,
+    ) {
+        let (e, ty, captures) = (self.e, self.f.ty(for_loop), Captures::of_loop(self, for_loop));
+        let layout = StepFrame::new(self, for_loop, captures.bytes);
+        let (index, step) = self
+            .module
+            .function(self.module.isa, 4, |lower| lower.step(for_loop, lanes, &captures, layout));
+        let frame = e.aligned_scratch(step.frame.bytes);
+        captures.store(self, frame);
+        let used = self.context(Context::LANES_USED);
+        used.store(Scalar::I64, used.load_word() | step.round_rows as i64);
+        let function = self.context(Context::FUNCTIONS).load_word().place().word(index).load_word();
+        let block = if step.frame.needs_replay() { REPLAY_ROWS } else { BLOCK_ROWS };
+        e.count(start, end, block, |first| {
+            let rows = (end - first).lesser(block as i64);
+            for (leaf, (builder, words)) in leaf_words(ty).enumerate() {
+                if let (Some(BuilderType::Appender(element)), sites @ 1..) =
+                    (builder.as_builder(), step.frame.sites_of(leaf))
+                {
+                    let slots = &state[words];
+                    set(
+                        slots,
+                        &self.reserve(element, get(slots), rows * sites as i64 + SLACK_ROWS as i64),
+                    );
+                }
+            }
+            frame::store(frame.offset(step.frame.state), &get(state));
+            self.call(function, &[frame.address(), first, first + rows]);
+            for ((merger, words), totals) in Merger::within(ty).zip(&step.totals) {
+                let load = |(&offset, &scalar)| frame.offset(offset).load(scalar);
+                let mut own = get(&state[words.clone()]);
+                merger.merge(
+                    &mut own,
+                    &totals.iter().zip(&merger.fields).map(load).collect::<Words>(),
+                );
+                merger.settle(&mut own);
+                set(&state[words], &own);
+            }
+            self.replay(&step.frame, frame, state, rows);
+        });
+    }
+
+    /// `step(context, frame, first row, end row)`
+    fn step(
+        &mut self,
+        for_loop: Value,
+        lanes: Lanes,
+        captures: &Captures,
+        mut layout: StepFrame,
+    ) -> Step {
+        let (e, ty) = (self.e, self.f.ty(for_loop));
+        let (frame, start, end) = (e.param(1).place(), e.param(2), e.param(3));
+        let register = e.lanes(Kind::I32) * 4;
+        let totals: Vec<Vec<usize>> = Merger::within(ty)
+            .map(|(merger, _)| merger.fields.iter().map(|_| layout.allocate(register)).collect())
+            .collect();
+        captures.load(self, frame);
+        self.sinks = Some(Sinks::new(self, for_loop, layout, frame));
+
+        e.set_interleave(lanes.interleave);
+        let round_rows = e.rows();
+        // Only mergers have words that mean anything here; the other builders are sinks.
+        let mut empty = self.zeros(&word_types(ty));
+        Merger::within(ty)
+            .for_each(|(merger, words)| empty[words].copy_from_slice(&merger.empty(e)));
+        let state = self.variables(&empty);
+        let whole_end = end - ((end - start) & (round_rows - 1) as i64);
+        e.count(start, whole_end, round_rows, |first| {
+            self.prefetch_inputs(for_loop, first);
+            self.lane_round(for_loop, &state, first, start);
+            self.checkpoint(for_loop, &state, first, round_rows);
+        });
+
+        let mut folded = empty;
+        for (merger, words) in Merger::within(ty) {
+            let fold = |(total, &scalar): (Val<'e>, &Scalar)| {
+                total.fold_parts(total.kind.bytes() / 4, |a, b| merger.combine(scalar, a, b))
+            };
+            let totals: Words = merger
+                .result(&get(&state[words.clone()]))
+                .into_iter()
+                .zip(&merger.fields)
+                .map(fold)
+                .collect();
+            merger.restart(&mut folded[words], &totals);
+        }
+        e.set_interleave(1);
+        let state = self.variables(&folded);
+        e.count(whole_end, end, e.rows(), |first| {
+            let running = e.iota(Kind::I64).lt((end - first).splat());
+            self.masked(Some(running), |lower| lower.lane_round(for_loop, &state, first, start));
+        });
+
+        for ((merger, words), offsets) in Merger::within(ty).zip(&totals) {
+            for ((total, &scalar), &offset) in
+                merger.result(&get(&state[words])).into_iter().zip(&merger.fields).zip(offsets)
+            {
+                frame
+                    .offset(offset)
+                    .store(total.kind.storage(), total.reduce(|a, b| merger.combine(scalar, a, b)));
+            }
+        }
+        Step { frame: self.sinks.take().expect("it was set above").finish(), totals, round_rows }
+    }
+
+    fn lane_round(&mut self, for_loop: Value, state: &[Slot<'e>], first: Val<'e>, start: Val<'e>) {
+        self.sinks.as_mut().expect("this is a lane step").begin_round(first - start, self.mask);
+        let before = get(state);
+        let after = self.round(for_loop, before.clone(), self.e.ramp(first));
+        self.advance_state(state, &before, &after);
+    }
+
+    fn prefetch_inputs(&self, for_loop: Value, first: Val<'e>) {
+        if self.schedule(for_loop).threads.is_none() || std::env::var_os("NOPF").is_some() {
+            return;
+        }
+        for &input in
+            self.f.args(for_loop)[1..].iter().filter(|&&input| !Op::is_iterator(self.f.op(input)))
+        {
+            for (scalar, column) in
+                word_types(self.element_type(input)).into_iter().zip(&self.values[&input][1..])
+            {
+                column.first().at(first).prefetch(scalar, PREFETCH_DISTANCE);
+            }
+        }
+    }
+}

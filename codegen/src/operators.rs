@@ -1,0 +1,174 @@
+//! The IR's operators and casts as lane programs, for every back end.
+//!
+//! An integer narrower than 32 bits is kept extended as its type is, so comparisons and divisions
+//! need no further care. A bool is a mask.
+
+use spelter_ir::{BinaryOp, Literal, Scalar, UnaryOp};
+
+use crate::emit::{Emitter, Form, Lanewise, Operand, Val};
+use crate::lir::{Bin, Cmp, Kind};
+use crate::maths;
+
+pub(crate) fn literal(e: &Emitter, literal: Literal) -> Val<'_> {
+    match literal.scalar() {
+        Scalar::Bool => e.truth(literal.is_true()),
+        scalar => e.constant(Kind::of(scalar), literal.bits()),
+    }
+}
+
+pub(crate) fn unary(op: UnaryOp, scalar: Scalar, x: Val) -> Val {
+    use UnaryOp::*;
+    match op {
+        Not => !x,
+        Neg => (-x).wrap(scalar),
+        Abs if scalar.is_float() || scalar.is_signed() => x.abs().wrap(scalar),
+        Abs => x,
+        Sqrt => x.sqrt(),
+        Exp | Log | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Erf => {
+            maths::unary(op, x)
+        }
+    }
+}
+
+/// An integer divisor must not be zero.
+pub(crate) fn binary<'e>(op: BinaryOp, scalar: Scalar, a: Val<'e>, b: Val<'e>) -> Val<'e> {
+    use BinaryOp::*;
+    let unsigned = matches!(scalar, Scalar::U32 | Scalar::U64);
+    let (less, at_most) =
+        if unsigned { (Cmp::UnsignedLt, Cmp::UnsignedLe) } else { (Cmp::Lt, Cmp::Le) };
+    match op {
+        Add => (a + b).wrap(scalar),
+        Sub => (a - b).wrap(scalar),
+        Mul => (a * b).wrap(scalar),
+        Div if scalar.is_float() => a / b,
+        Div => divide(scalar, a, b).wrap(scalar),
+        Rem if scalar.is_float() => maths::remainder(a, b),
+        Rem => a - divide(scalar, a, b) * b,
+        And => a & b,
+        Or => a | b,
+        Xor => a ^ b,
+        // When the two orders disagree, the union of the bits is a NaN or `-0.0`.
+        Min if scalar.is_float() => a.lesser(b) | b.lesser(a),
+        Max if scalar.is_float() => {
+            let (one, other) = (a.greater(b), b.greater(a));
+            (one | other) ^ ((one ^ other) & a.sign_bit())
+        }
+        Min => a.binary(if unsigned { Bin::UnsignedMin } else { Bin::Min }, b),
+        Max => a.binary(if unsigned { Bin::UnsignedMax } else { Bin::Max }, b),
+        Pow => maths::pow(a, b),
+        Eq if scalar == Scalar::Bool => !(a ^ b),
+        Ne if scalar == Scalar::Bool => a ^ b,
+        Eq => a.eq(b),
+        Ne => a.ne(b),
+        Lt => a.compare(less, b),
+        Le => a.compare(at_most, b),
+        Gt => b.compare(less, a),
+        Ge => b.compare(at_most, a),
+    }
+}
+
+/// The truncated quotient, which wraps for `MIN / -1`.
+fn divide<'e>(scalar: Scalar, a: Val<'e>, b: Val<'e>) -> Val<'e> {
+    let (signed, width) = (scalar.is_signed(), a.kind.bytes() as u32 * 8);
+    match b.known() {
+        Some(1) => return a,
+        Some(bits) if bits.is_power_of_two() && !signed => return a >> bits.ilog2(),
+        Some(bits) if bits.is_power_of_two() && bits.ilog2() < width - 1 => {
+            return a.lt(0).select(a + (bits - 1) as i64, a).signed_shr(bits.ilog2());
+        }
+        _ => {}
+    }
+    if a.form == Form::Scalar {
+        if !signed {
+            return a.binary(Bin::UnsignedDiv, b);
+        }
+        let negates = b.eq(-1);
+        return negates.select(-a, a / negates.select(b.with_bits(1), b));
+    }
+    // A float quotient truncates to the right integer as long as both operands are exact.
+    match scalar.bytes() {
+        ..4 => (a.to_float() / b.to_float()).to_integer(),
+        4 => (a.widen(signed).small_to_float() / b.widen(signed).small_to_float())
+            .to_integer()
+            .narrow(),
+        _ => {
+            let large = |x: Val<'e>| if signed { x + (1i64 << 50) } else { x };
+            let rare = ((large(a) | large(b)) >> 51).ne(0);
+            let exact = |a: u64, b: u64, signed| match signed {
+                0 => a.checked_div(b).unwrap_or(0),
+                _ => {
+                    if b == 0 {
+                        0
+                    } else {
+                        (a as i64).wrapping_div(b as i64) as u64
+                    }
+                }
+            };
+            let slow = Lanewise { function: exact, code: signed.into() };
+            (a.small_to_float() / b.small_to_float()).to_integer().patched(rare, slow, [a, b])
+        }
+    }
+}
+
+pub(crate) fn cast(from: Scalar, to: Scalar, x: Val) -> Val {
+    let resized = |x: Val<'_>| x.kind.is_long() != Kind::of(to).is_long();
+    match (from, to) {
+        _ if from == to => x,
+        (Scalar::Bool, _) => x.zero_or_one(Kind::of(to)),
+        (_, Scalar::Bool) => x.ne(0),
+        _ if from.is_float() && to.is_integer() => saturate(to, x),
+        _ if from.is_integer() && to.is_float() => integer_to_float(from, to, x),
+        _ if resized(x) && x.kind.is_long() => x.narrow().wrap(to),
+        _ if resized(x) => x.widen(from.is_signed()),
+        _ if from.bytes() < to.bytes() && (to.is_signed() || !from.is_signed()) => x,
+        _ => x.wrap(to),
+    }
+}
+
+fn integer_to_float(from: Scalar, to: Scalar, x: Val) -> Val {
+    if from.bytes() <= 4 {
+        if to == Scalar::F32 && from != Scalar::U32 {
+            return x.to_float();
+        }
+        return cast(Scalar::F64, to, x.widen(from.is_signed()).small_to_float());
+    }
+    let x = if to == Scalar::F32 {
+        // Rounding twice could be wrong, so the bits that an f64 would lose become one sticky bit.
+        let exact = if from.is_signed() {
+            (x + (1i64 << 53)).below(1i64 << 54)
+        } else {
+            x.below(1i64 << 53)
+        };
+        exact.select(x, (x | ((x & 0x7ff) + 0x7ff)) & !0x7ff)
+    } else {
+        x
+    };
+    cast(Scalar::F64, to, if from.is_signed() { x.to_float() } else { x.unsigned_to_float() })
+}
+
+/// Truncates floats to `to`, clamping what is out of range. A NaN gives zero.
+fn saturate(to: Scalar, x: Val) -> Val {
+    let (least, greatest) = to.integer_range();
+    let x =
+        if !x.kind.is_long() && (to.bytes() == 8 || to == Scalar::U32) { x.widen(true) } else { x };
+    let is_number = x.eq(x);
+    if to.bytes() < x.kind.bytes() {
+        let whole =
+            is_number.select(x.greater(least as f64).lesser(greatest as f64), 0.0).to_integer();
+        return if whole.kind.is_long() { whole.narrow() } else { whole };
+    }
+    let fitted = if to.is_signed() { x } else { x.greater(0.0) };
+    let limit = 2f64.powi(if x.converts_natively() { to.bits() as i32 - 1 } else { 51 });
+    let slow = |x: u64, _, code: u64| {
+        let to = Scalar::ALL[code as usize];
+        Literal::from_bits(if to.bytes() == 8 { Scalar::F64 } else { Scalar::F32 }, x)
+            .cast(to)
+            .bits()
+    };
+    let whole = is_number.select(fitted.to_integer(), 0);
+    whole.patched(
+        limit.like(x).le(fitted.abs()),
+        Lanewise { function: slow, code: to as u64 },
+        [x, x],
+    )
+}

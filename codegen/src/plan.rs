@@ -1,0 +1,121 @@
+//! A compiled function: its machine code, and everything that the code points to.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use spelter_ir::schedule::Schedules;
+use spelter_ir::{Fault, FaultKind, Function, Span};
+use spelter_runtime::{Budget, Cancel, Context, Heap, Run, Status};
+
+use crate::executable::Executable;
+use crate::lower::{Tables, Target, lower};
+use crate::{Isa, clif, x86};
+
+#[derive(Debug, thiserror::Error)]
+pub enum CodegenError {
+    #[error("this processor cannot run {0}")]
+    Unsupported(String),
+    #[error("cannot map memory for machine code: {0}")]
+    Mapping(#[from] std::io::Error),
+    #[error("internal error in code generation: {0}")]
+    Bug(String),
+}
+
+pub struct Plan {
+    /// The entry point is the last function.
+    code: Executable,
+    stack_bytes: usize,
+    tables: Tables,
+}
+
+/// What a run really used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stats {
+    /// The most threads that shared one loop.
+    pub threads: usize,
+    /// The most rows that one round of a loop handled; 1 if no loop used lanes.
+    pub lanes: usize,
+    /// The most memory that results and intermediate vectors held at once.
+    pub peak_bytes: u64,
+}
+
+/// What one run may use.
+pub struct Resources<'a> {
+    pub threads: usize,
+    pub memory_limit: u64,
+    pub cancel: &'a Cancel,
+}
+
+impl Plan {
+    /// Compiles a verified function with the schedules that the optimizer chose for it.
+    pub fn compile(f: &Function, schedules: &Schedules, isa: Isa) -> Result<Plan, CodegenError> {
+        if !isa.is_supported() {
+            return Err(CodegenError::Unsupported(format!("the instruction set `{isa}`")));
+        }
+        let (functions, tables) = lower(f, schedules, isa);
+        let mut cranelift = clif::Compiler::default();
+        let compile = |(function, target): &(_, Target)| match *target {
+            Target::Lanes if isa.is_wide() => x86::compile(function, isa),
+            target => cranelift.compile(function, target == Target::HotScalar),
+        };
+        let functions = functions.iter().map(compile).collect::<Result<Vec<_>, _>>()?;
+        let stack_bytes = functions.iter().map(|code| code.stack_bytes).sum();
+        Ok(Plan { code: Executable::new(&functions)?, stack_bytes, tables })
+    }
+
+    /// Runs the code, and lets `read` take the result's words, and buffers from the heap that they
+    /// point into, before that is freed.
+    ///
+    /// # Safety
+    /// `args` are the [words](crate::word_types) of the function's parameters, and the columns that
+    /// they point to stay valid and unchanged during the call. `result_words` is the number of words
+    /// of its result.
+    pub unsafe fn run<R>(
+        &self,
+        args: &[u64],
+        result_words: usize,
+        resources: &Resources,
+        read: impl FnOnce(&[u64], &mut Heap) -> R,
+    ) -> Result<(R, Stats), Fault> {
+        type Entry = unsafe extern "C" fn(&mut Context, *const u64, *mut u64) -> Status;
+        let run = Run {
+            budget: Budget::new(resources.memory_limit),
+            threads: resources.threads,
+            cancel: resources.cancel,
+            functions: &self.code.functions,
+            stack_bytes: self.stack_bytes,
+            threads_used: AtomicUsize::new(1),
+        };
+        let address = *self.code.functions.last().expect("there is an entry point") as *const ();
+        // SAFETY: the entry point has this signature, and `self` keeps it mapped.
+        let entry = unsafe { std::mem::transmute::<*const (), Entry>(address) };
+        let mut context = Context::new(&run);
+        let mut result = smallvec::SmallVec::<[u64; 16]>::from_elem(0, result_words);
+        // SAFETY: the arguments and the room for the result match the function, by the contract.
+        let status =
+            run.with_stack(|| unsafe { entry(&mut context, args.as_ptr(), result.as_mut_ptr()) });
+        if status != Status::OK {
+            return Err(self.fault(status, context.fault.first_failure(), resources));
+        }
+        let stats = Stats {
+            threads: run.threads_used.load(Ordering::Relaxed),
+            lanes: 1 << context.lanes_used.max(1).ilog2(),
+            peak_bytes: run.budget.peak(),
+        };
+        Ok((read(&result, &mut context.heap), stats))
+    }
+
+    fn fault(&self, status: Status, operands: [i64; 2], resources: &Resources) -> Fault {
+        let kind = match status {
+            Status::CANCELLED => FaultKind::Cancelled,
+            Status::OUT_OF_MEMORY => {
+                FaultKind::OutOfMemory { wanted: operands[0] as u64, limit: resources.memory_limit }
+            }
+            _ => {
+                let (describe, span) =
+                    self.tables.checks[(status.0 - Status::FIRST_CHECK.0) as usize];
+                return Fault { kind: describe(operands), span };
+            }
+        };
+        Fault { kind, span: Span::Unknown }
+    }
+}

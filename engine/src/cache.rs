@@ -1,0 +1,64 @@
+//! The compiled plans of lazy handles. The least recently used go first, and a plan's machine code
+//! is unmapped once it has gone and no run is using it.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use lru::LruCache;
+use rustc_hash::FxBuildHasher;
+use spelter_runtime::{PerProcess, release_pooled_memory};
+
+use crate::Error;
+use crate::compiled::{Compiled, Options};
+use crate::lazy::Structure;
+
+const MAX_PLANS: usize = 512;
+/// The most operations in all plans together, which bounds their memory.
+const MAX_OPERATIONS: usize = 1_000_000;
+
+struct Cache {
+    plans: LruCache<(Structure, Options), Arc<Compiled>, FxBuildHasher>,
+    operations: usize,
+}
+
+impl Default for Cache {
+    fn default() -> Cache {
+        Cache { plans: LruCache::unbounded_with_hasher(FxBuildHasher), operations: 0 }
+    }
+}
+
+fn cache() -> MutexGuard<'static, Cache> {
+    static CACHE: PerProcess<Mutex<Cache>> = PerProcess::new(Mutex::default);
+    CACHE.get().lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// No lock is held while compiling, so two threads may both compile one new plan.
+pub(crate) fn compiled(structure: Structure, options: Options) -> Result<Arc<Compiled>, Error> {
+    let key = (structure, options);
+    if let Some(found) = cache().plans.get(&key) {
+        return Ok(found.clone());
+    }
+    let compiled = Arc::new(Compiled::new(&key.0.function()?, options)?);
+    let (mut cache, size) = (cache(), key.0.size());
+    if cache.plans.put(key, compiled.clone()).is_none() {
+        cache.operations += size;
+    }
+    while cache.plans.len() > MAX_PLANS
+        || cache.operations > MAX_OPERATIONS && cache.plans.len() > 1
+    {
+        let ((oldest, _), _) = cache.plans.pop_lru().expect("the cache is over its bounds");
+        cache.operations -= oldest.size();
+    }
+    Ok(compiled)
+}
+
+/// How many compiled plans are kept.
+pub fn cached_plans() -> usize {
+    cache().plans.len()
+}
+
+/// Frees the compiled plans and the buffers that are kept for reuse.
+pub fn clear_caches() {
+    let plans = std::mem::take(&mut *cache());
+    drop(plans);
+    release_pooled_memory();
+}

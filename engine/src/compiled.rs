@@ -1,0 +1,97 @@
+//! From a verified function to a result: what programs and lazy handles both go through.
+
+use std::borrow::Cow;
+
+use spelter_codegen::{Plan, Resources, Stats, word_types};
+use spelter_ir::schedule::Schedules;
+use spelter_ir::{Fault, Function, Span, Type};
+use spelter_optimizer::{Machine, optimize, schedule};
+
+use crate::arguments::Arguments;
+use crate::error::Source;
+use crate::{Data, Error, Isa, Settings, results};
+
+/// The settings that decide what code is made.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Options {
+    isa: Isa,
+    optimize: bool,
+    grain: Option<u64>,
+}
+
+impl Options {
+    pub fn of(settings: &Settings) -> Options {
+        Options { isa: settings.isa, optimize: settings.optimize, grain: settings.grain }
+    }
+
+    pub fn prepare(self, f: &Function) -> (Cow<'_, Function>, Schedules) {
+        let f = if self.optimize { Cow::Owned(optimize(f)) } else { Cow::Borrowed(f) };
+        let machine = Machine {
+            has_lanes: self.isa != Isa::Scalar,
+            vector_registers: self.isa.vector_registers(),
+            grain: self.grain,
+        };
+        let schedules = schedule(&f, machine);
+        (f, schedules)
+    }
+}
+
+pub(crate) struct Compiled {
+    plan: Plan,
+    pub params: Vec<(String, Type)>,
+    pub result: Type,
+    result_words: usize,
+}
+
+impl Compiled {
+    pub fn new(f: &Function, options: Options) -> Result<Compiled, Error> {
+        let plan = spelter_ir::deeper(|| {
+            let (prepared, schedules) = options.prepare(f);
+            Plan::compile(&prepared, &schedules, options.isa)
+        })?;
+        let params = f.signature().map(|(name, ty)| (name.to_owned(), ty.clone())).collect();
+        Ok(Compiled {
+            plan,
+            params,
+            result: f.result_type().clone(),
+            result_words: word_types(f.result_type()).len(),
+        })
+    }
+
+    pub fn run<'d>(
+        &self,
+        args: impl ExactSizeIterator<Item = &'d Data<'d>>,
+        settings: &Settings,
+        source: &Source,
+    ) -> Result<(Data<'static>, Stats), Error> {
+        if args.len() != self.params.len() {
+            return Err(Error::Usage(format!(
+                "the program takes {} arguments, not {}",
+                self.params.len(),
+                args.len()
+            )));
+        }
+        let mut arguments = Arguments::default();
+        self.params
+            .iter()
+            .zip(args)
+            .try_for_each(|((name, ty), data)| arguments.push(name, ty, data))?;
+        let resources = Resources {
+            threads: settings.usable_threads(),
+            memory_limit: settings.memory_limit,
+            cancel: &settings.cancel,
+        };
+        // SAFETY: the plan gives the words of a result of this type. They point into the heap, the
+        // plan or the arguments, which are all alive.
+        let read = |words: &[u64], heap: &mut spelter_runtime::Heap| unsafe {
+            results::read(&self.result, words, heap, settings.memory_limit)
+        };
+        // SAFETY: `Arguments` checked each argument against its parameter, and they stay borrowed.
+        let outcome =
+            unsafe { self.plan.run(&arguments.words, self.result_words, &resources, read) };
+        let outcome = outcome.and_then(|(data, stats)| {
+            Ok((data.map_err(|kind| Fault { kind, span: Span::Unknown })?, stats))
+        });
+        outcome.map_err(|fault| source.fault(fault))
+    }
+}

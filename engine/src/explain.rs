@@ -1,0 +1,108 @@
+//! Describes what the engine makes of a function, for people.
+
+use std::fmt::Write;
+
+use spelter_ir::schedule::{Merges, Schedule};
+use spelter_ir::{Function, Op, Span, Value};
+
+use crate::compiled::Options;
+use crate::error::Source;
+use crate::{Isa, Settings};
+
+pub(crate) fn explain(f: &Function, settings: &Settings, source: &Source) -> String {
+    let (prepared, schedules) = Options::of(settings).prepare(f);
+    let mut text = format!("# As written: {}\n{f}\n\n", count(loops(f).len(), "loop"));
+    if settings.optimize {
+        _ = write!(
+            text,
+            "# After fusion: {}\n{prepared}\n\n",
+            count(loops(&prepared).len(), "loop")
+        );
+    }
+    _ = writeln!(
+        text,
+        "# Schedule: {}, {}",
+        settings.isa,
+        count(settings.usable_threads(), "thread")
+    );
+    for for_loop in loops(&prepared) {
+        _ = writeln!(
+            text,
+            "{}",
+            describe(&prepared, for_loop, &schedules[&for_loop], settings, source)
+        );
+    }
+    text
+}
+
+fn loops(f: &Function) -> Vec<Value> {
+    let mut loops = Vec::new();
+    f.walk(f.body(), &mut |value| loops.extend(matches!(f.op(value), Op::For(_)).then_some(value)));
+    loops
+}
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn describe(
+    f: &Function,
+    for_loop: Value,
+    schedule: &Schedule,
+    settings: &Settings,
+    source: &Source,
+) -> String {
+    let builder = f.params(f.op(for_loop).regions()[0])[0];
+    let mut text =
+        format!("the loop whose builder is {builder}{}", place(f.span(for_loop), source));
+    _ = match schedule.threads {
+        Some(_) if settings.usable_threads() == 1 => write!(text, "\n  threads: one"),
+        Some(sharing) => write!(
+            text,
+            "\n  threads: from {} rows, in pieces of {} or more",
+            sharing.min_rows, sharing.grain
+        ),
+        None => write!(text, "\n  threads: that of the loop around it"),
+    };
+    _ = match (schedule.lanes, settings.isa.vector_bytes()) {
+        (Ok(lanes), Some(bytes)) => {
+            let (rows, bits) = (lanes.interleave * bytes / 4, bytes * 8);
+            let emitter = if settings.isa == Isa::V128 { "Cranelift" } else { "the wide emitter" };
+            let from = if lanes.min_rows > 0 {
+                format!(", from {} rows", lanes.min_rows)
+            } else {
+                String::new()
+            };
+            write!(
+                text,
+                "\n  lanes: {rows} rows a round in {bits}-bit registers, by {emitter}{from}"
+            )
+        }
+        (Ok(_), None) => Ok(()),
+        (Err(why), _) => write!(text, "\n  lanes: none, as {why}"),
+    };
+    for (leaf, merges) in f.ty(for_loop).leaves().into_iter().zip(&schedule.merges) {
+        _ = match *merges {
+            Merges::Exactly(each) => {
+                write!(text, "\n  {leaf}: {} a row", count(each as usize, "merge"))
+            }
+            Merges::AtMost(most) => {
+                write!(text, "\n  {leaf}: at most {} a row", count(most as usize, "merge"))
+            }
+            Merges::Unbounded => write!(text, "\n  {leaf}: any number of merges a row"),
+        };
+    }
+    text
+}
+
+fn place(span: Span, source: &Source) -> String {
+    match span {
+        Span::Unknown => String::new(),
+        Span::Text { start, .. } => {
+            let line =
+                source.text.bytes().take(start as usize).filter(|&byte| byte == b'\n').count() + 1;
+            format!(" ({}:{line})", source.name)
+        }
+        Span::Call(call) => format!(" ({}:{})", call.file(), call.line()),
+    }
+}

@@ -1,0 +1,78 @@
+//! Builders: what library authors merge into inside [`Rows::for_each`](super::Rows::for_each).
+//!
+//! A builder is linear. Each state of it is used once, by `merge`, `result` or a loop, and a handle
+//! that breaks this fails to evaluate with both places named.
+
+use std::marker::PhantomData;
+
+use spelter_ir::{BuilderType, MergeOp, Op};
+
+use super::graph::Action;
+use super::{IntoLazy, Lazy, Value};
+
+/// Builds a vector of the merged items, in order.
+pub struct Appender<T>(PhantomData<T>);
+/// Combines the merged items into one.
+pub struct Merger<T>(PhantomData<T>);
+/// Combines each merged `(index, item)` into that element of a vector.
+pub struct VecMerger<T>(PhantomData<T>);
+
+pub trait Builder {
+    type Item;
+    type Result;
+}
+
+impl<T> Builder for Appender<T> {
+    type Item = T;
+    type Result = Vec<T>;
+}
+
+impl<T> Builder for Merger<T> {
+    type Item = T;
+    type Result = T;
+}
+
+impl<T> Builder for VecMerger<T> {
+    type Item = (i64, T);
+    type Result = Vec<T>;
+}
+
+#[track_caller]
+pub fn appender<'a, T: Value>() -> Lazy<'a, Appender<T>> {
+    Lazy::new(Action::Apply(Op::New(BuilderType::Appender(T::ty()))), [])
+}
+
+/// `T` is a number, or a tuple of numbers that are combined field by field.
+#[track_caller]
+pub fn merger<'a, T: Value>(op: MergeOp) -> Lazy<'a, Merger<T>> {
+    Lazy::new(Action::Apply(Op::New(BuilderType::Merger(T::ty(), op))), [])
+}
+
+/// Starts from a copy of `initial`.
+#[track_caller]
+pub fn vecmerger<'a, T: Value>(op: MergeOp, initial: &Lazy<'a, Vec<T>>) -> Lazy<'a, VecMerger<T>> {
+    initial.apply(Op::New(BuilderType::VecMerger(T::ty(), op)), [])
+}
+
+impl<'a, B: Builder> Lazy<'a, B> {
+    /// The builder's next state.
+    #[track_caller]
+    pub fn merge(&self, item: impl IntoLazy<'a, Value = B::Item>) -> Self {
+        self.apply(Op::Merge, [item.into_lazy().node])
+    }
+
+    /// Merges only if `guard` is true. The item is computed either way.
+    #[track_caller]
+    pub fn merge_if(
+        &self,
+        guard: impl IntoLazy<'a, Value = bool>,
+        item: impl IntoLazy<'a, Value = B::Item>,
+    ) -> Self {
+        self.apply(Op::Merge, [item.into_lazy().node, guard.into_lazy().node])
+    }
+
+    #[track_caller]
+    pub fn result(&self) -> Lazy<'a, B::Result> {
+        self.apply(Op::Result, [])
+    }
+}

@@ -1,0 +1,58 @@
+//! A program in the text form, compiled once and run any number of times from any thread.
+
+use spelter_ir::{Function, Type, text};
+
+use crate::compiled::{Compiled, Options};
+use crate::error::Source;
+use crate::{Data, Error, Settings, Stats, explain};
+
+/// ```
+/// use spelter::{Data, Program, Settings};
+///
+/// let program = Program::compile("example", "|v: vec[i64]| sum(map(v, |x| x * x))", &Settings::default())?;
+/// let result = program.run(&[Data::from(&[1i64, 2, 3][..])])?;
+/// assert!(matches!(result, Data::Scalar(total) if total == 14i64.into()));
+/// # Ok::<(), spelter::Error>(())
+/// ```
+pub struct Program {
+    source: Source,
+    function: Function,
+    compiled: Compiled,
+    settings: Settings,
+}
+
+impl Program {
+    /// `name` stands for the source in messages.
+    pub fn compile(name: &str, source: &str, settings: &Settings) -> Result<Program, Error> {
+        let source = Source { name: name.to_owned(), text: source.to_owned() };
+        let function = text::parse(&source.text).map_err(|error| source.compile_error(error))?;
+        let compiled = Compiled::new(&function, Options::of(settings))?;
+        Ok(Program { source, function, compiled, settings: settings.clone() })
+    }
+
+    pub fn signature(&self) -> impl ExactSizeIterator<Item = (&str, &Type)> {
+        self.function.signature()
+    }
+
+    pub fn result_type(&self) -> &Type {
+        self.function.result_type()
+    }
+
+    /// The code does not depend on the number of threads.
+    pub fn set_threads(&mut self, threads: usize) {
+        self.settings.threads = threads;
+    }
+
+    pub fn run(&self, args: &[Data]) -> Result<Data<'static>, Error> {
+        self.run_measured(args).map(|(result, _)| result)
+    }
+
+    pub fn run_measured(&self, args: &[Data]) -> Result<(Data<'static>, Stats), Error> {
+        self.compiled.run(args.iter(), &self.settings, &self.source)
+    }
+
+    /// The loops before and after fusion, and their schedules.
+    pub fn explain(&self) -> String {
+        explain::explain(&self.function, &self.settings, &self.source)
+    }
+}

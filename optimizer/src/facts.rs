@@ -1,0 +1,116 @@
+//! What passes want to know of each node: whether it is needed, whether it is safe, what it costs.
+
+use spelter_ir::{BinaryOp, BuilderType, Function, Op, Region, Value, deeper};
+
+/// A guess at how many rounds a loop runs.
+const ROUNDS: u32 = 50;
+
+/// Whether the node itself can run where the program would not have run it: it cannot fault, takes
+/// bounded time, and uses up no builder.
+pub(crate) fn is_speculable(f: &Function, op: &Op, args: &[Value]) -> bool {
+    let is_nonzero = |value| f.literal(value).is_some_and(|literal| literal.is_true());
+    match op {
+        Op::Binary(BinaryOp::Div | BinaryOp::Rem) => {
+            f.ty(args[1]).as_scalar().is_some_and(|ty| ty.is_float()) || is_nonzero(args[1])
+        }
+        Op::Range => is_nonzero(args[2]),
+        Op::Len => args.len() == 1,
+        Op::Vector(_) => args.iter().all(|&element| f.literal(element).is_some()),
+        Op::Literal(_) | Op::Undefined(_) | Op::Unary(_) | Op::Binary(_) | Op::Cast(_) => true,
+        Op::Select | Op::Struct | Op::Field(_) => true,
+        Op::Assert | Op::Lookup | Op::Slice | Op::Strided | Op::New(_) | Op::Merge | Op::Result => {
+            false
+        }
+        Op::Param | Op::If { .. } | Op::For(_) | Op::Iterate(_) => false,
+    }
+}
+
+/// Roughly how many simple instructions one run of the node takes, with all that is nested in it.
+pub(crate) fn cost(f: &Function, value: Value) -> u32 {
+    let inside = || {
+        f.op(value)
+            .regions()
+            .iter()
+            .fold(1u32, |sum, &region| sum.saturating_add(region_cost(f, region)))
+    };
+    match f.op(value) {
+        Op::Literal(_) | Op::Undefined(_) | Op::Struct | Op::Field(_) | Op::Len | Op::Result => 0,
+        Op::Unary(op) => op.cost(),
+        Op::Binary(op) => op.cost(),
+        Op::Lookup => 8,
+        Op::New(BuilderType::Appender(_) | BuilderType::VecMerger(..)) | Op::Vector(_) => 200,
+        Op::Merge if matches!(f.ty(value).as_builder(), Some(BuilderType::VecMerger(..))) => 12,
+        Op::If { .. } => inside(),
+        Op::For(_) | Op::Iterate(_) => inside().saturating_mul(ROUNDS),
+        _ => 1,
+    }
+}
+
+pub(crate) fn region_cost(f: &Function, region: Region) -> u32 {
+    deeper(|| f.nodes(region).iter().fold(0u32, |sum, &value| sum.saturating_add(cost(f, value))))
+}
+
+/// How many nodes a region holds, nested ones included.
+pub(crate) fn region_size(f: &Function, region: Region) -> usize {
+    let mut size = 0;
+    f.walk(region, &mut |_| size += 1);
+    size
+}
+
+/// The nodes and parameters that the result or an `assert` depends on.
+pub(crate) struct Liveness {
+    live: Vec<bool>,
+}
+
+impl Liveness {
+    pub fn of(f: &Function) -> Liveness {
+        let mut liveness = Liveness { live: vec![false; f.value_count()] };
+        liveness.pin(f, f.body());
+        liveness.mark(f, f.body());
+        liveness
+    }
+
+    pub fn is_live(&self, value: Value) -> bool {
+        self.live[value.index()]
+    }
+
+    /// The region's nodes that are live, in order.
+    pub fn nodes<'f>(
+        &self,
+        f: &'f Function,
+        region: Region,
+    ) -> impl DoubleEndedIterator<Item = Value> + use<'_, 'f> {
+        f.nodes(region).iter().copied().filter(|&value| self.is_live(value))
+    }
+
+    /// Every live node of the function.
+    pub fn all(&self, f: &Function) -> Vec<Value> {
+        let mut all = Vec::new();
+        f.walk(f.body(), &mut |value| all.extend(self.is_live(value).then_some(value)));
+        all
+    }
+
+    /// Marks each `assert` and the nodes around it, and says whether there was one.
+    fn pin(&mut self, f: &Function, region: Region) -> bool {
+        let mut any = false;
+        for &value in f.nodes(region) {
+            let mut pinned = *f.op(value) == Op::Assert;
+            for &inner in f.op(value).regions() {
+                pinned |= deeper(|| self.pin(f, inner));
+            }
+            self.live[value.index()] = pinned;
+            any |= pinned;
+        }
+        any
+    }
+
+    fn mark(&mut self, f: &Function, region: Region) {
+        self.live[f.result(region).index()] = true;
+        for &value in f.nodes(region).iter().rev() {
+            if self.is_live(value) {
+                f.args(value).iter().for_each(|arg| self.live[arg.index()] = true);
+                f.op(value).regions().iter().for_each(|&inner| deeper(|| self.mark(f, inner)));
+            }
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Raw memory for columns. Large buffers are mapped in huge pages and reused through a bounded
+//! pool, because first touching fresh pages costs more than most kernels do.
+
+use std::alloc::{self, Layout};
+use std::collections::VecDeque;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use memmap2::{MmapMut, MmapOptions};
+
+use crate::{OutOfMemory, PerProcess, machine_memory};
+
+const CACHE_LINE: usize = 64;
+const PAGE: usize = 4 << 10;
+const HUGE_PAGE: usize = 2 << 20;
+/// The system allocator serves anything smaller.
+const MAPPED_FROM: usize = 64 << 10;
+const POOL_BYTES: u64 = 1 << 30;
+const POOL_MAPPINGS: usize = 64;
+
+/// Uninitialised bytes that start on a cache line.
+pub struct Buffer {
+    start: NonNull<u8>,
+    len: usize,
+    /// Absent if the bytes came from the system allocator.
+    mapping: Option<Mapping>,
+}
+
+// SAFETY: a buffer owns its bytes and gives out only raw pointers to them.
+unsafe impl Send for Buffer {}
+// SAFETY: as above.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    pub(crate) fn new(bytes: u64) -> Result<Buffer, OutOfMemory> {
+        let refused = OutOfMemory { wanted: bytes };
+        let len = isize::try_from(bytes.max(1)).map_err(|_| refused)? as usize;
+        if len < MAPPED_FROM {
+            // SAFETY: the size is not zero.
+            let start = NonNull::new(unsafe { alloc::alloc(small_layout(len)) }).ok_or(refused)?;
+            return Ok(Buffer { start, len, mapping: None });
+        }
+        let pooled = pool().take(len);
+        let mut mapping = pooled.or_else(|| Mapping::new(len)).ok_or(refused)?;
+        let start = NonNull::from(&mut mapping.map[mapping.offset..]).cast();
+        Ok(Buffer { start, len, mapping: Some(mapping) })
+    }
+
+    pub fn addresses(&self) -> std::ops::Range<u64> {
+        let start = self.start.as_ptr().expose_provenance() as u64;
+        start..start + self.len as u64
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        match self.mapping.take() {
+            Some(mapping) => {
+                // Unmapping is slow, so it waits until the lock is released.
+                let evicted = pool().keep(mapping);
+                drop(evicted);
+            }
+            // SAFETY: `new` allocated `start` with this layout.
+            None => unsafe { alloc::dealloc(self.start.as_ptr(), small_layout(self.len)) },
+        }
+    }
+}
+
+fn small_layout(len: usize) -> Layout {
+    Layout::from_size_align(len, CACHE_LINE).expect("the length is small")
+}
+
+struct Mapping {
+    map: MmapMut,
+    offset: usize,
+    capacity: usize,
+}
+
+impl Mapping {
+    fn new(capacity: usize) -> Option<Mapping> {
+        // Columns that are walked together should not all fall in the same cache sets.
+        static MADE: AtomicUsize = AtomicUsize::new(0);
+        let stagger = MADE.fetch_add(1, Ordering::Relaxed) * 9 * CACHE_LINE % PAGE;
+        let alignment = if capacity >= HUGE_PAGE { HUGE_PAGE } else { PAGE };
+        let map = MmapOptions::new().len(capacity + stagger + alignment).map_anon().ok()?;
+        let aligned = map.as_ptr().align_offset(alignment);
+        // Only whole huge pages are asked for, so that no more than `capacity` becomes resident.
+        #[cfg(target_os = "linux")]
+        if capacity >= HUGE_PAGE {
+            _ = map.advise_range(
+                memmap2::Advice::HugePage,
+                aligned,
+                capacity / HUGE_PAGE * HUGE_PAGE,
+            );
+        }
+        Some(Mapping { map, offset: aligned + stagger, capacity })
+    }
+}
+
+/// Free mappings, oldest first.
+#[derive(Default)]
+struct Pool {
+    free: VecDeque<Mapping>,
+    bytes: u64,
+}
+
+fn pool() -> MutexGuard<'static, Pool> {
+    static POOL: PerProcess<Mutex<Pool>> = PerProcess::new(Mutex::default);
+    POOL.get().lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Pool {
+    /// The newest mapping that fits with little waste, as it is the likeliest to be in cache.
+    fn take(&mut self, len: usize) -> Option<Mapping> {
+        let fits = |mapping: &Mapping| (len..=len + len / 8).contains(&mapping.capacity);
+        let mapping = self.free.remove(self.free.iter().rposition(fits)?)?;
+        self.bytes -= mapping.capacity as u64;
+        Some(mapping)
+    }
+
+    /// Gives back the mappings for which there is no room.
+    fn keep(&mut self, mapping: Mapping) -> Vec<Mapping> {
+        let room = POOL_BYTES.min(machine_memory() / 16);
+        if mapping.capacity as u64 > room {
+            return vec![mapping];
+        }
+        self.bytes += mapping.capacity as u64;
+        self.free.push_back(mapping);
+        let mut evicted = Vec::new();
+        while self.bytes > room || self.free.len() > POOL_MAPPINGS {
+            let oldest = self.free.pop_front().expect("the pool is over its bounds");
+            self.bytes -= oldest.capacity as u64;
+            evicted.push(oldest);
+        }
+        evicted
+    }
+}
+
+/// Returns to the system the buffers that are kept for reuse.
+pub fn release_pooled_memory() {
+    let released = std::mem::take(&mut *pool());
+    drop(released);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pool_reuses_a_close_fit_and_stays_bounded() {
+        let mut pool = Pool::default();
+        let evicted: usize =
+            (0..POOL_MAPPINGS + 5).map(|_| pool.keep(Mapping::new(1 << 20).unwrap()).len()).sum();
+        assert_eq!(evicted, 5);
+        assert!(pool.take(1 << 19).is_none());
+        assert!(pool.take((1 << 20) - 100).is_some());
+        assert_eq!(pool.keep(Mapping::new(POOL_BYTES as usize + 1).unwrap()).len(), 1);
+        assert_eq!(pool.bytes, (POOL_MAPPINGS as u64 - 1) << 20);
+    }
+}

@@ -1,0 +1,190 @@
+//! What generated code sees of the runtime: one context per thread, and the calls it may make.
+
+use std::mem::offset_of;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+
+use crate::{Budget, Heap, OutOfMemory};
+
+/// The most rows that one round of a lane step handles.
+pub const MAX_LANES: usize = 64;
+
+/// What every generated function returns. Kernels neither trap nor unwind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Status(pub u64);
+
+impl Status {
+    pub const OK: Status = Status(0);
+    pub const OUT_OF_MEMORY: Status = Status(1);
+    pub const CANCELLED: Status = Status(2);
+    /// This and greater codes are the plan's own checks.
+    pub const FIRST_CHECK: Status = Status(3);
+
+    pub(crate) fn result(self) -> Result<(), Status> {
+        if self == Status::OK { Ok(()) } else { Err(self) }
+    }
+}
+
+/// Stops the runs that were given a clone of it, from any thread.
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(Arc<AtomicU64>);
+
+impl Cancel {
+    pub fn cancel(&self) {
+        self.0.store(1, Ordering::Relaxed);
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::Relaxed) != 0
+    }
+}
+
+/// What all threads of one evaluation share.
+pub struct Run<'a> {
+    pub budget: Budget,
+    pub threads: usize,
+    pub cancel: &'a Cancel,
+    /// The addresses of the plan's functions.
+    pub functions: &'a [u64],
+    /// At least as much stack as the plan's functions use together.
+    pub stack_bytes: usize,
+    /// The most threads that shared one stage.
+    pub threads_used: AtomicUsize,
+}
+
+impl Run<'_> {
+    /// Runs generated code, on a fresh stack if the thread's own is too small.
+    pub fn with_stack<R>(&self, code: impl FnOnce() -> R) -> R {
+        let needed = self.stack_bytes + (64 << 10);
+        stacker::maybe_grow(needed, 2 * needed, code)
+    }
+}
+
+/// The operands of the check that failed, lane by lane.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct FaultRecord {
+    /// A bit for each lane that failed.
+    pub lanes: u64,
+    pub operands: [[i64; MAX_LANES]; 2],
+}
+
+impl FaultRecord {
+    pub fn first_failure(&self) -> [i64; 2] {
+        self.operands.map(|operand| operand[self.lanes.trailing_zeros() as usize % MAX_LANES])
+    }
+}
+
+#[repr(C)]
+pub struct Context<'run> {
+    cancelled: &'run AtomicU64,
+    functions: *const u64,
+    /// The union of the round sizes, each a power of two, of the lane steps that ran.
+    pub lanes_used: u64,
+    pub heap: Heap<'run>,
+    pub fault: FaultRecord,
+    pub(crate) run: &'run Run<'run>,
+}
+
+impl<'run> Context<'run> {
+    /// The offset of the address of a word that is not zero once the run is cancelled.
+    pub const CANCELLED: usize = offset_of!(Context, cancelled);
+    /// The offset of the address of [`Run::functions`].
+    pub const FUNCTIONS: usize = offset_of!(Context, functions);
+    /// The offset of the number of bytes that the heap holds.
+    pub const HEAP_BYTES: usize = offset_of!(Context, heap.bytes);
+    /// The offset of the mark to give [`calls::collect`] to free what is allocated from now on.
+    pub const HEAP_MARK: usize = offset_of!(Context, heap.next_serial);
+    pub const LANES_USED: usize = offset_of!(Context, lanes_used);
+    pub const FAULT_LANES: usize = offset_of!(Context, fault.lanes);
+    pub const FAULT_OPERANDS: usize = offset_of!(Context, fault.operands);
+    /// How many bytes a loop may allocate before it first collects.
+    pub const COLLECTION_STEP: u64 = crate::heap::COLLECTION_STEP;
+
+    pub fn new(run: &'run Run<'run>) -> Context<'run> {
+        Context {
+            cancelled: &run.cancel.0,
+            functions: run.functions.as_ptr(),
+            lanes_used: 0,
+            heap: Heap::new(&run.budget),
+            fault: FaultRecord { lanes: 0, operands: [[0; MAX_LANES]; 2] },
+            run,
+        }
+    }
+
+    /// Turns a refusal into a status, and leaves its size as the first operand of the fault.
+    pub(crate) fn record<T>(&mut self, outcome: Result<T, OutOfMemory>) -> Result<T, Status> {
+        outcome.map_err(|refusal| {
+            self.fault.lanes = 1;
+            self.fault.operands[0][0] = refusal.wanted as i64;
+            Status::OUT_OF_MEMORY
+        })
+    }
+}
+
+/// The functions that generated code calls, none of them once per row. Descriptions such as
+/// `widths` are owned by the plan and passed by a thin pointer.
+pub mod calls {
+    use std::slice;
+
+    use super::{Context, Status};
+    use crate::Shape;
+    use crate::heap::copy_rows;
+
+    /// Makes room in an appender for `more` rows.
+    ///
+    /// # Safety
+    /// `appender` points to the words of a live appender with these column `widths`.
+    pub unsafe extern "C" fn reserve(
+        context: &mut Context,
+        widths: &Vec<u64>,
+        appender: *mut u64,
+        more: u64,
+    ) -> Status {
+        // SAFETY: an appender has two words and then one per column.
+        let appender = unsafe { slice::from_raw_parts_mut(appender, 2 + widths.len()) };
+        // SAFETY: the appender is live.
+        let outcome = unsafe { context.heap.reserve(appender, widths, more) };
+        context.record(outcome).err().unwrap_or(Status::OK)
+    }
+
+    /// Points a vector at a fresh copy of its columns.
+    ///
+    /// # Safety
+    /// `vector` points to the words of a live vector with these column `widths`.
+    pub unsafe extern "C" fn copy(
+        context: &mut Context,
+        widths: &Vec<u64>,
+        vector: *mut u64,
+    ) -> Status {
+        // SAFETY: a vector has its length and then one word per column.
+        let vector = unsafe { slice::from_raw_parts_mut(vector, 1 + widths.len()) };
+        let rows = vector[0];
+        let outcome = vector[1..].iter_mut().zip(widths).try_for_each(|(column, &width)| {
+            let old = std::mem::replace(column, context.heap.allocate(rows * width)?);
+            // SAFETY: the old column holds `rows` rows, and the new one has room for them.
+            unsafe { copy_rows(old, *column, rows, width) };
+            Ok(())
+        });
+        context.record(outcome).err().unwrap_or(Status::OK)
+    }
+
+    /// Frees what was allocated since `mark` and is not reached from `roots`. Gives the size of
+    /// the heap at which to call again.
+    ///
+    /// # Safety
+    /// `roots` points to a live value of these `shapes`, and no other live value reaches anything
+    /// that was allocated since `mark`.
+    pub unsafe extern "C" fn collect(
+        context: &mut Context,
+        shapes: &Vec<Shape>,
+        roots: *const u64,
+        mark: u64,
+    ) -> u64 {
+        // SAFETY: the shapes say how many words there are.
+        let roots = unsafe { slice::from_raw_parts(roots, shapes.iter().map(Shape::words).sum()) };
+        // SAFETY: by this function's contract.
+        unsafe { context.heap.collect(mark, shapes, roots) }
+    }
+}

@@ -1,0 +1,225 @@
+//! The vectors that one thread makes during a run.
+//!
+//! Small ones share bump arenas; a large one is a block of its own. Values are immutable, so an
+//! older one never points to a newer block. A loop can therefore free all that it allocated and
+//! its carried state does not reach, while knowing nothing of the values around it.
+
+use std::alloc::Layout;
+
+use bumpalo::Bump;
+
+use crate::budget::Charge;
+use crate::{Budget, Buffer, OutOfMemory, Shape};
+
+/// The largest allocation that goes in an arena.
+const SMALL: u64 = 1 << 10;
+const ARENA_BYTES: usize = (16 << 10) - 128;
+/// How much garbage a loop may leave before it is worth looking for.
+pub(crate) const COLLECTION_STEP: u64 = 128 << 10;
+
+#[repr(C)]
+pub struct Heap<'run> {
+    /// The bytes held. Generated code reads this and `next_serial`.
+    pub(crate) bytes: u64,
+    pub(crate) next_serial: u64,
+    budget: &'run Budget,
+    /// In order of serial.
+    blocks: Vec<Block<'run>>,
+    /// The serial of the arena that is being filled.
+    arena: Option<u64>,
+}
+
+struct Block<'run> {
+    serial: u64,
+    addresses: std::ops::Range<u64>,
+    memory: Memory,
+    charge: Charge<'run>,
+}
+
+enum Memory {
+    Arena(Bump),
+    Single(Buffer),
+}
+
+impl<'run> Heap<'run> {
+    pub(crate) fn new(budget: &'run Budget) -> Heap<'run> {
+        Heap { bytes: 0, next_serial: 0, budget, blocks: Vec::new(), arena: None }
+    }
+
+    /// The address of `bytes` uninitialised bytes, aligned for any scalar.
+    pub(crate) fn allocate(&mut self, bytes: u64) -> Result<u64, OutOfMemory> {
+        if bytes > SMALL {
+            let charge = self.budget.charge(bytes)?;
+            let buffer = Buffer::new(bytes)?;
+            let start = buffer.addresses().start;
+            self.add(buffer.addresses(), Memory::Single(buffer), charge);
+            return Ok(start);
+        }
+        let layout = Layout::from_size_align(bytes as usize, 8).expect("the size is small");
+        loop {
+            let filling = self.arena.and_then(|serial| self.blocks.get(self.first_since(serial)));
+            if let Some(Block { memory: Memory::Arena(arena), .. }) = filling
+                && let Ok(start) = arena.try_alloc_layout(layout)
+            {
+                return Ok(start.as_ptr().expose_provenance() as u64);
+            }
+            self.add_arena()?;
+        }
+    }
+
+    fn add_arena(&mut self) -> Result<(), OutOfMemory> {
+        let charge = self.budget.charge(ARENA_BYTES as u64)?;
+        let refused = OutOfMemory { wanted: charge.bytes() };
+        let mut arena = Bump::try_with_capacity(ARENA_BYTES).map_err(|_| refused)?;
+        // Held to one chunk, the arena is one range of addresses, which filling it once reveals.
+        arena.set_allocation_limit(Some(arena.allocated_bytes()));
+        let whole = Layout::array::<u8>(arena.chunk_capacity()).expect("the size is small");
+        let start = arena.try_alloc_layout(whole).map_err(|_| refused)?.as_ptr().addr() as u64;
+        arena.reset();
+        self.arena = Some(self.next_serial);
+        self.add(start..start + whole.size() as u64, Memory::Arena(arena), charge);
+        Ok(())
+    }
+
+    fn add(&mut self, addresses: std::ops::Range<u64>, memory: Memory, charge: Charge<'run>) {
+        self.bytes += charge.bytes();
+        self.blocks.push(Block { serial: self.next_serial, addresses, memory, charge });
+        self.next_serial += 1;
+    }
+
+    fn first_since(&self, serial: u64) -> usize {
+        self.blocks.partition_point(|block| block.serial < serial)
+    }
+
+    /// The block that is just the allocation at `address`, if it is a recent one.
+    fn recent_single(&self, address: u64, columns: usize) -> Option<usize> {
+        let is_it = |block: &Block| {
+            block.addresses.start == address && matches!(block.memory, Memory::Single(_))
+        };
+        let from = self.blocks.len().saturating_sub(64 + 4 * columns);
+        self.blocks[from..].iter().rposition(is_it).map(|index| from + index)
+    }
+
+    /// Moves an appender's rows to columns of `capacity` rows.
+    ///
+    /// # Safety
+    /// `appender` is a live appender with these column `widths`, and holds at most `capacity` rows.
+    pub(crate) unsafe fn resize(
+        &mut self,
+        appender: &mut [u64],
+        widths: &[u64],
+        capacity: u64,
+    ) -> Result<(), OutOfMemory> {
+        let rows = appender[1];
+        for (column, &width) in appender[2..].iter_mut().zip(widths) {
+            let old = std::mem::replace(column, self.allocate(capacity.saturating_mul(width))?);
+            // SAFETY: the old column holds `rows` rows, and the new one has room for them.
+            unsafe { copy_rows(old, *column, rows, width) };
+            // An appender is linear, so nothing else points to its old column.
+            if let Some(index) = self.recent_single(old, widths.len()) {
+                self.bytes -= self.blocks.remove(index).charge.bytes();
+            }
+        }
+        appender[0] = capacity;
+        Ok(())
+    }
+
+    /// Makes room in an appender for `more` rows.
+    ///
+    /// # Safety
+    /// `appender` is a live appender with these column `widths`.
+    pub(crate) unsafe fn reserve(
+        &mut self,
+        appender: &mut [u64],
+        widths: &[u64],
+        more: u64,
+    ) -> Result<(), OutOfMemory> {
+        let (capacity, needed) = (appender[0], appender[1].saturating_add(more));
+        if needed <= capacity {
+            return Ok(());
+        }
+        // SAFETY: the appender is live, and the capacity exceeds its length.
+        unsafe { self.resize(appender, widths, needed.max(capacity * 2).max(4)) }
+    }
+
+    /// Stops counting an appender's spare room, which was never touched and now never will be.
+    pub(crate) fn trim(&mut self, appender: &mut [u64], widths: &[u64]) {
+        appender[0] = appender[1];
+        for (&column, width) in appender[2..].iter().zip(widths) {
+            if let Some(index) = self.recent_single(column, widths.len()) {
+                let charge = &mut self.blocks[index].charge;
+                self.bytes -= charge.bytes();
+                charge.reduce_to(appender[1] * width);
+                self.bytes += charge.bytes();
+            }
+        }
+    }
+
+    /// Frees the blocks made since `serial` that `roots` do not reach. Gives the number of bytes
+    /// held at which to do so again, which spreads the cost of tracing over new allocations.
+    ///
+    /// # Safety
+    /// `roots` is a live value of these `shapes`, and no other live value reaches such a block.
+    pub(crate) unsafe fn collect(&mut self, serial: u64, shapes: &[Shape], roots: &[u64]) -> u64 {
+        let first = self.first_since(serial);
+        if first == self.blocks.len() {
+            return self.bytes + COLLECTION_STEP;
+        }
+        let mut young = self.blocks.split_off(first);
+        young.sort_unstable_by_key(|block| block.addresses.start);
+        let (mut reached, mut work) = (vec![false; young.len()], young.len() as u64);
+        let mut reach = |address: u64| {
+            work += 1;
+            if let Some(index) = block_at(&young, address) {
+                reached[index] = true;
+            }
+        };
+        // SAFETY: the roots are live.
+        unsafe { Shape::trace(shapes, roots, &mut reach) };
+        for (block, reached) in young.into_iter().zip(reached) {
+            if reached {
+                self.blocks.push(block);
+            } else {
+                self.bytes -= block.charge.bytes();
+            }
+        }
+        self.blocks[first..].sort_unstable_by_key(|block| block.serial);
+        self.bytes + COLLECTION_STEP.max(work * 32)
+    }
+
+    /// Takes over what another thread made.
+    pub(crate) fn adopt(&mut self, other: Heap<'run>) {
+        for block in other.blocks {
+            self.add(block.addresses, block.memory, block.charge);
+        }
+    }
+
+    /// Takes out the buffer that holds `bytes` bytes at `address`, unless they are a small part of it.
+    pub fn detach(&mut self, address: u64, bytes: u64) -> Option<Buffer> {
+        let holds = |block: &Block| {
+            block.addresses.contains(&address)
+                && matches!(block.memory, Memory::Single(_))
+                && bytes >= (block.addresses.end - block.addresses.start) / 8
+        };
+        let block = self.blocks.remove(self.blocks.iter().rposition(holds)?);
+        self.bytes -= block.charge.bytes();
+        if let Memory::Single(buffer) = block.memory { Some(buffer) } else { None }
+    }
+}
+
+/// `blocks` are in order of address.
+fn block_at(blocks: &[Block], address: u64) -> Option<usize> {
+    let index = blocks.partition_point(|block| block.addresses.start <= address).checked_sub(1)?;
+    blocks[index].addresses.contains(&address).then_some(index)
+}
+
+/// # Safety
+/// Unless `rows` is zero, both addresses are valid for `rows` rows of `width` bytes, and disjoint.
+pub(crate) unsafe fn copy_rows(from: u64, to: u64, rows: u64, width: u64) {
+    if rows > 0 {
+        // SAFETY: by this function's contract.
+        unsafe {
+            std::ptr::copy_nonoverlapping(from as *const u8, to as *mut u8, (rows * width) as usize)
+        };
+    }
+}

@@ -1,0 +1,27 @@
+//! What generated code runs on: memory, workers, and the storage behind builders.
+//!
+//! It knows nothing of the IR. Code and runtime exchange values as *words*, one `u64` each:
+//!
+//! | Value | Words |
+//! |---|---|
+//! | scalar | its bits |
+//! | struct | its fields' words, in order |
+//! | vector, vecmerger | the length, then the address of one column per word of the element |
+//! | appender | the capacity, then a vector's words |
+
+mod budget;
+mod buffer;
+mod context;
+mod heap;
+mod process;
+mod shape;
+mod stage;
+mod workers;
+
+pub use budget::{Budget, OutOfMemory, machine_memory};
+pub use buffer::{Buffer, release_pooled_memory};
+pub use context::{Cancel, Context, FaultRecord, MAX_LANES, Run, Status, calls};
+pub use heap::Heap;
+pub use process::PerProcess;
+pub use shape::Shape;
+pub use stage::{BuilderPlan, Combiner, Growth, Number, SLACK_ROWS, Stage, run_stage};

@@ -1,0 +1,57 @@
+//! As much of a type as the heap needs to know: which words are addresses.
+
+/// A scalar or a vector. A struct is a list of shapes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Shape {
+    Scalar,
+    Vector(Vec<Shape>),
+}
+
+impl Shape {
+    pub fn words(&self) -> usize {
+        match self {
+            Shape::Scalar => 1,
+            Shape::Vector(element) => 1 + element.iter().map(Shape::words).sum::<usize>(),
+        }
+    }
+
+    /// Reports the address of every column that a value reaches.
+    ///
+    /// # Safety
+    /// `words` is a live value of these shapes.
+    pub(crate) unsafe fn trace(shapes: &[Shape], mut words: &[u64], reach: &mut impl FnMut(u64)) {
+        for shape in shapes {
+            let value = words.split_off(..shape.words()).expect("the words match the shapes");
+            if let Shape::Vector(element) = shape {
+                value[1..].iter().for_each(|&column| reach(column));
+                // SAFETY: the vector is live, by this function's contract.
+                unsafe { Shape::trace_rows(element, value[0], &value[1..], reach) };
+            }
+        }
+    }
+
+    /// # Safety
+    /// `columns` hold `rows` live values of shape `element`.
+    unsafe fn trace_rows(
+        element: &[Shape],
+        rows: u64,
+        mut columns: &[u64],
+        reach: &mut impl FnMut(u64),
+    ) {
+        for shape in element {
+            let own = columns.split_off(..shape.words()).expect("the columns match the shapes");
+            if let Shape::Vector(_) = shape {
+                let mut words = Vec::new();
+                for row in 0..rows {
+                    words.clear();
+                    // SAFETY: each column of a nested vector holds one word per row.
+                    words.extend(
+                        own.iter().map(|column| unsafe { *((column + row * 8) as *const u64) }),
+                    );
+                    // SAFETY: what a live vector holds is live.
+                    unsafe { Shape::trace(std::slice::from_ref(shape), &words, reach) };
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! Runs one loop over its rows, on as many threads as repay it.
+//!
+//! A kernel is `(rows, builder state) -> builder state`. Rows are cut into *pieces* by their number
+//! alone. Each piece merges from the identity and the pieces are combined in order, so a merger's
+//! bits do not depend on the threads, and an appender keeps the order of its input.
+
+mod deal;
+mod ordered;
+mod parallel;
+mod vecmerger;
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+pub use vecmerger::{Combiner, Number};
+
+use crate::{Context, Status};
+use deal::Pieces;
+
+/// A lane step stores whole registers, so it may write this many rows past an appender's end.
+pub const SLACK_ROWS: u64 = 16;
+
+type Words = SmallVec<[u64; 16]>;
+type Kernel = unsafe extern "C" fn(&mut Context, *const u64, *mut u64, u64, u64) -> Status;
+type Combine = unsafe extern "C" fn(*mut u64, *const u64) -> Status;
+
+/// A compiled loop that threads may share.
+#[derive(Debug)]
+pub struct Stage {
+    /// The index of `kernel(context, captures, state, first row, end row)`.
+    pub kernel: usize,
+    /// The index of `combine(state, other state)`, which adds the other's mergers to the state's.
+    pub combine: Option<usize>,
+    /// The builders whose words make up the state, in order.
+    pub builders: Vec<BuilderPlan>,
+    /// Every piece but the last is a multiple of this many rows.
+    pub grain: u64,
+    /// Fewer rows than this never wake a worker.
+    pub min_rows: u64,
+}
+
+#[derive(Debug)]
+pub enum BuilderPlan {
+    /// `rounds` if the result depends on how items are grouped, as a float sum does.
+    Merger {
+        identity: Vec<u64>,
+        rounds: bool,
+    },
+    Appender {
+        widths: Vec<u64>,
+        growth: Growth,
+    },
+    VecMerger {
+        columns: Vec<Combiner>,
+    },
+}
+
+/// How many rows an appender gains for each row of the loop.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Growth {
+    Exactly(u64),
+    AtMost(u64),
+    Unbounded,
+}
+
+impl BuilderPlan {
+    fn words(&self) -> usize {
+        match self {
+            BuilderPlan::Merger { identity, .. } => identity.len(),
+            BuilderPlan::Appender { widths, .. } => 2 + widths.len(),
+            BuilderPlan::VecMerger { columns } => 1 + columns.len(),
+        }
+    }
+}
+
+/// Runs `stage` over `rows` rows and updates `state`.
+///
+/// # Safety
+/// `stage` belongs to the plan that `context` is running, `captures` holds what its kernel reads,
+/// with inputs of at least `rows` rows, and `state` holds the words of its live builders.
+pub unsafe extern "C" fn run_stage(
+    context: &mut Context,
+    stage: &Stage,
+    captures: *const u64,
+    state: *mut u64,
+    rows: u64,
+) -> Status {
+    let words = stage.builders.iter().map(BuilderPlan::words).sum();
+    // SAFETY: the builders say how many words there are.
+    let state = unsafe { std::slice::from_raw_parts_mut(state, words) };
+    let call = Call {
+        stage,
+        captures: captures.expose_provenance(),
+        pieces: Pieces::new(rows, stage.grain),
+    };
+    call.run(context, state).err().unwrap_or(Status::OK)
+}
+
+/// One run of a stage. Only [`run_stage`] makes one, so its contract holds for all that is done
+/// with it, as long as each state given to the kernel holds live builders that no other thread has.
+struct Call<'a> {
+    stage: &'a Stage,
+    captures: usize,
+    pieces: Pieces,
+}
+
+impl Call<'_> {
+    fn run(&self, context: &mut Context, state: &mut [u64]) -> Result<(), Status> {
+        let mut reserved = SmallVec::<[bool; 8]>::new();
+        for (plan, words) in self.builders() {
+            reserved.push(self.reserve(context, plan, &mut state[words])?);
+        }
+        match self.threads(context, state) {
+            1 => self.run_here(context, state)?,
+            threads => parallel::run(self, context, state, &reserved, threads)?,
+        }
+        for ((plan, words), reserved) in self.builders().zip(reserved) {
+            if let (BuilderPlan::Appender { widths, growth: Growth::AtMost(_) }, true) =
+                (plan, reserved)
+                && self.pieces.count() > 1
+            {
+                context.heap.trim(&mut state[words], widths);
+            }
+        }
+        Ok(())
+    }
+
+    /// Each builder, and where its words are in a state.
+    fn builders(&self) -> impl Iterator<Item = (&BuilderPlan, Range<usize>)> {
+        self.stage.builders.iter().scan(0, |end, plan| {
+            *end += plan.words();
+            Some((plan, *end - plan.words()..*end))
+        })
+    }
+
+    /// Makes room in an appender for all that the loop can add, if that is known and affordable.
+    /// Pages that a filter does not fill are never touched.
+    fn reserve(
+        &self,
+        context: &mut Context,
+        plan: &BuilderPlan,
+        words: &mut [u64],
+    ) -> Result<bool, Status> {
+        let BuilderPlan::Appender {
+            widths,
+            growth: growth @ (Growth::Exactly(each) | Growth::AtMost(each)),
+        } = plan
+        else {
+            return Ok(false);
+        };
+        let more = self.pieces.rows().saturating_mul(*each).saturating_add(SLACK_ROWS);
+        let bytes = more.saturating_mul(widths.iter().sum());
+        if matches!(growth, Growth::AtMost(_)) && bytes > context.run.budget.available() / 2 {
+            return Ok(false);
+        }
+        // SAFETY: these are the words of a live appender.
+        let outcome = unsafe { context.heap.reserve(words, widths, more) };
+        context.record(outcome).map(|()| true)
+    }
+
+    fn threads(&self, context: &Context, state: &[u64]) -> usize {
+        let rows = self.pieces.rows();
+        if rows < self.stage.min_rows {
+            return 1;
+        }
+        // Each further thread fills and combines its own copy of every vecmerger.
+        let is_vecmerger =
+            |(plan, _): &(&BuilderPlan, _)| matches!(plan, BuilderPlan::VecMerger { .. });
+        let copied: u64 =
+            self.builders().filter(is_vecmerger).map(|(_, words)| state[words.start]).sum();
+        let worthwhile = (rows / copied.max(1)).saturating_add(1);
+        context.run.threads.min(self.pieces.count()).min(worthwhile as usize).max(1)
+    }
+
+    fn run_here(&self, context: &mut Context, state: &mut [u64]) -> Result<(), Status> {
+        let rounds = |plan| matches!(plan, &BuilderPlan::Merger { rounds: true, .. });
+        if self.pieces.count() <= 1 || !self.stage.builders.iter().any(rounds) {
+            return self.kernel(context, state, 0..self.pieces.rows());
+        }
+        let mut own = Words::from_slice(state);
+        for piece in 0..self.pieces.count() {
+            self.clear_mergers(&mut own);
+            self.kernel(context, &mut own, self.pieces.rows_of(piece))?;
+            self.combine_mergers(context, state, &own);
+        }
+        for (plan, words) in self.builders() {
+            if !matches!(plan, BuilderPlan::Merger { .. }) {
+                state[words.clone()].copy_from_slice(&own[words]);
+            }
+        }
+        Ok(())
+    }
+
+    fn clear_mergers(&self, state: &mut [u64]) {
+        for (plan, words) in self.builders() {
+            if let BuilderPlan::Merger { identity, .. } = plan {
+                state[words].copy_from_slice(identity);
+            }
+        }
+    }
+
+    fn kernel(
+        &self,
+        context: &mut Context,
+        state: &mut [u64],
+        rows: Range<u64>,
+    ) -> Result<(), Status> {
+        if context.run.cancel.is_cancelled() {
+            return Err(Status::CANCELLED);
+        }
+        let address = context.run.functions[self.stage.kernel] as *const ();
+        // SAFETY: the stage names a function with this signature, which the run keeps mapped.
+        let kernel = unsafe { std::mem::transmute::<*const (), Kernel>(address) };
+        // SAFETY: see `Call`; `rows` lies within the rows that `run_stage` was given.
+        unsafe {
+            kernel(context, self.captures as *const u64, state.as_mut_ptr(), rows.start, rows.end)
+        }
+        .result()
+    }
+
+    fn combine_mergers(&self, context: &Context, state: &mut [u64], other: &[u64]) {
+        if let Some(index) = self.stage.combine {
+            let address = context.run.functions[index] as *const ();
+            // SAFETY: the stage names a function with this signature, which the run keeps mapped.
+            let combine = unsafe { std::mem::transmute::<*const (), Combine>(address) };
+            // SAFETY: both are whole states, and it touches nothing else.
+            unsafe { combine(state.as_mut_ptr(), other.as_ptr()) };
+        }
+    }
+}

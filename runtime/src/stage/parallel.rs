@@ -1,0 +1,285 @@
+//! A stage on several threads: what each piece's builders are, and how they are joined afterwards.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use super::deal::{Pieces, Shares};
+use super::ordered::{Output, Writer};
+use super::{BuilderPlan, Call, Combiner, Growth, Words};
+use crate::heap::copy_rows;
+use crate::workers::{share, wait_until};
+use crate::{Context, FaultRecord, Heap, OutOfMemory, Status};
+
+/// Copying or combining fewer rows than this is not worth a thread.
+const JOIN_GRAIN: u64 = 1 << 16;
+
+/// How the pieces share one builder.
+enum Sharing<'a> {
+    /// Each piece merges from the identity.
+    Merger,
+    /// Each piece writes its own window of the output, this many rows for each of its own.
+    Window(u64),
+    Ordered(Output<'a>),
+    /// Each piece grows its own appender, and they are concatenated.
+    Gathered(&'a [u64]),
+    /// Each share merges into its own copy, except the first, which has the original.
+    Copied(&'a [Combiner]),
+}
+
+struct Job<'a> {
+    call: &'a Call<'a>,
+    initial: &'a [u64],
+    sharings: Vec<Sharing<'a>>,
+    shares: Shares,
+    /// Whether a thread takes a share whole, so that its copies always get the same rows.
+    whole_shares: bool,
+    failed: AtomicBool,
+}
+
+/// What one thread did.
+struct Report<'run> {
+    /// Each piece, with its final state in `states`.
+    pieces: Vec<usize>,
+    states: Vec<u64>,
+    /// The number of each share that has copies, and a state that holds them.
+    copies: Vec<(usize, Words)>,
+    heap: Heap<'run>,
+    /// Holds what is not needed once the builders are joined.
+    scratch: Heap<'run>,
+    lanes_used: u64,
+    fault: Option<Box<(Status, FaultRecord)>>,
+}
+
+pub(super) fn run(
+    call: &Call,
+    context: &mut Context,
+    state: &mut [u64],
+    reserved: &[bool],
+    threads: usize,
+) -> Result<(), Status> {
+    let initial = Words::from_slice(state);
+    let job = Job::new(call, &initial, reserved, threads);
+    let (run, reports) = (context.run, Mutex::new(Vec::with_capacity(threads)));
+    share(threads, &|seat| {
+        let report = run.with_stack(|| job.work(seat, Context::new(run)));
+        reports.lock().unwrap_or_else(PoisonError::into_inner).push(report);
+    });
+    let reports: Vec<Report> = reports.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let workers = reports.iter().filter(|report| !report.pieces.is_empty()).count();
+    run.threads_used.fetch_max(workers, Ordering::Relaxed);
+    if let Some(fault) = reports.iter().find_map(|report| report.fault.as_deref()) {
+        context.fault = fault.1;
+        return Err(fault.0);
+    }
+    job.join(context, state, &reports, threads)?;
+    for report in reports {
+        context.lanes_used |= report.lanes_used;
+        context.heap.adopt(report.heap);
+    }
+    Ok(())
+}
+
+impl<'a> Job<'a> {
+    fn new(call: &'a Call, initial: &'a [u64], reserved: &[bool], threads: usize) -> Job<'a> {
+        let rounds = |plan: &BuilderPlan| matches!(plan, BuilderPlan::VecMerger { columns } if columns.iter().any(|column| column.rounds));
+        let whole_shares = call.stage.builders.iter().any(rounds);
+        let (pieces, piece_rows) = (call.pieces.count(), call.pieces.rows_of(0).end);
+        let sharings = call.builders().zip(reserved).map(|((plan, words), &reserved)| match plan {
+            BuilderPlan::Merger { .. } => Sharing::Merger,
+            BuilderPlan::Appender { growth: Growth::Exactly(each), .. } => Sharing::Window(*each),
+            BuilderPlan::Appender { widths, growth: Growth::AtMost(each) }
+                if reserved && !whole_shares =>
+            {
+                Sharing::Ordered(Output::new(&initial[words], widths, pieces, piece_rows * each))
+            }
+            BuilderPlan::Appender { widths, .. } => Sharing::Gathered(widths),
+            BuilderPlan::VecMerger { columns } => Sharing::Copied(columns),
+        });
+        let sharings: Vec<_> = sharings.collect();
+        let in_order = sharings.iter().any(|sharing| matches!(sharing, Sharing::Ordered(_)));
+        let shares = Shares::new(pieces, if in_order { 1 } else { threads });
+        Job { call, initial, sharings, shares, whole_shares, failed: AtomicBool::new(false) }
+    }
+
+    fn builders(&self) -> impl Iterator<Item = (&Sharing<'a>, std::ops::Range<usize>)> {
+        self.sharings.iter().zip(self.call.builders().map(|(_, words)| words))
+    }
+
+    fn has_failed(&self) -> bool {
+        self.failed.load(Ordering::Relaxed)
+    }
+
+    fn work<'run>(&self, seat: usize, mut context: Context<'run>) -> Report<'run> {
+        let heap = || Heap::new(&context.run.budget);
+        let mut report = Report {
+            pieces: Vec::new(),
+            states: Vec::new(),
+            copies: Vec::new(),
+            heap: heap(),
+            scratch: heap(),
+            lanes_used: 0,
+            fault: None,
+        };
+        if let Err(status) = self.take_pieces(seat, &mut context, &mut report) {
+            self.failed.store(true, Ordering::Relaxed);
+            report.fault = Some(Box::new((status, context.fault)));
+        }
+        Report { heap: context.heap, lanes_used: context.lanes_used, ..report }
+    }
+
+    fn take_pieces(
+        &self,
+        seat: usize,
+        context: &mut Context,
+        report: &mut Report,
+    ) -> Result<(), Status> {
+        let ordered = self.builders().filter_map(|(sharing, words)| match sharing {
+            Sharing::Ordered(output) => Some((Writer::new(output), words)),
+            _ => None,
+        });
+        let mut writers: Vec<_> = ordered.collect();
+        let (mut state, mut current_share) = (Words::new(), None);
+        loop {
+            wait_until(|| {
+                self.has_failed() || writers.iter_mut().all(|(writer, _)| writer.has_room())
+            });
+            let taken = match self.whole_shares {
+                true => self.shares.take_share(seat),
+                false => self.shares.take_piece(seat).map(|piece| (seat, piece..piece + 1)),
+            };
+            let Some((share, pieces)) = taken.filter(|_| !self.has_failed()) else { break };
+            if current_share.replace(share) != Some(share) {
+                state = context.record(self.begin_share(share, report))?;
+            }
+            for piece in pieces.take_while(|_| !self.has_failed()) {
+                self.begin_piece(piece, &mut state);
+                for (writer, words) in &mut writers {
+                    context.record(writer.begin(
+                        piece,
+                        &mut state[words.clone()],
+                        &mut report.scratch,
+                    ))?;
+                }
+                self.call.kernel(context, &mut state, self.call.pieces.rows_of(piece))?;
+                writers
+                    .iter_mut()
+                    .for_each(|(writer, words)| writer.end(piece, &state[words.clone()]));
+                report.pieces.push(piece);
+                report.states.extend_from_slice(&state);
+            }
+        }
+        wait_until(|| {
+            self.has_failed() || writers.iter_mut().all(|(writer, _)| writer.is_flushed())
+        });
+        Ok(())
+    }
+
+    fn begin_share(&self, share: usize, report: &mut Report) -> Result<Words, OutOfMemory> {
+        let mut state = Words::from_slice(self.initial);
+        for (sharing, words) in self.builders() {
+            if let (Sharing::Copied(combiners), 1..) = (sharing, share) {
+                let (rows, columns) = state[words].split_first_mut().expect("it has a length");
+                for (column, combiner) in columns.iter_mut().zip(*combiners) {
+                    *column = report.scratch.allocate(combiner.bytes(*rows))?;
+                    // SAFETY: the column was just allocated with this size.
+                    unsafe { combiner.fill(*column, *rows) };
+                }
+            }
+        }
+        if state[..] != *self.initial {
+            report.copies.push((share, state.clone()));
+        }
+        Ok(state)
+    }
+
+    fn begin_piece(&self, piece: usize, state: &mut [u64]) {
+        self.call.clear_mergers(state);
+        for (sharing, words) in self.builders() {
+            let length = words.start + 1;
+            match sharing {
+                Sharing::Window(each) => {
+                    state[length] =
+                        self.initial[length] + self.call.pieces.rows_of(piece).start * each
+                }
+                Sharing::Gathered(_) => state[words].fill(0),
+                Sharing::Merger | Sharing::Ordered(_) | Sharing::Copied(_) => {}
+            }
+        }
+    }
+
+    fn join(
+        &self,
+        context: &mut Context,
+        state: &mut [u64],
+        reports: &[Report],
+        threads: usize,
+    ) -> Result<(), Status> {
+        let mut states: Vec<&[u64]> = vec![&[]; self.call.pieces.count()];
+        for report in reports {
+            for (&piece, words) in report.pieces.iter().zip(report.states.chunks(state.len())) {
+                states[piece] = words;
+            }
+        }
+        states.iter().for_each(|piece| self.call.combine_mergers(context, state, piece));
+        let mut copies: Vec<_> = reports.iter().flat_map(|report| &report.copies).collect();
+        copies.sort_unstable_by_key(|(share, _)| share);
+        for (sharing, words) in self.builders() {
+            let own = &mut state[words.clone()];
+            match sharing {
+                Sharing::Merger => {}
+                Sharing::Window(each) => own[1] += self.call.pieces.rows() * each,
+                Sharing::Ordered(output) => own[1] += output.added(),
+                Sharing::Gathered(widths) => {
+                    let parts: Vec<_> = states.iter().map(|piece| &piece[words.clone()]).collect();
+                    let outcome = concatenate(&mut context.heap, own, widths, &parts, threads);
+                    context.record(outcome)?;
+                }
+                Sharing::Copied(combiners) => {
+                    let copies: Vec<_> =
+                        copies.iter().map(|(_, copy)| &copy[words.clone()]).collect();
+                    combine_copies(own, combiners, &copies, threads);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn concatenate(
+    heap: &mut Heap,
+    appender: &mut [u64],
+    widths: &[u64],
+    parts: &[&[u64]],
+    threads: usize,
+) -> Result<(), OutOfMemory> {
+    let mut starts = vec![appender[1]];
+    parts.iter().for_each(|part| starts.push(starts[starts.len() - 1] + part[1]));
+    let added = starts[parts.len()] - starts[0];
+    // SAFETY: these are the words of a live appender.
+    unsafe { heap.reserve(appender, widths, added) }?;
+    for_each_index(parts.len(), threads.min((added / JOIN_GRAIN) as usize), |index| {
+        for ((&from, &to), &width) in parts[index][2..].iter().zip(&appender[2..]).zip(widths) {
+            // SAFETY: there is room for all parts, and each has its own rows.
+            unsafe { copy_rows(from, to + starts[index] * width, parts[index][1], width) };
+        }
+    });
+    appender[1] += added;
+    Ok(())
+}
+
+fn combine_copies(original: &[u64], combiners: &[Combiner], copies: &[&[u64]], threads: usize) {
+    let stretches = Pieces::new(original[0], JOIN_GRAIN);
+    for_each_index(stretches.count(), threads.min(stretches.count()), |stretch| {
+        for copy in copies {
+            for ((&into, &from), combiner) in original[1..].iter().zip(&copy[1..]).zip(combiners) {
+                // SAFETY: a copy is as long as the original, and each stretch goes to one thread.
+                unsafe { combiner.combine(into, from, stretches.rows_of(stretch)) };
+            }
+        }
+    });
+}
+
+fn for_each_index(count: usize, threads: usize, work: impl Fn(usize) + Sync) {
+    let shares = Shares::new(count, threads.max(1));
+    share(threads, &|seat| std::iter::from_fn(|| shares.take_piece(seat)).for_each(&work));
+}
