@@ -1,0 +1,41 @@
+//! Spelter's command line: turns files and JSON into arguments, and results into files and text.
+//!
+//! It only translates. Results go to stdout and all else to stderr, and no input ends in a panic.
+
+#![deny(unsafe_code)]
+
+mod bind;
+mod error;
+mod format;
+mod number;
+mod options;
+mod read;
+mod run;
+mod write;
+
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use error::Error;
+use options::Command;
+pub use read::Allocator;
+
+/// Does what the process's arguments ask.
+pub fn main() -> ExitCode {
+    let Command::Run(options) = Command::parse();
+    match run::run(&options) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(Error::Stdout(error)) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(error) => {
+            error.report();
+            ExitCode::from(error.exit_code())
+        }
+    }
+}
+
+/// Writes a line to stderr. Unlike `eprintln!`, it does not panic when nobody listens.
+fn tell(line: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}

@@ -1,0 +1,103 @@
+//! One wanted column of a CSV file: its fields as numbers, bools or strings.
+
+use spelter::{Array, Literal, Scalar};
+
+use super::numbers::Notation;
+use super::records::Record;
+use super::trimmed;
+use crate::error::{Problem, quoted};
+use crate::read::Request;
+use crate::read::collector::Collector;
+
+/// What databases, R and spreadsheets write where a number is missing.
+const NULLS: [&str; 6] = ["null", "none", "na", "n/a", "#n/a", "\\N"];
+const TRUE: [&str; 4] = ["true", "t", "yes", "1"];
+const FALSE: [&str; 4] = ["false", "f", "no", "0"];
+
+pub struct Heading<'a> {
+    pub position: usize,
+    pub name: &'a str,
+    /// Spaces are part of a string, unless the column's name has them too.
+    pub padded: bool,
+}
+
+pub struct Cells<'a> {
+    heading: Heading<'a>,
+    notation: Notation,
+    collector: Collector,
+}
+
+impl<'a> Cells<'a> {
+    pub fn new(
+        heading: Heading<'a>,
+        request: &Request,
+        notation: Notation,
+    ) -> Result<Self, Problem> {
+        let cells = Cells { heading, notation, collector: Collector::new(request.row_type()) };
+        if !matches!(cells.collector, Collector::Scalars(_)) && !cells.holds_strings() {
+            let (name, ty) = (quoted(cells.name()), request.ty);
+            return Err(format!("column {name} is flat text, but the parameter is {ty}").into());
+        }
+        Ok(cells)
+    }
+
+    pub fn name(&self) -> &str {
+        self.heading.name
+    }
+
+    pub fn holds_strings(&self) -> bool {
+        matches!(&self.collector, Collector::Vectors(vectors) if vectors.takes_strings())
+    }
+
+    pub fn take_from(&mut self, row: &Record) -> Result<(), Problem> {
+        let position = self.heading.position;
+        let field = if position < row.width() { row.field(position) } else { b"" };
+        self.push(field).map_err(|why| {
+            let (line, number, name) = (row.line, self.collector.len() + 1, quoted(self.name()));
+            format!("line {line} (row {number}), column {name}: {why}").into()
+        })
+    }
+
+    fn push(&mut self, field: &[u8]) -> Result<(), String> {
+        let text = str::from_utf8(field).map_err(|_| "the text is not UTF-8; save it as UTF-8")?;
+        match &mut self.collector {
+            Collector::Vectors(strings) if self.heading.padded => {
+                strings.push_string(trimmed(text).as_bytes());
+            }
+            Collector::Vectors(strings) => strings.push_string(field),
+            Collector::Scalars(scalars) => {
+                let text = trimmed(text);
+                let value = match scalars.scalar() {
+                    Scalar::Bool => parse_bool(text),
+                    number => self.notation.parse(text, number),
+                };
+                scalars.push(value.map_err(|why| null_or(why, text))?);
+            }
+            Collector::Structs(_) => unreachable!("`new` refused it"),
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Array<'static> {
+        self.collector.finish()
+    }
+}
+
+fn is_one_of(words: &[&str], text: &str) -> bool {
+    words.iter().any(|word| word.eq_ignore_ascii_case(text))
+}
+
+fn parse_bool(text: &str) -> Result<Literal, String> {
+    match (is_one_of(&TRUE, text), is_one_of(&FALSE, text)) {
+        (false, false) => Err(format!("expected true or false, found {}", quoted(text))),
+        (value, _) => Ok(value.into()),
+    }
+}
+
+fn null_or(why: String, text: &str) -> String {
+    match text {
+        "" => "the field is empty (a null)".to_owned(),
+        _ if is_one_of(&NULLS, text) => format!("{} is a null", quoted(text)),
+        _ => why,
+    }
+}

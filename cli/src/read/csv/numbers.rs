@@ -1,0 +1,108 @@
+//! Numbers as spreadsheets write them, with either decimal mark and with digits in groups.
+//!
+//! `1,234` and `1.234` each have two meanings. They are read as the rest of their column
+//! is written, failing that as the rest of the file is, and never by a guess.
+
+use spelter::{Literal, Scalar};
+
+use crate::error::quoted;
+use crate::number;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum DecimalMark {
+    Point,
+    Comma,
+}
+
+use DecimalMark::{Comma, Point};
+
+impl DecimalMark {
+    /// The only mark under which `text` is a number.
+    pub fn required_by(text: &str) -> Option<DecimalMark> {
+        match (Point.standardize(text), Comma.standardize(text)) {
+            (Some(_), None) => Some(Point),
+            (None, Some(_)) => Some(Comma),
+            _ => None,
+        }
+    }
+
+    pub fn symbol(self) -> char {
+        if self == Point { '.' } else { ',' }
+    }
+
+    /// `text` in Rust's notation, if it is a number written with this mark.
+    fn standardize(self, text: &str) -> Option<String> {
+        let text = text.replace('\u{2212}', "-");
+        let (sign, unsigned) = text.split_at(usize::from(text.starts_with(['+', '-'])));
+        let (whole, rest) = match unsigned.split_once(self.symbol()) {
+            Some((whole, fraction)) => (whole, Some(fraction)),
+            None => (unsigned, None),
+        };
+        let splits_groups = |c: char| matches!(c, '.' | ',' | '\'' | '’') || c.is_whitespace();
+        let is_group = |(index, group): (usize, &str)| {
+            let leads = (1..=3).contains(&group.len()) && !group.starts_with('0');
+            let sized = if index == 0 { leads } else { group.len() == 3 };
+            sized && group.bytes().all(|byte| byte.is_ascii_digit())
+        };
+        if whole.contains(splits_groups) && !whole.split(splits_groups).enumerate().all(is_group) {
+            return None;
+        }
+        let mut standard = sign.to_owned();
+        standard.extend(whole.split(splits_groups));
+        standard.extend(rest.into_iter().flat_map(|fraction| [".", fraction]));
+        standard.parse::<f64>().is_ok().then_some(standard)
+    }
+}
+
+pub fn is_number(text: &str) -> bool {
+    Point.standardize(text).or_else(|| Comma.standardize(text)).is_some()
+}
+
+/// How one column writes its numbers, as far as is known.
+pub struct Notation {
+    /// Set by the user, or by a number of this column that can be read in one way only.
+    pub mark: Option<DecimalMark>,
+    /// The decimal mark of the file's other columns, if they show one and agree.
+    pub elsewhere: Option<DecimalMark>,
+    /// Semicolons separate fields mostly where commas mark decimals.
+    pub semicolons: bool,
+}
+
+impl Notation {
+    pub fn parse(&mut self, text: &str, to: Scalar) -> Result<Literal, String> {
+        if (self.mark == Some(Point) || !text.contains('.'))
+            && let Ok(value) = number::parse(text, to)
+        {
+            return Ok(value);
+        }
+        if self.mark.is_none() && text.contains(['.', ',']) && is_number(text) {
+            self.mark = Some(DecimalMark::required_by(text).map_or_else(|| self.settle(text), Ok)?);
+        }
+        let mark = self.mark.unwrap_or(Point);
+        match mark.standardize(text) {
+            Some(standard) => number::parse(&standard, to),
+            None if is_number(text) => Err(format!(
+                "{} does not fit the column's decimal mark, `{}`",
+                quoted(text),
+                mark.symbol()
+            )),
+            None => Err(format!("expected {to}, found {}", quoted(text))),
+        }
+    }
+
+    /// The mark for a number with two meanings, in a column that has shown no other kind.
+    fn settle(&self, text: &str) -> Result<DecimalMark, String> {
+        let written = if text.contains('.') { Point } else { Comma };
+        let customary = if self.semicolons { Comma } else { Point };
+        match self.elsewhere {
+            Some(mark) if mark == written || mark == customary => Ok(mark),
+            None if written == Point && customary == Point => Ok(Point),
+            _ => Err(format!(
+                "{} is ambiguous: `{}` may mark decimals or thousands; \
+                 give --decimal point or --decimal comma",
+                quoted(text),
+                written.symbol()
+            )),
+        }
+    }
+}

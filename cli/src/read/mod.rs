@@ -1,0 +1,92 @@
+//! Reads arguments from files: only the columns asked for, each straight into its own buffer.
+
+mod arrays;
+mod arrow;
+mod batches;
+mod collector;
+mod csv;
+mod guard;
+pub mod json;
+mod mapping;
+mod names;
+mod npy;
+mod parquet;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use rayon::iter::ParallelIterator;
+use spelter::{Array, Data, Type};
+
+use crate::error::{Error, Problem, counted, quoted};
+use crate::format::Format;
+pub use csv::DecimalMark;
+pub use guard::Allocator;
+use guard::guarded;
+
+/// What one parameter wants of a file.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Request<'a> {
+    pub column: Option<&'a str>,
+    pub ty: &'a Type,
+}
+
+impl Request<'_> {
+    /// The type of one row. A parameter that is not a vector is a column's only row.
+    fn row_type(&self) -> &Type {
+        self.ty.element().unwrap_or(self.ty)
+    }
+
+    fn argument(&self, rows: Array<'static>) -> Result<Data<'static>, Problem> {
+        match (self.ty, rows.len()) {
+            (Type::Vector(_), _) => Ok(Data::Vector(rows)),
+            (ty, 1) => Ok(Data::from_datum(ty, &rows.get(0)).expect("it was read as this type")),
+            (ty, count) => {
+                let (column, rows) = (quoted(self.column.unwrap_or("")), counted(count, "row"));
+                Err(format!("column {column} has {rows}, but the parameter is one {ty}").into())
+            }
+        }
+    }
+}
+
+/// One value per request. Works on the current rayon pool.
+pub fn file(
+    path: &Path,
+    requests: &[Request],
+    decimal: Option<DecimalMark>,
+) -> Result<Vec<Data<'static>>, Problem> {
+    let format = Format::of_input(path)
+        .ok_or_else(|| format!("unknown format; expected {}", Format::EXTENSIONS))?;
+    let file = File::open(path)?;
+    if file.metadata()?.is_dir() {
+        return Err("is a directory, not a file".into());
+    }
+    let columns = match format {
+        Format::Npy => {
+            let read = |request| guarded(path, || npy::read(&file, request));
+            return requests.iter().map(read).collect();
+        }
+        Format::Csv => guarded(path, || csv::read(as_text(file), requests, decimal)),
+        Format::Parquet => batches::read::<parquet::ParquetFile>(path, requests),
+        Format::Arrow => batches::read::<arrow::ArrowFile>(path, requests),
+    };
+    requests.iter().zip(columns?).map(|(request, rows)| request.argument(rows)).collect()
+}
+
+pub fn text(path: &Path) -> Result<String, Error> {
+    File::open(path).map(as_text).and_then(io::read_to_string).map_err(|e| Error::file(path, e))
+}
+
+/// Follows a byte-order mark, and leaves all other bytes as they are.
+fn as_text(file: File) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file)
+}
+
+/// Collects parallel results so that the error is the first one, whichever thread was quickest.
+pub fn in_order<T: Send, E: Send>(
+    results: impl ParallelIterator<Item = Result<T, E>>,
+) -> Result<Vec<T>, E> {
+    results.collect::<Vec<_>>().into_iter().collect()
+}

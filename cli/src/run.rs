@@ -1,0 +1,89 @@
+//! `spelter run`: compile, read, run, write. Whatever can be refused is refused before the run.
+
+use std::io::{self, BufWriter, Write};
+use std::time::{Duration, Instant};
+
+use spelter::{Data, Program, Settings};
+
+use crate::error::Error;
+use crate::options::RunOptions;
+use crate::write::OutputFile;
+use crate::{bind, read, tell, write};
+
+pub fn run(options: &RunOptions) -> Result<(), Error> {
+    let settings = settings(options)?;
+    let source = read::text(&options.program)?;
+    let name = options.program.display().to_string();
+    let (program, jit_time) = timed(|| Program::compile(&name, &source, &settings))?;
+    if options.explain {
+        tell(program.explain().trim_end());
+    }
+    let output = options.output.as_deref();
+    let output = output.map(|path| OutputFile::plan(path, program.result_type())).transpose()?;
+    let parameters: Vec<_> = program.signature().collect();
+    let (arguments, read_time) = timed(|| bind::arguments(&parameters, options, settings.threads))?;
+
+    let ((result, stats), first_time) = timed(|| program.run_measured(&arguments))?;
+    if let Some(output) = output {
+        output.write(&result)?;
+    }
+    if options.json || options.output.is_none() {
+        print(&result, options.json).map_err(Error::Stdout)?;
+    }
+    drop(result);
+
+    let repeats = options.repeat.map_or(u32::from(options.stats), u32::from);
+    let warm_run = |_| timed(|| program.run(&arguments).map(drop)).map(|((), time)| time);
+    let mut warm_times = (0..repeats).map(warm_run).collect::<Result<Vec<_>, _>>()?;
+    if options.stats {
+        tell(serde_json::json!({
+            "compile_ms": milliseconds(jit_time + first_time),
+            "run_ms": milliseconds(median(&mut warm_times)),
+            "jit_ms": milliseconds(jit_time),
+            "read_ms": milliseconds(read_time),
+            "repeat": repeats,
+            "threads": stats.threads,
+            "lanes": stats.lanes,
+            "isa": settings.isa.to_string(),
+            "peak_bytes": stats.peak_bytes,
+        }));
+    }
+    Ok(())
+}
+
+fn settings(options: &RunOptions) -> Result<Settings, spelter::Error> {
+    let mut settings = Settings::from_env()?;
+    let flags = [
+        ("threads", &options.threads),
+        ("isa", &options.isa),
+        ("memory_limit", &options.memory_limit),
+    ];
+    for (name, text) in flags {
+        if let Some(text) = text {
+            settings.set(name, text)?;
+        }
+    }
+    settings.optimize &= !options.no_optimize;
+    Ok(settings)
+}
+
+fn print(result: &Data, as_json: bool) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    if as_json { write::json(&mut out, result) } else { write::readable(&mut out, result) }?;
+    writeln!(out)?;
+    out.flush()
+}
+
+fn timed<T, E>(work: impl FnOnce() -> Result<T, E>) -> Result<(T, Duration), E> {
+    let start = Instant::now();
+    Ok((work()?, start.elapsed()))
+}
+
+fn median(times: &mut [Duration]) -> Duration {
+    times.sort_unstable();
+    (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_nanos() as f64 / 1e6
+}

@@ -1,0 +1,144 @@
+//! Parquet and Arrow files, a batch at a time, so that writing holds no second copy of a result.
+//!
+//! A `vec[i8]` cell is a string, or binary if any in its column is not UTF-8.
+
+use std::io::Write;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{
+    ArrayRef, BinaryArray, BooleanArray, ListArray, PrimitiveArray, RecordBatch, StringArray,
+    StructArray, downcast_primitive,
+};
+use arrow_buffer::{Buffer, OffsetBuffer};
+use arrow_ipc::writer::FileWriter;
+use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+use spelter::{Array, Column};
+
+use super::table::{Table, field_name, string};
+use crate::error::Problem;
+use crate::format::arrow_type;
+
+const BATCH_ROWS: usize = 1 << 15;
+/// A row group is held in memory until it is complete.
+const ROW_GROUP_ROWS: usize = 1 << 17;
+
+pub fn write_arrow(out: &mut impl Write, table: &Table) -> Result<(), Problem> {
+    let schema = schema(table);
+    let mut writer = FileWriter::try_new(out, &schema)?;
+    for batch in batches(table, &schema) {
+        writer.write(&batch?)?;
+    }
+    Ok(writer.finish()?)
+}
+
+pub fn write_parquet(out: &mut (impl Write + Send), table: &Table) -> Result<(), Problem> {
+    let schema = schema(table);
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_max_row_group_row_count(Some(ROW_GROUP_ROWS));
+    // Computed floats seldom repeat, so a dictionary of them is slow to build and then dropped.
+    for field in schema.fields().iter().filter(|field| field.data_type().is_floating()) {
+        properties = properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
+    }
+    let mut writer = ArrowWriter::try_new(out, schema.clone(), Some(properties.build()))?;
+    for batch in batches(table, &schema) {
+        writer.write(&batch?)?;
+    }
+    writer.close()?;
+    Ok(())
+}
+
+fn schema(table: &Table) -> SchemaRef {
+    let columns = table.names().into_iter().zip(&table.columns);
+    Arc::new(Schema::new(columns.map(|(name, column)| field(name, column)).collect::<Fields>()))
+}
+
+/// Nullable, as other writers' fields are, so that the schemas compare equal.
+fn field(name: String, array: &Array) -> Field {
+    let ty = match array {
+        Array::Scalars(column) => arrow_type(column.scalar()),
+        Array::Structs(fields) => {
+            let fields = fields.iter().enumerate();
+            DataType::Struct(fields.map(|(index, array)| field(field_name(index), array)).collect())
+        }
+        Array::Vectors { offsets, items } => match string(items, 0..items.len()) {
+            None => DataType::List(Arc::new(field("item".to_owned(), items))),
+            Some(bytes) => {
+                let is_text = |ends: &[usize]| str::from_utf8(&bytes[ends[0]..ends[1]]).is_ok();
+                if offsets.windows(2).all(is_text) { DataType::Utf8 } else { DataType::Binary }
+            }
+        },
+    };
+    Field::new(name, ty, true)
+}
+
+fn batches(
+    table: &Table,
+    schema: &SchemaRef,
+) -> impl Iterator<Item = Result<RecordBatch, Problem>> {
+    (0..table.rows()).step_by(BATCH_ROWS).map(move |start| {
+        let rows = start..table.rows().min(start + BATCH_ROWS);
+        let columns = table.columns.iter().map(|column| &**column);
+        Ok(RecordBatch::try_new(schema.clone(), convert_all(columns, schema.fields(), rows)?)?)
+    })
+}
+
+fn convert_all<'a>(
+    arrays: impl Iterator<Item = &'a Array<'a>>,
+    fields: &Fields,
+    rows: Range<usize>,
+) -> Result<Vec<ArrayRef>, Problem> {
+    arrays
+        .zip(fields)
+        .map(|(array, field)| convert(array, field.data_type(), rows.clone()))
+        .collect()
+}
+
+fn convert(array: &Array, ty: &DataType, rows: Range<usize>) -> Result<ArrayRef, Problem> {
+    match (array, ty) {
+        (Array::Scalars(column), _) => Ok(convert_scalars(column, ty, rows)),
+        (Array::Structs(arrays), DataType::Struct(fields)) => {
+            let arrays = convert_all(arrays.iter(), fields, rows)?;
+            Ok(Arc::new(StructArray::try_new(fields.clone(), arrays, None)?))
+        }
+        (Array::Vectors { offsets, items }, _) => {
+            convert_vectors(&offsets[rows.start..=rows.end], items, ty)
+        }
+        _ => unreachable!("the type was made from the array"),
+    }
+}
+
+fn convert_scalars(column: &Column, ty: &DataType, rows: Range<usize>) -> ArrayRef {
+    let size = column.scalar().bytes();
+    let bytes = &column.bytes()[rows.start * size..rows.end * size];
+    macro_rules! numbers {
+        ($arrow:ty) => {
+            Arc::new(PrimitiveArray::<$arrow>::new(Buffer::from(bytes).into(), None))
+        };
+    }
+    downcast_primitive! {
+        ty => (numbers),
+        _ => Arc::new(BooleanArray::new(bytes.iter().map(|&byte| byte != 0).collect(), None)),
+    }
+}
+
+fn convert_vectors(offsets: &[usize], items: &Array, ty: &DataType) -> Result<ArrayRef, Problem> {
+    let used = offsets[0]..offsets[offsets.len() - 1];
+    if i32::try_from(used.len()).is_err() {
+        return Err(format!("cannot hold {} items in {BATCH_ROWS} rows", used.len()).into());
+    }
+    let offsets = OffsetBuffer::from_lengths(offsets.windows(2).map(|ends| ends[1] - ends[0]));
+    let bytes = || Buffer::from(string(items, used.clone()).expect("the type says so"));
+    Ok(match ty {
+        DataType::List(item) => {
+            let items = convert(items, item.data_type(), used.clone())?;
+            Arc::new(ListArray::try_new(item.clone(), offsets, items, None)?)
+        }
+        DataType::Utf8 => Arc::new(StringArray::try_new(offsets, bytes(), None)?),
+        _ => Arc::new(BinaryArray::try_new(offsets, bytes(), None)?),
+    })
+}
