@@ -38,6 +38,7 @@ pub struct Lanes {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Merges {
+    /// None of them under a guard or a branch, so code never stores an item that it does not keep.
     Exactly(u32),
     AtMost(u32),
     Unbounded,

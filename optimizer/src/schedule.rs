@@ -187,7 +187,7 @@ impl Scheduler<'_> {
                     {
                         let [a, b] = [&yes, &no]
                             .map(|side| side.get(&leaf).copied().unwrap_or((0, Some(0))));
-                        add(leaf, (a.0.min(b.0), a.1.zip(b.1).map(|(a, b)| a.max(b))));
+                        add(leaf, (0, a.1.zip(b.1).map(|(a, b)| a.max(b))));
                     }
                 }
                 Op::For(_) | Op::Iterate(_) => f

@@ -30,8 +30,7 @@ pub(super) struct StepFrame {
 /// A `Merge` node of the loop's body.
 struct Site {
     merge: Value,
-    /// The builder's number among the leaves of the state, and the position of its first word.
-    leaf: usize,
+    /// The position of the builder's first word in the state.
     word: usize,
     route: Route,
     /// Where the words of the buffered items are, once the node has been lowered.
@@ -68,13 +67,7 @@ impl StepFrame {
                 (_, 1) => Route::Packed(frame.allocate(8)),
                 _ => Route::Flagged(frame.allocate_column(Scalar::Bool)),
             };
-            frame.sites.push(Site {
-                merge,
-                leaf,
-                word: leaves[leaf].1.start,
-                route,
-                item: Vec::new(),
-            });
+            frame.sites.push(Site { merge, word: leaves[leaf].1.start, route, item: Vec::new() });
         }
         frame
     }
@@ -91,11 +84,6 @@ impl StepFrame {
 
     pub fn needs_replay(&self) -> bool {
         self.sites.iter().any(|site| site.route != Route::Direct)
-    }
-
-    /// How many nodes merge into the builder at `leaf`.
-    pub fn sites_of(&self, leaf: usize) -> usize {
-        self.sites.iter().filter(|site| site.leaf == leaf).count()
     }
 
     /// Where the count of what a site wrote is kept: an appender's own length, if it is direct.

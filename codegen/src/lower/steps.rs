@@ -3,7 +3,7 @@
 //! Its first loop runs full rounds of interleaved copies with no mask. Its second finishes the
 //! rest with one copy under a mask, so no row is ever run by other code than its neighbours'.
 
-use spelter_ir::schedule::Lanes;
+use spelter_ir::schedule::{Lanes, Merges};
 use spelter_ir::{BuilderType, Op, Scalar, Value};
 use spelter_runtime::{Context, SLACK_ROWS};
 
@@ -51,15 +51,14 @@ impl<'e> Lower<'e, '_, '_> {
         let block = if step.frame.needs_replay() { REPLAY_ROWS } else { BLOCK_ROWS };
         e.count(start, end, block, |first| {
             let rows = (end - first).lesser(block as i64);
-            for (leaf, (builder, words)) in leaf_words(ty).enumerate() {
-                if let (Some(BuilderType::Appender(element)), sites @ 1..) =
-                    (builder.as_builder(), step.frame.sites_of(leaf))
+            for ((builder, words), merges) in leaf_words(ty).zip(&self.schedule(for_loop).merges) {
+                if let (
+                    Some(BuilderType::Appender(element)),
+                    &(Merges::Exactly(most) | Merges::AtMost(most)),
+                ) = (builder.as_builder(), merges)
                 {
-                    let slots = &state[words];
-                    set(
-                        slots,
-                        &self.reserve(element, get(slots), rows * sites as i64 + SLACK_ROWS as i64),
-                    );
+                    let (slots, room) = (&state[words], rows * i64::from(most) + SLACK_ROWS as i64);
+                    set(slots, &self.reserve(element, get(slots), room));
                 }
             }
             frame::store(frame.offset(step.frame.state), &get(state));

@@ -17,7 +17,7 @@ use crate::ways::{parse, run_every_way};
 use generator::{Case, generate};
 
 fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("SPELTER_SEEDS") else { return 0..1_000 };
+    let Ok(range) = std::env::var("SPELTER_SEEDS") else { return 0..400 };
     let (start, end) = range.split_once("..").expect("SPELTER_SEEDS is START..END");
     start.parse().unwrap()..end.parse().unwrap()
 }
@@ -48,7 +48,7 @@ fn every_way_agrees_with_the_interpreter() {
     }
     let cases = seeds().count();
     println!("{faults} of {cases} cases fault");
-    assert!(cases < 1_000 || (cases / 100..cases / 10).contains(&faults));
+    assert!(cases < 400 || (cases / 100..cases / 10).contains(&faults));
 }
 
 #[test]

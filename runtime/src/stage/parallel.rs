@@ -160,7 +160,15 @@ impl<'a> Job<'a> {
                         &mut report.scratch,
                     ))?;
                 }
+                let given = state.clone();
                 self.call.kernel(context, &mut state, self.call.pieces.rows_of(piece))?;
+                for (sharing, words) in self.builders() {
+                    let has_room = matches!(sharing, Sharing::Window(_) | Sharing::Ordered(_));
+                    assert!(
+                        !has_room || state[words.start] == given[words.start],
+                        "a piece outgrew its bound"
+                    );
+                }
                 writers
                     .iter_mut()
                     .for_each(|(writer, words)| writer.end(piece, &state[words.clone()]));
