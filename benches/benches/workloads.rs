@@ -1,0 +1,58 @@
+//! Each workload through lazy handles, beside hand-fused and unfused Rust; and the time to compile.
+
+use std::time::Duration;
+
+use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
+use spelter::{Isa, Program, Settings};
+use spelter_benches::{WORKLOADS, by_hand, generate, lazy, unfused};
+
+fn workloads(criterion: &mut Criterion) {
+    let settings = Settings::from_env().expect("the settings are valid");
+    let mut variants = vec![
+        ("spelter".to_owned(), settings.clone()),
+        ("spelter-1-thread".to_owned(), settings.clone()),
+    ];
+    variants[1].1.threads = 1;
+    for isa in Isa::supported().filter(|&isa| isa != settings.isa) {
+        let mut narrower = settings.clone();
+        narrower.isa = isa;
+        variants.push((format!("spelter-{isa}"), narrower));
+    }
+    for workload in WORKLOADS {
+        let mut group = criterion.benchmark_group(workload);
+        for rows in [1_000, 100_000, 10_000_000] {
+            let (inputs, mut runner) =
+                (generate(workload, rows), by_hand::Runner::new(settings.threads));
+            let id = |name: &str| BenchmarkId::new(name, rows);
+            for (name, settings) in &variants {
+                group.bench_function(id(name), |bencher| {
+                    bencher.iter(|| lazy::run(workload, &inputs, settings).unwrap())
+                });
+            }
+            group.bench_function(id("hand-fused"), |bencher| {
+                bencher.iter(|| runner.run(workload, &inputs).len())
+            });
+            group.bench_function(id("unfused"), |bencher| {
+                bencher.iter(|| unfused::run(workload, &inputs))
+            });
+        }
+    }
+}
+
+fn compile(criterion: &mut Criterion) {
+    let source = include_str!("../programs/black_scholes.weld");
+    for isa in Isa::supported() {
+        let mut settings = Settings::default();
+        settings.isa = isa;
+        criterion.bench_function(&format!("compile/black_scholes/{isa}"), |bencher| {
+            bencher.iter(|| Program::compile("black_scholes", source, &settings).unwrap());
+        });
+    }
+}
+
+criterion_group! {
+    name = benches;
+    config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(200)).measurement_time(Duration::from_secs(1));
+    targets = workloads, compile
+}
+criterion_main!(benches);
