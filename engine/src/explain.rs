@@ -53,8 +53,7 @@ fn describe(
     source: &Source,
 ) -> String {
     let builder = f.params(f.op(for_loop).regions()[0])[0];
-    let mut text =
-        format!("the loop whose builder is {builder}{}", place(f.span(for_loop), source));
+    let mut text = format!("the loop into b{}{}", builder.index(), place(f.span(for_loop), source));
     _ = match schedule.threads {
         Some(_) if settings.usable_threads() == 1 => write!(text, "\n  threads: one"),
         Some(sharing) => write!(

@@ -2,5 +2,8 @@
 
 mod answers;
 mod files;
+mod lazy;
+mod operators;
 mod random;
+mod resources;
 mod ways;

@@ -82,6 +82,8 @@ pub struct Context<'run> {
     functions: *const u64,
     /// The union of the round sizes, each a power of two, of the lane steps that ran.
     pub lanes_used: u64,
+    /// Not zero if the running stage may write its maps past the cache; see `stage::streaming`.
+    pub(crate) streams: u64,
     pub heap: Heap<'run>,
     pub fault: FaultRecord,
     pub(crate) run: &'run Run<'run>,
@@ -97,6 +99,7 @@ impl<'run> Context<'run> {
     /// The offset of the mark to give [`calls::collect`] to free what is allocated from now on.
     pub const HEAP_MARK: usize = offset_of!(Context, heap.next_serial);
     pub const LANES_USED: usize = offset_of!(Context, lanes_used);
+    pub const STREAMS: usize = offset_of!(Context, streams);
     pub const FAULT_LANES: usize = offset_of!(Context, fault.lanes);
     pub const FAULT_OPERANDS: usize = offset_of!(Context, fault.operands);
     /// How many bytes a loop may allocate before it first collects.
@@ -107,6 +110,7 @@ impl<'run> Context<'run> {
             cancelled: &run.cancel.0,
             functions: run.functions.as_ptr(),
             lanes_used: 0,
+            streams: 0,
             heap: Heap::new(&run.budget),
             fault: FaultRecord { lanes: 0, operands: [[0; MAX_LANES]; 2] },
             run,
@@ -130,7 +134,6 @@ pub mod calls {
 
     use super::{Context, Status};
     use crate::Shape;
-    use crate::heap::copy_rows;
 
     /// Makes room in an appender for `more` rows.
     ///
@@ -160,13 +163,8 @@ pub mod calls {
     ) -> Status {
         // SAFETY: a vector has its length and then one word per column.
         let vector = unsafe { slice::from_raw_parts_mut(vector, 1 + widths.len()) };
-        let rows = vector[0];
-        let outcome = vector[1..].iter_mut().zip(widths).try_for_each(|(column, &width)| {
-            let old = std::mem::replace(column, context.heap.allocate(rows * width)?);
-            // SAFETY: the old column holds `rows` rows, and the new one has room for them.
-            unsafe { copy_rows(old, *column, rows, width) };
-            Ok(())
-        });
+        // SAFETY: the vector is live.
+        let outcome = unsafe { context.heap.copy(vector, widths) };
         context.record(outcome).err().unwrap_or(Status::OK)
     }
 

@@ -100,6 +100,24 @@ impl<'run> Heap<'run> {
         self.blocks[from..].iter().rposition(is_it).map(|index| from + index)
     }
 
+    /// Points a vector at a fresh copy of its columns.
+    ///
+    /// # Safety
+    /// `vector` is a live vector with these column `widths`.
+    pub(crate) unsafe fn copy(
+        &mut self,
+        vector: &mut [u64],
+        widths: &[u64],
+    ) -> Result<(), OutOfMemory> {
+        let rows = vector[0];
+        for (column, &width) in vector[1..].iter_mut().zip(widths) {
+            let old = std::mem::replace(column, self.allocate(rows * width)?);
+            // SAFETY: the old column holds `rows` rows, and the new one has room for them.
+            unsafe { copy_rows(old, *column, rows, width) };
+        }
+        Ok(())
+    }
+
     /// Moves an appender's rows to columns of `capacity` rows.
     ///
     /// # Safety
@@ -221,5 +239,30 @@ pub(crate) unsafe fn copy_rows(from: u64, to: u64, rows: u64, width: u64) {
         unsafe {
             std::ptr::copy_nonoverlapping(from as *const u8, to as *mut u8, (rows * width) as usize)
         };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn collecting_keeps_what_is_older_or_reached() {
+        let budget = Budget::new(u64::MAX);
+        let mut heap = Heap::new(&budget);
+        heap.allocate(5000).unwrap();
+        let mark = heap.next_serial;
+        let small: Vec<u64> = (0..1000).map(|_| heap.allocate(100).unwrap()).collect();
+        assert!(
+            small
+                .iter()
+                .all(|address| heap.blocks.iter().any(|block| block.addresses.contains(address)))
+        );
+        let [kept, _] = [7000, 9000].map(|bytes| heap.allocate(bytes).unwrap());
+        let shapes = [Shape::Vector(vec![Shape::Scalar]), Shape::Vector(vec![Shape::Scalar])];
+        // SAFETY: these are two live vectors of bytes, whose elements tracing does not read.
+        unsafe { heap.collect(mark, &shapes, &[10, kept + 500, 100, small[0]]) };
+        assert_eq!(heap.bytes, 5000 + 7000 + ARENA_BYTES as u64);
+        assert_eq!(u64::MAX - budget.available(), heap.bytes);
     }
 }

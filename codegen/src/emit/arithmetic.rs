@@ -100,8 +100,14 @@ impl<'e> Val<'e> {
     pub fn binary(self, bin: Bin, other: impl Operand<'e>) -> Val<'e> {
         let (mut a, mut b) = (self, other.like(self));
         if a.kind.is_mask() {
-            // A constant changes its width for nothing.
-            if a.known().is_some() { a = a.mask_for(b.kind) } else { b = b.mask_for(a.kind) }
+            // Narrow masks take half the registers, but a constant changes its width for nothing.
+            let kind = match (a.known(), b.known()) {
+                (Some(_), _) => b.kind,
+                (_, Some(_)) => a.kind,
+                _ if a.kind == b.kind => a.kind,
+                _ => Kind::M32,
+            };
+            (a, b) = (a.mask_for(kind), b.mask_for(kind));
         }
         debug_assert_eq!(a.kind, b.kind);
         let lacking = a.in_avx2() && a.kind == Kind::I64;

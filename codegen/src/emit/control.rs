@@ -76,6 +76,15 @@ impl Emitter {
         result
     }
 
+    /// Emits `side(true)` to run if the scalar mask `condition` is true, and `side(false)` if not.
+    pub fn either(&self, condition: Val, mut side: impl FnMut(bool)) {
+        self.begin_if(condition);
+        side(true);
+        self.begin_else();
+        side(false);
+        self.end();
+    }
+
     pub fn begin_if(&self, condition: Val) {
         debug_assert_eq!(condition.form, Form::Scalar);
         self.lir.borrow_mut().begin_if(condition.reg(), false);
@@ -192,9 +201,12 @@ impl<'e> Val<'e> {
             .iter()
             .fold(self.form.join(rare.form), |form, operand| form.join(operand.form));
         let shaped = |value: Val<'e>| if form.varies() { value.spread() } else { value };
-        shaped(self).unless_any(rare, || {
+        let result = e.variable(shaped(self));
+        // Rows that are not running do not need the slow path, but a uniform value is all rows' own.
+        let rare = if form.varies() { e.running(rare) } else { rare };
+        e.rarely(rare.any(), || {
             let area = e.spill_area();
-            for (index, value) in [self, operands[0], operands[1]].into_iter().enumerate() {
+            for (index, value) in [result.get(), operands[0], operands[1]].into_iter().enumerate() {
                 area.offset(index * MAX_LANES * 8)
                     .store(element, shaped(value).reinterpret(self.kind));
             }
@@ -207,8 +219,9 @@ impl<'e> Val<'e> {
                 e.word(slow.code as i64),
             ];
             e.call(e.address(helper as *const ()), &args);
-            area.load_as(element, form)
-        })
+            result.set(area.load_as(element, form));
+        });
+        result.get()
     }
 }
 

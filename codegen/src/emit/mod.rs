@@ -30,6 +30,8 @@ pub(crate) struct Emitter {
     /// How many registers a 32-bit value takes in the current round.
     interleave: Cell<usize>,
     spill_area: Cell<Option<i32>>,
+    /// See [`Self::mask`].
+    mask: Cell<Option<(Kind, Form, [Reg; MAX_PARTS])>>,
 }
 
 /// How a value varies over the rows of a round.
@@ -77,6 +79,7 @@ impl Emitter {
             isa,
             interleave: 1.into(),
             spill_area: None.into(),
+            mask: None.into(),
         }
     }
 
@@ -91,6 +94,23 @@ impl Emitter {
     /// Sets the size of a round. Varying values made before are of no use afterwards.
     pub fn set_interleave(&self, interleave: usize) {
         self.interleave.set(interleave);
+    }
+
+    /// The rows of the round that are running, if not all. The others compute garbage.
+    pub fn mask(&self) -> Option<Val<'_>> {
+        self.mask.get().map(|(kind, form, parts)| Val { e: self, kind, form, parts })
+    }
+
+    pub fn with_mask<R>(&self, mask: Option<Val>, body: impl FnOnce() -> R) -> R {
+        let outer = self.mask.replace(mask.map(|mask| (mask.kind, mask.form, mask.parts)));
+        let result = body();
+        self.mask.set(outer);
+        result
+    }
+
+    /// The running rows for which `condition` is true.
+    pub fn running<'e>(&'e self, condition: Val<'e>) -> Val<'e> {
+        self.mask().map_or(condition, |mask| condition & mask)
     }
 
     /// The rows of one round.

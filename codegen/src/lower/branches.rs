@@ -25,13 +25,13 @@ impl<'e> Lower<'e, '_, '_> {
     }
 
     fn masked_side(&mut self, condition: Val<'e>, side: Region) -> Words<'e> {
-        let (e, mask) = (self.e, self.running(condition));
+        let (e, mask) = (self.e, self.e.running(condition));
         if !self.must_skip_when_empty(side) {
             return self.masked(Some(mask), |lower| lower.region(side, []));
         }
         e.begin_if(mask.any());
         // If all rows agree, then those that were running still are.
-        let inner = if condition.form.varies() { Some(mask) } else { self.mask };
+        let inner = if condition.form.varies() { Some(mask) } else { self.e.mask() };
         let taken = self.masked(inner, |lower| lower.region(side, []));
         let results: Vec<_> = taken.iter().map(|&word| e.variable(word)).collect();
         e.begin_else();

@@ -56,44 +56,31 @@ fn holds_memory(leaf: &Type) -> bool {
     leaf.as_scalar().is_none() && !matches!(leaf.as_builder(), Some(BuilderType::Merger(..)))
 }
 
-/// The last node of the program's body that reads each vector or builder made in that body.
-pub(super) struct Lifetimes {
-    last_uses: FxHashMap<Leaf, usize>,
-    /// What the nodes so far have made and was alive at the last collection.
-    made: Vec<(Leaf, usize)>,
-    position: usize,
-}
-
-impl Lifetimes {
-    pub fn of(f: &Function) -> Lifetimes {
-        let mut last_uses = FxHashMap::default();
-        let mut used = |value: Value, position: usize| {
-            let value = if *f.op(value) == Op::Strided { f.args(value)[0] } else { value };
-            if f.ty(value).any_leaf(&holds_memory) {
-                last_uses.extend(
-                    (0..f.ty(value).leaf_count()).map(|index| (f.leaf(value, index), position)),
-                );
+/// For each leaf that is read, the position in the program's body of the last node that does so.
+pub(super) fn last_uses(f: &Function) -> FxHashMap<Leaf, usize> {
+    let mut last_uses = FxHashMap::default();
+    let mut used = |value: Value, position: usize| {
+        let value = if *f.op(value) == Op::Strided { f.args(value)[0] } else { value };
+        last_uses
+            .extend((0..f.ty(value).leaf_count()).map(|index| (f.leaf(value, index), position)));
+    };
+    for (position, &top) in f.nodes(f.body()).iter().enumerate() {
+        let mut visit = |value: Value| {
+            // A struct only names its fields. One of them may be a builder that is long used up.
+            if !matches!(f.op(value), Op::Struct | Op::Field(_)) {
+                let results = f.op(value).regions().iter().map(|&region| f.result(region));
+                f.args(value).iter().copied().chain(results).for_each(|arg| used(arg, position));
             }
         };
-        for (position, &top) in f.nodes(f.body()).iter().enumerate() {
-            let mut visit = |value: Value| {
-                // A struct only names its fields. One of them may be a builder that is long used up.
-                if !matches!(f.op(value), Op::Struct | Op::Field(_)) {
-                    let results = f.op(value).regions().iter().map(|&region| f.result(region));
-                    f.args(value)
-                        .iter()
-                        .copied()
-                        .chain(results)
-                        .for_each(|arg| used(arg, position));
-                }
-            };
-            visit(top);
-            f.op(top).regions().iter().for_each(|&region| f.walk(region, &mut visit));
-        }
-        used(f.result(f.body()), usize::MAX);
-        Lifetimes { last_uses, made: Vec::new(), position: 0 }
+        visit(top);
+        f.op(top).regions().iter().for_each(|&region| f.walk(region, &mut visit));
     }
+    used(f.result(f.body()), usize::MAX);
+    last_uses
 }
+
+/// The vectors and builders that the program's body has made and not freed, with their last uses.
+pub(super) type Made = Vec<(Leaf, usize)>;
 
 impl<'e> Lower<'e, '_, '_> {
     /// Starts to watch a loop, if its body makes vectors.
@@ -129,9 +116,8 @@ impl<'e> Lower<'e, '_, '_> {
     }
 
     /// Before `next` in the program's body allocates, frees what has been read for the last time.
-    pub(super) fn free_dead_vectors(&mut self, lifetimes: &mut Lifetimes, next: Value) {
-        let (f, position) = (self.f, lifetimes.position);
-        lifetimes.position += 1;
+    pub(super) fn free_dead_vectors(&mut self, made: &mut Made, position: usize, next: Value) {
+        let f = self.f;
         let leaves = f.ty(next).leaves();
         if matches!(f.op(next), Op::Struct | Op::Field(_) | Op::Range | Op::Strided)
             || !leaves.iter().copied().any(holds_memory)
@@ -141,10 +127,10 @@ impl<'e> Lower<'e, '_, '_> {
         let has_died = |&(leaf, last_use): &(Leaf, usize)| {
             last_use < position && f.ty(leaf.value).leaves()[leaf.index].element().is_some()
         };
-        if !f.op(next).regions().is_empty() && lifetimes.made.iter().any(has_died) {
-            lifetimes.made.retain(|&(_, last_use)| last_use >= position);
+        if !f.op(next).regions().is_empty() && made.iter().any(has_died) {
+            made.retain(|&(_, last_use)| last_use >= position);
             let mut roots = Roots::default();
-            for (leaf, _) in &lifetimes.made {
+            for (leaf, _) in &*made {
                 let (ty, words) =
                     leaf_words(f.ty(leaf.value)).nth(leaf.index).expect("it is a leaf");
                 roots.add(ty, &self.values[&leaf.value][words], self.e.word(0));
@@ -153,7 +139,7 @@ impl<'e> Lower<'e, '_, '_> {
         }
         for index in (0..leaves.len()).filter(|&index| holds_memory(leaves[index])) {
             let leaf = Leaf { value: next, index };
-            lifetimes.made.push((leaf, lifetimes.last_uses.get(&leaf).copied().unwrap_or(0)));
+            made.push((leaf, self.module.last_uses.get(&leaf).copied().unwrap_or(0)));
         }
     }
 

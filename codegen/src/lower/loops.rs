@@ -1,14 +1,17 @@
 //! `for` and `iterate` within one function. With lanes, each row runs its own copy of the loop, and
 //! one that has finished keeps its state while the others go on.
 
+use std::ops::Range;
+
 use spelter_ir::schedule::{Merges, Schedule};
-use spelter_ir::{BuilderType, Op, Region, Type, Value};
+use spelter_ir::{BuilderType, Leaf, Op, Region, Type, Value};
 use spelter_runtime::SLACK_ROWS;
 
 use super::mergers::{SETTLE_EVERY, settle_all};
 use super::{Lower, Target, Words, get, select, set};
 use crate::emit::{Slot, Val};
 use crate::layout::leaf_words;
+use crate::lir::Kind;
 
 impl<'e, 'a> Lower<'e, '_, 'a> {
     pub(super) fn schedule(&self, for_loop: Value) -> &'a Schedule {
@@ -69,11 +72,11 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             Ok(lanes) if lanes.min_rows == 0 => self.in_lanes(for_loop, lanes, &state, start, end),
             Ok(lanes) => {
                 // The whole length decides, so that the cut into pieces cannot change a result.
-                e.begin_if(self.scalar(self.f.args(for_loop)[1]).lt(lanes.min_rows as i64));
-                self.row_by_row(for_loop, &state, start, end);
-                e.begin_else();
-                self.in_lanes(for_loop, lanes, &state, start, end);
-                e.end();
+                let is_short = self.scalar(self.f.args(for_loop)[1]).lt(lanes.min_rows as i64);
+                e.either(is_short, |is_short| match is_short {
+                    true => self.row_by_row(for_loop, &state, start, end),
+                    false => self.in_lanes(for_loop, lanes, &state, start, end),
+                });
             }
         }
         get(&state)
@@ -88,7 +91,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
 
     /// Sets the state after a round, except for rows that are not running.
     pub(super) fn advance_state(&self, state: &[Slot<'e>], before: &[Val<'e>], after: &[Val<'e>]) {
-        match self.mask {
+        match self.e.mask() {
             Some(mask) => set(state, &select(mask, after, before)),
             None => set(state, after),
         }
@@ -155,7 +158,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         let counter = e.variable(e.word(0));
         e.repeat(|| {
             let (row, before) = (counter.get(), get(&state));
-            let running = self.running(row.splat().lt(count));
+            let running = self.e.running(row.splat().lt(count));
             e.break_if(running.none());
             self.masked(Some(running), |lower| {
                 let after = lower.round(for_loop, before.clone(), row.splat());
@@ -170,22 +173,36 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
     pub(super) fn iterate(&mut self, iterate: Value, body: Region) -> Words<'e> {
         let (e, ty, initial) = (self.e, self.f.ty(iterate), self.words(self.f.args(iterate)[0]));
         let (state, collector) = (self.variables(&initial), self.collector(iterate, &initial));
-        let running = e.has_lanes().then(|| e.variable(self.running(e.truth(true)).spread()));
+        // A row that has finished need keep only what is read after the loop.
+        let is_read = |(index, (_, words)): (usize, (_, Range<usize>))| {
+            std::iter::repeat_n(
+                self.module.last_uses.contains_key(&Leaf { value: iterate, index }),
+                words.len(),
+            )
+        };
+        let kept: Vec<bool> = leaf_words(ty).enumerate().flat_map(is_read).collect();
+        let keeps_long = initial.iter().zip(&kept).any(|(word, &kept)| kept && word.kind.is_long());
+        let all = e.running(e.truth(true)).mask_for(if keeps_long { Kind::I64 } else { Kind::I32 });
+        let running = e.has_lanes().then(|| e.variable(all.spread()));
         if !e.has_lanes() {
             self.target = Target::HotScalar;
         }
         e.repeat(|| {
             let go_on = self.masked(running.map(|rows| rows.get()), |lower| {
-                let before = get(&state);
+                let mut before = get(&state);
                 let mut after = lower.region(body, [before.clone()]);
-                let go_on = lower.running(after.pop().expect("the body gives a bool last"));
-                lower.advance_state(&state, &before, &settle_all(ty, after));
+                let go_on = e.running(after.pop().expect("the body gives a bool last"));
+                let after = settle_all(ty, after);
+                (0..after.len())
+                    .filter(|&word| !kept[word])
+                    .for_each(|word| before[word] = after[word]);
+                lower.advance_state(&state, &before, &after);
                 go_on
             });
             running.iter().for_each(|rows| rows.set(go_on));
-            e.break_if(go_on.none());
             self.poll_cancellation();
             collector.iter().for_each(|collector| self.collect_if_due(collector, &state));
+            e.break_if(go_on.none());
         });
         get(&state)
     }

@@ -19,7 +19,9 @@ use std::any::Any;
 
 use rustc_hash::FxHashMap;
 use spelter_ir::schedule::Schedules;
-use spelter_ir::{BinaryOp, FaultKind, Function, Lineage, Op, Region, Scalar, Span, Value, deeper};
+use spelter_ir::{
+    BinaryOp, FaultKind, Function, Leaf, Lineage, Op, Region, Scalar, Span, Value, deeper,
+};
 use spelter_runtime::{Context, MAX_LANES, Status};
 
 use crate::emit::{Emitter, Form, Slot, Val};
@@ -56,6 +58,7 @@ struct Module<'a> {
     f: &'a Function,
     schedules: &'a Schedules,
     lineage: Lineage,
+    last_uses: FxHashMap<Leaf, usize>,
     isa: Isa,
     functions: Vec<(lir::Function, Target)>,
     tables: Tables,
@@ -67,9 +70,16 @@ pub(crate) fn lower(
     schedules: &Schedules,
     isa: Isa,
 ) -> (Vec<(lir::Function, Target)>, Tables) {
-    let lineage = Lineage::of(f);
-    let mut module =
-        Module { f, schedules, lineage, isa, functions: Vec::new(), tables: Tables::default() };
+    let (lineage, last_uses) = (Lineage::of(f), collection::last_uses(f));
+    let mut module = Module {
+        f,
+        schedules,
+        lineage,
+        last_uses,
+        isa,
+        functions: Vec::new(),
+        tables: Tables::default(),
+    };
     module.function(Isa::Scalar, 3, |lower| lower.entry());
     (module.functions, module.tables)
 }
@@ -90,7 +100,6 @@ impl<'a> Module<'a> {
             e: &e,
             cancelled: context.offset(Context::CANCELLED).load_word(),
             values: FxHashMap::default(),
-            mask: None,
             sinks: None,
             target: if e.has_lanes() { Target::Lanes } else { Target::Glue },
         };
@@ -110,9 +119,6 @@ struct Lower<'e, 'm, 'a> {
     /// The address of the run's cancellation flag.
     cancelled: Val<'e>,
     values: FxHashMap<Value, Words<'e>>,
-    /// The rows of the round that are running, if not all. Other rows compute garbage, and must
-    /// neither fault nor touch memory. Wherever memory is read, at least one row is running.
-    mask: Option<Val<'e>>,
     /// Where a lane step's appenders and vecmergers write.
     sinks: Option<sinks::Sinks<'e>>,
     target: Target,
@@ -128,9 +134,9 @@ impl<'e> Lower<'e, '_, '_> {
             arguments = arguments.word(words.len());
             self.values.insert(param, words);
         }
-        let mut lifetimes = collection::Lifetimes::of(f);
-        for &value in f.nodes(body) {
-            self.free_dead_vectors(&mut lifetimes, value);
+        let mut made = collection::Made::new();
+        for (position, &value) in f.nodes(body).iter().enumerate() {
+            self.free_dead_vectors(&mut made, position, value);
             self.define(value);
         }
         frame::store(self.e.param(2).place(), &self.values[&f.result(body)]);
@@ -208,23 +214,16 @@ impl<'e> Lower<'e, '_, '_> {
         types.iter().map(zero).collect()
     }
 
-    /// The running rows for which `condition` is true.
-    fn running(&self, condition: Val<'e>) -> Val<'e> {
-        self.mask.map_or(condition, |mask| condition & mask)
-    }
-
-    /// Lowers `body` with only the rows of `mask` running.
+    /// Lowers `body` with only the rows of `mask` running. Other rows must neither fault nor touch
+    /// memory. Wherever memory is read, at least one row is running.
     fn masked<R>(&mut self, mask: Option<Val<'e>>, body: impl FnOnce(&mut Self) -> R) -> R {
-        let outer = std::mem::replace(&mut self.mask, mask);
-        let result = body(self);
-        self.mask = outer;
-        result
+        self.e.with_mask(mask, || body(self))
     }
 
     /// Ends the run with a fault if `failed` is true for a running row. The operands are `I64`.
     fn check(&mut self, failed: Val<'e>, describe: Describe, span: Span, operands: &[Val<'e>]) {
         let (e, by_row) = (self.e, failed.form != Form::Scalar);
-        let failed = if by_row { self.running(failed) } else { failed };
+        let failed = if by_row { self.e.running(failed) } else { failed };
         if failed.known() == Some(0) {
             return;
         }

@@ -5,8 +5,9 @@
 //! a scalar step replays them.
 
 use rustc_hash::FxHashMap;
+use spelter_ir::schedule::Merges;
 use spelter_ir::{BuilderType, Op, Scalar, Value};
-use spelter_runtime::SLACK_ROWS;
+use spelter_runtime::{Context, SLACK_ROWS};
 
 use super::frame::{self, Passed};
 use super::mergers::Merger;
@@ -33,6 +34,8 @@ struct Site {
     /// The position of the builder's first word in the state.
     word: usize,
     route: Route,
+    /// Whether it appends to the loop's output once for each row.
+    is_map: bool,
     /// Where the words of the buffered items are, once the node has been lowered.
     item: Vec<Passed>,
 }
@@ -67,7 +70,15 @@ impl StepFrame {
                 (_, 1) => Route::Packed(frame.allocate(8)),
                 _ => Route::Flagged(frame.allocate_column(Scalar::Bool)),
             };
-            frame.sites.push(Site { merge, word: leaves[leaf].1.start, route, item: Vec::new() });
+            let is_map = route == Route::Direct
+                && lower.schedule(for_loop).merges[leaf] == Merges::Exactly(1);
+            frame.sites.push(Site {
+                merge,
+                is_map,
+                word: leaves[leaf].1.start,
+                route,
+                item: Vec::new(),
+            });
         }
         frame
     }
@@ -107,6 +118,8 @@ pub(super) struct Sinks<'e> {
     offset: Val<'e>,
     /// The mask of the last round, whose running rows are its first ones.
     tail: Option<Val<'e>>,
+    /// A word that is not zero if maps are to be written past the cache, where that is possible.
+    streams: Option<Val<'e>>,
 }
 
 impl<'e> Sinks<'e> {
@@ -127,7 +140,9 @@ impl<'e> Sinks<'e> {
             .enumerate()
             .map(|(index, site)| (site.merge, (index, e.variable(cursor(site)))))
             .collect();
-        Sinks { layout, frame, state, sites, offset: e.word(0), tail: None }
+        let can_stream = e.isa.is_wide() && lower.schedule(for_loop).threads.is_some();
+        let streams = can_stream.then(|| lower.context(Context::STREAMS).load_word());
+        Sinks { layout, frame, state, sites, offset: e.word(0), tail: None, streams }
     }
 
     pub fn begin_round(&mut self, offset: Val<'e>, tail: Option<Val<'e>>) {
@@ -161,10 +176,10 @@ impl<'e> Lower<'e, '_, '_> {
         item: &[Val<'e>],
         guard: Option<Val<'e>>,
     ) {
-        let (e, mask) = (self.e, guard.map(|guard| self.running(guard)).or(self.mask));
+        let (e, mask) = (self.e, guard.map(|guard| self.e.running(guard)).or(self.e.mask()));
         let mut sinks = self.sinks.take().expect("this is a lane step");
         let (index, cursor) = sinks.sites[&merge];
-        let Site { word, route, .. } = sinks.layout.sites[index];
+        let Site { word, route, is_map, .. } = sinks.layout.sites[index];
         let builder = self.f.ty(merge).as_builder().expect("the verifier checked the type");
         if let BuilderType::VecMerger(..) = builder {
             let (position, length) = (item[0].spread(), sinks.state[word]);
@@ -206,9 +221,15 @@ impl<'e> Lower<'e, '_, '_> {
                 cursor.set(start + mask.spread().count_rows());
             }
             _ => {
-                columns.iter().for_each(|&((place, scalar), word)| {
-                    place.at(start).store(scalar, word.spread())
-                });
+                let store = |streaming| {
+                    for &((place, scalar), word) in &columns {
+                        place.at(start).store_as(scalar, word.spread(), streaming);
+                    }
+                };
+                match sinks.streams.filter(|_| is_map && mask.is_none()) {
+                    Some(streams) => e.either(streams.ne(0), store),
+                    None => store(false),
+                }
                 cursor.set(start + mask.map_or(e.word(e.rows() as i64), Val::count_rows));
             }
         }

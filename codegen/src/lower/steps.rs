@@ -141,7 +141,7 @@ impl<'e> Lower<'e, '_, '_> {
     }
 
     fn lane_round(&mut self, for_loop: Value, state: &[Slot<'e>], first: Val<'e>, start: Val<'e>) {
-        self.sinks.as_mut().expect("this is a lane step").begin_round(first - start, self.mask);
+        self.sinks.as_mut().expect("this is a lane step").begin_round(first - start, self.e.mask());
         let before = get(state);
         let after = self.round(for_loop, before.clone(), self.e.ramp(first));
         self.advance_state(state, &before, &after);

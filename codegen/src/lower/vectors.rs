@@ -78,13 +78,13 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
     ) -> Words<'e> {
         let load = |(scalar, &column): (Scalar, &Val<'e>)| {
             let place = column.first().at(index.first());
-            match (column.form.varies(), index.form, self.mask) {
+            match (column.form.varies(), index.form, self.e.mask()) {
                 (false, Form::Scalar | Form::Uniform, _) => place.load_uniform(scalar),
                 (false, Form::Ramp(_), None) => place.load(scalar),
                 (false, Form::Ramp(_), Some(mask)) if place.masks_loads(scalar) => {
                     place.load_masked(scalar, mask)
                 }
-                _ => column.gather(scalar, index, self.running(self.e.truth(true))),
+                _ => column.gather(scalar, index, self.e.running(self.e.truth(true))),
             }
         };
         word_types(element).into_iter().zip(columns).map(load).collect()
@@ -129,7 +129,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
 
     pub(super) fn check_index(&mut self, index: Val<'e>, length: Val<'e>, span: Span) {
         // Where the running rows' indices are the same or consecutive, words can check them.
-        let ends = match (index.form, length.form.varies(), self.mask) {
+        let ends = match (index.form, length.form.varies(), self.e.mask()) {
             (Form::Uniform, false, _) => vec![index.first()],
             (Form::Ramp(_), false, None) => {
                 vec![index.first(), index.first() + (self.e.rows() - 1) as i64]

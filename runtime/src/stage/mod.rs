@@ -7,6 +7,7 @@
 mod deal;
 mod ordered;
 mod parallel;
+mod streaming;
 mod vecmerger;
 
 use std::ops::Range;
@@ -111,6 +112,7 @@ impl Call<'_> {
         for (plan, words) in self.builders() {
             reserved.push(self.reserve(context, plan, &mut state[words])?);
         }
+        context.streams = streaming::suits(self, state).into();
         match self.threads(context, state) {
             1 => self.run_here(context, state)?,
             threads => parallel::run(self, context, state, &reserved, threads)?,

@@ -7,6 +7,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::streaming::stream_rows;
 use super::{SLACK_ROWS, Words};
 use crate::heap::copy_rows;
 use crate::{Heap, OutOfMemory};
@@ -47,16 +48,19 @@ pub(super) struct Writer<'a> {
     frontier: (usize, u64),
     /// Whether the running piece writes straight to the output.
     direct: bool,
+    /// Whether to write the output past the cache, which only a copy can do.
+    streams: bool,
     waiting: VecDeque<(usize, Words)>,
     spare: Vec<Words>,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(output: &'a Output<'a>) -> Writer<'a> {
+    pub fn new(output: &'a Output<'a>, streams: bool) -> Writer<'a> {
         Writer {
             output,
             frontier: (0, output.appender[1]),
             direct: false,
+            streams,
             waiting: VecDeque::new(),
             spare: Vec::new(),
         }
@@ -71,7 +75,7 @@ impl<'a> Writer<'a> {
     ) -> Result<(), OutOfMemory> {
         self.flush();
         // No later piece can be placed until this one ends, so writing past its end harms nothing.
-        self.direct = self.frontier.0 == piece;
+        self.direct = self.frontier.0 == piece && !self.streams;
         if self.direct {
             words.copy_from_slice(&self.output.appender);
             words[1] = self.frontier.1;
@@ -112,11 +116,12 @@ impl<'a> Writer<'a> {
                 return;
             }
             if let Some((_, words)) = self.waiting.pop_front_if(|(waiting, _)| *waiting == piece) {
+                let copy = if self.streams { stream_rows } else { copy_rows };
                 let columns = words[2..].iter().zip(&self.output.appender[2..]);
                 for ((&from, &to), &width) in columns.zip(self.output.widths) {
                     // SAFETY: the output has room for all pieces, these rows are this piece's alone,
                     // and every earlier piece has stopped writing past its own.
-                    unsafe { copy_rows(from, to + start * width, length, width) };
+                    unsafe { copy(from, to + start * width, length, width) };
                 }
                 self.spare.push(words);
             }

@@ -20,7 +20,8 @@ enum Sharing<'a> {
     /// Each piece writes its own window of the output, this many rows for each of its own.
     Window(u64),
     Ordered(Output<'a>),
-    /// Each piece grows its own appender, and they are concatenated.
+    /// Each thread fills one appender again and again, and sets each piece's rows aside until they
+    /// can be concatenated.
     Gathered(&'a [u64]),
     /// Each share merges into its own copy, except the first, which has the original.
     Copied(&'a [Combiner]),
@@ -59,9 +60,12 @@ pub(super) fn run(
 ) -> Result<(), Status> {
     let initial = Words::from_slice(state);
     let job = Job::new(call, &initial, reserved, threads);
-    let (run, reports) = (context.run, Mutex::new(Vec::with_capacity(threads)));
+    let (run, streams, reports) =
+        (context.run, context.streams, Mutex::new(Vec::with_capacity(threads)));
     share(threads, &|seat| {
-        let report = run.with_stack(|| job.work(seat, Context::new(run)));
+        let mut context = Context::new(run);
+        context.streams = streams;
+        let report = run.with_stack(|| job.work(seat, context));
         reports.lock().unwrap_or_else(PoisonError::into_inner).push(report);
     });
     let reports: Vec<Report> = reports.into_inner().unwrap_or_else(PoisonError::into_inner);
@@ -134,7 +138,7 @@ impl<'a> Job<'a> {
         report: &mut Report,
     ) -> Result<(), Status> {
         let ordered = self.builders().filter_map(|(sharing, words)| match sharing {
-            Sharing::Ordered(output) => Some((Writer::new(output), words)),
+            Sharing::Ordered(output) => Some((Writer::new(output, context.streams != 0), words)),
             _ => None,
         });
         let mut writers: Vec<_> = ordered.collect();
@@ -173,7 +177,7 @@ impl<'a> Job<'a> {
                     .iter_mut()
                     .for_each(|(writer, words)| writer.end(piece, &state[words.clone()]));
                 report.pieces.push(piece);
-                report.states.extend_from_slice(&state);
+                context.record(self.set_aside(&state, report))?;
             }
         }
         wait_until(|| {
@@ -185,7 +189,9 @@ impl<'a> Job<'a> {
     fn begin_share(&self, share: usize, report: &mut Report) -> Result<Words, OutOfMemory> {
         let mut state = Words::from_slice(self.initial);
         for (sharing, words) in self.builders() {
-            if let (Sharing::Copied(combiners), 1..) = (sharing, share) {
+            if let Sharing::Gathered(_) = sharing {
+                state[words].fill(0);
+            } else if let (Sharing::Copied(combiners), 1..) = (sharing, share) {
                 let (rows, columns) = state[words].split_first_mut().expect("it has a length");
                 for (column, combiner) in columns.iter_mut().zip(*combiners) {
                     *column = report.scratch.allocate(combiner.bytes(*rows))?;
@@ -194,7 +200,7 @@ impl<'a> Job<'a> {
                 }
             }
         }
-        if state[..] != *self.initial {
+        if share > 0 {
             report.copies.push((share, state.clone()));
         }
         Ok(state)
@@ -209,10 +215,22 @@ impl<'a> Job<'a> {
                     state[length] =
                         self.initial[length] + self.call.pieces.rows_of(piece).start * each
                 }
-                Sharing::Gathered(_) => state[words].fill(0),
+                Sharing::Gathered(_) => state[length] = 0,
                 Sharing::Merger | Sharing::Ordered(_) | Sharing::Copied(_) => {}
             }
         }
+    }
+
+    fn set_aside(&self, state: &[u64], report: &mut Report) -> Result<(), OutOfMemory> {
+        let mut kept = Words::from_slice(state);
+        for (sharing, words) in self.builders() {
+            if let Sharing::Gathered(widths) = sharing {
+                // SAFETY: an appender's words, less the first, are those of a live vector.
+                unsafe { report.scratch.copy(&mut kept[words][1..], widths) }?;
+            }
+        }
+        report.states.extend(kept);
+        Ok(())
     }
 
     fn join(
