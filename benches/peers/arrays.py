@@ -722,5 +722,13 @@ def _(x: Array) -> tuple[int, float]:
     return longest, fall
 
 
-for _name in ("black_scholes", "haversine", "mandelbrot", "polynomial", "filter_sum", "filter_compact", "histogram"):
+for _name in (
+    "black_scholes",
+    "haversine",
+    "mandelbrot",
+    "polynomial",
+    "filter_sum",
+    "filter_compact",
+    "histogram",
+):
     rust.add_spelter(WORKLOADS[_name])

@@ -15,7 +15,9 @@ from peers.engines import THREADS
 
 Column = ctypes.c_size_t * 3
 """An address, a number of rows, and a position in `TYPES`."""
-TYPES = [np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")]
+TYPES = [
+    np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
+]
 Inputs = Callable[[Data], Iterable[np.ndarray]]
 
 
@@ -23,8 +25,16 @@ Inputs = Callable[[Data], Iterable[np.ndarray]]
 def library() -> ctypes.CDLL:
     command = ["cargo", "build", "--release", "-p", "spelter-benches", "--message-format=json"]
     built = subprocess.run(command, cwd=Path(__file__).parent, check=True, stdout=subprocess.PIPE)
-    files = [name for line in built.stdout.splitlines() for name in json.loads(line).get("filenames", [])]
-    loaded = ctypes.CDLL(next(name for name in files if Path(name).stem == "libspelter_benches" and not name.endswith(".rlib")))
+    files = [
+        name for line in built.stdout.splitlines() for name in json.loads(line).get("filenames", [])
+    ]
+    loaded = ctypes.CDLL(
+        next(
+            name
+            for name in files
+            if Path(name).stem == "libspelter_benches" and not name.endswith(".rlib")
+        )
+    )
     loaded.open_session.restype = ctypes.c_void_p
     return loaded
 
@@ -45,9 +55,13 @@ def engine(workload: str, name: str, threads: int, inputs: Inputs) -> Engine:
 
     def prepare(data: Data) -> Run:
         arrays = [np.ascontiguousarray(array) for array in inputs(data)]
-        columns = (Column * len(arrays))(*(Column(array.ctypes.data, len(array), TYPES.index(array.dtype)) for array in arrays))
+        columns = (Column * len(arrays))(
+            *(Column(array.ctypes.data, len(array), TYPES.index(array.dtype)) for array in arrays)
+        )
         sizes = ctypes.c_size_t(threads), ctypes.c_size_t(len(arrays))
-        session = ctypes.c_void_p(library().open_session(workload.encode(), name.encode(), sizes[0], columns, sizes[1]))
+        session = ctypes.c_void_p(
+            library().open_session(workload.encode(), name.encode(), sizes[0], columns, sizes[1])
+        )
         if not session:
             raise RuntimeError(f"this processor does not have {name}")
         raw, call = (Column * 2)(), library().run_session

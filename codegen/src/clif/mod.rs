@@ -14,7 +14,7 @@ use cranelift_codegen::ir::{
     AbiParam, Block, InstBuilder, MemFlagsData, Signature, StackSlotData, StackSlotKind, Type,
     Value,
 };
-use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 
@@ -75,12 +75,7 @@ impl Compiler {
     ) -> Result<MachineCode, CodegenError> {
         let isa = target(optimize && f.order.len() <= MAX_OPTIMIZED)?;
         self.context.clear();
-        let signature = |params: usize| Signature {
-            params: vec![AbiParam::new(I64); params],
-            returns: vec![AbiParam::new(I64)],
-            call_conv: isa.default_call_conv(),
-        };
-        self.context.func.signature = signature(f.params.into());
+        self.context.func.signature = signature(f.params.into(), isa.default_call_conv());
         let mut b = FunctionBuilder::new(&mut self.context.func, &mut self.frontend);
         let entry = b.create_block();
         b.append_block_params_for_function_params(entry);
@@ -105,7 +100,6 @@ impl Compiler {
             values,
             open: Vec::new(),
             reachable: true,
-            signature: &signature,
         };
         f.order.iter().for_each(|&reg| translator.translate(reg));
         translator.b.finalize(isa.frontend_config());
@@ -121,6 +115,11 @@ impl Compiler {
             code.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset as usize) + 256;
         Ok(MachineCode { bytes: code.code_buffer().to_vec(), stack_bytes })
     }
+}
+
+/// A function of words that returns one.
+fn signature(params: usize, call_conv: CallConv) -> Signature {
+    Signature { params: vec![AbiParam::new(I64); params], returns: vec![AbiParam::new(I64)], call_conv }
 }
 
 fn clif_type(ty: Ty) -> Type {
@@ -163,7 +162,6 @@ struct Open {
 struct Translator<'a> {
     f: &'a lir::Function,
     b: FunctionBuilder<'a>,
-    signature: &'a dyn Fn(usize) -> Signature,
     params: Vec<Value>,
     scratch: Value,
     vars: Vec<Variable>,
@@ -334,7 +332,8 @@ impl Translator<'_> {
             Op::Gather { element, scale } => self.gather(ty, element, scale, args),
             Op::Poll => self.b.ins().atomic_load(I64, MemFlagsData::trusted(), args[0]),
             Op::Call => {
-                let signature = self.b.import_signature((self.signature)(args.len() - 1));
+                let signature = signature(args.len() - 1, self.b.func.signature.call_conv);
+let signature = self.b.import_signature(signature);
                 let call = self.b.ins().call_indirect(signature, args[0], &args[1..]);
                 self.b.inst_results(call)[0]
             }

@@ -172,7 +172,6 @@ impl<'a, A: Elementwise> Lazy<'a, A> {
     /// `yes` where this is true and `no` elsewhere. Both are computed; [`if_else`](super::if_else)
     /// computes only one.
     #[track_caller]
-    #[expect(clippy::type_complexity, reason = "it is a vector if any of the three is")]
     pub fn select<T: Element, Y: Operand<'a, T>, N: Operand<'a, T>>(
         &self,
         yes: Y,
