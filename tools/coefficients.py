@@ -30,10 +30,10 @@ class Fit:
     meaning: str
     target: Curve
     weight: Curve
-    start: Real
     ends: tuple[Real, Real]
     """For f32 and f64, as is `terms`."""
     terms: tuple[int, int]
+    start: Real = 0
 
 
 def rounded(value: Real, bits: int, direction: str = "n") -> Real:
@@ -52,15 +52,14 @@ def remez(points: Sequence[tuple[Real, Real, Real]], terms: int) -> list[Real]:
     chosen = [(2 * k + 1) * len(points) // (2 * terms + 2) for k in range(terms + 1)]
     for _ in range(30):
         rows = [
-            [points[at][0] ** power for power in range(terms)]
-            + [(-1) ** k / points[at][2]]
+            [points[at][0] ** power for power in range(terms)] + [(-1) ** k / points[at][2]]
             for k, at in enumerate(chosen)
         ]
         *coefficients, level = mp.lu_solve(rows, [points[at][1] for at in chosen])
         errors = [(evaluate(coefficients, x) - y) * weight for x, y, weight in points]
         sizes = [abs(error) for error in errors]
         if max(sizes) < 1.01 * abs(level):
-            return coefficients
+            return list(coefficients)
         large = [at for at, size in enumerate(sizes) if size / abs(level) > 1 - 1e-9]
         runs = groupby(large, key=[error > 0 for error in errors].__getitem__)
         chosen = [max(run, key=sizes.__getitem__) for _, run in runs]
@@ -74,12 +73,18 @@ def solve(fit: Fit, end: Real, terms: int, bits: int) -> tuple[list[Real], Real]
     angles = (mp.pi * (k + 0.5) / GRID_POINTS for k in range(GRID_POINTS))
     grid = (fit.start + (end - fit.start) * (1 - mp.cos(angle)) / 2 for angle in angles)
     points = [(x, fit.target(x), fit.weight(x)) for x in grid]
-    coefficients = []
-    for left in range(terms, 0, -1):
-        lowest = rounded(remez(points, left)[0], bits)
-        coefficients.append(lowest)
-        points = [(x, (y - lowest) / x, weight * abs(x)) for x, y, weight in points]
-    return coefficients, max(abs(y) * weight for _, y, weight in points)
+    coefficients = remez(points, terms)
+    moments = [sum(weight**2 * x**power for x, _, weight in points) for power in range(2 * terms)]
+    for k in range(terms):
+        lost = coefficients[k] - rounded(coefficients[k], bits)
+        coefficients[k] -= lost
+        # The higher powers stand in for what was lost, by least squares.
+        if higher := range(k + 1, terms):
+            gram = [[moments[i + j] for j in higher] for i in higher]
+            shares = mp.lu_solve(gram, [lost * moments[i + k] for i in higher])
+            for power, share in zip(higher, shares, strict=True):
+                coefficients[power] += share
+    return coefficients, max(abs(evaluate(coefficients, x) - y) * weight for x, y, weight in points)
 
 
 def odd_fit(name: str, ends: tuple[Real, Real], terms: tuple[int, int]) -> Fit:
@@ -90,22 +95,18 @@ def odd_fit(name: str, ends: tuple[Real, Real], terms: tuple[int, int]) -> Fit:
         f"`{name}(x) = x + x^3 P(x^2)`",
         lambda z: (function(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
         lambda z: z * mp.sqrt(z) / function(mp.sqrt(z)),
-        0,
         (mp.mpf(ends[0]) ** 2, mp.mpf(ends[1]) ** 2),
         terms,
     )
 
 
-def log_fit(name: str, terms: tuple[int, int]) -> Fit:
-    return Fit(
-        name,
-        "`2 atanh(s) = 2s + s^3 P(s^2)`",
-        lambda z: 2 * (mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
-        lambda z: z / 2,
-        0,
-        (LOG_END, LOG_END),
-        terms,
-    )
+def atanh_rest(z: Real) -> Real:
+    """`(atanh(s) - s) / s^3`, where `z = s^2`."""
+    return (mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 1) / z
+
+
+def erfc_root(past_split: Real) -> Real:
+    return mp.root(mp.erfc(ERF_SPLIT + past_split), 8)
 
 
 # Reductions overshoot a little, since their quotients are rounded.
@@ -118,15 +119,50 @@ FITS = [
     Fit(
         "EXP",
         "`exp(r) = 1 + r + r^2 P(r)`",
-        lambda r: (mp.expm1(r) - r) / r**2,
-        lambda r: r**2 / mp.exp(r),
-        -EXP_END,
-        (EXP_END, EXP_END),
-        (5, 10),
+        target=lambda r: (mp.expm1(r) - r) / r**2,
+        weight=lambda r: r**2 / mp.exp(r),
+        ends=(EXP_END, EXP_END),
+        terms=(5, 10),
+        start=-EXP_END,
     ),
-    log_fit("LOG", (3, 7)),
+    Fit(
+        "LOG",
+        "`2 atanh(s) = 2s + s^3 P(s^2)`",
+        target=lambda z: 2 * atanh_rest(z),
+        weight=lambda z: z / 2,
+        ends=(LOG_END, LOG_END),
+        terms=(3, 7),
+    ),
+    Fit(
+        "POW_LOG",
+        "`atanh(s) = s + s^3 / 3 + s^5 P(s^2)`",
+        target=lambda z: (atanh_rest(z) - mp.mpf(1) / 3) / z,
+        weight=lambda z: z**2,
+        ends=(LOG_END, LOG_END),
+        terms=(3, 7),
+    ),
     odd_fit("sin", (mp.pi / 2 + 0.012, mp.pi / 2 + 1e-5), (4, 8)),
+    odd_fit("tan", (mp.pi / 4 + 0.006, mp.pi / 4 + 1e-5), (6, 14)),
     odd_fit("asin", (0.5, 0.5), (5, 12)),
+    odd_fit("atan", (1, 1), (8, 20)),
+    odd_fit("sinh", (SINH_SPLIT, SINH_SPLIT), (3, 7)),
+    odd_fit("tanh", (TANH_SPLIT, TANH_SPLIT), (4, 10)),
+    Fit(
+        "ERF",
+        "`erf(x) = x + x P(x^2)`",
+        target=lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1,
+        weight=lambda z: mp.sqrt(z) / mp.erf(mp.sqrt(z)),
+        ends=(ERF_SPLIT**2, ERF_SPLIT**2),
+        terms=(7, 14),
+    ),
+    Fit(
+        "ERF_TAIL",
+        "`erf(x) = 1 - P(x - ERF_SPLIT)^8`",
+        target=erfc_root,
+        weight=lambda past_split: 8 * erfc_root(past_split) ** 7,
+        ends=(ERF_ENDS[0] - ERF_SPLIT, ERF_ENDS[1] - ERF_SPLIT),
+        terms=(7, 17),
+    ),
 ]
 
 
@@ -138,7 +174,7 @@ def pieces(value: Real, widths: Sequence[int], direction: str = "n") -> list[Rea
     return parts
 
 
-SPLITS: list[tuple[str, str, Callable[[int], list[Real]]]] = [
+SUMS: list[tuple[str, str, Callable[[int], list[Real]]]] = [
     (
         "LN_2_PARTS",
         "A sum. The first part times any exponent is exact.",
@@ -162,9 +198,7 @@ def numbers(values: Sequence[Real]) -> str:
     if len(text) <= 80:
         return f"[{text}]"
     indent = " " * 8
-    lines = textwrap.fill(
-        text + ",", 100, initial_indent=indent, subsequent_indent=indent
-    )
+    lines = textwrap.fill(text + ",", 100, initial_indent=indent, subsequent_indent=indent)
     return f"[\n{lines}\n    ]"
 
 
@@ -177,15 +211,17 @@ def item(name: str, comment: str, kind: str, values: Sequence[str]) -> str:
 
 def main() -> None:
     print("//! Printed by `tools/coefficients.py`. Change that, not this.\n//!")
-    print(
-        "//! Coefficients come lowest first. Errors are the fits' own, in f32 and f64."
-    )
+    print("//! Coefficients come lowest first. Errors are the fits' own, in f32 and f64.")
     print("\n#![allow(clippy::approx_constant)]\n\nuse super::floats::ByWidth;")
-    for name, comment, split in SPLITS:
+    print("\n// Where a function changes from its polynomial to another method.")
+    for name, at in ("SINH", SINH_SPLIT), ("TANH", TANH_SPLIT), ("ERF", ERF_SPLIT):
+        print(f"pub(super) const {name}_SPLIT: f64 = {at};")
+    print(item("ERF_END", "From here on, `erf` is 1.", "f64", [*map(str, ERF_ENDS)]))
+    for name, comment, split in SUMS:
         parts = [split(bits) for bits in PRECISIONS]
         print(item(name, comment, f"[f64; {len(parts[0])}]", [*map(numbers, parts)]))
     for fit in FITS:
-        solved = [solve(fit, *case) for case in zip(fit.ends, fit.terms, PRECISIONS)]
+        solved = [solve(fit, *case) for case in zip(fit.ends, fit.terms, PRECISIONS, strict=True)]
         errors = " and ".join(f"2^{float(mp.log(error, 2)):.1f}" for _, error in solved)
         tables = ["&" + numbers(coefficients) for coefficients, _ in solved]
         print(item(fit.name, f"{fit.meaning}, within {errors}.", "&[f64]", tables))

@@ -1,12 +1,12 @@
-//! `sin` and `cos`, by taking away multiples of pi. Huge arguments go to the interpreter.
+//! `sin`, `cos` and `tan`, by taking away multiples of pi. Huge arguments go to the interpreter.
 
-use std::f64::consts::FRAC_1_PI;
+use std::f64::consts::{FRAC_1_PI, FRAC_2_PI};
 
 use spelter_ir::UnaryOp;
 
-use super::floats::{ByWidth, ROUNDER, exceeds, polynomial};
+use super::floats::{ByWidth, ROUNDER, exact_product, exact_sum, exceeds, polynomial};
 use super::reference;
-use super::tables::{PI_PARTS, SIN};
+use super::tables::{PI_PARTS, SIN, TAN};
 use crate::emit::Val;
 
 /// Up to here, the last part of pi is too small to add a rounding that matters.
@@ -24,6 +24,28 @@ pub(super) fn cos(x: Val) -> Val {
         let rounded = x.abs().mul_add(FRAC_1_PI, 0.5) + ROUNDER.of(x);
         sine_past(x.abs(), rounded - ROUNDER.of(x) - 0.5, parity(rounded))
     })
+}
+
+pub(super) fn tan(x: Val) -> Val {
+    unless_huge(UnaryOp::Tan, x, || {
+        let rounded = x.abs().mul_add(FRAC_2_PI, ROUNDER.of(x));
+        let (r, r_error) = past_right_angles(x.abs(), rounded - ROUNDER.of(x));
+        let z = r * r;
+        let rest = (r * z).mul_add(polynomial(z, TAN.of(x)), r_error.mul_add(z, r_error));
+        let (tangent, error) = exact_sum(r, rest);
+        // A reciprocal can double an error in ulp, so a step of Newton's method takes that out.
+        let turned = -1.0 / tangent;
+        let turned = turned.mul_add(turned.mul_add(error, turned.mul_add(tangent, 1.0)), turned);
+        parity(rounded).bits().lt(0).select(turned, tangent) ^ (x & x.sign_bit())
+    })
+}
+
+/// `x - n * pi / 2`, and what rounding took from it.
+fn past_right_angles<'e>(x: Val<'e>, n: Val<'e>) -> (Val<'e>, Val<'e>) {
+    let [first, second, third] = PI_PARTS.of(x).map(|part| part / 2.0);
+    let (product, product_error) = exact_product(n, -second);
+    let (r, sum_error) = exact_sum(n.neg_mul_add(first, x), product);
+    (r, n.neg_mul_add(third, sum_error + product_error))
 }
 
 fn unless_huge<'e>(op: UnaryOp, x: Val<'e>, usual: impl FnOnce() -> Val<'e>) -> Val<'e> {

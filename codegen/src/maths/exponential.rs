@@ -10,9 +10,20 @@ use crate::emit::Val;
 const NORMAL_LIMIT: ByWidth<f64> = ByWidth { f32: 86.0, f64: 707.0 };
 
 pub(super) fn exp(x: Val) -> Val {
+    scaled_exp(x, 0.0, None)
+}
+
+/// `2^doublings * exp(x + correction)`, for a few doublings and a correction far below 1.
+pub(super) fn scaled_exp<'e>(x: Val<'e>, doublings: f64, correction: Option<Val<'e>>) -> Val<'e> {
     let extreme = exceeds(x, NORMAL_LIMIT.of(x));
-    let (power, r) = reduce(x);
+    let (power, r) = reduce(x, doublings, correction);
     scale(near_zero(r, EXP.of(x)), power, extreme)
+}
+
+/// For an `x` within [`NORMAL_LIMIT`], as accurately as one of the [`EXP`] tables allows.
+pub(super) fn moderate_exp<'e>(x: Val<'e>, coefficients: &[f64]) -> Val<'e> {
+    let (power, r) = reduce(x, 0.0, None);
+    near_zero(r, coefficients) * two_to(power)
 }
 
 /// The float that stands for `2^0`. Adding `n` makes its low bits the exponent field of `2^n`.
@@ -20,11 +31,17 @@ fn zeroth_power(x: Val) -> f64 {
     ROUNDER.of(x) + EXPONENT_BIAS.of(x)
 }
 
-/// `n` above [`zeroth_power`], and `r`.
-fn reduce(x: Val) -> (Val, Val) {
-    let power = x.mul_add(LOG2_E, zeroth_power(x));
-    let (n, [high, low]) = (power - zeroth_power(x), LN_2_PARTS.of(x));
-    (power, n.neg_mul_add(low, n.neg_mul_add(high, x)))
+/// `n + doublings` above [`zeroth_power`], and `r`.
+fn reduce<'e>(x: Val<'e>, doublings: f64, correction: Option<Val<'e>>) -> (Val<'e>, Val<'e>) {
+    let (origin, [high, low]) = (zeroth_power(x) + doublings, LN_2_PARTS.of(x));
+    let power = x.mul_add(LOG2_E, origin);
+    let n = power - origin;
+    let exact_part = n.neg_mul_add(high, x);
+    let r = match correction {
+        Some(correction) => exact_part + n.neg_mul_add(low, correction),
+        None => n.neg_mul_add(low, exact_part),
+    };
+    (power, r)
 }
 
 fn near_zero<'e>(r: Val<'e>, coefficients: &[f64]) -> Val<'e> {

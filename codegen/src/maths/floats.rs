@@ -29,6 +29,21 @@ pub(super) fn polynomial<'e>(x: Val<'e>, coefficients: &[f64]) -> Val<'e> {
     rest.iter().rfold(highest.like(x), |sum, &coefficient| sum.mul_add(x, coefficient))
 }
 
+/// The rounded product, and what rounding took from it.
+pub(super) fn exact_product<'e>(a: Val<'e>, b: impl Operand<'e>) -> (Val<'e>, Val<'e>) {
+    (a * b, a.mul_sub(b, a * b))
+}
+
+/// The rounded sum, and what rounding took from it. `coarse` has no bits below the last of `fine`.
+pub(super) fn exact_sum<'e>(coarse: Val<'e>, fine: Val<'e>) -> (Val<'e>, Val<'e>) {
+    (coarse + fine, coarse - (coarse + fine) + fine)
+}
+
+/// `y / x - 1` for an odd function `y = x + x^3 P(z)`, where `z = x^2`.
+pub(super) fn odd_excess<'e>(z: Val<'e>, table: ByWidth<&[f64]>) -> Val<'e> {
+    polynomial(z, table.of(z)) * z
+}
+
 /// `magnitude`, whose sign bit is clear, with the sign of `x`.
 pub(super) fn with_sign_of<'e>(magnitude: Val<'e>, x: Val<'e>) -> Val<'e> {
     magnitude | (x & x.sign_bit())

@@ -1,7 +1,9 @@
-//! `asin`, with one polynomial for both halves of its range and no slow path.
+//! `asin`, `acos` and `atan`. Each folds its range onto one polynomial, and has no slow path.
 
-use super::floats::{polynomial, with_sign_of};
-use super::tables::{ASIN, HALF_PI_PARTS};
+use std::f64::consts::{FRAC_PI_2, PI};
+
+use super::floats::{odd_excess, with_sign_of};
+use super::tables::{ASIN, ATAN, HALF_PI_PARTS};
 use crate::emit::Val;
 
 pub(super) fn asin(x: Val) -> Val {
@@ -9,12 +11,25 @@ pub(super) fn asin(x: Val) -> Val {
     outer.select(with_sign_of(complement(root, excess, 2.0), x), x.mul_add(excess, x))
 }
 
+pub(super) fn acos(x: Val) -> Val {
+    let (outer, root, excess) = fold_arcsine(x);
+    let half = root.mul_add(excess, root);
+    let beyond = x.lt(0.0).select(half.neg_mul_add(2.0, PI), half + half);
+    outer.select(beyond, FRAC_PI_2 - x.mul_add(excess, x))
+}
+
+/// Beyond 1, `atan(a) = pi/2 - atan(1 / a)`.
+pub(super) fn atan(x: Val) -> Val {
+    let y = x.abs().lesser(1.0 / x.abs());
+    let excess = odd_excess(y * y, ATAN);
+    with_sign_of(x.abs().gt(1.0).select(complement(y, excess, 1.0), y.mul_add(excess, y)), x)
+}
+
 /// Beyond a half, `asin(a) = pi/2 - 2 asin(root)` with `root = sqrt((1 - a) / 2)`. Gives where that
 /// holds, `root`, and `asin(y) / y - 1` for `y` the root there and `x` elsewhere.
 fn fold_arcsine(x: Val) -> (Val, Val, Val) {
     let z = (x * x).lesser(x.abs().neg_mul_add(0.5, 0.5));
-    let root = z.sqrt();
-    let excess = polynomial(z, ASIN.of(x)) * z;
+    let (root, excess) = (z.sqrt(), odd_excess(z, ASIN));
     (x.abs().gt(0.5), root, excess)
 }
 

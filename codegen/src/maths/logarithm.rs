@@ -22,7 +22,7 @@ pub(super) fn log(x: Val) -> Val {
 
 /// `k`, and `m` within a factor of `sqrt(2)` of 1. Where the logarithm of `x` is infinite or a NaN,
 /// so is `k`.
-fn decompose<'e>(x: Val<'e>) -> (Val<'e>, Val<'e>) {
+pub(super) fn decompose<'e>(x: Val<'e>) -> (Val<'e>, Val<'e>) {
     let (fraction_bits, rounder) = (FRACTION_BITS.of(x), ROUNDER.of(x));
     let bits = |value: f64| value.like(x).bits();
     // Bits are counted from `least`, starting at the most negative integer. So the exponent field

@@ -5,11 +5,15 @@
 //! were. The programs need a true FMA; without one, every lane calls the interpreter.
 
 mod circular;
+mod erf;
 mod exponential;
 mod floats;
+mod hyperbolic;
 mod inverse;
 mod logarithm;
+mod power;
 mod reference;
+mod remainder;
 #[rustfmt::skip]
 mod tables;
 
@@ -19,25 +23,38 @@ use crate::emit::Val;
 use crate::isa::has_fma;
 
 pub(crate) fn unary(op: UnaryOp, x: Val) -> Val {
+    use UnaryOp::*;
     match op {
-        UnaryOp::Exp if has_fma() => exponential::exp(x),
-        UnaryOp::Log if has_fma() => logarithm::log(x),
-        UnaryOp::Sin if has_fma() => circular::sin(x),
-        UnaryOp::Cos if has_fma() => circular::cos(x),
-        UnaryOp::Asin if has_fma() => inverse::asin(x),
-        _ => x.patched(x.e.truth(true), reference::unary(op, x), [x, x]),
+        _ if !has_fma() => x.patched(x.e.truth(true), reference::unary(op, x), [x, x]),
+        Exp => exponential::exp(x),
+        Log => logarithm::log(x),
+        Sin => circular::sin(x),
+        Cos => circular::cos(x),
+        Tan => circular::tan(x),
+        Asin => inverse::asin(x),
+        Acos => inverse::acos(x),
+        Atan => inverse::atan(x),
+        Sinh => hyperbolic::sinh(x),
+        Cosh => hyperbolic::cosh(x),
+        Tanh => hyperbolic::tanh(x),
+        Erf => erf::erf(x),
+        Neg | Not | Abs | Sqrt => unreachable!("`{op}` is one instruction"),
     }
 }
 
 pub(crate) fn pow<'e>(base: Val<'e>, exponent: Val<'e>) -> Val<'e> {
-    base.patched(base.e.truth(true), reference::binary(BinaryOp::Pow, base), [base, exponent])
+    if has_fma() { power::pow(base, exponent) } else { per_lane(BinaryOp::Pow, base, exponent) }
 }
 
 /// C's `fmod`.
 pub(crate) fn remainder<'e>(dividend: Val<'e>, divisor: Val<'e>) -> Val<'e> {
-    dividend.patched(
-        dividend.e.truth(true),
-        reference::binary(BinaryOp::Rem, dividend),
-        [dividend, divisor],
-    )
+    if has_fma() {
+        remainder::fmod(dividend, divisor)
+    } else {
+        per_lane(BinaryOp::Rem, dividend, divisor)
+    }
+}
+
+fn per_lane<'e>(op: BinaryOp, a: Val<'e>, b: Val<'e>) -> Val<'e> {
+    a.patched(a.e.truth(true), reference::binary(op, a), [a, b])
 }
