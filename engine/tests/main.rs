@@ -3,6 +3,7 @@
 mod answers;
 mod files;
 mod lazy;
+mod maths;
 mod operators;
 mod random;
 mod resources;
