@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 use spelter::{Isa, Program, Settings};
-use spelter_benches::{WORKLOADS, by_hand, generate, lazy, unfused};
+use spelter_benches::{BLACK_SCHOLES, WORKLOADS, by_hand, generate, lazy, unfused};
 
 fn workloads(criterion: &mut Criterion) {
     let settings = Settings::from_env().expect("the settings are valid");
@@ -40,12 +40,11 @@ fn workloads(criterion: &mut Criterion) {
 }
 
 fn compile(criterion: &mut Criterion) {
-    let source = include_str!("../programs/black_scholes.weld");
     for isa in Isa::supported() {
         let mut settings = Settings::default();
         settings.isa = isa;
         criterion.bench_function(&format!("compile/black_scholes/{isa}"), |bencher| {
-            bencher.iter(|| Program::compile("black_scholes", source, &settings).unwrap());
+            bencher.iter(|| Program::compile("black_scholes", BLACK_SCHOLES, &settings).unwrap());
         });
     }
 }

@@ -110,7 +110,7 @@ def tail_text(d: str, u: str) -> str:
 
 
 w = define(black_scholes, uniform(s=(5, 30), k=(1, 100), t=(0.25, 10)), traffic=(24, 16))
-w.engine("c")(native.elementwise("black_scholes", outputs=2))
+native.add_c(w, outputs=2)
 
 
 @inline
@@ -213,7 +213,7 @@ CHORD = f"sqrt({SIN_A}*{SIN_A} + {COS0}*cos(lat*{RAD})*{SIN_B}*{SIN_B})"
 HAVERSINE_SQL = f"{DIAMETER}*asin({CHORD})"
 
 w = define(haversine, uniform(lat=(-90, 90), lon=(-180, 180)), traffic=(16, 8))
-w.engine("c")(native.elementwise("haversine", outputs=1))
+native.add_c(w, outputs=1)
 w.direct("numexpr")(lambda **v: ne.evaluate(f"{DIAMETER}*arcsin({CHORD})", v))
 with_polars(w)(lambda data: data.select(polars_haversine(col("lat"), col("lon"))))
 add_duckdb(w, f"SELECT {HAVERSINE_SQL} FROM data")

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::slice;
 
-use spelter::{Column, Scalar, Settings};
+use spelter::{Column, Program, Scalar, Settings};
 
 use crate::{Answer, by_hand, lazy};
 
@@ -70,6 +70,12 @@ pub extern "C" fn run_session(session: &mut Session, outputs: &mut [RawColumn; 2
         *output = RawColumn(column.bytes().as_ptr(), column.len(), column.scalar() as usize);
     }
     columns.len()
+}
+
+/// Parses, optimizes and compiles the text form of Black-Scholes. Nothing of it is cached.
+#[unsafe(no_mangle)]
+pub extern "C" fn compile_black_scholes() -> bool {
+    Program::compile("black_scholes", crate::BLACK_SCHOLES, &Settings::default()).is_ok()
 }
 
 #[unsafe(no_mangle)]

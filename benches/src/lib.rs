@@ -22,6 +22,8 @@ pub const WORKLOADS: [&str; 8] = [
     "q06",
 ];
 
+pub const BLACK_SCHOLES: &str = include_str!("../programs/black_scholes.weld");
+
 /// The first `N` inputs, which are doubles.
 fn doubles<const N: usize>(inputs: Inputs<'_>) -> [&[f64]; N] {
     std::array::from_fn(|at| inputs[at].as_slice().expect("the input is f64"))
@@ -82,7 +84,22 @@ fn every_version_of_a_workload_gives_one_answer() {
         let expected = numbers(unfused::run(workload, &inputs).columns());
         let lazy =
             numbers(lazy::run(workload, &inputs, &spelter::Settings::default()).unwrap().columns());
-        for found in [lazy, numbers(by_hand::Runner::new(2).run(workload, &inputs))] {
+        let mut versions = vec![lazy, numbers(by_hand::Runner::new(2).run(workload, &inputs))];
+        if workload == "black_scholes" {
+            let program =
+                spelter::Program::compile(workload, BLACK_SCHOLES, &spelter::Settings::default())
+                    .unwrap();
+            let prices = program
+                .run(&inputs.iter().cloned().map(Into::into).collect::<Vec<_>>())
+                .unwrap()
+                .to_datum();
+            let number = |datum: &spelter::Datum| {
+                if let spelter::Datum::Scalar(price) = datum { price.as_float() } else { f64::NAN }
+            };
+            versions
+                .push(prices.parts().iter().flat_map(spelter::Datum::parts).map(number).collect());
+        }
+        for found in versions {
             assert_eq!(found.len(), expected.len(), "{workload}");
             assert!(
                 found.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= 1e-11 + 1e-9 * b.abs()),

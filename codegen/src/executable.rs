@@ -29,11 +29,6 @@ pub(crate) struct Executable {
 
 impl Executable {
     pub fn new(functions: &[MachineCode]) -> io::Result<Executable> {
-        if std::env::var_os("DUMP").is_some() {
-            for (i, c) in functions.iter().enumerate() {
-                std::fs::write(format!("/tmp/f{i}.bin"), &c.bytes).unwrap();
-            }
-        } // TEMP
         let size = |code: &MachineCode| code.bytes.len().next_multiple_of(ALIGNMENT);
         let mut pages = MmapMut::map_anon(functions.iter().map(size).sum())?;
         let (mut offset, mut addresses) = (0, Vec::new());

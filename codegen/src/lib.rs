@@ -4,6 +4,7 @@
 //! (`clif`) or, for lane steps at 256 and 512 bits, to our own emitter (`x86`).
 
 mod clif;
+mod division;
 mod emit;
 mod executable;
 mod isa;

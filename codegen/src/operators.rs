@@ -5,7 +5,8 @@
 
 use spelter_ir::{BinaryOp, Literal, Scalar, UnaryOp};
 
-use crate::emit::{Emitter, Form, Lanewise, Operand, Val};
+use crate::division::divide;
+use crate::emit::{Emitter, Lanewise, Operand, Val};
 use crate::lir::{Bin, Cmp, Kind};
 use crate::maths;
 
@@ -67,49 +68,6 @@ pub(crate) fn binary<'e>(op: BinaryOp, scalar: Scalar, a: Val<'e>, b: Val<'e>) -
     }
 }
 
-/// The truncated quotient, which wraps for `MIN / -1`.
-fn divide<'e>(scalar: Scalar, a: Val<'e>, b: Val<'e>) -> Val<'e> {
-    let (signed, width) = (scalar.is_signed(), a.kind.bytes() as u32 * 8);
-    match b.known() {
-        Some(1) => return a,
-        Some(bits) if bits.is_power_of_two() && !signed => return a >> bits.ilog2(),
-        Some(bits) if bits.is_power_of_two() && bits.ilog2() < width - 1 => {
-            return a.lt(0).select(a + (bits - 1) as i64, a).signed_shr(bits.ilog2());
-        }
-        _ => {}
-    }
-    if a.form == Form::Scalar {
-        if !signed {
-            return a.binary(Bin::UnsignedDiv, b);
-        }
-        let negates = b.eq(-1);
-        return negates.select(-a, a / negates.select(b.with_bits(1), b));
-    }
-    // A float quotient truncates to the right integer as long as both operands are exact.
-    match scalar.bytes() {
-        ..4 => (a.to_float() / b.to_float()).to_integer(),
-        4 => (a.widen(signed).small_to_float() / b.widen(signed).small_to_float())
-            .to_integer()
-            .narrow(),
-        _ => {
-            let large = |x: Val<'e>| if signed { x + (1i64 << 50) } else { x };
-            let rare = ((large(a) | large(b)) >> 51).ne(0);
-            let exact = |a: u64, b: u64, signed| match signed {
-                0 => a.checked_div(b).unwrap_or(0),
-                _ => {
-                    if b == 0 {
-                        0
-                    } else {
-                        (a as i64).wrapping_div(b as i64) as u64
-                    }
-                }
-            };
-            let slow = Lanewise { function: exact, code: signed.into() };
-            (a.small_to_float() / b.small_to_float()).to_integer().patched(rare, slow, [a, b])
-        }
-    }
-}
-
 pub(crate) fn cast(from: Scalar, to: Scalar, x: Val) -> Val {
     let resized = |x: Val<'_>| x.kind.is_long() != Kind::of(to).is_long();
     match (from, to) {
@@ -151,11 +109,19 @@ fn saturate(to: Scalar, x: Val) -> Val {
     let (least, greatest) = to.integer_range();
     let x =
         if !x.kind.is_long() && (to.bytes() == 8 || to == Scalar::U32) { x.widen(true) } else { x };
-    let is_number = x.eq(x);
+    let is_number = || x.eq(x);
     if to.bytes() < x.kind.bytes() {
         let whole =
-            is_number.select(x.greater(least as f64).lesser(greatest as f64), 0.0).to_integer();
+            is_number().select(x.greater(least as f64).lesser(greatest as f64), 0.0).to_integer();
         return if whole.kind.is_long() { whole.narrow() } else { whole };
+    }
+    if to.is_signed() && x.converts_natively() {
+        let whole = x.to_integer();
+        let is_least = whole.eq(least as i64);
+        return whole.unless_any(is_least, || {
+            is_number()
+                .select((is_least & x.gt(0.0)).select(whole.with_bits(greatest as u64), whole), 0)
+        });
     }
     let fitted = if to.is_signed() { x } else { x.greater(0.0) };
     let limit = 2f64.powi(if x.converts_natively() { to.bits() as i32 - 1 } else { 51 });
@@ -165,7 +131,7 @@ fn saturate(to: Scalar, x: Val) -> Val {
             .cast(to)
             .bits()
     };
-    let whole = is_number.select(fitted.to_integer(), 0);
+    let whole = is_number().select(fitted.to_integer(), 0);
     whole.patched(
         limit.like(x).le(fitted.abs()),
         Lanewise { function: slow, code: to as u64 },

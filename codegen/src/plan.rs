@@ -55,7 +55,7 @@ impl Plan {
         let mut cranelift = clif::Compiler::default();
         let compile = |(function, target): &(_, Target)| match *target {
             Target::Lanes if isa.is_wide() => x86::compile(function, isa),
-            target => cranelift.compile(function, target == Target::HotScalar),
+            target => cranelift.compile(function, target),
         };
         let functions = functions.iter().map(compile).collect::<Result<Vec<_>, _>>()?;
         let stack_bytes = functions.iter().map(|code| code.stack_bytes).sum();

@@ -99,7 +99,7 @@ impl<'a> Column<'a> {
     }
 
     /// Copies `pieces` one after another.
-    pub(crate) fn concatenated<'b>(
+    fn concatenated<'b>(
         scalar: Scalar,
         pieces: impl Iterator<Item = &'b [u8]> + Clone,
     ) -> Column<'static> {

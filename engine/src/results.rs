@@ -143,11 +143,19 @@ impl Reader<'_, '_> {
         {
             return Ok(Column::shared(scalar, Arc::new(Part { addresses, _buffer: buffer })));
         }
-        self.count_copy(
-            runs.clone().fold(0, |bytes, run| bytes.saturating_add(run.end - run.start)),
-        )?;
-        // SAFETY: the vectors are live.
-        Ok(Column::concatenated(scalar, runs.map(|run| unsafe { bytes_at(run) })))
+        let bytes = runs.clone().fold(0u64, |bytes, run| bytes.saturating_add(run.end - run.start));
+        self.count_copy(bytes)?;
+        let buffer = Buffer::new(bytes)
+            .map_err(|_| FaultKind::OutOfMemory { wanted: bytes, limit: self.limit })?;
+        let mut addresses = buffer.addresses().start..buffer.addresses().start;
+        for run in runs {
+            // SAFETY: the vectors are live.
+            let run = unsafe { bytes_at(run) };
+            // SAFETY: the buffer is new, and has room for all the runs.
+            unsafe { run.as_ptr().copy_to_nonoverlapping(addresses.end as *mut u8, run.len()) };
+            addresses.end += run.len() as u64;
+        }
+        Ok(Column::shared(scalar, Arc::new(Part { addresses, _buffer: Arc::new(buffer) })))
     }
 
     fn buffer_of(&mut self, addresses: &Range<u64>) -> Option<Arc<Buffer>> {

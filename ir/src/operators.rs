@@ -139,7 +139,7 @@ operators! { BinaryOp [a, b];
     Xor "^"   Bits,   1,  int: a ^ b;
     Min "min" Number, 2,  int: a.min(b),          float: minimum(a, b);
     Max "max" Number, 2,  int: a.max(b),          float: -minimum(-a, -b);
-    Pow "pow" Float,  70,                         float: libm::pow(a, b);
+    Pow "pow" Float,  70,                         float: a.powf(b);
     Eq  "=="  Any,    1,  int: a == b,            float: a == b;
     Ne  "!="  Any,    1,  int: a != b,            float: a != b;
     Lt  "<"   Number, 1,  int: a < b,             float: a < b;

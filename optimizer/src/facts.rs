@@ -1,9 +1,13 @@
 //! What passes want to know of each node: whether it is needed, whether it is safe, what it costs.
 
-use spelter_ir::{BinaryOp, BuilderType, Function, Op, Region, Value, deeper};
+use spelter_ir::{BinaryOp, BuilderType, Function, Literal, Op, Region, Value, deeper};
+
+use crate::streams::{Stream, inputs};
 
 /// A guess at how many rounds a loop runs.
 const ROUNDS: u32 = 50;
+/// A bound on a loop's rounds is taken as a guess only up to this.
+const MAX_ROUNDS: u32 = 512;
 
 /// Whether the node itself can run where the program would not have run it: it cannot fault, takes
 /// bounded time, and uses up no builder.
@@ -41,9 +45,31 @@ pub(crate) fn cost(f: &Function, value: Value) -> u32 {
         Op::New(BuilderType::Appender(_) | BuilderType::VecMerger(..)) | Op::Vector(_) => 200,
         Op::Merge if matches!(f.ty(value).as_builder(), Some(BuilderType::VecMerger(..))) => 12,
         Op::If { .. } => inside(),
-        Op::For(_) | Op::Iterate(_) => inside().saturating_mul(ROUNDS),
+        Op::For(_) => {
+            inside().saturating_mul(most_rows(f, value).map_or(ROUNDS, |rows| rows.min(MAX_ROUNDS)))
+        }
+        Op::Iterate(_) => inside().saturating_mul(ROUNDS),
         _ => 1,
     }
+}
+
+/// The most rounds that a loop can run, if the program's text shows that.
+pub(crate) fn most_rows(f: &Function, mut for_loop: Value) -> Option<u32> {
+    let number = |value| f.literal(value).map(Literal::as_integer);
+    let most = |&input: &Value| match (f.op(input), f.args(input)) {
+        (Op::Slice, &[_, _, count]) => number(count)?.try_into().ok(),
+        (Op::Vector(_), elements) => elements.len().try_into().ok(),
+        (Op::Range, &[start, end, _]) => (number(end)? - number(start)?).abs().try_into().ok(),
+        _ => None,
+    };
+    // A map or a filter is no longer than its source. A few steps back find all that matter.
+    for _ in 0..4 {
+        match inputs(f, for_loop).iter().filter_map(most).min() {
+            None => for_loop = Stream::of(f, inputs(f, for_loop)[0])?.producer,
+            bound => return bound,
+        }
+    }
+    None
 }
 
 pub(crate) fn region_cost(f: &Function, region: Region) -> u32 {

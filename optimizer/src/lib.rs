@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod compaction;
 mod facts;
 mod folding;
 mod fusion;
@@ -50,7 +51,7 @@ pub fn optimize(f: &Function) -> Function {
             break;
         }
     }
-    f
+    run("compaction", compaction::compact, &f).unwrap_or(f)
 }
 
 /// A pass that would take the function past a limit of size or nesting is left out.

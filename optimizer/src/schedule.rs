@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use spelter_ir::schedule::{Lanes, Merges, NotVectorized, Schedule, Schedules, Sharing};
 use spelter_ir::{BinaryOp, BuilderType, Function, Leaf, Lineage, Op, Region, Type, Value, deeper};
 
-use crate::facts::{region_cost, region_size};
+use crate::facts::{most_rows, region_cost, region_size};
 use crate::streams::{body, inputs, is_for};
 
 /// Costs are in instructions on one row with lanes. A scalar instruction counts as this many.
@@ -17,6 +17,8 @@ const PIECE_WORK: u64 = 150_000;
 const PARALLEL_WORK: u64 = 500_000;
 /// A filter's piece has to wait in a thread's cache.
 const MAX_GRAIN: u64 = 16 << 10;
+/// A looser bound on a row's merges would only reserve room that is never used.
+const MAX_BOUND: u32 = 1 << 14;
 /// Every round's size divides this.
 const LANE_GRAIN: u64 = 64;
 
@@ -114,28 +116,28 @@ impl Scheduler<'_> {
         }) {
             return Err(NotVectorized::MergesInInnerLoop);
         }
+        let has_inner_loop = !inner_loops.is_empty();
         inner_loops.retain(|&inner| is_for(f, inner));
         if inner_loops.iter().any(|&inner| self.reads_own_stretch(inner, &varying)) {
             return Err(NotVectorized::InnerLoopIsBetter);
         }
-        // Copies hide latency until they spill, which a long body does sooner and needs less.
+        // Copies hide latency, at the price of spills. With few registers that pays for a tiny
+        // body, and for a chain too long for the processor to overlap with the next round.
         let (size, cost) = (region_size(f, body), region_cost(f, body));
-        let mut registers = match self.machine.vector_registers {
-            _ if size > 1500 || !is_stage && cost > 16 => 2,
+        let is_long = is_stage || most_rows(f, for_loop).is_some_and(|rows| rows >= 1024);
+        let registers = match self.machine.vector_registers {
+            _ if size > 1500 || !is_long && cost > 16 => 2,
             32.. => 4,
-            _ if cost <= 16 => 4,
+            _ if cost <= 16 || cost >= 60 && !has_inner_loop => 4,
             _ => 2,
         };
-        if let Ok(forced) = std::env::var("REGS") {
-            registers = forced.parse().unwrap();
-        }
         // A step costs a call, and lanes that stay empty could have served an inner loop.
-        let min_rows = if is_stage && inner_loops.is_empty() {
-            0
-        } else if cost > 16 && inner_loops.is_empty() {
-            4
-        } else {
-            16
+        let min_rows = match cost {
+            _ if !inner_loops.is_empty() => 16,
+            _ if is_long => 0,
+            ..=16 => 16,
+            17..=32 => 4,
+            _ => 0,
         };
         Ok(Lanes { interleave: (registers * 4 / widest).clamp(1, 4), min_rows })
     }
@@ -176,7 +178,7 @@ impl Scheduler<'_> {
         let (f, mut counts) = (self.f, Counts::default());
         let mut add = |leaf: Leaf, (fewest, most): (u32, Option<u32>)| {
             let total = counts.entry(self.lineage.origin(leaf)).or_insert((0, Some(0)));
-            *total = (total.0 + fewest, total.1.zip(most).map(|(a, b)| a + b));
+            *total = (total.0 + fewest, total.1.zip(most).and_then(|(a, b)| a.checked_add(b)));
         };
         for &value in f.nodes(region) {
             match *f.op(value) {
@@ -190,10 +192,19 @@ impl Scheduler<'_> {
                         add(leaf, (0, a.1.zip(b.1).map(|(a, b)| a.max(b))));
                     }
                 }
-                Op::For(_) | Op::Iterate(_) => f
-                    .builder_positions(value)
-                    .into_iter()
-                    .for_each(|index| add(f.leaf(value, index), (0, None))),
+                Op::For(_) | Op::Iterate(_) => {
+                    let rows = is_for(f, value).then(|| most_rows(f, value)).flatten();
+                    for index in f.builder_positions(value) {
+                        let most =
+                            rows.and_then(|rows| match self.schedules[&value].merges[index] {
+                                Merges::Exactly(each) | Merges::AtMost(each) => {
+                                    each.checked_mul(rows).filter(|&most| most <= MAX_BOUND)
+                                }
+                                Merges::Unbounded => None,
+                            });
+                        add(f.leaf(value, index), (0, most));
+                    }
+                }
                 _ => {}
             }
         }

@@ -33,7 +33,7 @@ unsafe impl Send for Buffer {}
 unsafe impl Sync for Buffer {}
 
 impl Buffer {
-    pub(crate) fn new(bytes: u64) -> Result<Buffer, OutOfMemory> {
+    pub fn new(bytes: u64) -> Result<Buffer, OutOfMemory> {
         let refused = OutOfMemory { wanted: bytes };
         let len = isize::try_from(bytes.max(1)).map_err(|_| refused)? as usize;
         if len < MAPPED_FROM {

@@ -12,8 +12,8 @@ use crate::budget::Charge;
 use crate::{Budget, Buffer, OutOfMemory, Shape};
 
 /// The largest allocation that goes in an arena.
-const SMALL: u64 = 1 << 10;
-const ARENA_BYTES: usize = (16 << 10) - 128;
+const SMALL: u64 = 2 << 10;
+const ARENA_BYTES: usize = (32 << 10) - 128;
 /// How much garbage a loop may leave before it is worth looking for.
 pub(crate) const COLLECTION_STEP: u64 = 128 << 10;
 
@@ -25,8 +25,8 @@ pub struct Heap<'run> {
     budget: &'run Budget,
     /// In order of serial.
     blocks: Vec<Block<'run>>,
-    /// The serial of the arena that is being filled.
-    arena: Option<u64>,
+    /// Where the arena that is being filled was last seen. Any arena with room will do.
+    arena: usize,
 }
 
 struct Block<'run> {
@@ -43,7 +43,7 @@ enum Memory {
 
 impl<'run> Heap<'run> {
     pub(crate) fn new(budget: &'run Budget) -> Heap<'run> {
-        Heap { bytes: 0, next_serial: 0, budget, blocks: Vec::new(), arena: None }
+        Heap { bytes: 0, next_serial: 0, budget, blocks: Vec::new(), arena: 0 }
     }
 
     /// The address of `bytes` uninitialised bytes, aligned for any scalar.
@@ -57,8 +57,7 @@ impl<'run> Heap<'run> {
         }
         let layout = Layout::from_size_align(bytes as usize, 8).expect("the size is small");
         loop {
-            let filling = self.arena.and_then(|serial| self.blocks.get(self.first_since(serial)));
-            if let Some(Block { memory: Memory::Arena(arena), .. }) = filling
+            if let Some(Block { memory: Memory::Arena(arena), .. }) = self.blocks.get(self.arena)
                 && let Ok(start) = arena.try_alloc_layout(layout)
             {
                 return Ok(start.as_ptr().expose_provenance() as u64);
@@ -76,7 +75,7 @@ impl<'run> Heap<'run> {
         let whole = Layout::array::<u8>(arena.chunk_capacity()).expect("the size is small");
         let start = arena.try_alloc_layout(whole).map_err(|_| refused)?.as_ptr().addr() as u64;
         arena.reset();
-        self.arena = Some(self.next_serial);
+        self.arena = self.blocks.len();
         self.add(start..start + whole.size() as u64, Memory::Arena(arena), charge);
         Ok(())
     }
@@ -135,7 +134,7 @@ impl<'run> Heap<'run> {
             unsafe { copy_rows(old, *column, rows, width) };
             // An appender is linear, so nothing else points to its old column.
             if let Some(index) = self.recent_single(old, widths.len()) {
-                self.bytes -= self.blocks.remove(index).charge.bytes();
+                self.remove(index);
             }
         }
         appender[0] = capacity;
@@ -186,10 +185,13 @@ impl<'run> Heap<'run> {
         let mut young = self.blocks.split_off(first);
         young.sort_unstable_by_key(|block| block.addresses.start);
         let (mut reached, mut work) = (vec![false; young.len()], young.len() as u64);
+        let mut last = 0..0;
         let mut reach = |address: u64| {
             work += 1;
-            if let Some(index) = block_at(&young, address) {
-                reached[index] = true;
+            if !last.contains(&address)
+                && let Some(index) = block_at(&young, address)
+            {
+                (reached[index], last) = (true, young[index].addresses.clone());
             }
         };
         // SAFETY: the roots are live.
@@ -202,7 +204,8 @@ impl<'run> Heap<'run> {
             }
         }
         self.blocks[first..].sort_unstable_by_key(|block| block.serial);
-        self.bytes + COLLECTION_STEP.max(work * 32)
+        let survivors: u64 = self.blocks[first..].iter().map(|block| block.charge.bytes()).sum();
+        self.bytes + COLLECTION_STEP.max(survivors / 2 + work * 64)
     }
 
     /// Takes over what another thread made.
@@ -219,9 +222,14 @@ impl<'run> Heap<'run> {
                 && matches!(block.memory, Memory::Single(_))
                 && bytes >= (block.addresses.end - block.addresses.start) / 8
         };
-        let block = self.blocks.remove(self.blocks.iter().rposition(holds)?);
-        self.bytes -= block.charge.bytes();
+        let block = self.remove(self.blocks.iter().rposition(holds)?);
         if let Memory::Single(buffer) = block.memory { Some(buffer) } else { None }
+    }
+
+    fn remove(&mut self, index: usize) -> Block<'run> {
+        self.arena -= usize::from(index < self.arena);
+        self.bytes -= self.blocks[index].charge.bytes();
+        self.blocks.remove(index)
     }
 }
 

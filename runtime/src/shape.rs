@@ -40,14 +40,18 @@ impl Shape {
     ) {
         for shape in element {
             let own = columns.split_off(..shape.words()).expect("the columns match the shapes");
-            if let Shape::Vector(_) = shape {
+            // SAFETY: each column of a nested vector holds one word per row.
+            let word = |column: u64, row: u64| unsafe { *((column + row * 8) as *const u64) };
+            let Shape::Vector(items) = shape else { continue };
+            if items.iter().all(|item| *item == Shape::Scalar) {
+                own[1..]
+                    .iter()
+                    .for_each(|&column| (0..rows).for_each(|row| reach(word(column, row))));
+            } else {
                 let mut words = Vec::new();
                 for row in 0..rows {
                     words.clear();
-                    // SAFETY: each column of a nested vector holds one word per row.
-                    words.extend(
-                        own.iter().map(|column| unsafe { *((column + row * 8) as *const u64) }),
-                    );
+                    words.extend(own.iter().map(|&column| word(column, row)));
                     // SAFETY: what a live vector holds is live.
                     unsafe { Shape::trace(std::slice::from_ref(shape), &words, reach) };
                 }

@@ -10,13 +10,17 @@ use crate::lir::{Access, Inst};
 const MEMORY: MemFlagsData = MemFlagsData::new().with_notrap();
 
 impl Translator<'_> {
-    /// `base + index * size`, without the access's offset.
+    /// `base + index * size`, without the access's offset. A store to the address that was just
+    /// loaded gets the same value, which lets Cranelift update memory with one instruction.
     pub(super) fn address(&mut self, inst: &Inst, access: Access, args: &[Value]) -> Value {
         if self.f.constant(inst.args[1]) == Some(0) {
-            args[0]
-        } else {
-            self.indexed(args[0], args[1], access.element.bytes())
+            return args[0];
         }
+        let key = (self.b.current_block(), args[0], args[1], access.element.bytes());
+        let known = self.last_address.filter(|&(last, _)| last == key).map(|(_, address)| address);
+        let address = known.unwrap_or_else(|| self.indexed(key.1, key.2, key.3));
+        self.last_address = Some((key, address));
+        address
     }
 
     fn indexed(&mut self, base: Value, index: Value, scale: usize) -> Value {

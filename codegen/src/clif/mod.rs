@@ -3,6 +3,7 @@
 //! Code has no relocations, as every call goes through a pointer, and no instruction that can trap.
 
 mod arithmetic;
+mod calls;
 mod memory;
 
 use std::sync::OnceLock;
@@ -11,8 +12,7 @@ use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F32, F64, I8, I8X16, I32, I64};
 use cranelift_codegen::ir::{
-    AbiParam, Block, InstBuilder, MemFlagsData, Signature, StackSlotData, StackSlotKind, Type,
-    Value,
+    Block, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, Type, Value,
 };
 use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
@@ -21,6 +21,7 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 use crate::CodegenError;
 use crate::executable::MachineCode;
 use crate::lir::{self, Cmp, Inst, Kind, Op, Shift, Ty};
+use crate::lower::Target;
 
 const X86: bool = cfg!(target_arch = "x86_64");
 /// Larger functions are not optimized, as the time that takes grows faster than they do.
@@ -71,11 +72,24 @@ impl Compiler {
     pub fn compile(
         &mut self,
         f: &lir::Function,
+        kind: Target,
+    ) -> Result<MachineCode, CodegenError> {
+        let has_calls = f.order.iter().any(|&reg| f.inst(reg).op == Op::Call);
+        let trampoline = (has_calls && kind != Target::Glue).then(calls::trampoline).transpose()?;
+        self.compile_as(f, kind == Target::HotScalar, None, trampoline)
+    }
+
+    fn compile_as(
+        &mut self,
+        f: &lir::Function,
         optimize: bool,
+        call_conv: Option<CallConv>,
+        trampoline: Option<u64>,
     ) -> Result<MachineCode, CodegenError> {
         let isa = target(optimize && f.order.len() <= MAX_OPTIMIZED)?;
         self.context.clear();
-        self.context.func.signature = signature(f.params.into(), isa.default_call_conv());
+        self.context.func.signature =
+            calls::signature(f.params.into(), call_conv.unwrap_or(isa.default_call_conv()));
         let mut b = FunctionBuilder::new(&mut self.context.func, &mut self.frontend);
         let entry = b.create_block();
         b.append_block_params_for_function_params(entry);
@@ -100,6 +114,9 @@ impl Compiler {
             values,
             open: Vec::new(),
             reachable: true,
+            c_convention: isa.default_call_conv(),
+            trampoline,
+            last_address: None,
         };
         f.order.iter().for_each(|&reg| translator.translate(reg));
         translator.b.finalize(isa.frontend_config());
@@ -115,11 +132,6 @@ impl Compiler {
             code.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset as usize) + 256;
         Ok(MachineCode { bytes: code.code_buffer().to_vec(), stack_bytes })
     }
-}
-
-/// A function of words that returns one.
-fn signature(params: usize, call_conv: CallConv) -> Signature {
-    Signature { params: vec![AbiParam::new(I64); params], returns: vec![AbiParam::new(I64)], call_conv }
 }
 
 fn clif_type(ty: Ty) -> Type {
@@ -159,6 +171,9 @@ struct Open {
     cold: bool,
 }
 
+/// A block, a base, an index and an element's size.
+type AddressKey = (Option<Block>, Value, Value, usize);
+
 struct Translator<'a> {
     f: &'a lir::Function,
     b: FunctionBuilder<'a>,
@@ -169,6 +184,10 @@ struct Translator<'a> {
     open: Vec<Open>,
     /// False just after a `Return`.
     reachable: bool,
+    c_convention: CallConv,
+    /// What cold calls go through, if this function's loops matter.
+    trampoline: Option<u64>,
+    last_address: Option<(AddressKey, Value)>,
 }
 
 impl Translator<'_> {
@@ -252,7 +271,8 @@ impl Translator<'_> {
                 self.b.seal_block(head);
             }
             Op::Return => {
-                self.b.ins().return_(args);
+                let results = self.b.func.signature.returns.len();
+                self.b.ins().return_(&args[..results]);
                 self.reachable = false;
             }
             op => unreachable!("{op:?} has a result"),
@@ -331,12 +351,7 @@ impl Translator<'_> {
             }
             Op::Gather { element, scale } => self.gather(ty, element, scale, args),
             Op::Poll => self.b.ins().atomic_load(I64, MemFlagsData::trusted(), args[0]),
-            Op::Call => {
-                let signature = signature(args.len() - 1, self.b.func.signature.call_conv);
-let signature = self.b.import_signature(signature);
-                let call = self.b.ins().call_indirect(signature, args[0], &args[1..]);
-                self.b.inst_results(call)[0]
-            }
+            Op::Call => self.call(args),
             op => unreachable!("{op:?} is for wide x86 alone, or has no result"),
         }
     }

@@ -89,8 +89,8 @@ impl<'e> Val<'e> {
         (self + INTEGER_SHIFT.to_bits() as i64).float_bits() - INTEGER_SHIFT
     }
 
-    /// Truncates floats to signed integers of the same width. The result is unspecified out of
-    /// range, which is from 2^51 up unless it [converts natively](Self::converts_natively).
+    /// Truncates floats to signed integers of the same width. It is [`Op::ToInteger`] if it
+    /// [converts natively](Self::converts_natively), and otherwise unspecified from 2^51 up.
     pub fn to_integer(self) -> Val<'e> {
         if self.converts_natively() {
             return self.e.lanewise(Op::ToInteger, self.kind.integer(), &[self]);

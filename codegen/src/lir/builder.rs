@@ -71,7 +71,17 @@ impl Builder {
 
     /// An instruction that stays where it is put.
     pub fn pinned(&mut self, op: Op, ty: Ty, args: &[Reg]) -> Reg {
-        self.push(self.scopes.len() - 1, Inst { op, ty, args: args.into() })
+        let mut inst = Inst { op, ty, args: args.into() };
+        // A small constant that is added to an index becomes part of the address.
+        if let Op::Load(access) | Op::LoadSplat(access) | Op::Store { access, .. } = &mut inst.op
+            && let Inst { op: Op::Bin(Bin::Add), args: terms, .. } = self.function.inst(args[1])
+            && let Some(Ok(rows)) =
+                self.function.constant(terms[1]).map(|bits| i16::try_from(bits as i64))
+        {
+            access.offset += i32::from(rows) * access.element.bytes() as i32;
+            inst.args[1] = terms[0];
+        }
+        self.push(self.scopes.len() - 1, inst)
     }
 
     pub fn begin_if(&mut self, condition: Reg, cold: bool) {

@@ -188,7 +188,8 @@ pub(crate) enum Op {
     Bitcast,
     /// From signed integers of the same width.
     ToFloat,
-    /// Truncates to signed integers of the same width. Out of range, the result is unspecified.
+    /// Truncates to signed integers of the same width. What is out of range or a NaN gives
+    /// either the least integer or what saturating gives.
     ToInteger,
     /// Half of a vector's lanes, or a scalar, at twice the width.
     Widen {

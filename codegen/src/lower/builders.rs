@@ -41,11 +41,13 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         let guard = args.get(2).map(|&guard| self.scalar(guard));
         match self.builder_type(args[0]) {
             BuilderType::Merger(element, op) => {
-                Merger::new(element, *op).merge(&mut words, &item);
-                return guard.map_or_else(
-                    || words.clone(),
-                    |guard| select(guard, &words, &self.values[&args[0]]),
+                let merger = Merger::new(element, *op);
+                // Choosing the item, not the total, keeps the choice off the accumulator's chain.
+                let item = guard.map_or_else(
+                    || item.clone(),
+                    |guard| select(guard, &item, &merger.neutral(self.e)),
                 );
+                merger.merge(&mut words, &item);
             }
             _ if self.e.has_lanes() => self.merge_into_sink(merge, &item, guard),
             BuilderType::Appender(element) => return self.append(element, words, &item, guard),

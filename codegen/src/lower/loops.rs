@@ -111,10 +111,11 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             |value| value != for_loop && matches!(self.f.op(value), Op::For(_) | Op::Iterate(_));
         let period = if self.f.any_within(for_loop, &is_loop) { 1 } else { SETTLE_EVERY };
         let last = ((period - 1) * step) as i64;
-        self.e.when((position & last).eq(last), || {
+        let work = || {
             self.settle(self.f.ty(for_loop), state);
             self.poll_cancellation();
-        });
+        };
+        if period == 1 { work() } else { self.e.rarely((position & last).eq(last), work) }
     }
 
     fn settle(&self, ty: &Type, state: &[Slot<'e>]) {

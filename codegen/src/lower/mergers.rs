@@ -55,6 +55,11 @@ impl Merger {
         self.identity().map(|literal| operators::literal(e, literal)).collect()
     }
 
+    /// An item that changes nothing.
+    pub fn neutral<'e>(&self, e: &'e Emitter) -> Words<'e> {
+        self.fields.iter().map(|&scalar| operators::literal(e, self.op.identity(scalar))).collect()
+    }
+
     pub fn combine<'e>(&self, scalar: Scalar, a: Val<'e>, b: Val<'e>) -> Val<'e> {
         operators::binary(self.op.binary(), scalar, a, b)
     }

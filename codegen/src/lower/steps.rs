@@ -148,9 +148,6 @@ impl<'e> Lower<'e, '_, '_> {
     }
 
     fn prefetch_inputs(&self, for_loop: Value, first: Val<'e>) {
-        if self.schedule(for_loop).threads.is_none() || std::env::var_os("NOPF").is_some() {
-            return;
-        }
         for &input in
             self.f.args(for_loop)[1..].iter().filter(|&&input| !Op::is_iterator(self.f.op(input)))
         {

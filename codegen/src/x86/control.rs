@@ -72,6 +72,7 @@ impl X86<'_> {
 
     /// Emits from `position` to the end of the branch or function that it is in.
     fn stretch(&mut self, mut position: usize, exit: Label, deferred: &mut Vec<Deferred>) {
+        self.shared = None;
         let f = self.f;
         let op_at = |position: usize| f.order.get(position).map(|&reg| f.inst(reg).op);
         // For each open branch or loop, the label after it, and a loop's head.
@@ -118,8 +119,13 @@ impl X86<'_> {
                     self.load_word(RAX, args[0]);
                     self.asm.jump(Code::Jmp_rel32_64, exit);
                 }
-                _ => self.instruction(position),
+                _ => {
+                    self.instruction(position);
+                    position += 1;
+                    continue;
+                }
             }
+            self.shared = None;
             position += 1;
         }
     }

@@ -24,8 +24,14 @@ use opcodes::Opcodes;
 
 pub(crate) fn compile(f: &lir::Function, isa: Isa) -> Result<MachineCode, CodegenError> {
     let allocation = Allocation::new(f, isa);
-    let mut x86 =
-        X86 { f, isa, codes: Opcodes { isa }, asm: Assembler::default(), allocation: &allocation };
+    let mut x86 = X86 {
+        f,
+        isa,
+        codes: Opcodes { isa },
+        asm: Assembler::default(),
+        allocation: &allocation,
+        shared: None,
+    };
     x86.function();
     let bytes = x86.asm.finish().map_err(|error| CodegenError::Bug(error.to_string()))?;
     Ok(MachineCode { bytes, stack_bytes: allocation.frame_bytes as usize + 256 })
@@ -39,6 +45,8 @@ struct X86<'a> {
     codes: Opcodes,
     asm: Assembler,
     allocation: &'a Allocation,
+    /// A value from memory that spare vector 1 holds for a run of instructions.
+    shared: Option<Home>,
 }
 
 impl X86<'_> {
@@ -57,6 +65,7 @@ impl X86<'_> {
 
     fn operand(&mut self, home: Home, reg: Reg) -> Operand {
         match home {
+            _ if self.shared == Some(home) => self.spare(Class::Vector, 1).into(),
             Home::Register(register) => register.into(),
             Home::Stack(offset) => Operand::stack(offset),
             Home::Constant(constant) => self.constant(constant),
@@ -90,6 +99,7 @@ impl X86<'_> {
             Operand::Register(register) => register,
             memory => {
                 let register = self.spare(self.class(reg), spare);
+                self.shared = self.shared.filter(|_| spare != 1);
                 self.copy(self.class(reg), register.into(), memory);
                 register
             }
@@ -123,10 +133,42 @@ impl X86<'_> {
         }
     }
 
+    /// Interleaved copies read the same constant one after another. Loading it once for them all
+    /// leaves the load ports free for spills.
+    fn share_operand(&mut self, position: usize) {
+        let (f, allocation, isa) = (self.f, self.allocation, self.isa);
+        let reads = |position: usize| {
+            let inst = f.inst(f.order[position]);
+            let is_plain = matches!(inst.op, Op::Bin(_) | Op::Fma { .. } | Op::Cmp(_));
+            inst.args
+                .iter()
+                .filter(move |&&arg| is_plain && Class::of(f.inst(arg).ty, isa) == Class::Vector)
+                .map(move |&arg| (allocation.home(arg), arg))
+        };
+        let is_result = |home| home == allocation.home(f.order[position]);
+        if reads(position).any(|(home, _)| self.shared == Some(home) && !is_result(home)) {
+            return;
+        }
+        let is_read_at = |home, later: usize| {
+            later < f.order.len() && reads(later).any(|(other, _)| other == home)
+        };
+        let worthwhile = |&(home, _): &(Home, Reg)| {
+            !matches!(home, Home::Register(_)) && !is_result(home) && is_read_at(home, position + 1)
+        };
+        let chosen = reads(position).find(worthwhile);
+        self.shared = None;
+        if let Some((home, arg)) = chosen {
+            let source = self.source(arg);
+            self.copy(Class::Vector, self.spare(Class::Vector, 1).into(), source);
+            self.shared = Some(home);
+        }
+    }
+
     /// Any instruction that is not control flow.
     fn instruction(&mut self, position: usize) {
         let reg = self.f.order[position];
         let (inst, class) = (self.f.inst(reg), self.class(reg));
+        self.share_operand(position);
         match inst.op {
             Op::Bitcast => {}
             Op::Const(_) | Op::Iota(_) => {

@@ -24,8 +24,10 @@ fn cache_bytes() -> u64 {
 pub(super) fn suits(call: &Call, state: &[u64]) -> bool {
     let mut row_bytes = 0;
     for (plan, words) in call.builders() {
-        if let BuilderPlan::Appender { widths, growth: Growth::Exactly(1) | Growth::AtMost(1) } =
-            plan
+        if let BuilderPlan::Appender {
+            widths,
+            growth: Growth::Exactly(each) | Growth::AtMost(each),
+        } = plan
         {
             let (length, columns) = (state[words.start + 1], &state[words][2..]);
             if columns
@@ -35,7 +37,7 @@ pub(super) fn suits(call: &Call, state: &[u64]) -> bool {
             {
                 return false;
             }
-            row_bytes += widths.iter().sum::<u64>();
+            row_bytes += each * widths.iter().sum::<u64>();
         }
     }
     call.pieces.count() > 1 && call.pieces.rows().saturating_mul(row_bytes) > cache_bytes()
