@@ -32,7 +32,7 @@ impl Builder {
             scopes: vec![Scope::default()],
             scopes_opened: 0,
             homes: Vec::new(),
-            shared: FxHashMap::default(),
+            shared: FxHashMap::with_capacity_and_hasher(100, Default::default()),
         }
     }
 

@@ -51,11 +51,10 @@ impl<'e> Lower<'e, '_, '_> {
         let block = if step.frame.needs_replay() { REPLAY_ROWS } else { BLOCK_ROWS };
         e.count(start, end, block, |first| {
             let rows = (end - first).lesser(block as i64);
+            // An appender whose size is exact was given all its room before the loop began.
             for ((builder, words), merges) in leaf_words(ty).zip(&self.schedule(for_loop).merges) {
-                if let (
-                    Some(BuilderType::Appender(element)),
-                    &(Merges::Exactly(most) | Merges::AtMost(most)),
-                ) = (builder.as_builder(), merges)
+                if let (Some(BuilderType::Appender(element)), &Merges::AtMost(most)) =
+                    (builder.as_builder(), merges)
                 {
                     let (slots, room) = (&state[words], rows * i64::from(most) + SLACK_ROWS as i64);
                     set(slots, &self.reserve(element, get(slots), room));

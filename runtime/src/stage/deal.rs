@@ -12,8 +12,12 @@ pub(super) struct Pieces {
 }
 
 impl Pieces {
-    pub fn new(rows: u64, grain: u64) -> Pieces {
-        Pieces { rows, rows_each: grain * rows.div_ceil(grain * MAX_PIECES).max(1) }
+    /// Pieces grow with the root of the rows, which keeps both their overhead and their share of the
+    /// whole small. Those that must `stay_small` grow only when there would be too many.
+    pub fn new(rows: u64, grain: u64, stay_small: bool) -> Pieces {
+        let grains = rows.div_ceil(grain);
+        let each = if stay_small { 1 } else { grains.isqrt().div_ceil(8) };
+        Pieces { rows, rows_each: grain * each.max(grains.div_ceil(MAX_PIECES)).max(1) }
     }
 
     pub fn rows(self) -> u64 {

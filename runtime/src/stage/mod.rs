@@ -90,11 +90,10 @@ pub unsafe extern "C" fn run_stage(
     let words = stage.builders.iter().map(BuilderPlan::words).sum();
     // SAFETY: the builders say how many words there are.
     let state = unsafe { std::slice::from_raw_parts_mut(state, words) };
-    let call = Call {
-        stage,
-        captures: captures.expose_provenance(),
-        pieces: Pieces::new(rows, stage.grain),
-    };
+    // A filter's piece waits in its thread's cache.
+    let filters = |plan| matches!(plan, &BuilderPlan::Appender { growth: Growth::AtMost(_), .. });
+    let pieces = Pieces::new(rows, stage.grain, stage.builders.iter().any(filters));
+    let call = Call { stage, captures: captures.expose_provenance(), pieces };
     call.run(context, state).err().unwrap_or(Status::OK)
 }
 

@@ -294,7 +294,7 @@ fn concatenate(
 }
 
 fn combine_copies(original: &[u64], combiners: &[Combiner], copies: &[&[u64]], threads: usize) {
-    let stretches = Pieces::new(original[0], JOIN_GRAIN);
+    let stretches = Pieces::new(original[0], JOIN_GRAIN, false);
     for_each_index(stretches.count(), threads.min(stretches.count()), |stretch| {
         for copy in copies {
             for ((&into, &from), combiner) in original[1..].iter().zip(&copy[1..]).zip(combiners) {
