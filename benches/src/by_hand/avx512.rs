@@ -5,11 +5,11 @@ use std::arch::x86_64::*;
 
 use crate::constants::SHIPPED;
 
-/// Eight elements from `row`, and a prefetch of those well after them.
+/// Eight elements from `row`, and a prefetch of those `ahead` elements on.
 #[target_feature(enable = "avx512f")]
-fn load(column: &[f64], row: usize) -> __m512d {
+fn load(column: &[f64], row: usize, ahead: usize) -> __m512d {
     let start = column[row..row + 8].as_ptr();
-    _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(256).cast());
+    _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(ahead).cast());
     // SAFETY: the slice has eight elements.
     unsafe { _mm512_loadu_pd(start) }
 }
@@ -21,7 +21,7 @@ pub fn polynomial(out: &mut [f64], columns: [&[f64]; 4]) {
     let end = start + (out.len() - start) / 8 * 8;
     super::polynomial(&mut out[..start], columns);
     for row in (start..end).step_by(8) {
-        let [a, b, c, d] = columns.map(|column| load(column, row));
+        let [a, b, c, d] = columns.map(|column| load(column, row, 256));
         let product = _mm512_mul_pd(_mm512_mul_pd(_mm512_set1_pd(3.0), b), c);
         let value = _mm512_sub_pd(_mm512_fmadd_pd(_mm512_set1_pd(2.0), a, product), d);
         // SAFETY: the slice has eight elements and is aligned, and the fence below follows.
@@ -36,7 +36,7 @@ pub fn filter_sum(x: &[f64]) -> f64 {
     let (mut sums, end) = ([_mm512_setzero_pd(); 4], x.len() / 32 * 32);
     for row in (0..end).step_by(32) {
         for (part, sum) in sums.iter_mut().enumerate() {
-            let x = load(x, row + 8 * part);
+            let x = load(x, row + 8 * part, 1024);
             *sum = _mm512_mask3_fmadd_pd(
                 x,
                 x,
@@ -52,7 +52,7 @@ pub fn filter_sum(x: &[f64]) -> f64 {
 pub fn compact(out: &mut [f64], x: &[f64]) -> usize {
     let (mut kept, end) = (0, x.len() / 8 * 8);
     for row in (0..end).step_by(8) {
-        let x = load(x, row);
+        let x = load(x, row, 1024);
         let chosen = _mm512_cmp_pd_mask::<_CMP_GT_OQ>(x, _mm512_set1_pd(0.5));
         // SAFETY: the slice has eight elements.
         unsafe {
@@ -70,7 +70,7 @@ pub fn compact(out: &mut [f64], x: &[f64]) -> usize {
 pub fn revenue(shipped: &[i32], columns: [&[f64]; 3]) -> f64 {
     let (mut sum, end) = (_mm512_setzero_pd(), shipped.len() / 8 * 8);
     for row in (0..end).step_by(8) {
-        let [quantity, price, discount] = columns.map(|column| load(column, row));
+        let [quantity, price, discount] = columns.map(|column| load(column, row, 256));
         // SAFETY: the slice has eight elements.
         let days = unsafe { _mm256_loadu_epi32(shipped[row..row + 8].as_ptr()) };
         let chosen = _mm256_cmpge_epi32_mask(days, _mm256_set1_epi32(SHIPPED.start))

@@ -4,7 +4,7 @@
 //! rest with one copy under a mask, so no row is ever run by other code than its neighbours'.
 
 use spelter_ir::schedule::{Lanes, Merges};
-use spelter_ir::{BuilderType, Op, Scalar, Value};
+use spelter_ir::{BuilderType, Scalar, Value};
 use spelter_runtime::{Context, SLACK_ROWS};
 
 use super::frame::{self, Captures};
@@ -17,8 +17,8 @@ use crate::lir::Kind;
 
 /// The rows of one call when nothing is replayed. A filter reserves room for this many at a time.
 const BLOCK_ROWS: usize = 16 << 10;
-/// How far ahead inputs are prefetched, in bytes.
-const PREFETCH_DISTANCE: usize = 2048;
+/// How many bytes of all inputs together are asked for ahead of their use.
+const PREFETCH_BYTES: usize = 8192;
 
 /// What the caller needs to know of a step.
 struct Step {
@@ -147,14 +147,14 @@ impl<'e> Lower<'e, '_, '_> {
     }
 
     fn prefetch_inputs(&self, for_loop: Value, first: Val<'e>) {
-        for &input in
-            self.f.args(for_loop)[1..].iter().filter(|&&input| !Op::is_iterator(self.f.op(input)))
-        {
-            for (scalar, column) in
-                word_types(self.element_type(input)).into_iter().zip(&self.values[&input][1..])
-            {
-                column.first().at(first).prefetch(scalar, PREFETCH_DISTANCE);
-            }
+        let vectors =
+            self.f.args(for_loop)[1..].iter().filter(|&&input| !self.f.op(input).is_iterator());
+        let typed_columns = |&input| {
+            word_types(self.element_type(input)).into_iter().zip(&self.values[&input][1..])
+        };
+        let columns: Vec<_> = vectors.flat_map(typed_columns).collect();
+        for &(scalar, column) in &columns {
+            column.first().at(first).prefetch(scalar, PREFETCH_BYTES / columns.len().min(8));
         }
     }
 }

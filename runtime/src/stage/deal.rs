@@ -13,10 +13,10 @@ pub(super) struct Pieces {
 
 impl Pieces {
     /// Pieces grow with the root of the rows, which keeps both their overhead and their share of the
-    /// whole small. Those that must `stay_small` grow only when there would be too many.
+    /// whole small. Those that must `stay_small` soon stop, unless there would be too many.
     pub fn new(rows: u64, grain: u64, stay_small: bool) -> Pieces {
         let grains = rows.div_ceil(grain);
-        let each = if stay_small { 1 } else { grains.isqrt().div_ceil(8) };
+        let each = grains.isqrt().div_ceil(8).min(if stay_small { 4 } else { u64::MAX });
         Pieces { rows, rows_each: grain * each.max(grains.div_ceil(MAX_PIECES)).max(1) }
     }
 
