@@ -14,7 +14,7 @@ pub fn word_types(ty: &Type) -> Vec<Scalar> {
     for leaf in ty.leaves() {
         match (leaf, leaf.as_builder()) {
             (Type::Scalar(scalar), _) => words.push(*scalar),
-            (_, Some(BuilderType::Merger(element, op))) => {
+            (_, Some(BuilderType::Merger(element, spelter_ir::Monoid::Basic(op)))) => {
                 for scalar in word_types(element) {
                     words.extend(std::iter::repeat_n(scalar, accumulator_words(scalar, *op)));
                 }
@@ -28,12 +28,14 @@ pub fn word_types(ty: &Type) -> Vec<Scalar> {
 pub(crate) fn word_count(ty: &Type) -> usize {
     match ty {
         Type::Scalar(_) => 1,
+        Type::Dict(_) | Type::I128 => unreachable!("the function is legal"),
         Type::Vector(element) => 1 + word_count(element),
         Type::Struct(fields) => fields.iter().map(word_count).sum(),
         Type::Builder(builder) => match &**builder {
             BuilderType::Appender(element) => 2 + word_count(element),
             BuilderType::VecMerger(element, _) => 1 + word_count(element),
             BuilderType::Merger(..) => word_types(ty).len(),
+            _ => todo!(),
         },
     }
 }

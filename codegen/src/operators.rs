@@ -24,6 +24,7 @@ pub(crate) fn unary(op: UnaryOp, scalar: Scalar, x: Val) -> Val {
         Neg => (-x).wrap(scalar),
         Abs if scalar.is_float() || scalar.is_signed() => x.abs().wrap(scalar),
         Abs => x,
+        Floor | Ceil | Trunc | Round => todo!(),
         Sqrt => x.sqrt(),
         Exp | Log | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Erf => {
             maths::unary(op, x)
@@ -56,6 +57,7 @@ pub(crate) fn binary<'e>(op: BinaryOp, scalar: Scalar, a: Val<'e>, b: Val<'e>) -
         }
         Min => a.binary(if unsigned { Bin::UnsignedMin } else { Bin::Min }, b),
         Max => a.binary(if unsigned { Bin::UnsignedMax } else { Bin::Max }, b),
+        Shl | Shr | MulHigh | CopySign => todo!(),
         Pow => maths::pow(a, b),
         Eq if scalar == Scalar::Bool => !(a ^ b),
         Ne if scalar == Scalar::Bool => a ^ b,

@@ -37,7 +37,7 @@ pub(crate) fn compiled(structure: Structure, options: Options) -> Result<Arc<Com
     if let Some(found) = cache().plans.get(&key) {
         return Ok(found.clone());
     }
-    let compiled = Arc::new(Compiled::new(&key.0.function()?, options)?);
+    let compiled = Arc::new(Compiled::new(&key.0.function()?, options, &Default::default())?);
     let (mut cache, size) = (cache(), key.0.size());
     if cache.plans.put(key, compiled.clone()).is_none() {
         cache.operations += size;

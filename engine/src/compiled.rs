@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use spelter_codegen::{Plan, Resources, Stats, word_types};
 use spelter_ir::schedule::Schedules;
-use spelter_ir::{Fault, Function, Span, Type};
-use spelter_optimizer::{Machine, optimize, schedule};
+use spelter_ir::{CompileError, Fault, Function, Span, Type};
+use spelter_optimizer::{Machine, legalize, optimize, schedule};
 
 use crate::arguments::Arguments;
 use crate::error::Source;
@@ -24,15 +24,16 @@ impl Options {
         Options { isa: settings.isa, optimize: settings.optimize, grain: settings.grain }
     }
 
-    pub fn prepare(self, f: &Function) -> (Cow<'_, Function>, Schedules) {
-        let f = if self.optimize { Cow::Owned(optimize(f)) } else { Cow::Borrowed(f) };
+    pub fn prepare(self, f: &Function) -> Result<(Cow<'_, Function>, Schedules), CompileError> {
+        let f = legalize(f)?;
+        let f = if self.optimize { Cow::Owned(optimize(&f)) } else { f };
         let machine = Machine {
             has_lanes: self.isa != Isa::Scalar,
             vector_registers: self.isa.vector_registers(),
             grain: self.grain,
         };
         let schedules = schedule(&f, machine);
-        (f, schedules)
+        Ok((f, schedules))
     }
 }
 
@@ -44,18 +45,15 @@ pub(crate) struct Compiled {
 }
 
 impl Compiled {
-    pub fn new(f: &Function, options: Options) -> Result<Compiled, Error> {
+    pub fn new(f: &Function, options: Options, source: &Source) -> Result<Compiled, Error> {
         let plan = spelter_ir::deeper(|| {
-            let (prepared, schedules) = options.prepare(f);
-            Plan::compile(&prepared, &schedules, options.isa)
+            let (prepared, schedules) =
+                options.prepare(f).map_err(|why| source.compile_error(why))?;
+            Ok::<_, Error>(Plan::compile(&prepared, &schedules, options.isa)?)
         })?;
-        let params = f.signature().map(|(name, ty)| (name.to_owned(), ty.clone())).collect();
-        Ok(Compiled {
-            plan,
-            params,
-            result: f.result_type().clone(),
-            result_words: word_types(f.result_type()).len(),
-        })
+        let params = f.signature().map(|(name, ty)| (name.to_owned(), ty.hosted())).collect();
+        let result = f.result_type().hosted();
+        Ok(Compiled { plan, params, result_words: word_types(&result).len(), result })
     }
 
     pub fn run<'d>(

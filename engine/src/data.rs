@@ -235,7 +235,7 @@ impl Array<'_> {
                 }
                 Array::Vectors { offsets, items: Box::new(Array::from_rows(item, &items)?) }
             }
-            Type::Builder(_) => return None,
+            Type::Dict(_) | Type::I128 | Type::Builder(_) => return None,
         })
     }
 }
@@ -249,9 +249,9 @@ impl Data<'_> {
         }
     }
 
-    /// Copies a tree into columns. Gives `None` if it is not of type `ty`.
+    /// Copies a tree into columns. Gives `None` if it is not of type `ty`, as hosts hold that.
     pub fn from_datum(ty: &Type, datum: &Datum) -> Option<Data<'static>> {
-        match (ty, datum) {
+        match (&ty.hosted(), datum) {
             (Type::Scalar(ty), Datum::Scalar(value)) if *ty == value.scalar() => {
                 Some(Data::Scalar(*value))
             }

@@ -10,7 +10,10 @@ use crate::error::Source;
 use crate::{Isa, Settings};
 
 pub(crate) fn explain(f: &Function, settings: &Settings, source: &Source) -> String {
-    let (prepared, schedules) = Options::of(settings).prepare(f);
+    let (prepared, schedules) = match Options::of(settings).prepare(f) {
+        Ok(prepared) => prepared,
+        Err(why) => return source.compile_error(why).to_string(),
+    };
     let mut text = format!("# As written: {}\n{f}\n\n", count(loops(f).len(), "loop"));
     if settings.optimize {
         _ = write!(

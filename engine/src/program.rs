@@ -26,7 +26,7 @@ impl Program {
     pub fn compile(name: &str, source: &str, settings: &Settings) -> Result<Program, Error> {
         let source = Source { name: name.to_owned(), text: source.to_owned() };
         let function = text::parse(&source.text).map_err(|error| source.compile_error(error))?;
-        let compiled = Compiled::new(&function, Options::of(settings))?;
+        let compiled = Compiled::new(&function, Options::of(settings), &source)?;
         Ok(Program { source, function, compiled, settings: settings.clone() })
     }
 

@@ -121,7 +121,8 @@ fn apply(check: &Check, source: &str) -> Result<(), String> {
             Ok(())
         }
         (Check::Shape(counts), Ok(function)) => {
-            let optimized = spelter_optimizer::optimize(&function);
+            let optimized =
+                spelter_optimizer::optimize(&spelter_optimizer::legalize(&function).unwrap());
             match counts.iter().find(|&&(key, count)| count_nodes(&optimized, key) != count) {
                 Some((key, _)) => {
                     Err(format!("{key}={} in\n{optimized}", count_nodes(&optimized, key)))

@@ -57,7 +57,9 @@ fn check(element: &str, expressions: &[String], rows: Vec<Datum>) {
 fn binary_operators() {
     for &scalar in Scalar::ALL {
         let spell = |op: &BinaryOp| match op {
-            BinaryOp::Min | BinaryOp::Max => format!("{op}(p.$0, p.$1)"),
+            BinaryOp::Min | BinaryOp::Max | BinaryOp::MulHigh | BinaryOp::CopySign => {
+                format!("{op}(p.$0, p.$1)")
+            }
             BinaryOp::Div | BinaryOp::Rem if scalar.is_integer() => {
                 format!("if(p.$1 == {scalar}(0), p.$0, p.$0 {op} p.$1)")
             }

@@ -9,7 +9,12 @@ pub fn run_every_way(source: &str, args: &[Datum]) -> Vec<(String, Result<Datum,
     let interpreted = |f: &Function| interpret(f, args).map_err(|fault| fault.to_string());
     let mut outcomes = vec![
         ("interpreter".into(), interpreted(&function)),
-        ("interpreter, optimized".into(), interpreted(&spelter_optimizer::optimize(&function))),
+        (
+            "interpreter, optimized".into(),
+            interpreted(&spelter_optimizer::optimize(
+                &spelter_optimizer::legalize(&function).unwrap(),
+            )),
+        ),
     ];
     let data =
         function.signature().zip(args).map(|((_, ty), arg)| Data::from_datum(ty, arg).unwrap());

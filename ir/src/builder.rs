@@ -122,7 +122,11 @@ impl Builder {
     /// Applies `op`. Comparisons also take structs and vectors.
     pub fn binary(&mut self, op: BinaryOp, left: Value, right: Value) -> Built {
         let ty = self.ty(left);
-        if op.is_comparison() && ty.as_scalar().is_none() && ty == self.ty(right) {
+        if op.is_comparison()
+            && ty.as_scalar().is_none()
+            && *ty != Type::I128
+            && ty == self.ty(right)
+        {
             return self.compare_aggregates(op, left, right);
         }
         self.push(Op::Binary(op), &[left, right])
@@ -155,6 +159,20 @@ impl Builder {
         self.push(Op::For(body), &[&[builder], inputs].concat())
     }
 
+    /// A sorted copy. `order` gets two elements, and returns an `i32` whose sign is their order.
+    pub fn sort(
+        &mut self,
+        vector: Value,
+        order: impl FnOnce(&mut Builder, Value, Value) -> Built,
+    ) -> Built {
+        let element = self.ty(vector).element().cloned();
+        let element = element
+            .ok_or_else(|| self.error(format!("expected a vector, found {}", self.ty(vector))))?;
+        let params = self.open([element.clone(), element])?;
+        let order = self.fill(|b| order(b, params[0], params[1]))?;
+        self.push(Op::Sort(order), &[vector])
+    }
+
     /// An `iterate` loop. `body` gets the state, and returns `{next state, go on}`.
     pub fn iterate(
         &mut self,
@@ -164,6 +182,12 @@ impl Builder {
         let state = self.open([self.ty(initial).clone()])?[0];
         let body = self.fill(|b| body(b, state))?;
         self.push(Op::Iterate(body), &[initial])
+    }
+
+    pub fn set_hints(&mut self, for_loop: Value, hints: crate::schedule::Hints) {
+        if hints != Default::default() {
+            self.function.hints.insert(for_loop, hints);
+        }
     }
 
     pub fn set_span(&mut self, value: Value, span: Span) {

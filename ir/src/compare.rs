@@ -11,7 +11,9 @@ impl Builder {
     pub(crate) fn compare_aggregates(&mut self, op: BinaryOp, left: Value, right: Value) -> Built {
         let ty = self.ty(left);
         let unordered = |leaf: &Type| leaf.as_scalar().is_some_and(|scalar| !op.accepts(scalar));
-        if ty.holds_builder() || ty.any_leaf(&unordered) {
+        if ty.any_part(&|part| matches!(part, Type::Builder(_) | Type::Dict(_)))
+            || ty.any_leaf(&unordered)
+        {
             return Err(self.error(format!("`{op}` cannot compare values of type {ty}")));
         }
         let order = self.order(left, right)?;

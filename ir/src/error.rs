@@ -53,8 +53,27 @@ pub enum FaultKind {
     ZeroStride,
     #[error("assertion failed")]
     AssertionFailed,
+    #[error("{0}")]
+    Unmet(Requirement),
     #[error("out of memory: {wanted} more bytes are needed and the limit is {limit}")]
     OutOfMemory { wanted: u64, limit: u64 },
+    #[error("the interpreter cannot call a C function")]
+    NeedsCompiling,
     #[error("the run was cancelled")]
     Cancelled,
+}
+
+/// What a `Require` node checks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+pub enum Requirement {
+    #[error("the key is not in the dictionary")]
+    KeyExists,
+    #[error("the bytes are not a value of this type")]
+    Deserializes,
+    #[error("integer overflow")]
+    Fits,
+    #[error("the shape and the strides do not describe an array")]
+    ValidShape,
+    #[error("the positions are not a permutation")]
+    Permutation,
 }

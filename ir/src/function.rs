@@ -4,11 +4,13 @@
 //! or an enclosing region. A walk therefore recurses once per level of nesting, never per node.
 
 use std::fmt;
+use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::{BinaryOp, BuilderType, Literal, Scalar, Span, Type, UnaryOp, deeper};
+use crate::schedule::Hints;
+use crate::{BinaryOp, BuilderType, Literal, Requirement, Scalar, Span, Type, UnaryOp, deeper};
 
 macro_rules! entity {
     ($($(#[$doc:meta])* $name:ident => $prefix:literal),*) => {$(
@@ -54,10 +56,18 @@ pub enum Op {
     Undefined(Type),
     /// `[operand]`
     Unary(UnaryOp),
-    /// `[left, right]`, both scalars.
+    /// `[left, right]`, both scalars or both `i128`.
     Binary(BinaryOp),
     /// `[operand]`
     Cast(Scalar),
+    /// `[operand]`: a cast to `i128`.
+    Widen,
+    /// `[operand]`: the same bits as another number type of the same size.
+    Bitcast(Scalar),
+    /// `[a, b, c]`: the floats `a * b + c`, rounded once.
+    Fma,
+    /// `[condition, value]`. Gives the value or faults. Unlike `Assert`, it goes if it is unused.
+    Require(Requirement),
     /// `[condition, if true, if false]`, all evaluated.
     Select,
     /// `[condition]`. Gives `true` or faults, and is kept even if nothing reads it.
@@ -84,6 +94,33 @@ pub enum Op {
     Merge,
     /// `[builder]`
     Result,
+    /// `[merger]`: `{the merger's next state, its result so far}`.
+    Peek,
+    /// `[dictionary]`: its entries, in no promised order.
+    ToVec,
+    /// `[dictionary, key]`: `{whether it is there, its value or an undefined one}`.
+    Find,
+    /// `[vector]`, sorted stably. The region takes two elements and gives an `i32` whose sign is
+    /// their order. If that is not a total order, the result is some permutation.
+    Sort(Region),
+    /// `[arguments..]` of a C function.
+    Foreign(Arc<Foreign>),
+    /// `[vector of integers, offset]`: its eight bytes from that byte on, as a little-endian
+    /// `u64`. Bytes that it does not have are zero.
+    Word,
+    /// `[u64]`: a bijection that scrambles bits and keeps zero. Which one is fixed only for a run.
+    Mix,
+    /// `[vector of u64 hashes]`: a `vec[i64]` whose length is a power of two. Each hash's position is
+    /// in the first slot from `hash % length` on, cyclically, that was free. Other slots hold -1.
+    Index,
+    /// `[vector of numbers]`: the positions that sort it stably. Zeros are equal and NaNs come last.
+    Order {
+        descending: bool,
+    },
+    /// `[vector of numbers]`: its elements in that order.
+    Sorted {
+        descending: bool,
+    },
     /// `[condition]`. `predicate` is the user's wish to evaluate both sides, or never to.
     If {
         branches: [Region; 2],
@@ -95,11 +132,18 @@ pub enum Op {
     Iterate(Region),
 }
 
+/// `void name(A1*, .., An*, T* out)`, in the process or a library that it has loaded.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Foreign {
+    pub name: String,
+    pub result: Type,
+}
+
 impl Op {
     pub fn regions(&self) -> &[Region] {
         match self {
             Op::If { branches, .. } => branches,
-            Op::For(body) | Op::Iterate(body) => std::slice::from_ref(body),
+            Op::For(body) | Op::Iterate(body) | Op::Sort(body) => std::slice::from_ref(body),
             _ => &[],
         }
     }
@@ -129,6 +173,7 @@ pub struct Function {
     pub(crate) types: Vec<Type>,
     pub(crate) spans: Vec<Span>,
     pub(crate) regions: Vec<RegionData>,
+    pub(crate) hints: FxHashMap<Value, Hints>,
     pub(crate) param_names: Vec<String>,
 }
 
@@ -170,6 +215,11 @@ impl Function {
 
     pub fn span(&self, value: Value) -> Span {
         self.spans[value.index()]
+    }
+
+    /// What the user asked of a `For` node's schedule.
+    pub fn hints(&self, value: Value) -> Hints {
+        self.hints.get(&value).copied().unwrap_or_default()
     }
 
     pub fn literal(&self, value: Value) -> Option<Literal> {

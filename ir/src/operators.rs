@@ -14,6 +14,8 @@ enum Operands {
     Bool,
     Bits,
     Number,
+    Integer,
+    Unsigned64,
     Float,
 }
 
@@ -24,6 +26,8 @@ impl Operands {
             Operands::Bool => scalar == Scalar::Bool,
             Operands::Bits => !scalar.is_float(),
             Operands::Number => scalar.is_number(),
+            Operands::Integer => scalar.is_integer(),
+            Operands::Unsigned64 => scalar == Scalar::U64,
             Operands::Float => scalar.is_float(),
         }
     }
@@ -34,6 +38,8 @@ impl Operands {
             Operands::Bool => "bools",
             Operands::Bits => "integers or bools",
             Operands::Number => "numbers",
+            Operands::Integer => "integers",
+            Operands::Unsigned64 => "u64",
             Operands::Float => "f32 or f64",
         }
     }
@@ -42,17 +48,32 @@ impl Operands {
 /// What a row of the table may compute, as a literal of the operands' type unless it is a bool.
 trait Outcome {
     fn literal(self, scalar: Scalar) -> Result<Literal, FaultKind>;
+
+    fn wide(self) -> Result<i128, FaultKind>
+    where
+        Self: Sized,
+    {
+        self.literal(Scalar::I64).map(Literal::as_integer)
+    }
 }
 
 impl Outcome for i128 {
     fn literal(self, scalar: Scalar) -> Result<Literal, FaultKind> {
         Ok(Literal::integer(scalar, self))
     }
+
+    fn wide(self) -> Result<i128, FaultKind> {
+        Ok(self)
+    }
 }
 
 impl Outcome for Option<i128> {
     fn literal(self, scalar: Scalar) -> Result<Literal, FaultKind> {
         self.ok_or(FaultKind::DivisionByZero)?.literal(scalar)
+    }
+
+    fn wide(self) -> Result<i128, FaultKind> {
+        self.ok_or(FaultKind::DivisionByZero)
     }
 }
 
@@ -100,6 +121,15 @@ macro_rules! operators {
                 match self { $($kind::$op => Operands::$operands),* }
             }
 
+            /// The operator's meaning on operands of type `i128`, which takes what `i64` does.
+            pub fn apply_wide<const N: usize>(self, args: [i128; N]) -> Result<i128, FaultKind> {
+                let &$args = &args[..] else { unreachable!() };
+                match self {
+                    $($($kind::$op => ($int).wide(),)?)*
+                    _ => unreachable!("`{self}` does not take i128"),
+                }
+            }
+
             /// The operator's meaning, on operands of one type that it [accepts](Self::accepts).
             #[allow(unused_parens)]
             pub fn apply<const N: usize>(self, args: [Literal; N]) -> Result<Literal, FaultKind> {
@@ -108,11 +138,11 @@ macro_rules! operators {
                     $(
                         $(($kind::$op, false) => {
                             let &$args = &args.map(Literal::as_integer)[..] else { unreachable!() };
-                            $int.literal(scalar)
+                            ($int).literal(scalar)
                         })?
                         $(($kind::$op, true) => {
                             let &$args = &args.map(Literal::as_float)[..] else { unreachable!() };
-                            $float.literal(scalar)
+                            ($float).literal(scalar)
                         })?
                     )*
                     _ => unreachable!("`{self}` does not take {scalar}"),
@@ -129,14 +159,18 @@ macro_rules! operators {
 }
 
 operators! { BinaryOp [a, b];
-    Add "+"   Number, 1,  int: a + b,             float: a + b;
-    Sub "-"   Number, 1,  int: a - b,             float: a - b;
+    Add "+"   Number, 1,  int: a.wrapping_add(b), float: a + b;
+    Sub "-"   Number, 1,  int: a.wrapping_sub(b), float: a - b;
     Mul "*"   Number, 1,  int: a.wrapping_mul(b), float: a * b;
-    Div "/"   Number, 8,  int: a.checked_div(b),  float: a / b;
-    Rem "%"   Number, 12, int: a.checked_rem(b),  float: a % b;
+    Div "/"   Number, 8,  int: (b != 0).then(|| a.wrapping_div(b)),  float: a / b;
+    Rem "%"   Number, 12, int: (b != 0).then(|| a.wrapping_rem(b)),  float: a % b;
     And "&"   Bits,   1,  int: a & b;
     Or  "|"   Bits,   1,  int: a | b;
     Xor "^"   Bits,   1,  int: a ^ b;
+    Shl "<<"  Integer, 1, int: shift_left(a, b);
+    Shr ">>"  Integer, 1, int: a >> shift_count(b);
+    MulHigh "mulhigh" Unsigned64, 8, int: ((a as u128 * b as u128) >> 64) as i128;
+    CopySign "copysign" Float, 2,                 float: a.copysign(b);
     Min "min" Number, 2,  int: a.min(b),          float: minimum(a, b);
     Max "max" Number, 2,  int: a.max(b),          float: -minimum(-a, -b);
     Pow "pow" Float,  70,                         float: a.powf(b);
@@ -149,9 +183,13 @@ operators! { BinaryOp [a, b];
 }
 
 operators! { UnaryOp [x];
-    Neg  "-"    Number, 1,  int: -x,      float: -x;
+    Neg  "-"    Number, 1,  int: x.wrapping_neg(),      float: -x;
     Not  "!"    Bool,   1,  int: x == 0;
-    Abs  "abs"  Number, 1,  int: x.abs(), float: x.abs();
+    Abs  "abs"  Number, 1,  int: x.wrapping_abs(), float: x.abs();
+    Floor "floor" Float, 1, float: x.floor();
+    Ceil "ceil" Float,  1,  float: x.ceil();
+    Trunc "trunc" Float, 1, float: x.trunc();
+    Round "round" Float, 1, float: x.round_ties_even();
     Sqrt "sqrt" Float,  12, float: x.sqrt();
     Exp  "exp"  Float,  20, float: libm::exp(x);
     Log  "log"  Float,  30, float: libm::log(x);
@@ -165,6 +203,15 @@ operators! { UnaryOp [x];
     Cosh "cosh" Float,  35, float: libm::cosh(x);
     Tanh "tanh" Float,  40, float: libm::tanh(x);
     Erf  "erf"  Float,  60, float: libm::erf(x);
+}
+
+/// A count that is negative or past the width shifts every bit out.
+fn shift_count(count: i128) -> u32 {
+    (count as u128).min(127) as u32
+}
+
+fn shift_left(bits: i128, count: i128) -> i128 {
+    if count as u128 > 127 { 0 } else { bits << count }
 }
 
 /// Propagates NaN and puts `-0.0` below `0.0`, so that the order of a reduction cannot matter.
@@ -203,6 +250,11 @@ impl MergeOp {
             MergeOp::Min => BinaryOp::Min,
             MergeOp::Max => BinaryOp::Max,
         }
+    }
+
+    /// The identity among `i128`.
+    pub fn wide_identity(self) -> i128 {
+        self.identity(Scalar::F64).as_float() as i128
     }
 
     pub fn identity(self, scalar: Scalar) -> Literal {

@@ -10,6 +10,20 @@ use crate::Value;
 /// The schedule of every `For` node of one function.
 pub type Schedules = FxHashMap<Value, Schedule>;
 
+/// A user's annotations on a loop. Each overrides the automatic choice, where it can be obeyed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Hints {
+    /// The most threads that share it. With 1, the loops within it may have the others.
+    pub threads: Option<u32>,
+    /// The rows in a piece. Any loop of two pieces is then shared.
+    pub grain: Option<u64>,
+    /// The rows of a round: 1 for scalar code, or else as near as whole registers come.
+    pub lanes: Option<u32>,
+    pub interleave: Option<u32>,
+    /// For each `if` within it that has no wish of its own.
+    pub predicate: Option<bool>,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schedule {
     /// Present if the loop is a stage: it is inside no other `for`, and threads may share it.
@@ -25,6 +39,8 @@ pub struct Sharing {
     pub grain: u64,
     /// The fewest rows that repay waking another thread.
     pub min_rows: u64,
+    /// The most threads, if fewer than the run has were asked for.
+    pub max_threads: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,12 +66,18 @@ pub enum NotVectorized {
     BuildsVector,
     MergesInInnerLoop,
     InnerLoopIsBetter,
+    CarriesState,
+    CallsOut,
+    Asked,
 }
 
 impl fmt::Display for NotVectorized {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(match self {
             Self::ScalarTarget => "the instruction set is `scalar`",
+            Self::CarriesState => "each row needs the state that the last one left",
+            Self::CallsOut => "each row calls a function",
+            Self::Asked => "it was asked to run one row at a time",
             Self::BuildsVector => "each row builds a vector",
             Self::MergesInInnerLoop => "an inner loop writes to a vector",
             Self::InnerLoopIsBetter => {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::MergeOp;
+use crate::{Closed, Monoid};
 
 macro_rules! scalars {
     ($($variant:ident $name:literal $bytes:literal;)*) => {
@@ -65,22 +65,48 @@ pub enum Type {
     Vector(Arc<Type>),
     /// One field or more.
     Struct(Arc<[Type]>),
+    /// Holds `{key, value}`, the type of an entry.
+    Dict(Arc<Type>),
+    /// A signed integer of 128 bits. No machine has it in lanes, so it is not a [`Scalar`].
+    I128,
     Builder(Arc<BuilderType>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum BuilderType {
     Appender(Type),
-    Merger(Type, MergeOp),
-    VecMerger(Type, MergeOp),
+    Merger(Type, Monoid),
+    VecMerger(Type, Monoid),
+    /// The type is `{key, value}`, as for the next two.
+    DictMerger(Type, Monoid),
+    GroupMerger(Type),
+    /// What a `DictMerger` is compiled as. It merges `{hash, {key, value}}` and gives the entries as
+    /// a vector. The function says whether two keys with one hash are the same.
+    Table(Type, Monoid, Closed),
 }
 
 impl BuilderType {
     /// The type between the brackets.
     pub fn element(&self) -> &Type {
         match self {
-            Self::Appender(element) | Self::Merger(element, _) | Self::VecMerger(element, _) => {
+            Self::Appender(element) | Self::GroupMerger(element) | Self::Table(element, ..) => {
                 element
+            }
+            Self::Merger(element, _)
+            | Self::VecMerger(element, _)
+            | Self::DictMerger(element, _) => element,
+        }
+    }
+
+    /// How items are combined, and their type.
+    pub fn monoid(&self) -> Option<(&Monoid, &Type)> {
+        match self {
+            Self::Appender(_) | Self::GroupMerger(_) => None,
+            Self::Merger(element, monoid) | Self::VecMerger(element, monoid) => {
+                Some((monoid, element))
+            }
+            Self::DictMerger(entry, monoid) | Self::Table(entry, monoid, _) => {
+                Some((monoid, entry.fields().get(1)?))
             }
         }
     }
@@ -88,8 +114,9 @@ impl BuilderType {
     /// What `merge` takes.
     pub fn item(&self) -> Type {
         match self {
-            Self::Appender(element) | Self::Merger(element, _) => element.clone(),
             Self::VecMerger(element, _) => Type::structure([Type::I64, element.clone()]),
+            Self::Table(entry, ..) => Type::structure([Type::U64, entry.clone()]),
+            _ => self.element().clone(),
         }
     }
 
@@ -97,7 +124,11 @@ impl BuilderType {
     pub fn result(&self) -> Type {
         match self {
             Self::Merger(element, _) => element.clone(),
-            Self::Appender(element) | Self::VecMerger(element, _) => Type::vector(element.clone()),
+            Self::DictMerger(entry, _) => Type::Dict(entry.clone().into()),
+            Self::GroupMerger(entry) => {
+                Type::dict(entry.fields()[0].clone(), Type::vector(entry.fields()[1].clone()))
+            }
+            _ => Type::vector(self.element().clone()),
         }
     }
 }
@@ -105,6 +136,7 @@ impl BuilderType {
 impl Type {
     pub const BOOL: Type = Type::Scalar(Scalar::Bool);
     pub const I64: Type = Type::Scalar(Scalar::I64);
+    pub const U64: Type = Type::Scalar(Scalar::U64);
     /// How many scalars, vectors, structs and builders one type may spell out.
     pub const MAX_PARTS: usize = 10_000;
     /// How deeply a type may nest.
@@ -116,6 +148,38 @@ impl Type {
 
     pub fn structure(fields: impl IntoIterator<Item = Type>) -> Type {
         Type::Struct(fields.into_iter().collect())
+    }
+
+    pub fn dict(key: Type, value: Type) -> Type {
+        Type::Dict(Arc::new(Type::structure([key, value])))
+    }
+
+    /// The key and value types, if this is a dictionary.
+    pub fn entry(&self) -> Option<(&Type, &Type)> {
+        let Type::Dict(entry) = self else { return None };
+        Some((&entry.fields()[0], &entry.fields()[1]))
+    }
+
+    /// The type that hosts and the interpreter hold a value of this one as. A dictionary is a vector
+    /// of its entries, and an `i128` is `{u64, i64}`, low half first.
+    pub fn hosted(&self) -> Type {
+        match self {
+            Type::Vector(element) | Type::Dict(element) => Type::vector(element.hosted()),
+            Type::Struct(fields) => Type::structure(fields.iter().map(Type::hosted)),
+            Type::I128 => Type::structure([Type::U64, Type::I64]),
+            Type::Scalar(_) | Type::Builder(_) => self.clone(),
+        }
+    }
+
+    /// Whether `test` holds for this type or for any that it is made of.
+    pub fn any_part(&self, test: &impl Fn(&Type) -> bool) -> bool {
+        test(self)
+            || match self {
+                Type::Scalar(_) | Type::I128 => false,
+                Type::Vector(element) | Type::Dict(element) => element.any_part(test),
+                Type::Struct(fields) => fields.iter().any(|field| field.any_part(test)),
+                Type::Builder(builder) => builder.element().any_part(test),
+            }
     }
 
     pub fn as_scalar(&self) -> Option<Scalar> {
@@ -170,8 +234,8 @@ impl Type {
         }
         *parts -= 1;
         match self {
-            Type::Scalar(_) => true,
-            Type::Vector(element) => element.fits(depth - 1, parts),
+            Type::Scalar(_) | Type::I128 => true,
+            Type::Vector(element) | Type::Dict(element) => element.fits(depth - 1, parts),
             Type::Struct(fields) => fields.iter().all(|field| field.fits(depth - 1, parts)),
             Type::Builder(builder) => builder.element().fits(depth - 1, parts),
         }
@@ -202,6 +266,11 @@ impl fmt::Display for BuilderType {
             Self::Appender(element) => write!(out, "appender[{element}]"),
             Self::Merger(element, op) => write!(out, "merger[{element}, {op}]"),
             Self::VecMerger(element, op) => write!(out, "vecmerger[{element}, {op}]"),
+            Self::DictMerger(entry, op) => {
+                write!(out, "dictmerger[{}, {op}]", listed(entry.fields()))
+            }
+            Self::GroupMerger(entry) => write!(out, "groupmerger[{}]", listed(entry.fields())),
+            Self::Table(entry, op, _) => write!(out, "table[{}, {op}]", listed(entry.fields())),
         }
     }
 }
@@ -211,11 +280,14 @@ impl fmt::Display for Type {
         match self {
             Type::Scalar(scalar) => scalar.fmt(out),
             Type::Vector(element) => write!(out, "vec[{element}]"),
-            Type::Struct(fields) => {
-                let fields: Vec<String> = fields.iter().map(Type::to_string).collect();
-                write!(out, "{{{}}}", fields.join(", "))
-            }
+            Type::Struct(fields) => write!(out, "{{{}}}", listed(fields)),
+            Type::Dict(entry) => write!(out, "dict[{}]", listed(entry.fields())),
+            Type::I128 => out.write_str("i128"),
             Type::Builder(builder) => builder.fmt(out),
         }
     }
+}
+
+fn listed(types: &[Type]) -> String {
+    types.iter().map(Type::to_string).collect::<Vec<_>>().join(", ")
 }

@@ -1,6 +1,6 @@
 //! The type rule of each operation. The builder applies it to every new node.
 
-use crate::{BuilderType, Function, Op, Region, Scalar, Type, Value};
+use crate::{BuilderType, Function, Monoid, Op, Region, Scalar, Type, Value};
 
 /// The type of `op` applied to `args`, or what is wrong, in words for the program's author.
 pub(crate) fn type_of(f: &Function, op: &Op, args: &[Value]) -> Result<Type, String> {
@@ -16,22 +16,92 @@ pub(crate) fn type_of(f: &Function, op: &Op, args: &[Value]) -> Result<Type, Str
     Ok(match (op, args) {
         (Op::Literal(literal), []) => literal.scalar().into(),
         (Op::Undefined(undefined), []) => plain(well_formed(undefined)?, "this")?.clone(),
+        (Op::Unary(op), [operand]) if *ty(operand) == Type::I128 && op.accepts(Scalar::I64) => {
+            Type::I128
+        }
         (Op::Unary(op), [operand]) => match ty(operand).as_scalar() {
             Some(scalar) if op.accepts(scalar) => scalar.into(),
             _ => return Err(format!("`{op}` takes {}, not {}", op.expects(), ty(operand))),
         },
         (Op::Binary(op), [left, right]) => {
             let operand = alike(ty(left), ty(right), &format_args!("the operands of `{op}`"))?;
-            match operand.as_scalar() {
+            match like_scalar(operand) {
                 Some(scalar) if op.accepts(scalar) && op.is_comparison() => Type::BOOL,
-                Some(scalar) if op.accepts(scalar) => scalar.into(),
+                Some(scalar) if op.accepts(scalar) => operand.clone(),
                 _ => return Err(format!("`{op}` takes {}, not {operand}", op.expects())),
             }
         }
-        (Op::Cast(to), [operand]) => match ty(operand).as_scalar() {
+        (Op::Cast(to), [operand]) => match like_scalar(ty(operand)) {
             Some(from) if can_cast(from, *to) => (*to).into(),
             _ => return Err(format!("there is no cast from {} to {to}", ty(operand))),
         },
+        (Op::Widen, [operand]) => match like_scalar(ty(operand)) {
+            Some(_) => Type::I128,
+            None => return Err(format!("there is no cast from {} to i128", ty(operand))),
+        },
+        (Op::Bitcast(to), [operand]) => match ty(operand).as_scalar() {
+            Some(from) if from.is_number() && to.is_number() && from.bytes() == to.bytes() => {
+                (*to).into()
+            }
+            _ => return Err(format!("the bits of {} cannot be read as {to}", ty(operand))),
+        },
+        (Op::Fma, [a, b, c]) => {
+            let what = "the operands of `fma`";
+            match alike(alike(ty(a), ty(b), &what)?, ty(c), &what)? {
+                Type::Scalar(scalar) if scalar.is_float() => ty(a).clone(),
+                other => return Err(format!("`fma` takes f32 or f64, not {other}")),
+            }
+        }
+        (Op::Require(_), [condition, value]) => {
+            expect(ty(condition), &Type::BOOL, "the condition")?;
+            plain(ty(value), "a checked value")?.clone()
+        }
+        (Op::Peek, [merger]) => match one_builder(ty(merger))? {
+            BuilderType::Merger(total, _) => {
+                bounded(Type::structure([ty(merger).clone(), total.clone()]))?
+            }
+            other => return Err(format!("only a merger can be read part way, not {other}")),
+        },
+        (Op::ToVec, [dict]) => {
+            let (key, value) = entry_of(ty(dict))?;
+            Type::vector(Type::structure([key.clone(), value.clone()]))
+        }
+        (Op::Find, [dict, sought]) => {
+            let (key, value) = entry_of(ty(dict))?;
+            expect(ty(sought), key, "the key")?;
+            Type::structure([Type::BOOL, value.clone()])
+        }
+        (Op::Sort(order), [vector]) => {
+            let element = element_of(ty(vector))?;
+            let found = call(f, *order, &[element.clone(), element.clone()])?;
+            expect(found, &Scalar::I32.into(), "the result of the function of `sort`")?;
+            ty(vector).clone()
+        }
+        (Op::Foreign(function), _) => {
+            for passed in args.iter().map(ty).chain([well_formed(&function.result)?]) {
+                if passed.any_part(&|part| matches!(part, Type::Builder(_) | Type::Dict(_))) {
+                    return Err(format!("{passed} cannot be passed to or from C"));
+                }
+            }
+            function.result.clone()
+        }
+        (Op::Word, [vector, offset])
+            if element_of(ty(vector))?.as_scalar().is_some_and(Scalar::is_integer) =>
+        {
+            expect(ty(offset), &Type::I64, "an offset")?;
+            Type::U64
+        }
+        (Op::Mix, [bits]) if *ty(bits) == Type::U64 => Type::U64,
+        (Op::Index, [hashes]) if *element_of(ty(hashes))? == Type::U64 => Type::vector(Type::I64),
+        (Op::Order { .. } | Op::Sorted { .. }, [keys])
+            if element_of(ty(keys))?.as_scalar().is_some_and(Scalar::is_number) =>
+        {
+            if let Op::Order { .. } = op {
+                Type::vector(Type::I64)
+            } else {
+                ty(keys).clone()
+            }
+        }
         (Op::Select, [condition, yes, no]) => {
             expect(ty(condition), &Type::BOOL, "the condition")?;
             plain(alike(ty(yes), ty(no), &"the choices of `select`")?, "a choice of `select`")?
@@ -70,7 +140,7 @@ pub(crate) fn type_of(f: &Function, op: &Op, args: &[Value]) -> Result<Type, Str
             expect(ty(initial), &builder.result(), "the initial vector")?;
             bounded(builder.clone().into())?
         }
-        (Op::New(builder @ (BuilderType::Appender(_) | BuilderType::Merger(..))), []) => {
+        (Op::New(builder), []) if !matches!(builder, BuilderType::VecMerger(..)) => {
             bounded(builder.clone().into())?
         }
         (Op::Merge, [builder, item, guard @ ..]) if guard.len() <= 1 => {
@@ -130,21 +200,63 @@ pub(crate) fn too_large() -> String {
 
 fn check_parts(ty: &Type) -> Result<(), String> {
     match ty {
-        Type::Scalar(_) => Ok(()),
+        Type::Scalar(_) | Type::I128 => Ok(()),
+        Type::Dict(entry) => check_entry(entry),
         Type::Struct(fields) if fields.is_empty() => Err("a struct needs a field".into()),
         Type::Struct(fields) => fields.iter().try_for_each(check_parts),
         Type::Vector(element) => check_parts(plain(element, "an element of a vector")?),
         Type::Builder(builder) => {
             let element = plain(builder.element(), "an element of a builder")?;
-            let combines = !matches!(**builder, BuilderType::Appender(_));
-            if combines
-                && element.any_leaf(&|leaf| !leaf.as_scalar().is_some_and(Scalar::is_number))
-            {
-                return Err(format!("{builder} can only combine numbers or structs of numbers"));
+            match **builder {
+                BuilderType::Appender(_) | BuilderType::Merger(..) | BuilderType::VecMerger(..) => {
+                    check_parts(element)?
+                }
+                _ => check_entry(element)?,
             }
-            check_parts(element)
+            let Some((monoid, item)) = builder.monoid() else { return Ok(()) };
+            let all = |test: fn(Scalar) -> bool| {
+                !item.any_leaf(&|leaf| !like_scalar(leaf).is_some_and(test))
+            };
+            let why = match monoid {
+                Monoid::Basic(_) if !all(Scalar::is_number) => {
+                    "can only combine numbers or structs of numbers".to_owned()
+                }
+                Monoid::Custom { .. } if !all(|_| true) => {
+                    "can only combine scalars or structs of scalars".to_owned()
+                }
+                Monoid::Custom { combine, .. } if !combine.takes(&[item, item], item) => {
+                    format!("needs a function from two {item} to one")
+                }
+                Monoid::Custom { identity, .. } if !identity.takes(&[], item) => {
+                    format!("needs an identity of type {item}")
+                }
+                Monoid::Last if matches!(**builder, BuilderType::VecMerger(..)) => {
+                    "needs an operation with an identity".to_owned()
+                }
+                _ => return Ok(()),
+            };
+            Err(format!("{builder} {why}"))
         }
     }
+}
+
+fn check_entry(entry: &Type) -> Result<(), String> {
+    match plain(entry, "an entry of a dictionary")?.fields() {
+        [key, _] if key.any_part(&|part| matches!(part, Type::Dict(_))) => {
+            Err(format!("a key cannot hold a dictionary, but is {key}"))
+        }
+        [_, _] => check_parts(entry),
+        _ => Err(format!("an entry is a key and a value, not {entry}")),
+    }
+}
+
+/// An `i128` takes the operators and casts that an `i64` does.
+fn like_scalar(ty: &Type) -> Option<Scalar> {
+    if *ty == Type::I128 { Some(Scalar::I64) } else { ty.as_scalar() }
+}
+
+fn entry_of(ty: &Type) -> Result<(&Type, &Type), String> {
+    ty.entry().ok_or_else(|| format!("expected a dictionary, found {ty}"))
 }
 
 pub(crate) fn plain<'a>(ty: &'a Type, what: &str) -> Result<&'a Type, String> {

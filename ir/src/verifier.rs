@@ -58,7 +58,8 @@ impl Verifier<'_> {
             return Err(CompileError::new(span, format!("{value} has the wrong type")));
         }
         match *op {
-            Op::Merge | Op::Result => self.consume(args[0], span, depth, used),
+            Op::Merge | Op::Result | Op::Peek => self.consume(args[0], span, depth, used),
+            Op::Sort(order) => deeper(|| self.region(order, depth + 1)).map(drop),
             Op::If { branches: [yes, no], .. } => {
                 // Each side may use what the other does.
                 let first = deeper(|| self.region(yes, depth))?;

@@ -21,7 +21,17 @@ pub(crate) fn is_speculable(f: &Function, op: &Op, args: &[Value]) -> bool {
         Op::Len => args.len() == 1,
         Op::Vector(_) => args.iter().all(|&element| f.literal(element).is_some()),
         Op::Literal(_) | Op::Undefined(_) | Op::Unary(_) | Op::Binary(_) | Op::Cast(_) => true,
-        Op::Select | Op::Struct | Op::Field(_) => true,
+        Op::Select | Op::Struct | Op::Field(_) | Op::Widen | Op::Bitcast(_) | Op::Fma | Op::Mix => {
+            true
+        }
+        Op::Require(_)
+        | Op::Peek
+        | Op::ToVec
+        | Op::Find
+        | Op::Sort(_)
+        | Op::Foreign(_)
+        | Op::Word => false,
+        Op::Index | Op::Order { .. } | Op::Sorted { .. } => false,
         Op::Assert | Op::Lookup | Op::Slice | Op::Strided | Op::New(_) | Op::Merge | Op::Result => {
             false
         }
@@ -41,8 +51,12 @@ pub(crate) fn cost(f: &Function, value: Value) -> u32 {
         Op::Literal(_) | Op::Undefined(_) | Op::Struct | Op::Field(_) | Op::Len | Op::Result => 0,
         Op::Unary(op) => op.cost(),
         Op::Binary(op) => op.cost(),
-        Op::Lookup => 8,
-        Op::New(BuilderType::Appender(_) | BuilderType::VecMerger(..)) | Op::Vector(_) => 200,
+        Op::Lookup | Op::Word => 8,
+        Op::Mix => 6,
+        Op::Foreign(_) | Op::Index | Op::Order { .. } | Op::Sorted { .. } => 500,
+        Op::Merge if matches!(f.ty(value).as_builder(), Some(BuilderType::Table(..))) => 30,
+        Op::New(BuilderType::Merger(..)) => 1,
+        Op::New(_) | Op::Vector(_) => 200,
         Op::Merge if matches!(f.ty(value).as_builder(), Some(BuilderType::VecMerger(..))) => 12,
         Op::If { .. } => inside(),
         Op::For(_) => {
@@ -94,6 +108,11 @@ impl Liveness {
         liveness.pin(f, f.body());
         liveness.mark(f, f.body());
         liveness
+    }
+
+    /// For a pass that must run even where nothing is to be optimized.
+    pub fn of_all(f: &Function) -> Liveness {
+        Liveness { live: vec![true; f.value_count()] }
     }
 
     pub fn is_live(&self, value: Value) -> bool {

@@ -11,6 +11,7 @@ mod facts;
 mod folding;
 mod fusion;
 mod hoisting;
+mod legalize;
 mod predication;
 mod rewriter;
 mod schedule;
@@ -19,6 +20,7 @@ mod streams;
 
 use spelter_ir::{CompileError, Function, verify};
 
+pub use legalize::legalize;
 pub use schedule::{Machine, schedule};
 
 type Built<T = spelter_ir::Value> = Result<T, CompileError>;
@@ -28,7 +30,7 @@ type Pass = fn(&Function) -> Built<Option<Function>>;
 /// One pass opens the way for another, so they go round until none applies or this many times.
 const MAX_ROUNDS: usize = 8;
 
-/// Optimizes a verified function.
+/// Optimizes a function that is verified and [legal](legalize).
 pub fn optimize(f: &Function) -> Function {
     let mut f = run("simplification", rewriter::simplify, f).unwrap_or_else(|| f.clone());
     for round in 0..MAX_ROUNDS {

@@ -4,13 +4,30 @@
 //! loops that it does not depend on if that is safe. Dead nodes are not copied.
 
 use rustc_hash::FxHashMap;
-use spelter_ir::{BinaryOp, Builder, Function, Literal, Node, Op, Region, Type, Value, deeper};
+use spelter_ir::{
+    BinaryOp, Builder, BuilderType, Function, Literal, Node, Op, Region, Type, Value, deeper,
+};
 
 use crate::Built;
 use crate::facts::{Liveness, is_speculable};
 
 /// Decides what each node and region of the old function becomes.
 pub(crate) trait Rewrite: Sized {
+    /// The type that a parameter of the program gets.
+    fn param_type(&self, ty: &Type) -> Type {
+        ty.clone()
+    }
+
+    /// What the program makes of a new parameter whose old type was `ty`.
+    fn import(&mut self, _: &mut Rewriter, param: Value, _ty: &Type) -> Built {
+        Ok(param)
+    }
+
+    /// What the program gives for its result, whose old type was `ty`.
+    fn export(&mut self, _: &mut Rewriter, result: Value, _ty: &Type) -> Built {
+        Ok(result)
+    }
+
     fn node(&mut self, r: &mut Rewriter, value: Value) -> Built {
         r.copy(self, value)
     }
@@ -67,10 +84,14 @@ impl<'f> Rewriter<'f> {
         };
         let params = old
             .signature()
-            .map(|(name, ty)| r.b.param(name, ty.clone()))
+            .map(|(name, ty)| r.b.param(name, pass.param_type(ty)))
             .collect::<Built<Vec<_>>>()?;
         r.homes.resize(params.len(), (0, 0));
+        let import = |(param, (_, ty))| pass.import(&mut r, param, ty);
+        let params =
+            params.into_iter().zip(old.signature()).map(import).collect::<Built<Vec<_>>>()?;
         let result = r.inline(pass, old.body(), &params)?;
+        let result = pass.export(&mut r, result, old.result_type())?;
         r.b.finish(result).map(Some)
     }
 
@@ -133,15 +154,37 @@ impl<'f> Rewriter<'f> {
                     .for_each(|(&new, &old)| r.blame_for(new, old));
                 r.inline(pass, body, params)
             }),
-            Op::Iterate(body) => {
-                let state = self.b.open([self.b.ty(args[0]).clone()])?;
-                self.enter(true);
-                let result = self.inline(pass, body, &state)?;
-                let body = self.close(result);
-                self.push(self.b.depth(), Op::Iterate(body), &args)
+            Op::Iterate(body) => self.iterate(args[0], |r, state| r.inline(pass, body, &[state])),
+            Op::Sort(order) => {
+                let element = self.b.ty(args[0]).element().expect("it is a vector").clone();
+                let order = self
+                    .repeated([element.clone(), element], |r, pair| r.inline(pass, order, pair))?;
+                self.push(self.b.depth(), Op::Sort(order), &args)
             }
             ref op => self.emit(op.clone(), &args),
         }
+    }
+
+    /// `body` gets the state, and gives `{next state, go on}`.
+    pub fn iterate(
+        &mut self,
+        initial: Value,
+        body: impl FnOnce(&mut Self, Value) -> Built,
+    ) -> Built {
+        let body = self.repeated([self.b.ty(initial).clone()], |r, state| body(r, state[0]))?;
+        self.push(self.b.depth(), Op::Iterate(body), &[initial])
+    }
+
+    /// A region that runs many times.
+    fn repeated(
+        &mut self,
+        params: impl IntoIterator<Item = Type>,
+        body: impl FnOnce(&mut Self, &[Value]) -> Built,
+    ) -> Built<Region> {
+        let params = self.b.open(params)?;
+        self.enter(true);
+        let result = body(self, &params)?;
+        Ok(self.close(result))
     }
 
     /// An `if`, or just the side that a constant condition takes.
@@ -248,7 +291,7 @@ impl<'f> Rewriter<'f> {
         if let Some(simpler) = self.fold(&op, args)? {
             return Ok(simpler);
         }
-        if matches!(op, Op::New(_) | Op::Merge | Op::Result) {
+        if matches!(op, Op::New(_) | Op::Merge | Op::Result | Op::Peek | Op::Foreign(_)) {
             return self.push(self.b.depth(), op, args);
         }
         let mut node = Node { op: op.clone(), args: args.into() };
@@ -273,6 +316,34 @@ impl<'f> Rewriter<'f> {
 
     pub fn literal(&mut self, literal: impl Into<Literal>) -> Built {
         self.emit(Op::Literal(literal.into()), &[])
+    }
+
+    pub fn binary(&mut self, op: BinaryOp, a: Value, b: Value) -> Built {
+        self.emit(Op::Binary(op), &[a, b])
+    }
+
+    pub fn field(&mut self, whole: Value, index: u32) -> Built {
+        self.emit(Op::Field(index), &[whole])
+    }
+
+    /// The type of a new value.
+    pub fn ty(&self, value: Value) -> &Type {
+        self.b.ty(value)
+    }
+
+    /// A vector of what `item` gives for an element of each input.
+    pub fn map(
+        &mut self,
+        inputs: &[Value],
+        element: Type,
+        item: impl FnOnce(&mut Self, &[Value]) -> Built,
+    ) -> Built {
+        let empty = self.emit(Op::New(BuilderType::Appender(element)), &[])?;
+        let filled = self.for_each(empty, inputs, |r, params| {
+            let item = item(r, &params[2..])?;
+            r.emit(Op::Merge, &[params[0], item])
+        })?;
+        self.emit(Op::Result, &[filled])
     }
 
     pub fn and(&mut self, a: Value, b: Value) -> Built {

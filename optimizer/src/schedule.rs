@@ -69,7 +69,7 @@ impl Scheduler<'_> {
         if let Some(grain) = self.machine.grain {
             let grain =
                 grain.clamp(1, 1 << 40).next_multiple_of(if has_lanes { LANE_GRAIN } else { 1 });
-            return Sharing { grain, min_rows: grain + 1 };
+            return Sharing { grain, min_rows: grain + 1, max_threads: None };
         }
         let elements = inputs(f, for_loop)
             .iter()
@@ -87,7 +87,7 @@ impl Scheduler<'_> {
         let grain = (PIECE_WORK / cost)
             .clamp(if has_lanes { LANE_GRAIN } else { 1 }, MAX_GRAIN)
             .next_power_of_two();
-        Sharing { grain, min_rows: (PARALLEL_WORK / cost).max(grain + 1) }
+        Sharing { grain, min_rows: (PARALLEL_WORK / cost).max(grain + 1), max_threads: None }
     }
 
     fn lanes(&self, for_loop: Value, is_stage: bool) -> Result<Lanes, NotVectorized> {

@@ -71,8 +71,10 @@ impl Rewrite for Sizes {
         if !counts {
             return r.emit(Op::Len, &sources);
         }
-        let (counter, one) =
-            (r.emit(Op::New(BuilderType::Merger(Type::I64, MergeOp::Add)), &[])?, r.literal(1i64)?);
+        let (counter, one) = (
+            r.emit(Op::New(BuilderType::Merger(Type::I64, MergeOp::Add.into())), &[])?,
+            r.literal(1i64)?,
+        );
         let counted =
             r.for_each(counter, &sources, |r, params| r.emit(Op::Merge, &[params[0], one]))?;
         r.emit(Op::Result, &[counted])

@@ -25,6 +25,7 @@ impl Collector {
                 let items = Collector::new(item);
                 Collector::Vectors(Box::new(Vectors { offsets: vec![0], items }))
             }
+            Type::Dict(_) | Type::I128 => todo!(),
             Type::Builder(_) => unreachable!("the engine refuses builders as parameters"),
         }
     }

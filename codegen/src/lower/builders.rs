@@ -16,7 +16,16 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
 
     pub(super) fn new_builder(&mut self, builder: &BuilderType, args: &[Value]) -> Words<'e> {
         match builder {
-            BuilderType::Merger(element, op) => Merger::new(element, *op).empty(self.e),
+            BuilderType::DictMerger(..)
+            | BuilderType::GroupMerger(_)
+            | BuilderType::Table(..)
+            | BuilderType::Merger(
+                _,
+                spelter_ir::Monoid::Last | spelter_ir::Monoid::Custom { .. },
+            ) => todo!(),
+            BuilderType::Merger(element, spelter_ir::Monoid::Basic(op)) => {
+                Merger::new(element, *op).empty(self.e)
+            }
             BuilderType::Appender(element) => {
                 self.zeros(&vec![Scalar::I64; 2 + word_count(element)])
             }
@@ -29,9 +38,12 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
     pub(super) fn result(&mut self, builder: Value) -> Words<'e> {
         let words = &self.values[&builder];
         match self.builder_type(builder) {
-            BuilderType::Merger(element, op) => Merger::new(element, *op).result(words),
+            BuilderType::Merger(element, spelter_ir::Monoid::Basic(op)) => {
+                Merger::new(element, *op).result(words)
+            }
             BuilderType::Appender(_) => words[1..].to_vec(),
             BuilderType::VecMerger(..) => words.clone(),
+            _ => todo!(),
         }
     }
 
@@ -40,7 +52,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         let (mut words, item) = (self.words(args[0]), self.words(args[1]));
         let guard = args.get(2).map(|&guard| self.scalar(guard));
         match self.builder_type(args[0]) {
-            BuilderType::Merger(element, op) => {
+            BuilderType::Merger(element, spelter_ir::Monoid::Basic(op)) => {
                 let merger = Merger::new(element, *op);
                 // Choosing the item, not the total, keeps the choice off the accumulator's chain.
                 let item = guard.map_or_else(
@@ -51,13 +63,14 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             }
             _ if self.e.has_lanes() => self.merge_into_sink(merge, &item, guard),
             BuilderType::Appender(element) => return self.append(element, words, &item, guard),
-            BuilderType::VecMerger(element, op) => {
+            BuilderType::VecMerger(element, spelter_ir::Monoid::Basic(op)) => {
                 let e = self.e;
                 e.when(guard.unwrap_or(e.truth(true)), || {
                     self.check_index(item[0], words[0], self.f.span(merge));
                     self.merge_at(&Merger::new(element, *op), &words, &item);
                 });
             }
+            _ => todo!(),
         }
         words
     }

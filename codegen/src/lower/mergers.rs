@@ -25,7 +25,9 @@ impl Merger {
     }
 
     pub fn of(ty: &Type) -> Option<Merger> {
-        let BuilderType::Merger(element, op) = ty.as_builder()? else { return None };
+        let BuilderType::Merger(element, spelter_ir::Monoid::Basic(op)) = ty.as_builder()? else {
+            return None;
+        };
         Some(Merger::new(element, *op))
     }
 

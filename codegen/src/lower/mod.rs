@@ -7,10 +7,12 @@
 mod branches;
 mod builders;
 mod collection;
+mod foreign;
 mod frame;
 mod loops;
 mod mergers;
 mod sinks;
+mod sorting;
 mod stages;
 mod steps;
 mod vectors;
@@ -194,6 +196,16 @@ impl<'e> Lower<'e, '_, '_> {
             Op::Result => self.result(args[0]),
             Op::If { branches, .. } => self.branch(self.scalar(args[0]), *branches),
             Op::For(_) => self.for_loop(value),
+            Op::Widen | Op::ToVec | Op::Find | Op::Sort(_) => unreachable!("the function is legal"),
+            Op::Foreign(function) => self.foreign(value, function),
+            Op::Order { .. } | Op::Sorted { .. } => self.sort(value),
+            Op::Bitcast(_)
+            | Op::Fma
+            | Op::Require(_)
+            | Op::Peek
+            | Op::Word
+            | Op::Mix
+            | Op::Index => todo!(),
             Op::Iterate(body) => self.iterate(value, *body),
         }
     }

@@ -286,7 +286,7 @@ impl<'e> Lower<'e, '_, '_> {
         let item: Words = site.item.iter().map(|word| word.load(e, frame.at(row))).collect();
         let slots = &state[site.word..][..word_types(ty).len()];
         match ty.as_builder().expect("the verifier checked the type") {
-            BuilderType::VecMerger(element, op) => {
+            BuilderType::VecMerger(element, spelter_ir::Monoid::Basic(op)) => {
                 e.when(flag.unwrap_or(e.truth(true)), || {
                     self.merge_at(&Merger::new(element, *op), &get(slots), &item)
                 });

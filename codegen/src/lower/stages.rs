@@ -71,7 +71,7 @@ fn combine_function(ty: &Type) -> crate::lir::Function {
 
 fn builder_plan((leaf, merges): (&Type, &Merges)) -> BuilderPlan {
     match leaf.as_builder().expect("a loop's state holds only builders") {
-        BuilderType::Merger(element, op) => {
+        BuilderType::Merger(element, spelter_ir::Monoid::Basic(op)) => {
             let merger = Merger::new(element, *op);
             let rounds = matches!(op, MergeOp::Add | MergeOp::Mul)
                 && merger.fields.iter().any(|field| field.is_float());
@@ -79,6 +79,13 @@ fn builder_plan((leaf, merges): (&Type, &Merges)) -> BuilderPlan {
                 identity: merger.identity().map(|word| word.bits()).collect(),
                 rounds,
             }
+        }
+        BuilderType::DictMerger(..)
+        | BuilderType::GroupMerger(_)
+        | BuilderType::Table(..)
+        | BuilderType::Merger(..)
+        | BuilderType::VecMerger(_, spelter_ir::Monoid::Last | spelter_ir::Monoid::Custom { .. }) => {
+            todo!()
         }
         BuilderType::Appender(element) => {
             let growth = match *merges {
@@ -88,7 +95,7 @@ fn builder_plan((leaf, merges): (&Type, &Merges)) -> BuilderPlan {
             };
             BuilderPlan::Appender { widths: column_widths(element), growth }
         }
-        BuilderType::VecMerger(element, op) => BuilderPlan::VecMerger {
+        BuilderType::VecMerger(element, spelter_ir::Monoid::Basic(op)) => BuilderPlan::VecMerger {
             columns: word_types(element).into_iter().map(|scalar| combiner(*op, scalar)).collect(),
         },
     }

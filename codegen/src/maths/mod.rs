@@ -38,7 +38,9 @@ pub(crate) fn unary(op: UnaryOp, x: Val) -> Val {
         Cosh => hyperbolic::cosh(x),
         Tanh => hyperbolic::tanh(x),
         Erf => erf::erf(x),
-        Neg | Not | Abs | Sqrt => unreachable!("`{op}` is one instruction"),
+        Neg | Not | Abs | Sqrt | Floor | Ceil | Trunc | Round => {
+            unreachable!("`{op}` is one instruction")
+        }
     }
 }
 

@@ -45,13 +45,13 @@ pub fn appender<'a, T: Value>() -> Lazy<'a, Appender<T>> {
 /// `T` is a number, or a tuple of numbers that are combined field by field.
 #[track_caller]
 pub fn merger<'a, T: Value>(op: MergeOp) -> Lazy<'a, Merger<T>> {
-    Lazy::new(Action::Apply(Op::New(BuilderType::Merger(T::ty(), op))), [])
+    Lazy::new(Action::Apply(Op::New(BuilderType::Merger(T::ty(), op.into()))), [])
 }
 
 /// Starts from a copy of `initial`.
 #[track_caller]
 pub fn vecmerger<'a, T: Value>(op: MergeOp, initial: &Lazy<'a, Vec<T>>) -> Lazy<'a, VecMerger<T>> {
-    initial.apply(Op::New(BuilderType::VecMerger(T::ty(), op)), [])
+    initial.apply(Op::New(BuilderType::VecMerger(T::ty(), op.into())), [])
 }
 
 impl<'a, B: Builder> Lazy<'a, B> {

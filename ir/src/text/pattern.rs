@@ -26,8 +26,8 @@ impl Head {
             Head::Vector => Type::vector(parts.pop()?),
             Head::Struct => Type::structure(parts),
             Head::Appender => BuilderType::Appender(parts.pop()?).into(),
-            Head::Merger(op) => BuilderType::Merger(parts.pop()?, op).into(),
-            Head::VecMerger(op) => BuilderType::VecMerger(parts.pop()?, op).into(),
+            Head::Merger(op) => BuilderType::Merger(parts.pop()?, op.into()).into(),
+            Head::VecMerger(op) => BuilderType::VecMerger(parts.pop()?, op.into()).into(),
         })
     }
 
@@ -36,11 +36,13 @@ impl Head {
             Type::Scalar(scalar) => (Head::Scalar(*scalar), &[]),
             Type::Vector(element) => (Head::Vector, slice::from_ref(element)),
             Type::Struct(fields) => (Head::Struct, fields),
+            Type::Dict(_) | Type::I128 => todo!(),
             Type::Builder(builder) => {
                 let head = match **builder {
                     BuilderType::Appender(_) => Head::Appender,
-                    BuilderType::Merger(_, op) => Head::Merger(op),
-                    BuilderType::VecMerger(_, op) => Head::VecMerger(op),
+                    BuilderType::Merger(_, crate::Monoid::Basic(op)) => Head::Merger(op),
+                    BuilderType::VecMerger(_, crate::Monoid::Basic(op)) => Head::VecMerger(op),
+                    _ => todo!(),
                 };
                 (head, slice::from_ref(builder.element()))
             }

@@ -166,6 +166,20 @@ impl Printer<'_, '_> {
                 self.list(", ", &[builder], ")")
             }
             Op::Result => self.call("result", args),
+            op @ (Op::Widen
+            | Op::Bitcast(_)
+            | Op::Fma
+            | Op::Require(_)
+            | Op::Peek
+            | Op::ToVec
+            | Op::Find
+            | Op::Sort(_)
+            | Op::Foreign(_)
+            | Op::Word
+            | Op::Mix
+            | Op::Index
+            | Op::Order { .. }
+            | Op::Sorted { .. }) => self.call(&format!("{op:?}"), args), // TODO
             Op::If { branches, predicate } => {
                 if let Some(wish) = predicate {
                     write!(self.out, "@(predicate: {wish}) ")?;

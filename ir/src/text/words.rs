@@ -112,7 +112,7 @@ impl Infix {
             Infix::Strict(Lt | Le | Gt | Ge) => 7,
             Infix::Strict(Add | Sub) => 8,
             Infix::Strict(Mul | Div | Rem) => 9,
-            Infix::Strict(Min | Max | Pow) => return None,
+            Infix::Strict(Min | Max | Pow | MulHigh | CopySign | Shl | Shr) => return None,
         })
     }
 }

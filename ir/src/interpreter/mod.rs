@@ -2,14 +2,15 @@
 //!
 //! It is plain on purpose. It runs every node in order, and shares no storage code with the runtime.
 
+mod builders;
+mod collections;
+mod numbers;
+
 use std::sync::Arc;
 
-use crate::{
-    BuilderType, Fault, FaultKind, Function, Literal, MergeOp, Op, Region, Scalar, Type, Value,
-    deeper,
-};
+use crate::{Fault, FaultKind, Function, Literal, Op, Region, Scalar, Type, Value, deeper};
 
-/// A value, as a tree. Equality is by bits.
+/// A value, as a tree of its [hosted](Type::hosted) type. Equality is by bits.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Datum {
     Scalar(Literal),
@@ -33,7 +34,8 @@ impl Datum {
             Type::Struct(fields) => {
                 Datum::Struct(fields.iter().map(|ty| Datum::filled(ty, scalar)).collect())
             }
-            Type::Vector(_) | Type::Builder(_) => Datum::Vector(Arc::new([])),
+            Type::I128 => numbers::from_wide(0),
+            Type::Vector(_) | Type::Dict(_) | Type::Builder(_) => Datum::Vector(Arc::new([])),
         }
     }
 
@@ -95,6 +97,12 @@ impl Interpreter<'_> {
                 }
                 Ok(state)
             }
+            Op::Sort(order) => {
+                let mut follows = |a: &Datum, b: &Datum| {
+                    Ok(self.region(*order, &[a.clone(), b.clone()])?.index() > 0)
+                };
+                Ok(Datum::Vector(collections::merge_sort(state.parts(), &mut follows)?.into()))
+            }
             _ => loop {
                 let step = self.region(regions[0], &[state])?;
                 state = step.parts()[0].clone();
@@ -114,9 +122,40 @@ impl Interpreter<'_> {
         Ok(match (f.op(value), args.as_slice()) {
             (Op::Literal(literal), _) => Datum::Scalar(*literal),
             (Op::Undefined(ty), _) => Datum::filled(ty, &|scalar| Literal::integer(scalar, 0)),
-            (Op::Unary(op), [x]) => Datum::Scalar(op.apply([x.literal()])?),
-            (Op::Binary(op), [a, b]) => Datum::Scalar(op.apply([a.literal(), b.literal()])?),
-            (Op::Cast(to), [x]) => Datum::Scalar(x.literal().cast(*to)),
+            (
+                Op::Unary(_)
+                | Op::Binary(_)
+                | Op::Cast(_)
+                | Op::Widen
+                | Op::Bitcast(_)
+                | Op::Fma
+                | Op::Mix,
+                _,
+            ) => numbers::apply(f.op(value), &args)?,
+            (Op::Require(_), [test, value]) if test.literal().is_true() => value.clone(),
+            (Op::Require(requirement), _) => return Err(FaultKind::Unmet(*requirement)),
+            (Op::ToVec, [entries]) => entries.clone(),
+            (Op::Find, [entries, key]) => {
+                let found = collections::find(entries, key);
+                let missing = || {
+                    Datum::filled(&f.ty(value).fields()[1], &|scalar| Literal::integer(scalar, 0))
+                };
+                Datum::Struct(
+                    [Datum::Scalar(found.is_some().into()), found.cloned().unwrap_or_else(missing)]
+                        .into(),
+                )
+            }
+            (Op::Word, [vector, offset]) => collections::word(vector, offset.index()),
+            (Op::Index, [hashes]) => collections::index(hashes),
+            (Op::Order { descending }, [keys]) => Datum::Vector(
+                collections::order(keys, *descending)
+                    .map(|at| Datum::of_index(at as i64))
+                    .collect(),
+            ),
+            (Op::Sorted { descending }, [keys]) => Datum::Vector(
+                collections::order(keys, *descending).map(|at| keys.parts()[at].clone()).collect(),
+            ),
+            (Op::Foreign(_), _) => return Err(FaultKind::NeedsCompiling),
             (Op::Select, [test, yes, no]) => {
                 if test.literal().is_true() { yes } else { no }.clone()
             }
@@ -142,20 +181,21 @@ impl Interpreter<'_> {
             }
             (Op::Merge, [slot, item, guard @ ..]) => {
                 if guard.iter().all(|guard| guard.literal().is_true()) {
-                    merge(builder(), &mut self.builders[slot.index() as usize], item)?;
+                    builders::merge(builder(), &mut self.builders[slot.index() as usize], item)?;
                 }
                 slot.clone()
             }
             (Op::Result, [slot]) => {
-                let slot = slot.index() as usize;
-                self.finished.push(slot);
-                let items = std::mem::take(&mut self.builders[slot]);
-                match builder() {
-                    BuilderType::Merger(ty, op) => {
-                        reduce(*op, &Datum::filled(ty, &|scalar| op.identity(scalar)), &items)
-                    }
-                    _ => Datum::Vector(items.into()),
-                }
+                self.finished.push(slot.index() as usize);
+                builders::result(
+                    builder(),
+                    std::mem::take(&mut self.builders[slot.index() as usize]),
+                )?
+            }
+            (Op::Peek, [slot]) => {
+                let items = &mut self.builders[slot.index() as usize];
+                *items = vec![builders::result(builder(), std::mem::take(items))?];
+                Datum::Struct([slot.clone(), items[0].clone()].into())
             }
             (op, _) => unreachable!("the verifier rejects {op:?} with these arguments"),
         })
@@ -206,33 +246,4 @@ fn range(bounds: &[Datum], indexed: Option<&[Datum]>) -> Result<Datum, FaultKind
         position(elements, (start + (count - 1) * stride) as i64)?;
     }
     Ok(Datum::Struct([start, count, stride].map(|part| Datum::of_index(part as i64)).into()))
-}
-
-fn merge(builder: &BuilderType, items: &mut Vec<Datum>, item: &Datum) -> Result<(), FaultKind> {
-    if let BuilderType::VecMerger(_, op) = builder {
-        let index = position(items, item.parts()[0].index())?;
-        items[index] = combine(*op, &items[index], &item.parts()[1]);
-    } else {
-        items.push(item.clone());
-    }
-    Ok(())
-}
-
-/// Combines pairwise, which keeps a float sum accurate.
-fn reduce(op: MergeOp, identity: &Datum, items: &[Datum]) -> Datum {
-    match items {
-        [] => identity.clone(),
-        [item] => combine(op, identity, item),
-        _ => {
-            let (left, right) = items.split_at(items.len() / 2);
-            combine(op, &reduce(op, identity, left), &reduce(op, identity, right))
-        }
-    }
-}
-
-fn combine(op: MergeOp, a: &Datum, b: &Datum) -> Datum {
-    if let (Datum::Scalar(a), Datum::Scalar(b)) = (a, b) {
-        return Datum::Scalar(op.binary().apply([*a, *b]).expect("merge operators cannot fault"));
-    }
-    Datum::Struct(a.parts().iter().zip(b.parts()).map(|(a, b)| combine(op, a, b)).collect())
 }
