@@ -7,4 +7,5 @@ mod maths;
 mod operators;
 mod random;
 mod resources;
+mod scale;
 mod ways;

@@ -5,6 +5,7 @@
 mod arithmetic;
 mod calls;
 mod memory;
+mod variables;
 
 use std::sync::OnceLock;
 
@@ -102,7 +103,7 @@ impl Compiler {
             4,
         ));
         let scratch = b.ins().stack_addr(I64, slot, 0);
-        let vars = f.vars.iter().map(|&ty| b.declare_var(clif_type(ty))).collect();
+        let vars = variables::declare(f, &mut b);
         let params = b.block_params(entry).to_vec();
         let values = vec![scratch; f.insts.len()];
         let mut translator = Translator {
@@ -179,7 +180,7 @@ struct Translator<'a> {
     b: FunctionBuilder<'a>,
     params: Vec<Value>,
     scratch: Value,
-    vars: Vec<Variable>,
+    vars: Vec<Option<Variable>>,
     values: Vec<Value>,
     open: Vec<Open>,
     /// False just after a `Return`.
@@ -200,6 +201,10 @@ impl Translator<'_> {
         } else {
             self.effect(inst, &args);
         }
+    }
+
+    fn variable(&self, var: lir::Var) -> Variable {
+        self.vars[var.0 as usize].expect("each that is used is declared")
     }
 
     fn block(&mut self, cold: bool) -> Block {
@@ -233,7 +238,7 @@ impl Translator<'_> {
     fn effect(&mut self, inst: &Inst, args: &[Value]) {
         let in_cold = self.open.last().is_some_and(|open| open.cold);
         match inst.op {
-            Op::Set(var) => self.b.def_var(self.vars[var.0 as usize], args[0]),
+            Op::Set(var) => self.b.def_var(self.variable(var), args[0]),
             Op::Store { access, .. } => self.store(inst, access, args),
             Op::Prefetch(_) => {}
             Op::If { test, cold } => {
@@ -284,7 +289,7 @@ impl Translator<'_> {
         match inst.op {
             Op::Param(index) => self.params[usize::from(index)],
             Op::Scratch => self.scratch,
-            Op::Get(var) => self.b.use_var(self.vars[var.0 as usize]),
+            Op::Get(var) => self.b.use_var(self.variable(var)),
             Op::Const(bits) if vector => self.vector_constant(ty, |_| bits),
             Op::Const(bits) => match ty {
                 F32 => self.b.ins().f32const(f32::from_bits(bits as u32)),

@@ -1,0 +1,28 @@
+//! Outsized programs and long runs. Each once took time or memory that grew with its square or cube.
+
+use spelter::{Data, Datum, Isa, Program, Stats};
+
+use crate::ways::settings;
+
+fn repeat(count: usize, term: impl Fn(usize) -> String, between: &str) -> String {
+    (0..count).map(term).collect::<Vec<_>>().join(between)
+}
+
+/// Runs `body`, in which `v` is the numbers below `rows`.
+fn run(body: &str, rows: i64) -> (Datum, Stats) {
+    let source = format!("|v: vec[i64]| {body}");
+    let program = Program::compile("program", &source, &settings(Isa::best(), 2)).unwrap();
+    let numbers: Vec<i64> = (0..rows).collect();
+    let (result, stats) = program.run_measured(&[Data::from(&numbers[..])]).unwrap();
+    (result.to_datum(), stats)
+}
+
+fn check(body: &str, expected: i64) {
+    assert_eq!(run(body, 100).0, Datum::Scalar(expected.into()));
+}
+
+#[test]
+fn thousands_of_merges_in_a_row() {
+    let merges = "let b = merge(b, n);".repeat(10_000);
+    check(&format!("let n = len(v); let b = appender[i64]; {merges} sum(result(b))"), 1_000_000);
+}
