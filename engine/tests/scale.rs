@@ -26,3 +26,15 @@ fn thousands_of_merges_in_a_row() {
     let merges = "let b = merge(b, n);".repeat(10_000);
     check(&format!("let n = len(v); let b = appender[i64]; {merges} sum(result(b))"), 1_000_000);
 }
+
+#[test]
+fn loops_nested_hundreds_deep() {
+    let (open, close) = ("lookup(map(slice(v, y, 1L), |y|".repeat(300), "), 0L)".repeat(300));
+    check(&format!("let y = 7L; {open} y + 1L {close}"), 8);
+}
+
+#[test]
+fn thousands_of_constants_among_checks() {
+    let steps = repeat(4000, |n| format!("let x = lookup(w, (x + {}L) & 1L);", (n + 1) << 40), "");
+    check(&format!("sum(map(v, |x| let w = [x, x]; {steps} x))"), 4950);
+}

@@ -4,10 +4,9 @@
 
 mod arithmetic;
 mod calls;
+mod effort;
 mod memory;
 mod variables;
-
-use std::sync::OnceLock;
 
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
@@ -15,18 +14,16 @@ use cranelift_codegen::ir::types::{F32, F64, I8, I8X16, I32, I64};
 use cranelift_codegen::ir::{
     Block, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, Type, Value,
 };
-use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
-use cranelift_codegen::settings::{self, Configurable};
+use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 
 use crate::CodegenError;
 use crate::executable::MachineCode;
 use crate::lir::{self, Cmp, Inst, Kind, Op, Shift, Ty};
 use crate::lower::Target;
+use effort::Effort;
 
 const X86: bool = cfg!(target_arch = "x86_64");
-/// Larger functions are not optimized, as the time that takes grows faster than they do.
-const MAX_OPTIMIZED: usize = 20_000;
 
 /// Keeps its allocations from one function to the next.
 pub(crate) struct Compiler {
@@ -41,32 +38,6 @@ impl Default for Compiler {
             frontend: FunctionBuilderContext::new(),
         }
     }
-}
-
-/// Cranelift's optimizer orders instructions by their uses, which would undo the interleaving of a
-/// lane step; it is for scalar loops alone.
-fn target(optimize: bool) -> Result<&'static OwnedTargetIsa, CodegenError> {
-    static TARGETS: [OnceLock<Result<OwnedTargetIsa, String>>; 2] =
-        [OnceLock::new(), OnceLock::new()];
-    let target = TARGETS[usize::from(optimize)].get_or_init(|| {
-        #[cfg(target_arch = "x86_64")]
-        if !std::arch::is_x86_feature_detected!("sse4.2") {
-            return Err("Spelter, which needs SSE4.2".into());
-        }
-        let mut flags = settings::builder();
-        for (name, value) in [
-            ("opt_level", if optimize { "speed" } else { "none" }),
-            ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
-            ("enable_probestack", "true"),
-            ("probestack_strategy", "inline"),
-            ("unwind_info", "false"),
-        ] {
-            flags.set(name, value).expect("Cranelift has this setting");
-        }
-        let isa = cranelift_native::builder().map_err(|why| format!("Cranelift: {why}"))?;
-        isa.finish(settings::Flags::new(flags)).map_err(|why| format!("Cranelift: {why}"))
-    });
-    target.as_ref().map_err(|why| CodegenError::Unsupported(why.clone()))
 }
 
 impl Compiler {
@@ -87,7 +58,8 @@ impl Compiler {
         call_conv: Option<CallConv>,
         trampoline: Option<u64>,
     ) -> Result<MachineCode, CodegenError> {
-        let isa = target(optimize && f.order.len() <= MAX_OPTIMIZED)?;
+        let effort = Effort::of(f, optimize);
+        let isa = effort.target()?;
         self.context.clear();
         self.context.func.signature =
             calls::signature(f.params.into(), call_conv.unwrap_or(isa.default_call_conv()));
@@ -108,6 +80,7 @@ impl Compiler {
         let values = vec![scratch; f.insts.len()];
         let mut translator = Translator {
             f,
+            effort,
             b,
             params,
             scratch,
@@ -177,6 +150,7 @@ type AddressKey = (Option<Block>, Value, Value, usize);
 
 struct Translator<'a> {
     f: &'a lir::Function,
+    effort: Effort,
     b: FunctionBuilder<'a>,
     params: Vec<Value>,
     scratch: Value,
@@ -195,11 +169,20 @@ impl Translator<'_> {
     fn translate(&mut self, reg: lir::Reg) {
         let inst = self.f.inst(reg);
         let args: smallvec::SmallVec<[Value; 6]> =
-            inst.args.iter().map(|arg| self.values[arg.index()]).collect();
+            inst.args.iter().map(|&arg| self.operand(arg)).collect();
         if inst.op.has_result() {
             self.values[reg.index()] = self.value(inst, &args);
         } else {
             self.effect(inst, &args);
+        }
+    }
+
+    fn operand(&mut self, reg: lir::Reg) -> Value {
+        match self.f.inst(reg) {
+            inst @ Inst { op: Op::Const(_), .. } if self.effort == Effort::Outsized => {
+                self.value(inst, &[])
+            }
+            _ => self.values[reg.index()],
         }
     }
 
