@@ -38,3 +38,13 @@ fn thousands_of_constants_among_checks() {
     let steps = repeat(4000, |n| format!("let x = lookup(w, (x + {}L) & 1L);", (n + 1) << 40), "");
     check(&format!("sum(map(v, |x| let w = [x, x]; {steps} x))"), 4950);
 }
+
+#[test]
+fn only_the_innermost_of_many_loops_have_lanes() {
+    let (open, close) = ("let y = y + x; for(v, b, |b, i, x|".repeat(40), ")".repeat(40));
+    let source = format!(
+        "|v: vec[i64], y: i64| result(for(v, merger[i64, +], |b, i, x| {open} merge(b, x + y) {close}))"
+    );
+    let plan = Program::compile("program", &source, &settings(Isa::V128, 1)).unwrap().explain();
+    assert_eq!(plan.matches("rows a round").count(), 7);
+}

@@ -50,6 +50,7 @@ pub enum NotVectorized {
     BuildsVector,
     MergesInInnerLoop,
     InnerLoopIsBetter,
+    DeepNest,
 }
 
 impl fmt::Display for NotVectorized {
@@ -61,6 +62,7 @@ impl fmt::Display for NotVectorized {
             Self::InnerLoopIsBetter => {
                 "each row has its own inner vector, whose loop takes the lanes"
             }
+            Self::DeepNest => "too many levels of loops are nested in it",
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use spelter_ir::{BinaryOp, BuilderType, Function, Literal, Op, Region, Value, deeper};
 
-use crate::streams::{Stream, inputs};
+use crate::streams::{Stream, inputs, is_for};
 
 /// A guess at how many rounds a loop runs.
 const ROUNDS: u32 = 50;
@@ -81,6 +81,14 @@ pub(crate) fn region_size(f: &Function, region: Region) -> usize {
     let mut size = 0;
     f.walk(region, &mut |_| size += 1);
     size
+}
+
+/// Whether a region holds more than `levels` levels of `for` loops.
+pub(crate) fn nests_deeper(f: &Function, region: Region, levels: usize) -> bool {
+    f.nodes(region).iter().any(|&value| {
+        let Some(left) = levels.checked_sub(is_for(f, value).into()) else { return true };
+        f.op(value).regions().iter().any(|&inner| deeper(|| nests_deeper(f, inner, left)))
+    })
 }
 
 /// The nodes and parameters that the result or an `assert` depends on.

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use spelter_ir::schedule::{Lanes, Merges, NotVectorized, Schedule, Schedules, Sharing};
 use spelter_ir::{BinaryOp, BuilderType, Function, Leaf, Lineage, Op, Region, Type, Value, deeper};
 
-use crate::facts::{most_rows, region_cost, region_size};
+use crate::facts::{most_rows, nests_deeper, region_cost, region_size};
 use crate::streams::{body, inputs, is_for};
 
 /// Costs are in instructions on one row with lanes. A scalar instruction counts as this many.
@@ -19,6 +19,8 @@ const PARALLEL_WORK: u64 = 500_000;
 const MAX_GRAIN: u64 = 16 << 10;
 /// A looser bound on a row's merges would only reserve room that is never used.
 const MAX_BOUND: u32 = 1 << 14;
+/// Each loop with lanes compiles all that is nested in it once more, so only the innermost have them.
+const MAX_LEVELS_IN_LANES: usize = 6;
 /// Every round's size divides this.
 const LANE_GRAIN: u64 = 64;
 
@@ -94,6 +96,9 @@ impl Scheduler<'_> {
         let (f, body) = (self.f, body(self.f, for_loop));
         if !self.machine.has_lanes {
             return Err(NotVectorized::ScalarTarget);
+        }
+        if nests_deeper(f, body, MAX_LEVELS_IN_LANES) {
+            return Err(NotVectorized::DeepNest);
         }
         let writes_vector =
             |value| !matches!(f.ty(value).as_builder(), Some(BuilderType::Merger(..)));
