@@ -48,3 +48,16 @@ fn only_the_innermost_of_many_loops_have_lanes() {
     let plan = Program::compile("program", &source, &settings(Isa::V128, 1)).unwrap().explain();
     assert_eq!(plan.matches("rows a round").count(), 7);
 }
+
+#[test]
+fn hundreds_of_nested_loops_over_one_input() {
+    let term = |n| format!("sum(map(v, |x| sum(slice(v, x, {n}L))))");
+    let window = |n: i64| (0..100).flat_map(|x| x..(x + n).min(100)).sum::<i64>();
+    check(&repeat(300, term, "+"), (0..300).map(window).sum());
+}
+
+#[test]
+fn a_huge_map_still_fuses_with_its_sum() {
+    let terms = repeat(2000, |n| format!("(x ^ {n}L)"), "+");
+    assert_eq!(run(&format!("sum(map(v, |x| {terms}))"), 100).1.peak_bytes, 0);
+}

@@ -7,11 +7,15 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use spelter_ir::{Function, Region, Value};
 
-use crate::facts::{Liveness, region_size};
+use crate::facts::Liveness;
 use crate::streams::{Stream, body, inputs, is_for};
 
 /// The most nodes in a fused loop's body. Beyond it, code outgrows the caches and compiles slowly.
 const MAX_GROUP_SIZE: usize = 3000;
+/// One loop counts as no more than this, so that even the largest can join the sum that reads it.
+const MAX_LOOP_SIZE: usize = MAX_GROUP_SIZE * 2 / 3;
+/// An inner loop counts as this many nodes: the whole group's state is alive in each of its blocks.
+const INNER_LOOP_SIZE: usize = 40;
 
 /// The rows that pass a filter: its loop and its guard.
 pub(super) type Domain = (Value, Value);
@@ -237,7 +241,11 @@ impl<'f> Graph<'f> {
             .filter_map(fused)
             .map(|(producer, ..)| self.leader(producer))
             .collect();
-        let size = region_size(f, body(f, value));
+        let mut size = 0;
+        f.walk(body(f, value), &mut |node| {
+            size += if is_for(f, node) { INNER_LOOP_SIZE } else { 1 }
+        });
+        let size = size.min(MAX_LOOP_SIZE);
         let joins = in_step
             && (leaders.is_empty()
                 || leaders.iter().map(|&leader| self.loops[leader].size).sum::<usize>() + size

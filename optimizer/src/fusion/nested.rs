@@ -4,7 +4,7 @@
 //! - Before: `sum(flatten(rows))`
 //! - After: `result(for(rows, merger, |b, i, row| for(row, b, |b, j, x| merge(b, x))))`
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use spelter_ir::{Function, Lineage, Op, Value};
 
 use super::grouping::regions_with_loops;
@@ -30,8 +30,7 @@ pub(crate) fn fuse_nested(f: &Function) -> Built<Option<Function>> {
     }
     uses[f.result(f.body()).index()] += 1;
     for region in regions {
-        let loops: rustc_hash::FxHashSet<_> =
-            live.nodes(f, region).filter(|&value| is_for(f, value)).collect();
+        let loops: FxHashSet<_> = live.nodes(f, region).filter(|&value| is_for(f, value)).collect();
         for reader in live.nodes(f, region).filter(|value| loops.contains(value)) {
             let &[vector] = inputs(f, reader) else { continue };
             let Some((producer, _)) = fresh_appender_loop(f, vector) else { continue };
@@ -54,6 +53,8 @@ pub(crate) fn fuse_nested(f: &Function) -> Built<Option<Function>> {
 struct Nested {
     /// The producer of each reader.
     producers: FxHashMap<Value, Value>,
+    /// The producers, which are written in their readers' places.
+    moved: FxHashSet<Value>,
     /// The reader that replaces each merge.
     readers: FxHashMap<Value, Value>,
 }
@@ -70,6 +71,7 @@ impl Nested {
         });
         if merges.len().saturating_sub(1) * region_size(f, body(f, reader)) <= MAX_GROWTH {
             self.producers.insert(reader, producer);
+            self.moved.insert(producer);
             self.readers.extend(merges);
         }
     }
@@ -78,8 +80,8 @@ impl Nested {
 impl Rewrite for Nested {
     fn node(&mut self, r: &mut Rewriter, value: Value) -> Built {
         let f = r.old;
-        if self.producers.values().any(|&producer| producer == value) {
-            // It is written in its reader's place, and its empty appender goes unread.
+        if self.moved.contains(&value) {
+            // Its empty appender goes unread.
             return Ok(r.get(f.args(value)[0]));
         }
         if let Some(&producer) = self.producers.get(&value) {
