@@ -61,3 +61,15 @@ fn a_huge_map_still_fuses_with_its_sum() {
     let terms = repeat(2000, |n| format!("(x ^ {n}L)"), "+");
     assert_eq!(run(&format!("sum(map(v, |x| {terms}))"), 100).1.peak_bytes, 0);
 }
+
+#[test]
+fn a_thousand_results_with_temporaries_between_them() {
+    let pass = |n| {
+        let temporary = format!("let t = map(v{n}, |x| x + lookup(v{n}, 1L));");
+        format!("{temporary} let v{} = map(t, |x| x - lookup(t, 0L));", n + 1)
+    };
+    let total = repeat(1000, |n| format!("lookup(v{n}, 2L)"), "+");
+    let (result, stats) = run(&format!("let v0 = v; {} {total}", repeat(1000, pass, "")), 1000);
+    assert_eq!(result, Datum::Scalar(2000i64.into()));
+    assert!(stats.peak_bytes < 9_000_000, "{}", stats.peak_bytes);
+}

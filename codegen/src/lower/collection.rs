@@ -79,8 +79,17 @@ pub(super) fn last_uses(f: &Function) -> FxHashMap<Leaf, usize> {
     last_uses
 }
 
-/// The vectors and builders that the program's body has made and not freed, with their last uses.
-pub(super) type Made = Vec<(Leaf, usize)>;
+/// The code of a collection lists all that survives it, so it waits for one death in this many.
+const SURVIVORS_PER_DEATH: usize = 16;
+
+/// The vectors and builders that the program's body has made.
+#[derive(Default)]
+pub(super) struct Made {
+    /// Those that may be read again, with their last uses.
+    alive: Vec<(Leaf, usize)>,
+    /// How many vectors have been read for the last time, and not yet freed.
+    deaths: usize,
+}
 
 impl<'e> Lower<'e, '_, '_> {
     /// Starts to watch a loop, if its body makes vectors.
@@ -124,13 +133,18 @@ impl<'e> Lower<'e, '_, '_> {
         {
             return;
         }
-        let has_died = |&(leaf, last_use): &(Leaf, usize)| {
-            last_use < position && f.ty(leaf.value).leaves()[leaf.index].element().is_some()
-        };
-        if !f.op(next).regions().is_empty() && made.iter().any(has_died) {
-            made.retain(|&(_, last_use)| last_use >= position);
+        let may_collect = !f.op(next).regions().is_empty();
+        if may_collect {
+            let is_vector = |(leaf, _): &(Leaf, usize)| {
+                f.ty(leaf.value).leaves()[leaf.index].element().is_some()
+            };
+            let dead = made.alive.extract_if(.., |&mut (_, last_use)| last_use < position);
+            made.deaths += dead.filter(is_vector).count();
+        }
+        if may_collect && made.deaths > made.alive.len() / SURVIVORS_PER_DEATH {
+            made.deaths = 0;
             let mut roots = Roots::default();
-            for (leaf, _) in &*made {
+            for (leaf, _) in &made.alive {
                 let (ty, words) =
                     leaf_words(f.ty(leaf.value)).nth(leaf.index).expect("it is a leaf");
                 roots.add(ty, &self.values[&leaf.value][words], self.e.word(0));
@@ -139,7 +153,7 @@ impl<'e> Lower<'e, '_, '_> {
         }
         for index in (0..leaves.len()).filter(|&index| holds_memory(leaves[index])) {
             let leaf = Leaf { value: next, index };
-            made.push((leaf, self.module.last_uses.get(&leaf).copied().unwrap_or(0)));
+            made.alive.push((leaf, self.module.last_uses.get(&leaf).copied().unwrap_or(0)));
         }
     }
 

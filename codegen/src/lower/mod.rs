@@ -134,7 +134,7 @@ impl<'e> Lower<'e, '_, '_> {
             arguments = arguments.word(words.len());
             self.values.insert(param, words);
         }
-        let mut made = collection::Made::new();
+        let mut made = collection::Made::default();
         for (position, &value) in f.nodes(body).iter().enumerate() {
             self.free_dead_vectors(&mut made, position, value);
             self.define(value);
