@@ -73,3 +73,11 @@ fn a_thousand_results_with_temporaries_between_them() {
     assert_eq!(result, Datum::Scalar(2000i64.into()));
     assert!(stats.peak_bytes < 9_000_000, "{}", stats.peak_bytes);
 }
+
+#[test]
+fn an_appender_that_many_filters_add_to_is_not_copied_by_each() {
+    let body = "let filled = iterate({appender[i8], 1}, |s|
+            {{for(v, s.$0, |b, i, x| if(x > 0L, merge(b, 1c), b)), s.$1 + 1}, s.$1 < 2000});
+        len(result(filled.$0))";
+    assert_eq!(run(body, 40_001).0, Datum::Scalar(80_000_000i64.into()));
+}

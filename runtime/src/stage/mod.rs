@@ -107,8 +107,10 @@ struct Call<'a> {
 
 impl Call<'_> {
     fn run(&self, context: &mut Context, state: &mut [u64]) -> Result<(), Status> {
-        let mut reserved = SmallVec::<[bool; 8]>::new();
+        let (mut reserved, mut was_new) =
+            (SmallVec::<[bool; 8]>::new(), SmallVec::<[bool; 8]>::new());
         for (plan, words) in self.builders() {
+            was_new.push(state[words.start] == 0);
             reserved.push(self.reserve(context, plan, &mut state[words])?);
         }
         context.streams = streaming::suits(self, state).into();
@@ -116,9 +118,11 @@ impl Call<'_> {
             1 => self.run_here(context, state)?,
             threads => parallel::run(self, context, state, &reserved, threads)?,
         }
-        for ((plan, words), reserved) in self.builders().zip(reserved) {
-            if let (BuilderPlan::Appender { widths, growth: Growth::AtMost(_) }, true) =
-                (plan, reserved)
+        // An appender that goes from loop to loop keeps its room, or each loop would copy it whole.
+        for (index, (plan, words)) in self.builders().enumerate() {
+            if let BuilderPlan::Appender { widths, growth: Growth::AtMost(_) } = plan
+                && reserved[index]
+                && was_new[index]
                 && self.pieces.count() > 1
             {
                 context.heap.trim(&mut state[words], widths);
