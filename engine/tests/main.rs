@@ -1,6 +1,7 @@
 //! The engine's integration tests, in one binary so that it is linked once.
 
 mod answers;
+mod edges;
 mod files;
 mod lazy;
 mod maths;

@@ -29,8 +29,11 @@ fn every_way_agrees_with_the_interpreter() {
         let Case { source, args } = generate(seed);
         let outcomes = run_every_way(&source, &args);
         let Ok(expected) = &outcomes[0].1 else {
-            // Optimization may drop a fault, and any way may report another.
-            for (way, outcome) in outcomes.iter().filter(|(way, _)| way.contains("unoptimized")) {
+            // Optimization may drop any fault but an `assert`, and any way may report another.
+            let is_kept = outcomes[0].1.as_ref().is_err_and(|fault| fault.contains("assert"));
+            for (way, outcome) in
+                outcomes.iter().filter(|(way, _)| is_kept || way.contains("unoptimized"))
+            {
                 assert!(outcome.is_err(), "seed {seed}:\n{source}\n{way} does not fault");
             }
             faults += 1;
