@@ -81,3 +81,12 @@ fn an_appender_that_many_filters_add_to_is_not_copied_by_each() {
         len(result(filled.$0))";
     assert_eq!(run(body, 40_001).0, Datum::Scalar(80_000_000i64.into()));
 }
+
+#[test]
+fn a_vector_that_many_rows_hold_is_traced_once() {
+    let body = "let w = map(v, |x| [x]); lookup(lookup(map(v, |x| {w, [x]}), 3L).$1, 0L)";
+    assert_eq!(run(body, 200_000).0, Datum::Scalar(3i64.into()));
+    let doublings = "let a = [a, a];".repeat(50);
+    let passes = "let v = map(v, |x| x * lookup(v, 1L));".repeat(12);
+    check(&format!("let a = [len(v)]; {doublings} {passes} len(lookup(a, lookup(v, 1L)))"), 2);
+}

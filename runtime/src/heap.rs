@@ -195,7 +195,7 @@ impl<'run> Heap<'run> {
             }
         };
         // SAFETY: the roots are live.
-        unsafe { Shape::trace(shapes, roots, &mut reach) };
+        unsafe { Shape::trace(shapes, roots, &mut Default::default(), &mut reach) };
         for (block, reached) in young.into_iter().zip(reached) {
             if reached {
                 self.blocks.push(block);

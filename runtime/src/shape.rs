@@ -1,5 +1,10 @@
 //! As much of a type as the heap needs to know: which words are addresses.
 
+use std::collections::HashSet;
+
+/// The words of the vectors of vectors that have been traced. Many rows may hold the same one.
+pub(crate) type Traced = HashSet<Vec<u64>>;
+
 /// A scalar or a vector. A struct is a list of shapes.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Shape {
@@ -19,13 +24,18 @@ impl Shape {
     ///
     /// # Safety
     /// `words` is a live value of these shapes.
-    pub(crate) unsafe fn trace(shapes: &[Shape], mut words: &[u64], reach: &mut impl FnMut(u64)) {
+    pub(crate) unsafe fn trace(
+        shapes: &[Shape],
+        mut words: &[u64],
+        traced: &mut Traced,
+        reach: &mut impl FnMut(u64),
+    ) {
         for shape in shapes {
             let value = words.split_off(..shape.words()).expect("the words match the shapes");
             if let Shape::Vector(element) = shape {
                 value[1..].iter().for_each(|&column| reach(column));
                 // SAFETY: the vector is live, by this function's contract.
-                unsafe { Shape::trace_rows(element, value[0], &value[1..], reach) };
+                unsafe { Shape::trace_rows(element, value[0], &value[1..], traced, reach) };
             }
         }
     }
@@ -36,6 +46,7 @@ impl Shape {
         element: &[Shape],
         rows: u64,
         mut columns: &[u64],
+        traced: &mut Traced,
         reach: &mut impl FnMut(u64),
     ) {
         for shape in element {
@@ -52,8 +63,13 @@ impl Shape {
                 for row in 0..rows {
                     words.clear();
                     words.extend(own.iter().map(|&column| word(column, row)));
+                    if words[0] > 1 && !traced.insert(words.clone()) {
+                        // The caller measures its work in addresses.
+                        reach(words[1]);
+                        continue;
+                    }
                     // SAFETY: what a live vector holds is live.
-                    unsafe { Shape::trace(std::slice::from_ref(shape), &words, reach) };
+                    unsafe { Shape::trace(std::slice::from_ref(shape), &words, traced, reach) };
                 }
             }
         }
