@@ -90,3 +90,14 @@ fn a_vector_that_many_rows_hold_is_traced_once() {
     let passes = "let v = map(v, |x| x * lookup(v, 1L));".repeat(12);
     check(&format!("let a = [len(v)]; {doublings} {passes} len(lookup(a, lookup(v, 1L)))"), 2);
 }
+
+#[test]
+fn many_merges_of_a_wide_struct_are_not_buffered_on_the_stack() {
+    let (fields, merges) =
+        (repeat(50, |n| format!("x + {n}L"), ","), "let b = merge(b, s);".repeat(50));
+    let source = format!(
+        "|v: vec[i64]| result(for(v, appender, |b, i, x| let s = {{{fields}}}; {merges} b))"
+    );
+    let plan = Program::compile("program", &source, &settings(Isa::V128, 1)).unwrap().explain();
+    assert!(plan.contains("each row writes too many values"));
+}

@@ -51,6 +51,7 @@ pub enum NotVectorized {
     MergesInInnerLoop,
     InnerLoopIsBetter,
     DeepNest,
+    TooManyColumns,
 }
 
 impl fmt::Display for NotVectorized {
@@ -63,6 +64,7 @@ impl fmt::Display for NotVectorized {
                 "each row has its own inner vector, whose loop takes the lanes"
             }
             Self::DeepNest => "too many levels of loops are nested in it",
+            Self::TooManyColumns => "each row writes too many values",
         })
     }
 }

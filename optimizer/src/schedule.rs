@@ -21,6 +21,8 @@ const MAX_GRAIN: u64 = 16 << 10;
 const MAX_BOUND: u32 = 1 << 14;
 /// Each loop with lanes compiles all that is nested in it once more, so only the innermost have them.
 const MAX_LEVELS_IN_LANES: usize = 6;
+/// A step may buffer each word that it merges into a vector, in some 2 KB of stack.
+const MAX_COLUMNS_IN_LANES: usize = 2048;
 /// Every round's size divides this.
 const LANE_GRAIN: u64 = 64;
 
@@ -104,7 +106,11 @@ impl Scheduler<'_> {
             |value| !matches!(f.ty(value).as_builder(), Some(BuilderType::Merger(..)));
         let mut varying: FxHashSet<Value> = f.params(body).iter().copied().collect();
         let (mut inner_loops, mut builds, mut widest) = (Vec::new(), false, 4);
+        let mut columns = 0;
         f.walk(body, &mut |value| {
+            if *f.op(value) == Op::Merge && writes_vector(value) {
+                columns += f.ty(f.args(value)[1]).leaf_count();
+            }
             builds |= matches!(f.op(value), Op::New(_) | Op::Vector(_)) && writes_vector(value);
             widest = widest.max(f.ty(value).as_scalar().map_or(0, |scalar| scalar.bytes()));
             inner_loops.extend(matches!(f.op(value), Op::For(_) | Op::Iterate(_)).then_some(value));
@@ -115,6 +121,9 @@ impl Scheduler<'_> {
         });
         if builds {
             return Err(NotVectorized::BuildsVector);
+        }
+        if columns > MAX_COLUMNS_IN_LANES {
+            return Err(NotVectorized::TooManyColumns);
         }
         if inner_loops.iter().any(|&inner| {
             f.any_within(inner, &|value| *f.op(value) == Op::Merge && writes_vector(value))
