@@ -7,13 +7,19 @@ use spelter_ir::{Fault, FaultKind, Function, Span};
 use spelter_runtime::{Budget, Cancel, Context, Heap, Run, Status};
 
 use crate::executable::Executable;
+use crate::layout::word_count;
 use crate::lower::{Tables, Target, lower};
 use crate::{Isa, clif, x86};
+
+/// Code is made for each word of each value, so a few operations on wide structs can need much of it.
+const MAX_WORDS: usize = 4_000_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CodegenError {
     #[error("this processor cannot run {0}")]
     Unsupported(String),
+    #[error("a program's values may have at most {MAX_WORDS} fields in all")]
+    TooLarge,
     #[error("cannot map memory for machine code: {0}")]
     Mapping(#[from] std::io::Error),
     #[error("internal error in code generation: {0}")]
@@ -46,6 +52,17 @@ pub struct Resources<'a> {
 }
 
 impl Plan {
+    /// Refuses a function whose code would be too large. It is quick, so it can precede optimization.
+    pub fn check_size(f: &Function) -> Result<(), CodegenError> {
+        let mut words = 0;
+        f.walk(f.body(), &mut |value| {
+            if words <= MAX_WORDS {
+                words += word_count(f.ty(value));
+            }
+        });
+        if words <= MAX_WORDS { Ok(()) } else { Err(CodegenError::TooLarge) }
+    }
+
     /// Compiles a verified function with the schedules that the optimizer chose for it.
     pub fn compile(f: &Function, schedules: &Schedules, isa: Isa) -> Result<Plan, CodegenError> {
         if !isa.is_supported() {

@@ -45,6 +45,7 @@ pub(crate) struct Compiled {
 
 impl Compiled {
     pub fn new(f: &Function, options: Options) -> Result<Compiled, Error> {
+        Plan::check_size(f)?;
         let plan = spelter_ir::deeper(|| {
             let (prepared, schedules) = options.prepare(f);
             Plan::compile(&prepared, &schedules, options.isa)

@@ -101,3 +101,12 @@ fn many_merges_of_a_wide_struct_are_not_buffered_on_the_stack() {
     let plan = Program::compile("program", &source, &settings(Isa::V128, 1)).unwrap().explain();
     assert!(plan.contains("each row writes too many values"));
 }
+
+#[test]
+fn too_much_work_on_wide_structs_is_refused() {
+    let (fields, choices) =
+        (repeat(1000, |_| "n".into(), ","), "let s = select(n > 0L, s, t);".repeat(4000));
+    let source = format!("|n: i64| let s = {{{fields}}}; let t = s; {choices} s");
+    let error = Program::compile("program", &source, &settings(Isa::best(), 1)).err().unwrap();
+    assert!(error.to_string().contains("at most 4000000 fields"), "{error}");
+}
