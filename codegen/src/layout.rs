@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use spelter_ir::{BuilderType, MergeOp, Scalar, Type};
+use spelter_ir::{BuilderType, MergeOp, Monoid, Scalar, Type};
 use spelter_runtime::Shape;
 
 /// The type of each word of a value. Lengths and addresses are `I64`.
@@ -14,9 +14,9 @@ pub fn word_types(ty: &Type) -> Vec<Scalar> {
     for leaf in ty.leaves() {
         match (leaf, leaf.as_builder()) {
             (Type::Scalar(scalar), _) => words.push(*scalar),
-            (_, Some(BuilderType::Merger(element, spelter_ir::Monoid::Basic(op)))) => {
+            (_, Some(BuilderType::Merger(element, monoid))) => {
                 for scalar in word_types(element) {
-                    words.extend(std::iter::repeat_n(scalar, accumulator_words(scalar, *op)));
+                    words.extend(std::iter::repeat_n(scalar, accumulator_words(scalar, monoid)));
                 }
             }
             _ => words.extend(std::iter::repeat_n(Scalar::I64, word_count(leaf))),
@@ -25,24 +25,25 @@ pub fn word_types(ty: &Type) -> Vec<Scalar> {
     words
 }
 
+/// For a type that is not yet legal, this is an estimate.
 pub(crate) fn word_count(ty: &Type) -> usize {
     match ty {
         Type::Scalar(_) => 1,
-        Type::Dict(_) | Type::I128 => unreachable!("the function is legal"),
-        Type::Vector(element) => 1 + word_count(element),
+        Type::I128 => 2,
+        Type::Vector(element) | Type::Dict(element) => 1 + word_count(element),
         Type::Struct(fields) => fields.iter().map(word_count).sum(),
         Type::Builder(builder) => match &**builder {
-            BuilderType::Appender(element) => 2 + word_count(element),
+            BuilderType::Appender(element) | BuilderType::GroupMerger(element) => 2 + word_count(element),
             BuilderType::VecMerger(element, _) => 1 + word_count(element),
             BuilderType::Merger(..) => word_types(ty).len(),
-            _ => todo!(),
+            BuilderType::DictMerger(..) | BuilderType::Table(..) => 1,
         },
     }
 }
 
 /// A float sum is held as what was added lately and what has been settled; see `lower::mergers`.
-pub(crate) fn accumulator_words(scalar: Scalar, op: MergeOp) -> usize {
-    if scalar.is_float() && op == MergeOp::Add { 2 } else { 1 }
+pub(crate) fn accumulator_words(scalar: Scalar, monoid: &Monoid) -> usize {
+    if scalar.is_float() && *monoid == Monoid::Basic(MergeOp::Add) { 2 } else { 1 }
 }
 
 /// Each leaf of a type, and where its words are.

@@ -46,6 +46,7 @@ pub(crate) struct Compiled {
 
 impl Compiled {
     pub fn new(f: &Function, options: Options, source: &Source) -> Result<Compiled, Error> {
+        Plan::check_size(f)?;
         let plan = spelter_ir::deeper(|| {
             let (prepared, schedules) =
                 options.prepare(f).map_err(|why| source.compile_error(why))?;

@@ -1,10 +1,12 @@
 //! The engine's integration tests, in one binary so that it is linked once.
 
 mod answers;
+mod edges;
 mod files;
 mod lazy;
 mod maths;
 mod operators;
 mod random;
 mod resources;
+mod scale;
 mod ways;

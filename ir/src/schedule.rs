@@ -69,6 +69,8 @@ pub enum NotVectorized {
     CarriesState,
     CallsOut,
     Asked,
+    DeepNest,
+    TooManyColumns,
 }
 
 impl fmt::Display for NotVectorized {
@@ -83,6 +85,8 @@ impl fmt::Display for NotVectorized {
             Self::InnerLoopIsBetter => {
                 "each row has its own inner vector, whose loop takes the lanes"
             }
+            Self::DeepNest => "too many levels of loops are nested in it",
+            Self::TooManyColumns => "each row writes too many values",
         })
     }
 }

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use spelter_ir::schedule::{Lanes, Merges, NotVectorized, Schedule, Schedules, Sharing};
 use spelter_ir::{BinaryOp, BuilderType, Function, Leaf, Lineage, Op, Region, Type, Value, deeper};
 
-use crate::facts::{most_rows, region_cost, region_size};
+use crate::facts::{most_rows, nests_deeper, region_cost, region_size};
 use crate::streams::{body, inputs, is_for};
 
 /// Costs are in instructions on one row with lanes. A scalar instruction counts as this many.
@@ -19,6 +19,10 @@ const PARALLEL_WORK: u64 = 500_000;
 const MAX_GRAIN: u64 = 16 << 10;
 /// A looser bound on a row's merges would only reserve room that is never used.
 const MAX_BOUND: u32 = 1 << 14;
+/// Each loop with lanes compiles all that is nested in it once more, so only the innermost have them.
+const MAX_LEVELS_IN_LANES: usize = 6;
+/// A step may buffer each word that it merges into a vector, in some 2 KB of stack.
+const MAX_COLUMNS_IN_LANES: usize = 2048;
 /// Every round's size divides this.
 const LANE_GRAIN: u64 = 64;
 
@@ -95,11 +99,18 @@ impl Scheduler<'_> {
         if !self.machine.has_lanes {
             return Err(NotVectorized::ScalarTarget);
         }
+        if nests_deeper(f, body, MAX_LEVELS_IN_LANES) {
+            return Err(NotVectorized::DeepNest);
+        }
         let writes_vector =
             |value| !matches!(f.ty(value).as_builder(), Some(BuilderType::Merger(..)));
         let mut varying: FxHashSet<Value> = f.params(body).iter().copied().collect();
         let (mut inner_loops, mut builds, mut widest) = (Vec::new(), false, 4);
+        let mut columns = 0;
         f.walk(body, &mut |value| {
+            if *f.op(value) == Op::Merge && writes_vector(value) {
+                columns += f.ty(f.args(value)[1]).leaf_count();
+            }
             builds |= matches!(f.op(value), Op::New(_) | Op::Vector(_)) && writes_vector(value);
             widest = widest.max(f.ty(value).as_scalar().map_or(0, |scalar| scalar.bytes()));
             inner_loops.extend(matches!(f.op(value), Op::For(_) | Op::Iterate(_)).then_some(value));
@@ -110,6 +121,9 @@ impl Scheduler<'_> {
         });
         if builds {
             return Err(NotVectorized::BuildsVector);
+        }
+        if columns > MAX_COLUMNS_IN_LANES {
+            return Err(NotVectorized::TooManyColumns);
         }
         if inner_loops.iter().any(|&inner| {
             f.any_within(inner, &|value| *f.op(value) == Op::Merge && writes_vector(value))

@@ -178,7 +178,7 @@ pub fn unary(op: UnaryOp, x: f64) -> Option<Scaled> {
             signed(sinh(a)).pair() / hyperbola(a, 1.0).pair()
         }
         Erf => erf(x.clamp(-8.0, 8.0)),
-        Neg | Not | Abs | Sqrt => unreachable!("`{op}` is exact"),
+        Neg | Not | Abs | Sqrt | Floor | Ceil | Trunc | Round => unreachable!("`{op}` is exact"),
     };
     Some(Scaled(pair, 0))
 }
