@@ -33,7 +33,9 @@ pub(crate) fn word_count(ty: &Type) -> usize {
         Type::Vector(element) | Type::Dict(element) => 1 + word_count(element),
         Type::Struct(fields) => fields.iter().map(word_count).sum(),
         Type::Builder(builder) => match &**builder {
-            BuilderType::Appender(element) | BuilderType::GroupMerger(element) => 2 + word_count(element),
+            BuilderType::Appender(element) | BuilderType::GroupMerger(element) => {
+                2 + word_count(element)
+            }
             BuilderType::VecMerger(element, _) => 1 + word_count(element),
             BuilderType::Merger(..) => word_types(ty).len(),
             BuilderType::DictMerger(..) | BuilderType::Table(..) => 1,

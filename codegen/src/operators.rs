@@ -7,7 +7,8 @@ use spelter_ir::{BinaryOp, Literal, Scalar, UnaryOp};
 
 use crate::division::divide;
 use crate::emit::{Emitter, Lanewise, Operand, Val};
-use crate::lir::{Bin, Cmp, Kind};
+use crate::isa::has_fma;
+use crate::lir::{Bin, Cmp, Kind, Rounding, Shift};
 use crate::maths;
 
 pub(crate) fn literal(e: &Emitter, literal: Literal) -> Val<'_> {
@@ -24,7 +25,10 @@ pub(crate) fn unary(op: UnaryOp, scalar: Scalar, x: Val) -> Val {
         Neg => (-x).wrap(scalar),
         Abs if scalar.is_float() || scalar.is_signed() => x.abs().wrap(scalar),
         Abs => x,
-        Floor | Ceil | Trunc | Round => todo!(),
+        Floor => x.round(Rounding::Down),
+        Ceil => x.round(Rounding::Up),
+        Trunc => x.trunc(),
+        Round => x.round(Rounding::Even),
         Sqrt => x.sqrt(),
         Exp | Log | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Erf => {
             maths::unary(op, x)
@@ -35,6 +39,7 @@ pub(crate) fn unary(op: UnaryOp, scalar: Scalar, x: Val) -> Val {
 /// An integer divisor must not be zero.
 pub(crate) fn binary<'e>(op: BinaryOp, scalar: Scalar, a: Val<'e>, b: Val<'e>) -> Val<'e> {
     use BinaryOp::*;
+    let width = a.kind.bytes() as i64 * 8;
     let unsigned = matches!(scalar, Scalar::U32 | Scalar::U64);
     let (less, at_most) =
         if unsigned { (Cmp::UnsignedLt, Cmp::UnsignedLe) } else { (Cmp::Lt, Cmp::Le) };
@@ -57,7 +62,13 @@ pub(crate) fn binary<'e>(op: BinaryOp, scalar: Scalar, a: Val<'e>, b: Val<'e>) -
         }
         Min => a.binary(if unsigned { Bin::UnsignedMin } else { Bin::Min }, b),
         Max => a.binary(if unsigned { Bin::UnsignedMax } else { Bin::Max }, b),
-        Shl | Shr | MulHigh | CopySign => todo!(),
+        Shl => b.below(width).select(a.shift_by(Shift::Left, b), 0).wrap(scalar),
+        Shr if scalar.is_signed() => {
+            a.shift_by(Shift::SignedRight, b.below(width).select(b, width - 1))
+        }
+        Shr => b.below(width).select(a.shift_by(Shift::Right, b), 0),
+        MulHigh => a.mul_high(b),
+        CopySign => a.abs() | (b & b.sign_bit()),
         Pow => maths::pow(a, b),
         Eq if scalar == Scalar::Bool => !(a ^ b),
         Ne if scalar == Scalar::Bool => a ^ b,
@@ -68,6 +79,20 @@ pub(crate) fn binary<'e>(op: BinaryOp, scalar: Scalar, a: Val<'e>, b: Val<'e>) -
         Gt => b.compare(less, a),
         Ge => b.compare(at_most, a),
     }
+}
+
+pub(crate) fn fma<'e>(a: Val<'e>, b: Val<'e>, c: Val<'e>) -> Val<'e> {
+    if has_fma() {
+        return a.mul_add(b, c);
+    }
+    let function = |[a, b, c]: [u64; 3], is_long| match is_long {
+        0 => f32::from_bits(a as u32)
+            .mul_add(f32::from_bits(b as u32), f32::from_bits(c as u32))
+            .to_bits()
+            .into(),
+        _ => f64::from_bits(a).mul_add(f64::from_bits(b), f64::from_bits(c)).to_bits(),
+    };
+    c.patched(a.e.truth(true), Lanewise { function, code: a.kind.is_long().into() }, [a, b])
 }
 
 pub(crate) fn cast(from: Scalar, to: Scalar, x: Val) -> Val {
@@ -127,7 +152,7 @@ fn saturate(to: Scalar, x: Val) -> Val {
     }
     let fitted = if to.is_signed() { x } else { x.greater(0.0) };
     let limit = 2f64.powi(if x.converts_natively() { to.bits() as i32 - 1 } else { 51 });
-    let slow = |x: u64, _, code: u64| {
+    let slow = |[x, ..]: [u64; 3], code: u64| {
         let to = Scalar::ALL[code as usize];
         Literal::from_bits(if to.bytes() == 8 { Scalar::F64 } else { Scalar::F32 }, x)
             .cast(to)

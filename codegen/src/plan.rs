@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use spelter_ir::schedule::Schedules;
 use spelter_ir::{Fault, FaultKind, Function, Span};
-use spelter_runtime::{Budget, Cancel, Context, Heap, Run, Status};
+use spelter_runtime::{Budget, Cancel, Context, Heap, Run, Seed, StageRecord, Status};
 
 use crate::executable::Executable;
 use crate::layout::word_count;
@@ -49,6 +49,8 @@ pub struct Resources<'a> {
     pub threads: usize,
     pub memory_limit: u64,
     pub cancel: &'a Cancel,
+    /// Told of each stage that has run. A stage is known by the index of its `For` node.
+    pub observer: Option<&'a (dyn Fn(StageRecord) + Sync)>,
 }
 
 impl Plan {
@@ -94,31 +96,39 @@ impl Plan {
         read: impl FnOnce(&[u64], &mut Heap) -> R,
     ) -> Result<(R, Stats), Fault> {
         type Entry = unsafe extern "C" fn(&mut Context, *const u64, *mut u64) -> Status;
-        let run = Run {
-            budget: Budget::new(resources.memory_limit),
-            threads: resources.threads,
-            cancel: resources.cancel,
-            functions: &self.code.functions,
-            stack_bytes: self.stack_bytes,
-            threads_used: AtomicUsize::new(1),
-        };
         let address = *self.code.functions.last().expect("there is an entry point") as *const ();
         // SAFETY: the entry point has this signature, and `self` keeps it mapped.
         let entry = unsafe { std::mem::transmute::<*const (), Entry>(address) };
-        let mut context = Context::new(&run);
-        let mut result = smallvec::SmallVec::<[u64; 16]>::from_elem(0, result_words);
-        // SAFETY: the arguments and the room for the result match the function, by the contract.
-        let status =
-            run.with_stack(|| unsafe { entry(&mut context, args.as_ptr(), result.as_mut_ptr()) });
-        if status != Status::OK {
-            return Err(self.fault(status, context.fault.first_failure(), resources));
+        let mut seed = Seed::USUAL;
+        loop {
+            let run = Run {
+                budget: Budget::new(resources.memory_limit),
+                threads: resources.threads,
+                cancel: resources.cancel,
+                functions: &self.code.functions,
+                stack_bytes: self.stack_bytes,
+                threads_used: AtomicUsize::new(1),
+                seed,
+                observer: resources.observer,
+            };
+            let mut context = Context::new(&run);
+            let mut result = smallvec::SmallVec::<[u64; 16]>::from_elem(0, result_words);
+            // SAFETY: the arguments and the room for the result match the function, by the contract.
+            match run
+                .with_stack(|| unsafe { entry(&mut context, args.as_ptr(), result.as_mut_ptr()) })
+            {
+                Status::RESEED => seed = Seed::secret(),
+                Status::OK => {
+                    let stats = Stats {
+                        threads: run.threads_used.load(Ordering::Relaxed),
+                        lanes: 1 << context.lanes_used.max(1).ilog2(),
+                        peak_bytes: run.budget.peak(),
+                    };
+                    return Ok((read(&result, &mut context.heap), stats));
+                }
+                status => return Err(self.fault(status, context.fault.first_failure(), resources)),
+            }
         }
-        let stats = Stats {
-            threads: run.threads_used.load(Ordering::Relaxed),
-            lanes: 1 << context.lanes_used.max(1).ilog2(),
-            peak_bytes: run.budget.peak(),
-        };
-        Ok((read(&result, &mut context.heap), stats))
     }
 
     fn fault(&self, status: Status, operands: [i64; 2], resources: &Resources) -> Fault {
@@ -128,8 +138,8 @@ impl Plan {
                 FaultKind::OutOfMemory { wanted: operands[0] as u64, limit: resources.memory_limit }
             }
             _ => {
-                let (describe, span) =
-                    self.tables.checks[(status.0 - Status::FIRST_CHECK.0) as usize];
+                let &(ref describe, span) =
+                    &self.tables.checks[(status.0 - Status::FIRST_CHECK.0) as usize];
                 return Fault { kind: describe(operands), span };
             }
         };

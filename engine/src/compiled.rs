@@ -79,6 +79,7 @@ impl Compiled {
             threads: settings.usable_threads(),
             memory_limit: settings.memory_limit,
             cancel: &settings.cancel,
+            observer: None,
         };
         // SAFETY: the plan gives the words of a result of this type. They point into the heap, the
         // plan or the arguments, which are all alive.

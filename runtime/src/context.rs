@@ -1,9 +1,11 @@
 //! What generated code sees of the runtime: one context per thread, and the calls it may make.
 
 use std::mem::offset_of;
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
+use crate::table::Table;
 use crate::{Budget, Heap, OutOfMemory};
 
 /// The most rows that one round of a lane step handles.
@@ -18,8 +20,14 @@ impl Status {
     pub const OK: Status = Status(0);
     pub const OUT_OF_MEMORY: Status = Status(1);
     pub const CANCELLED: Status = Status(2);
+    /// Keys collide as only crafted ones do. The run has to start again with another [`Seed`].
+    pub const RESEED: Status = Status(3);
     /// This and greater codes are the plan's own checks.
-    pub const FIRST_CHECK: Status = Status(3);
+    pub const FIRST_CHECK: Status = Status(4);
+
+    pub(crate) fn of(outcome: Result<(), Status>) -> Status {
+        outcome.err().unwrap_or(Status::OK)
+    }
 
     pub(crate) fn result(self) -> Result<(), Status> {
         if self == Status::OK { Ok(()) } else { Err(self) }
@@ -40,6 +48,57 @@ impl Cancel {
     }
 }
 
+/// The two odd multipliers by which generated code hashes.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Seed([u64; 2]);
+
+impl Seed {
+    /// Runs start with this one, so that they repeat.
+    pub const USUAL: Seed = Seed([0x9e37_79b9_7f4a_7c15, 0xd6e8_feb8_6659_fd93]);
+
+    pub fn secret() -> Seed {
+        let keyed = std::hash::RandomState::new();
+        Seed([0, 1].map(|part| std::hash::BuildHasher::hash_one(&keyed, part) | 1))
+    }
+}
+
+/// One run of one stage.
+#[derive(Clone, Copy, Debug)]
+pub struct StageRecord {
+    pub stage: usize,
+    pub rows: u64,
+    pub time: std::time::Duration,
+}
+
+/// A table that generated code also has the address of, so it is not kept in a `Box`.
+pub(crate) struct OwnedTable<'run>(NonNull<Table<'run>>);
+
+// SAFETY: it owns the table, which may be sent.
+unsafe impl Send for OwnedTable<'_> {}
+
+impl<'run> OwnedTable<'run> {
+    pub fn new(table: Box<Table<'run>>) -> OwnedTable<'run> {
+        OwnedTable(Box::leak(table).into())
+    }
+
+    pub fn address(&self) -> u64 {
+        self.0.as_ptr().expose_provenance() as u64
+    }
+
+    pub fn into_inner(self) -> Table<'run> {
+        // SAFETY: this came from a box, and is not dropped again.
+        *unsafe { Box::from_raw(std::mem::ManuallyDrop::new(self).0.as_ptr()) }
+    }
+}
+
+impl Drop for OwnedTable<'_> {
+    fn drop(&mut self) {
+        // SAFETY: this came from a box.
+        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    }
+}
+
 /// What all threads of one evaluation share.
 pub struct Run<'a> {
     pub budget: Budget,
@@ -51,6 +110,9 @@ pub struct Run<'a> {
     pub stack_bytes: usize,
     /// The most threads that shared one stage.
     pub threads_used: AtomicUsize,
+    pub seed: Seed,
+    /// Told of each stage that has run.
+    pub observer: Option<&'a (dyn Fn(StageRecord) + Sync)>,
 }
 
 impl Run<'_> {
@@ -84,6 +146,8 @@ pub struct Context<'run> {
     pub lanes_used: u64,
     /// Not zero if the running stage may write its maps past the cache; see `stage::streaming`.
     pub(crate) streams: u64,
+    seed: Seed,
+    pub(crate) tables: Vec<OwnedTable<'run>>,
     pub heap: Heap<'run>,
     pub fault: FaultRecord,
     pub(crate) run: &'run Run<'run>,
@@ -100,6 +164,7 @@ impl<'run> Context<'run> {
     pub const HEAP_MARK: usize = offset_of!(Context, heap.next_serial);
     pub const LANES_USED: usize = offset_of!(Context, lanes_used);
     pub const STREAMS: usize = offset_of!(Context, streams);
+    pub const SEED: usize = offset_of!(Context, seed);
     pub const FAULT_LANES: usize = offset_of!(Context, fault.lanes);
     pub const FAULT_OPERANDS: usize = offset_of!(Context, fault.operands);
     /// How many bytes a loop may allocate before it first collects.
@@ -109,12 +174,19 @@ impl<'run> Context<'run> {
         Context {
             cancelled: &run.cancel.0,
             functions: run.functions.as_ptr(),
+            seed: run.seed,
+            tables: Vec::new(),
             lanes_used: 0,
             streams: 0,
             heap: Heap::new(&run.budget),
             fault: FaultRecord { lanes: 0, operands: [[0; MAX_LANES]; 2] },
             run,
         }
+    }
+
+    pub(crate) fn take_table(&mut self, address: u64) -> Table<'run> {
+        let position = self.tables.iter().rposition(|table| table.address() == address);
+        self.tables.remove(position.expect("a table is finished where it is owned")).into_inner()
     }
 
     /// Turns a refusal into a status, and leaves its size as the first operand of the fault.
@@ -149,7 +221,7 @@ pub mod calls {
         let appender = unsafe { slice::from_raw_parts_mut(appender, 2 + widths.len()) };
         // SAFETY: the appender is live.
         let outcome = unsafe { context.heap.reserve(appender, widths, more) };
-        context.record(outcome).err().unwrap_or(Status::OK)
+        Status::of(context.record(outcome))
     }
 
     /// Points a vector at a fresh copy of its columns.
@@ -165,7 +237,7 @@ pub mod calls {
         let vector = unsafe { slice::from_raw_parts_mut(vector, 1 + widths.len()) };
         // SAFETY: the vector is live.
         let outcome = unsafe { context.heap.copy(vector, widths) };
-        context.record(outcome).err().unwrap_or(Status::OK)
+        Status::of(context.record(outcome))
     }
 
     /// Frees what was allocated since `mark` and is not reached from `roots`. Gives the size of

@@ -8,6 +8,7 @@
 //! | struct | its fields' words, in order |
 //! | vector, vecmerger | the length, then the address of one column per word of the element |
 //! | appender | the capacity, then a vector's words |
+//! | table | its address |
 
 mod budget;
 mod buffer;
@@ -16,12 +17,13 @@ mod heap;
 mod process;
 mod shape;
 mod stage;
+pub mod table;
 mod workers;
 
 pub use budget::{Budget, OutOfMemory, machine_memory};
 pub use buffer::{Buffer, release_pooled_memory};
-pub use context::{Cancel, Context, FaultRecord, MAX_LANES, Run, Status, calls};
+pub use context::{Cancel, Context, FaultRecord, MAX_LANES, Run, Seed, StageRecord, Status, calls};
 pub use heap::Heap;
 pub use process::PerProcess;
 pub use shape::Shape;
-pub use stage::{BuilderPlan, Combiner, Growth, Number, SLACK_ROWS, Stage, run_stage};
+pub use stage::{BuilderPlan, Combiner, Combining, Growth, Number, SLACK_ROWS, Stage, run_stage};

@@ -5,7 +5,7 @@ use cranelift_codegen::ir::types::{F32, F32X4, F64, I8X16, I32, I64};
 use cranelift_codegen::ir::{ConstantData, Endianness, InstBuilder, MemFlagsData, Type, Value};
 
 use super::{Translator, X86, clif_type};
-use crate::lir::{Bin, Ty};
+use crate::lir::{Bin, Shift, Ty};
 
 impl Translator<'_> {
     pub(super) fn type_of(&self, value: Value) -> Type {
@@ -78,7 +78,11 @@ impl Translator<'_> {
             Bin::Max => ins.smax(a, b),
             Bin::UnsignedMin => ins.umin(a, b),
             Bin::UnsignedMax => ins.umax(a, b),
-            Bin::MulHalves | Bin::ShiftRightBy => unreachable!("{bin:?} is for wide x86 alone"),
+            Bin::ShiftBy(Shift::Left) => ins.ishl(a, b),
+            Bin::ShiftBy(Shift::Right) => ins.ushr(a, b),
+            Bin::ShiftBy(Shift::SignedRight) => ins.sshr(a, b),
+            Bin::MulHigh => ins.umulhi(a, b),
+            Bin::MulHalves => unreachable!("{bin:?} is for wide x86 alone"),
         }
     }
 

@@ -19,7 +19,7 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 
 use crate::CodegenError;
 use crate::executable::MachineCode;
-use crate::lir::{self, Cmp, Inst, Kind, Op, Shift, Ty};
+use crate::lir::{self, Cmp, Inst, Kind, Op, Rounding, Shift, Ty};
 use crate::lower::Target;
 use effort::Effort;
 
@@ -143,6 +143,7 @@ struct Open {
     end: Block,
     other: Option<Block>,
     cold: bool,
+    is_loop: bool,
 }
 
 /// A block, a base, an index and an element's size.
@@ -227,7 +228,12 @@ impl Translator<'_> {
             Op::If { test, cold } => {
                 let (yes, no, end) = (self.block(cold), self.block(false), self.block(false));
                 self.branch(test, args, yes, no);
-                self.open.push(Open { end, other: Some(no), cold: cold || in_cold });
+                self.open.push(Open {
+                    end,
+                    other: Some(no),
+                    cold: cold || in_cold,
+                    is_loop: false,
+                });
                 self.enter(yes);
             }
             Op::Else => {
@@ -244,11 +250,13 @@ impl Translator<'_> {
                 let (head, end) = (self.block(false), self.block(false));
                 self.b.ins().jump(head, &[]);
                 self.b.switch_to_block(head);
-                self.open.push(Open { end, other: Some(head), cold: in_cold });
+                self.open.push(Open { end, other: Some(head), cold: in_cold, is_loop: true });
             }
             Op::BreakIf(test) => {
-                let (end, next) =
-                    (self.open.last().expect("a loop is open").end, self.block(false));
+                let (end, next) = (
+                    self.open.iter().rfind(|open| open.is_loop).expect("a loop is open").end,
+                    self.block(false),
+                );
                 self.branch(test, args, end, next);
                 self.enter(next);
             }
@@ -298,7 +306,10 @@ impl Translator<'_> {
             }
             Op::Cmp(test) => self.b.ins().icmp(integer_test(test), args[0], args[1]),
             Op::Sqrt => self.b.ins().sqrt(args[0]),
-            Op::Trunc => self.b.ins().trunc(args[0]),
+            Op::Round(Rounding::Even) => self.b.ins().nearest(args[0]),
+            Op::Round(Rounding::Down) => self.b.ins().floor(args[0]),
+            Op::Round(Rounding::Up) => self.b.ins().ceil(args[0]),
+            Op::Round(Rounding::TowardsZero) => self.b.ins().trunc(args[0]),
             Op::Fma { negate_product, negate_addend } => {
                 let a = if negate_product { self.b.ins().fneg(args[0]) } else { args[0] };
                 let c = if negate_addend { self.b.ins().fneg(args[2]) } else { args[2] };

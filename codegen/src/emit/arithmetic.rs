@@ -4,7 +4,7 @@ use std::ops;
 
 use super::{Form, Val};
 use crate::Isa;
-use crate::lir::{Bin, Cmp, Kind, Op, Shift};
+use crate::lir::{Bin, Cmp, Kind, Op, Rounding, Shift};
 
 /// A value, or a number that becomes a constant of the other operand's kind.
 pub(crate) trait Operand<'e>: Copy {
@@ -141,16 +141,47 @@ impl<'e> Val<'e> {
     }
 
     fn shift(self, shift: Shift, count: u32) -> Val<'e> {
+        if shift == Shift::SignedRight && self.in_avx2() && self.kind == Kind::I64 {
+            let sign = (1u64 << 63 >> count) as i64;
+            return ((self >> count) ^ sign) - sign;
+        }
         self.e.lanewise(Op::Shift(shift, count as u8), self.kind, &[self])
     }
 
     /// An arithmetic shift.
     pub fn signed_shr(self, count: u32) -> Val<'e> {
-        if self.in_avx2() && self.kind == Kind::I64 {
-            let sign = (1u64 << 63 >> count) as i64;
-            return ((self >> count) ^ sign) - sign;
-        }
         self.shift(Shift::SignedRight, count)
+    }
+
+    /// Each row by its own count. Where that is not below the lane's width, the result is garbage.
+    pub fn shift_by(self, shift: Shift, count: Val<'e>) -> Val<'e> {
+        let width = self.kind.bytes() as u32 * 8;
+        match count.known() {
+            Some(count) => self.shift(shift, count as u32 % width),
+            None if self.form != Form::Scalar && self.e.isa == Isa::V128 => (0..width.ilog2())
+                .fold(self, |value, bit| {
+                    (count & 1i64 << bit).eq(0).select(value, value.shift(shift, 1 << bit))
+                }),
+            None if shift == Shift::SignedRight && self.in_avx2() && width == 64 => {
+                let sign = self.sign_bit().shift_by(Shift::Right, count);
+                (self.shift_by(Shift::Right, count) ^ sign) - sign
+            }
+            None => self.binary(Bin::ShiftBy(shift), count),
+        }
+    }
+
+    /// The high half of the unsigned product of 64-bit integers.
+    pub fn mul_high(self, other: Val<'e>) -> Val<'e> {
+        if self.form == Form::Scalar {
+            return self.binary(Bin::MulHigh, other);
+        }
+        let low = |x: Val<'e>| x & 0xffff_ffff;
+        let halves = |a: Val<'e>, b: Val<'e>| {
+            if self.e.isa.is_wide() { a.binary(Bin::MulHalves, b) } else { low(a) * low(b) }
+        };
+        let first = halves(self >> 32, other) + (halves(self, other) >> 32);
+        let second = halves(self, other >> 32) + low(first);
+        halves(self >> 32, other >> 32) + (first >> 32) + (second >> 32)
     }
 
     pub fn compare(self, test: Cmp, other: impl Operand<'e>) -> Val<'e> {
@@ -253,7 +284,11 @@ impl<'e> Val<'e> {
     }
 
     pub fn trunc(self) -> Val<'e> {
-        self.e.lanewise(Op::Trunc, self.kind, &[self])
+        self.round(Rounding::TowardsZero)
+    }
+
+    pub fn round(self, rounding: Rounding) -> Val<'e> {
+        self.e.lanewise(Op::Round(rounding), self.kind, &[self])
     }
 
     /// `self * factor + addend`, rounded once. It needs [`has_fma`](crate::isa::has_fma).

@@ -30,10 +30,11 @@ impl<'e> Slot<'e> {
     }
 }
 
-/// A Rust function of the bits of one lane of two operands, and of a code that it is given back.
+/// A Rust function of the bits of one lane of two operands and of the value being patched, and of a
+/// code that it is given back.
 #[derive(Clone, Copy)]
 pub(crate) struct Lanewise {
-    pub function: fn(u64, u64, u64) -> u64,
+    pub function: fn([u64; 3], u64) -> u64,
     pub code: u64,
 }
 
@@ -99,7 +100,7 @@ impl Emitter {
         self.lir.borrow_mut().end();
     }
 
-    /// Emits `body` to run again and again. It calls [`Self::break_if`] outside any branch.
+    /// Emits `body` to run again and again. It leaves by [`Self::break_if`].
     pub fn repeat<R>(&self, body: impl FnOnce() -> R) -> R {
         self.lir.borrow_mut().begin_loop();
         let result = body();
@@ -233,19 +234,19 @@ unsafe extern "C" fn patch_lanes<const WIDTH: usize>(
     code: u64,
 ) -> u64 {
     // SAFETY: `Val::patched` passes the address of such a function.
-    let function = unsafe { std::mem::transmute::<*const (), fn(u64, u64, u64) -> u64>(function) };
+    let function = unsafe { std::mem::transmute::<*const (), fn([u64; 3], u64) -> u64>(function) };
     while rows != 0 {
         let lane = |index: usize| {
             area.wrapping_add(index * MAX_LANES * 8 + rows.trailing_zeros() as usize * WIDTH)
                 .cast::<[u8; WIDTH]>()
         };
-        let [a, b] = [1, 2].map(|index| {
+        let operands = [1, 2, 0].map(|index| {
             let mut bits = [0; 8];
             // SAFETY: the caller stored this lane of each operand.
             bits[..WIDTH].copy_from_slice(&unsafe { *lane(index) });
             u64::from_le_bytes(bits)
         });
-        let result = function(a, b, code).to_le_bytes();
+        let result = function(operands, code).to_le_bytes();
         // SAFETY: the lane is within the caller's scratch memory.
         unsafe { *lane(0) = std::array::from_fn(|byte| result[byte]) };
         rows &= rows - 1;

@@ -7,7 +7,7 @@ use spelter_runtime::MAX_LANES;
 
 use super::{Emitter, Form, Val};
 use crate::Isa;
-use crate::lir::{Access, Bin, Kind, Op, Ty};
+use crate::lir::{Access, Kind, Op, Shift, Ty};
 
 /// Elements in memory: those at `base` from number `index` on, moved by some bytes.
 #[derive(Clone, Copy)]
@@ -76,7 +76,7 @@ impl<'e> Val<'e> {
         let loaded = if e.isa.is_wide() && size < 4 {
             let address = self + index * size;
             let four = e.word(0).gather_scaled(Scalar::I32, address & !3, 1, mask);
-            let low = four.binary(Bin::ShiftRightBy, (address.narrow() & 3) << 3);
+            let low = four.shift_by(Shift::Right, (address.narrow() & 3) << 3);
             low.wrap(if element == Scalar::Bool { Scalar::U8 } else { element })
         } else if self.form.varies() {
             e.word(0).gather_scaled(element, self + index * size, 1, mask)
@@ -105,6 +105,14 @@ impl<'e> Val<'e> {
             let halves = [gather(2 * part), gather(2 * part + 1)];
             lir.pure(Op::Concatenate, ty, &halves)
         })
+    }
+
+    /// Asks for the cache line at each row's address.
+    pub fn prefetch_each(self) {
+        let area = self.e.spill_area();
+        area.store(Scalar::I64, self.spread());
+        (0..self.e.rows())
+            .for_each(|row| area.word(row).load_word().place().prefetch_line(Scalar::U8));
     }
 
     /// The low bits of these integers that `scalar` has, extended as that type is.
@@ -235,11 +243,13 @@ impl<'e> Place<'e> {
 
     /// Asks for the cache lines that the round `distance` bytes ahead will read.
     pub fn prefetch(self, element: Scalar, distance: usize) {
-        let e = self.base.e;
-        for line in (0..e.rows() * element.bytes()).step_by(64) {
-            let op = Op::Prefetch(self.offset(distance + line).access(element, 0));
-            e.lir.borrow_mut().pinned(op, Ty::WORD, &[self.base.reg(), self.index.reg()]);
-        }
+        let lines = (0..self.base.e.rows() * element.bytes()).step_by(64);
+        lines.for_each(|line| self.offset(distance + line).prefetch_line(element));
+    }
+
+    fn prefetch_line(self, element: Scalar) {
+        let args = [self.base.reg(), self.index.reg()];
+        self.base.e.lir.borrow_mut().pinned(Op::Prefetch(self.access(element, 0)), Ty::WORD, &args);
     }
 }
 

@@ -166,8 +166,10 @@ impl Builder {
             (Op::Bitcast, _) if inner_ty == ty => Some(args[0]),
             (Op::Bitcast, Op::Bitcast) => Some(self.pure(op, ty, &[x])),
             (Op::Bitcast | Op::Splat | Op::First, Op::Const(bits)) => Some(self.constant(ty, bits)),
-            (Op::Cmp(test), Op::Const(a)) if inner_ty.kind == Kind::I64 => {
-                let b = self.function.constant(args[1])?;
+            (Op::Cmp(test), Op::Const(a)) if inner_ty.kind == inner_ty.kind.integer() => {
+                let extend =
+                    |bits: u64| if inner_ty.kind.is_long() { bits } else { bits as i32 as u64 };
+                let (a, b) = (extend(a), extend(self.function.constant(args[1])?));
                 let holds = match test {
                     Cmp::Eq => a == b,
                     Cmp::Ne => a != b,

@@ -135,8 +135,11 @@ pub(crate) enum Bin {
     UnsignedMax,
     /// The 64-bit product of the low halves of two lanes. Wide x86 only.
     MulHalves,
-    /// A logical shift of each 32-bit lane by its own count. Wide x86 only.
-    ShiftRightBy,
+    /// Each lane by its own count, which is less than its width. Not for 128-bit vectors, nor signed
+    /// 64-bit lanes with AVX2.
+    ShiftBy(Shift),
+    /// The high word of the unsigned product of two words. Cranelift only.
+    MulHigh,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -155,6 +158,15 @@ pub(crate) enum Shift {
     Left,
     Right,
     SignedRight,
+}
+
+/// In the order of x86's encoding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Rounding {
+    Even,
+    Down,
+    Up,
+    TowardsZero,
 }
 
 /// Elements at `base + index * element size + offset`. The arguments start `[base, index]`.
@@ -177,7 +189,7 @@ pub(crate) enum Op {
     Shift(Shift, u8),
     Cmp(Cmp),
     Sqrt,
-    Trunc,
+    Round(Rounding),
     /// `[a, b, c]`: `a * b + c` with one rounding.
     Fma {
         negate_product: bool,
@@ -245,7 +257,7 @@ pub(crate) enum Op {
     Else,
     EndIf,
     Loop,
-    /// Leaves the loop whose body it is directly in, if the test holds.
+    /// Leaves the innermost loop if the test holds. In a lane step it is in no branch of that loop.
     BreakIf(Cmp),
     EndLoop,
     /// `[word]`. It ends the function or a branch.

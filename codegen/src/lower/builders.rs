@@ -1,11 +1,11 @@
 //! Making, merging into and finishing builders, one row at a time.
 
-use spelter_ir::{BuilderType, Scalar, Type, Value};
+use spelter_ir::{BuilderType, Scalar, Span, Type, Value};
 use spelter_runtime::calls;
 
 use super::mergers::Merger;
-use super::{Lower, Words, frame, get, select, set};
-use crate::emit::Val;
+use super::{Lower, Words, frame, get, set};
+use crate::emit::{Place, Val};
 use crate::layout::{column_widths, word_count, word_types};
 use crate::lir::Kind;
 
@@ -14,23 +14,18 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         self.f.ty(builder).as_builder().expect("the verifier checked the type")
     }
 
-    pub(super) fn new_builder(&mut self, builder: &BuilderType, args: &[Value]) -> Words<'e> {
+    pub(super) fn new_builder(&mut self, builder: &'a BuilderType, args: &[Value]) -> Words<'e> {
         match builder {
-            BuilderType::DictMerger(..)
-            | BuilderType::GroupMerger(_)
-            | BuilderType::Table(..)
-            | BuilderType::Merger(
-                _,
-                spelter_ir::Monoid::Last | spelter_ir::Monoid::Custom { .. },
-            ) => todo!(),
-            BuilderType::Merger(element, spelter_ir::Monoid::Basic(op)) => {
-                Merger::new(element, *op).empty(self.e)
-            }
+            BuilderType::Merger(..) => self.empty_merger(&Merger::of(builder)),
             BuilderType::Appender(element) => {
                 self.zeros(&vec![Scalar::I64; 2 + word_count(element)])
             }
             BuilderType::VecMerger(element, _) => {
                 self.update(calls::copy as *const (), element, &self.words(args[0]), &[])
+            }
+            BuilderType::Table(..) => vec![self.new_table(builder)],
+            BuilderType::DictMerger(..) | BuilderType::GroupMerger(_) => {
+                unreachable!("the function is legal")
             }
         }
     }
@@ -38,49 +33,79 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
     pub(super) fn result(&mut self, builder: Value) -> Words<'e> {
         let words = &self.values[&builder];
         match self.builder_type(builder) {
-            BuilderType::Merger(element, spelter_ir::Monoid::Basic(op)) => {
-                Merger::new(element, *op).result(words)
-            }
+            merger @ BuilderType::Merger(..) => Merger::of(merger).result(words),
             BuilderType::Appender(_) => words[1..].to_vec(),
-            BuilderType::VecMerger(..) => words.clone(),
-            _ => todo!(),
+            BuilderType::Table(entry, ..) => self.finish_table(entry, words[0]),
+            _ => words.clone(),
         }
     }
 
     pub(super) fn merge(&mut self, merge: Value) -> Words<'e> {
         let args = self.f.args(merge);
-        let (mut words, item) = (self.words(args[0]), self.words(args[1]));
+        let (words, item) = (self.words(args[0]), self.words(args[1]));
         let guard = args.get(2).map(|&guard| self.scalar(guard));
-        match self.builder_type(args[0]) {
-            BuilderType::Merger(element, spelter_ir::Monoid::Basic(op)) => {
-                let merger = Merger::new(element, *op);
-                // Choosing the item, not the total, keeps the choice off the accumulator's chain.
-                let item = guard.map_or_else(
-                    || item.clone(),
-                    |guard| select(guard, &item, &merger.neutral(self.e)),
-                );
-                merger.merge(&mut words, &item);
+        match self.builder_type(merge) {
+            _ if self.sinks.as_ref().is_some_and(|sinks| sinks.takes(merge)) => {
+                self.merge_into_sink(merge, &item, guard);
+                words
             }
-            _ if self.e.has_lanes() => self.merge_into_sink(merge, &item, guard),
-            BuilderType::Appender(element) => return self.append(element, words, &item, guard),
-            BuilderType::VecMerger(element, spelter_ir::Monoid::Basic(op)) => {
-                let e = self.e;
-                e.when(guard.unwrap_or(e.truth(true)), || {
-                    self.check_index(item[0], words[0], self.f.span(merge));
-                    self.merge_at(&Merger::new(element, *op), &words, &item);
-                });
-            }
-            _ => todo!(),
+            BuilderType::Appender(element) => self.append(element, words, &item, guard),
+            builder => self.merge_row(builder, &words, &item, guard, Some(self.f.span(merge))),
         }
-        words
     }
 
-    /// Merges `{index, fields..}` into a vecmerger. The index is in range.
-    pub(super) fn merge_at(&self, merger: &Merger, vecmerger: &[Val<'e>], item: &[Val<'e>]) {
-        for ((&scalar, column), &word) in merger.fields.iter().zip(&vecmerger[1..]).zip(&item[1..])
-        {
-            let place = column.at(item[0]);
-            place.store(scalar, merger.combine(scalar, place.load(scalar), word));
+    /// Merges one row's item, into an appender only if that has room. A vecmerger's index is checked
+    /// unless there is no place to blame.
+    pub(super) fn merge_row(
+        &mut self,
+        builder: &'a BuilderType,
+        words: &[Val<'e>],
+        item: &[Val<'e>],
+        guard: Option<Val<'e>>,
+        blame: Option<Span>,
+    ) -> Words<'e> {
+        match builder {
+            BuilderType::Merger(..) => self.accumulate(&Merger::of(builder), words, item, guard),
+            BuilderType::Appender(element) => {
+                self.append_reserved(element, words.to_vec(), item, guard)
+            }
+            _ => {
+                self.e.when(guard.unwrap_or(self.e.truth(true)), || match builder {
+                    BuilderType::Table(..) => self.merge_into_table(builder, words[0], item),
+                    _ => {
+                        blame
+                            .into_iter()
+                            .for_each(|span| self.check_index(item[0], words[0], span));
+                        self.merge_at(
+                            &Merger::of(builder),
+                            words[1..].iter().map(|column| column.at(item[0])),
+                            &item[1..],
+                        );
+                    }
+                });
+                words.to_vec()
+            }
+        }
+    }
+
+    /// Combines `item` into the value whose words are at `places`.
+    pub(super) fn merge_at(
+        &mut self,
+        merger: &Merger<'a>,
+        places: impl Iterator<Item = Place<'e>>,
+        item: &[Val<'e>],
+    ) {
+        let fields: Vec<_> = places.zip(merger.fields.iter().copied()).collect();
+        // Field by field where it can be, so that each may become one instruction.
+        let group = if merger.basic().is_some() { 1 } else { fields.len() };
+        for (fields, item) in fields.chunks(group).zip(item.chunks(group)) {
+            let part = Merger {
+                monoid: merger.monoid,
+                fields: fields.iter().map(|&(_, scalar)| scalar).collect(),
+            };
+            let earlier: Words = fields.iter().map(|&(place, scalar)| place.load(scalar)).collect();
+            let total = self.combine(&part, &earlier, item);
+            fields.iter().zip(total).for_each(|(&(place, scalar), word)| place.store(scalar, word));
         }
     }
 
@@ -96,7 +121,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
     }
 
     /// Stores the item whatever the guard, and then keeps it or not, so that nothing branches.
-    pub(super) fn append_reserved(
+    fn append_reserved(
         &self,
         element: &Type,
         mut appender: Words<'e>,

@@ -47,13 +47,29 @@ impl<'e> Roots<'e> {
                     &advance(element, &words[2..], old_rows),
                 );
             }
+            (_, Some(BuilderType::Merger(element, _))) if holds_vector(element) => {
+                leaf_words(element).for_each(|(leaf, own)| self.add(leaf, &words[own], old_rows));
+            }
             _ => {}
         }
     }
 }
 
+/// Whether a leaf's words may point into the heap.
 fn holds_memory(leaf: &Type) -> bool {
-    leaf.as_scalar().is_none() && !matches!(leaf.as_builder(), Some(BuilderType::Merger(..)))
+    match leaf.as_builder() {
+        Some(BuilderType::Merger(element, _)) => holds_vector(element),
+        _ => leaf.as_scalar().is_none(),
+    }
+}
+
+fn holds_vector(ty: &Type) -> bool {
+    ty.any_leaf(&|leaf| leaf.element().is_some())
+}
+
+/// A table's slots are not traced, so nothing is freed while one holds vectors.
+fn hides_vectors(leaf: &Type) -> bool {
+    matches!(leaf.as_builder(), Some(BuilderType::Table(entry, ..)) if holds_vector(entry))
 }
 
 /// For each leaf that is read, the position in the program's body of the last node that does so.
@@ -95,9 +111,14 @@ impl<'e> Lower<'e, '_, '_> {
     /// Starts to watch a loop, if its body makes vectors.
     pub(super) fn collector(&self, owner: Value, initial: &[Val<'e>]) -> Option<Collector<'e>> {
         let allocates = |value| {
-            matches!(self.f.op(value), Op::New(_) | Op::Vector(_)) && holds_memory(self.f.ty(value))
+            use Op::*;
+            matches!(
+                self.f.op(value),
+                New(_) | Vector(_) | Index | Order { .. } | Sorted { .. } | Foreign(_)
+            ) && self.f.ty(value).any_leaf(&holds_memory)
         };
-        (!self.e.has_lanes() && self.f.any_within(owner, &allocates)).then(|| Collector {
+        let is_traceable = !self.e.has_lanes() && !self.f.ty(owner).any_leaf(&hides_vectors);
+        (is_traceable && self.f.any_within(owner, &allocates)).then(|| Collector {
             owner,
             initial: initial.to_vec(),
             mark: self.context(Context::HEAP_MARK).load_word(),
@@ -141,7 +162,12 @@ impl<'e> Lower<'e, '_, '_> {
             let dead = made.alive.extract_if(.., |&mut (_, last_use)| last_use < position);
             made.deaths += dead.filter(is_vector).count();
         }
-        if may_collect && made.deaths > made.alive.len() / SURVIVORS_PER_DEATH {
+        let is_hidden =
+            |(leaf, _): &(Leaf, usize)| hides_vectors(f.ty(leaf.value).leaves()[leaf.index]);
+        if may_collect
+            && made.deaths > made.alive.len() / SURVIVORS_PER_DEATH
+            && !made.alive.iter().any(is_hidden)
+        {
             made.deaths = 0;
             let mut roots = Roots::default();
             for (leaf, _) in &made.alive {

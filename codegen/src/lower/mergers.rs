@@ -4,88 +4,75 @@
 //! every few rounds, keeping the rounding error for next time. The error of the total then does not
 //! grow with the number of items, and an item still costs one addition.
 
-use spelter_ir::{BuilderType, MergeOp, Scalar, Type};
+use std::ops::Range;
 
-use super::Words;
-use crate::emit::{Emitter, Val};
+use spelter_ir::{BuilderType, MergeOp, Monoid, Scalar, Type};
+
+use super::{Lower, Words, select};
+use crate::emit::Val;
 use crate::layout::{accumulator_words, leaf_words, word_types};
 use crate::operators;
 
 /// How many rounds of a loop may pass between settlings.
 pub(super) const SETTLE_EVERY: usize = 16;
 
-pub(super) struct Merger {
-    pub op: MergeOp,
+/// How a builder combines its items, and the types of their words.
+pub(super) struct Merger<'a> {
+    pub monoid: &'a Monoid,
     pub fields: Vec<Scalar>,
 }
 
-impl Merger {
-    pub fn new(element: &Type, op: MergeOp) -> Merger {
-        Merger { op, fields: word_types(element) }
-    }
-
-    pub fn of(ty: &Type) -> Option<Merger> {
-        let BuilderType::Merger(element, spelter_ir::Monoid::Basic(op)) = ty.as_builder()? else {
-            return None;
-        };
-        Some(Merger::new(element, *op))
+impl<'a> Merger<'a> {
+    /// For any builder that combines.
+    pub fn of(builder: &'a BuilderType) -> Merger<'a> {
+        let (monoid, item) = builder.monoid().expect("it combines its items");
+        Merger { monoid, fields: word_types(item) }
     }
 
     /// Each merger among the leaves of a type, and where its words are.
-    pub fn within(ty: &Type) -> impl Iterator<Item = (Merger, std::ops::Range<usize>)> {
-        leaf_words(ty).filter_map(|(leaf, words)| Some((Merger::of(leaf)?, words)))
+    pub fn within(ty: &'a Type) -> impl Iterator<Item = (Merger<'a>, Range<usize>)> {
+        leaf_words(ty).filter_map(|(leaf, words)| {
+            let builder =
+                leaf.as_builder().filter(|builder| matches!(builder, BuilderType::Merger(..)))?;
+            Some((Merger::of(builder), words))
+        })
     }
 
-    /// Each field, and the position of its first word.
-    fn positions(&self) -> impl Iterator<Item = (Scalar, usize)> {
+    /// The operator, if fields are combined one by one.
+    pub fn basic(&self) -> Option<MergeOp> {
+        if let Monoid::Basic(op) = self.monoid { Some(*op) } else { None }
+    }
+
+    /// Whether the result may depend on how items are grouped.
+    pub fn rounds(&self) -> bool {
+        !matches!(self.basic(), Some(MergeOp::Min | MergeOp::Max))
+            && self.fields.iter().any(|field| field.is_float())
+    }
+
+    /// The position of each field's first word, and whether it is a float sum.
+    fn positions(&self) -> impl Iterator<Item = (usize, bool)> {
         self.fields.iter().scan(0, |end, &scalar| {
-            Some((scalar, std::mem::replace(end, *end + accumulator_words(scalar, self.op))))
+            let words = accumulator_words(scalar, self.monoid);
+            Some((std::mem::replace(end, *end + words), words == 2))
         })
     }
 
-    fn is_float_sum(&self, scalar: Scalar) -> bool {
-        accumulator_words(scalar, self.op) == 2
-    }
-
-    pub fn identity(&self) -> impl Iterator<Item = spelter_ir::Literal> {
-        self.fields.iter().flat_map(|&scalar| {
-            std::iter::repeat_n(self.op.identity(scalar), accumulator_words(scalar, self.op))
-        })
-    }
-
-    pub fn empty<'e>(&self, e: &'e Emitter) -> Words<'e> {
-        self.identity().map(|literal| operators::literal(e, literal)).collect()
-    }
-
-    /// An item that changes nothing.
-    pub fn neutral<'e>(&self, e: &'e Emitter) -> Words<'e> {
-        self.fields.iter().map(|&scalar| operators::literal(e, self.op.identity(scalar))).collect()
-    }
-
-    pub fn combine<'e>(&self, scalar: Scalar, a: Val<'e>, b: Val<'e>) -> Val<'e> {
-        operators::binary(self.op.binary(), scalar, a, b)
-    }
-
-    pub fn merge<'e>(&self, words: &mut [Val<'e>], item: &[Val<'e>]) {
-        for ((scalar, at), &item) in self.positions().zip(item) {
-            words[at] = self.combine(scalar, words[at], item);
-        }
-    }
-
-    /// Makes an empty merger hold `totals`.
-    pub fn restart<'e>(&self, words: &mut [Val<'e>], totals: &[Val<'e>]) {
-        self.positions().zip(totals).for_each(|((_, at), &total)| words[at] = total);
+    /// The words of a merger whose result is `total`.
+    pub fn holding<'e>(&self, total: &[Val<'e>]) -> Words<'e> {
+        let words = |((_, is_sum), &total): ((usize, bool), &Val<'e>)| {
+            std::iter::once(total).chain(is_sum.then(|| total.with_bits(0)))
+        };
+        self.positions().zip(total).flat_map(words).collect()
     }
 
     pub fn result<'e>(&self, words: &[Val<'e>]) -> Words<'e> {
-        let total = |(scalar, at)| {
-            if self.is_float_sum(scalar) { words[at + 1] + words[at] } else { words[at] }
-        };
-        self.positions().map(total).collect()
+        self.positions()
+            .map(|(at, is_sum)| if is_sum { words[at + 1] + words[at] } else { words[at] })
+            .collect()
     }
 
     pub fn settle(&self, words: &mut [Val]) {
-        for (_, at) in self.positions().filter(|&(scalar, _)| self.is_float_sum(scalar)) {
+        for (at, _) in self.positions().filter(|&(_, is_sum)| is_sum) {
             let (recent, settled) = (words[at], words[at + 1]);
             let total = settled + recent;
             let error = recent - (total - settled);
@@ -93,6 +80,78 @@ impl Merger {
             words[at] = error.abs().lt(f64::INFINITY).select(error, 0.0);
             words[at + 1] = total;
         }
+    }
+}
+
+impl<'e, 'a> Lower<'e, '_, 'a> {
+    pub(super) fn identity(&mut self, merger: &Merger<'a>) -> Words<'e> {
+        match merger.monoid {
+            Monoid::Basic(op) => merger
+                .fields
+                .iter()
+                .map(|&scalar| operators::literal(self.e, op.identity(scalar)))
+                .collect(),
+            Monoid::Custom { identity, .. } => self.apply(identity, &[]),
+            Monoid::Last => self.zeros(&merger.fields),
+        }
+    }
+
+    pub(super) fn empty_merger(&mut self, merger: &Merger<'a>) -> Words<'e> {
+        merger.holding(&self.identity(merger))
+    }
+
+    pub(super) fn combine(
+        &mut self,
+        merger: &Merger<'a>,
+        earlier: &[Val<'e>],
+        later: &[Val<'e>],
+    ) -> Words<'e> {
+        match merger.monoid {
+            Monoid::Basic(op) => {
+                let fields = merger.fields.iter().zip(earlier).zip(later);
+                fields
+                    .map(|((&scalar, &a), &b)| operators::binary(op.binary(), scalar, a, b))
+                    .collect()
+            }
+            Monoid::Custom { combine, .. } => self.apply(combine, &[earlier, later]),
+            Monoid::Last => later.to_vec(),
+        }
+    }
+
+    /// A merger's words after `item`, for the rows where `guard` is true.
+    pub(super) fn accumulate(
+        &mut self,
+        merger: &Merger<'a>,
+        words: &[Val<'e>],
+        item: &[Val<'e>],
+        guard: Option<Val<'e>>,
+    ) -> Words<'e> {
+        if let (Some(guard), Some(_)) = (guard, merger.basic()) {
+            // Choosing the item, not the total, keeps the choice off the accumulator's chain.
+            let item = select(guard, item, &self.identity(merger));
+            return self.accumulate(merger, words, &item, None);
+        }
+        self.guarded(guard, words, |lower| {
+            let (mut words, recent): (_, Words) =
+                (words.to_vec(), merger.positions().map(|(at, _)| words[at]).collect());
+            merger
+                .positions()
+                .zip(lower.combine(merger, &recent, item))
+                .for_each(|((at, _), total)| words[at] = total);
+            words
+        })
+    }
+
+    /// [`Self::accumulate`], for the total of many items.
+    pub(super) fn absorb(
+        &mut self,
+        merger: &Merger<'a>,
+        words: &[Val<'e>],
+        total: &[Val<'e>],
+    ) -> Words<'e> {
+        let mut words = self.accumulate(merger, words, total, None);
+        merger.settle(&mut words);
+        words
     }
 }
 

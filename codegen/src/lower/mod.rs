@@ -9,20 +9,24 @@ mod builders;
 mod collection;
 mod foreign;
 mod frame;
+mod hashing;
 mod loops;
 mod mergers;
 mod sinks;
 mod sorting;
 mod stages;
 mod steps;
+mod tables;
 mod vectors;
 
 use std::any::Any;
+use std::mem::{replace, take};
 
 use rustc_hash::FxHashMap;
 use spelter_ir::schedule::Schedules;
 use spelter_ir::{
-    BinaryOp, FaultKind, Function, Leaf, Lineage, Op, Region, Scalar, Span, Value, deeper,
+    BinaryOp, BuilderType, Closed, FaultKind, Function, Leaf, Lineage, Op, Region, Scalar, Span,
+    Value, deeper,
 };
 use spelter_runtime::{Context, MAX_LANES, Status};
 
@@ -36,7 +40,9 @@ use crate::{Isa, operators};
 type Words<'e> = Vec<Val<'e>>;
 
 /// Makes a fault of the two operands that a failed check left.
-type Describe = fn([i64; 2]) -> FaultKind;
+pub(crate) trait Describe: Fn([i64; 2]) -> FaultKind + Send + Sync + 'static {}
+
+impl<F: Fn([i64; 2]) -> FaultKind + Send + Sync + 'static> Describe for F {}
 
 /// What kind of code a function is, which decides its back end.
 #[derive(Clone, Copy, PartialEq)]
@@ -51,7 +57,7 @@ pub(crate) enum Target {
 /// What the code refers to by number or by address.
 #[derive(Default)]
 pub(crate) struct Tables {
-    pub checks: Vec<(Describe, Span)>,
+    pub checks: Vec<(Box<dyn Describe>, Span)>,
     pinned: Vec<Box<dyn Any + Send + Sync>>,
 }
 
@@ -64,6 +70,8 @@ struct Module<'a> {
     isa: Isa,
     functions: Vec<(lir::Function, Target)>,
     tables: Tables,
+    /// The address of the description of each type of table.
+    table_types: FxHashMap<&'a BuilderType, i64>,
 }
 
 /// Gives the functions, with the entry point last.
@@ -81,6 +89,7 @@ pub(crate) fn lower(
         isa,
         functions: Vec::new(),
         tables: Tables::default(),
+        table_types: FxHashMap::default(),
     };
     module.function(Isa::Scalar, 3, |lower| lower.entry());
     (module.functions, module.tables)
@@ -101,6 +110,8 @@ impl<'a> Module<'a> {
             module: self,
             e: &e,
             cancelled: context.offset(Context::CANCELLED).load_word(),
+            seed: [0, 1]
+                .map(|part| context.offset(Context::SEED).word(part).load_uniform(Scalar::U64)),
             values: FxHashMap::default(),
             sinks: None,
             target: if e.has_lanes() { Target::Lanes } else { Target::Glue },
@@ -120,13 +131,14 @@ struct Lower<'e, 'm, 'a> {
     e: &'e Emitter,
     /// The address of the run's cancellation flag.
     cancelled: Val<'e>,
+    seed: [Val<'e>; 2],
     values: FxHashMap<Value, Words<'e>>,
     /// Where a lane step's appenders and vecmergers write.
     sinks: Option<sinks::Sinks<'e>>,
     target: Target,
 }
 
-impl<'e> Lower<'e, '_, '_> {
+impl<'e, 'a> Lower<'e, '_, 'a> {
     /// `entry(context, arguments, result)`
     fn entry(&mut self) {
         let (f, body) = (self.f, self.f.body());
@@ -148,6 +160,34 @@ impl<'e> Lower<'e, '_, '_> {
         self.values.extend(self.f.params(region).iter().copied().zip(args));
         deeper(|| self.f.nodes(region).iter().for_each(|&value| self.define(value)));
         self.words(self.f.result(region))
+    }
+
+    /// Emits a builder's own function in place.
+    fn apply(&mut self, function: &'a Closed, args: &[&[Val<'e>]]) -> Words<'e> {
+        let outer = (
+            replace(&mut self.f, function),
+            take(&mut self.values),
+            replace(&mut self.module.last_uses, collection::last_uses(function)),
+        );
+        let result = self.region(function.body(), args.iter().map(|words| words.to_vec()));
+        (self.f, self.values, self.module.last_uses) = outer;
+        result
+    }
+
+    /// What `compute` gives for the rows where `guard` is true, and `otherwise` for the others.
+    fn guarded(
+        &mut self,
+        guard: Option<Val<'e>>,
+        otherwise: &[Val<'e>],
+        compute: impl FnOnce(&mut Self) -> Words<'e>,
+    ) -> Words<'e> {
+        let Some(guard) = guard else { return compute(self) };
+        if self.e.has_lanes() {
+            return select(guard, &self.masked(Some(self.e.running(guard)), compute), otherwise);
+        }
+        let result = self.variables(otherwise);
+        self.e.when(guard, || set(&result, &compute(self)));
+        get(&result)
     }
 
     fn define(&mut self, value: Value) {
@@ -199,13 +239,26 @@ impl<'e> Lower<'e, '_, '_> {
             Op::Widen | Op::ToVec | Op::Find | Op::Sort(_) => unreachable!("the function is legal"),
             Op::Foreign(function) => self.foreign(value, function),
             Op::Order { .. } | Op::Sorted { .. } => self.sort(value),
-            Op::Bitcast(_)
-            | Op::Fma
-            | Op::Require(_)
-            | Op::Peek
-            | Op::Word
-            | Op::Mix
-            | Op::Index => todo!(),
+            Op::Bitcast(to) => vec![self.scalar(args[0]).reinterpret(Kind::of(*to)).wrap(*to)],
+            Op::Fma => vec![operators::fma(
+                self.scalar(args[0]),
+                self.scalar(args[1]),
+                self.scalar(args[2]),
+            )],
+            Op::Require(requirement) => {
+                let requirement = *requirement;
+                self.check(
+                    !self.scalar(args[0]),
+                    move |_| FaultKind::Unmet(requirement),
+                    span,
+                    &[],
+                );
+                self.words(args[1])
+            }
+            Op::Peek => [self.words(args[0]), self.result(args[0])].concat(),
+            Op::Word => vec![self.word_of(args[0], self.scalar(args[1]))],
+            Op::Mix => vec![self.mix(self.scalar(args[0]))],
+            Op::Index => self.index(args[0]),
             Op::Iterate(body) => self.iterate(value, *body),
         }
     }
@@ -233,7 +286,13 @@ impl<'e> Lower<'e, '_, '_> {
     }
 
     /// Ends the run with a fault if `failed` is true for a running row. The operands are `I64`.
-    fn check(&mut self, failed: Val<'e>, describe: Describe, span: Span, operands: &[Val<'e>]) {
+    fn check(
+        &mut self,
+        failed: Val<'e>,
+        describe: impl Describe,
+        span: Span,
+        operands: &[Val<'e>],
+    ) {
         let (e, by_row) = (self.e, failed.form != Form::Scalar);
         let failed = if by_row { self.e.running(failed) } else { failed };
         if failed.known() == Some(0) {
@@ -241,7 +300,7 @@ impl<'e> Lower<'e, '_, '_> {
         }
         let checks = &mut self.module.tables.checks;
         let status = Status::FIRST_CHECK.0 + checks.len() as u64;
-        checks.push((describe, span));
+        checks.push((Box::new(describe), span));
         e.rarely(failed.any(), || {
             if !operands.is_empty() {
                 let rows = if by_row { failed.spread().row_bits() } else { e.word(1) };

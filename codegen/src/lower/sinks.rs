@@ -1,4 +1,4 @@
-//! Where a lane step's merges into appenders and vecmergers go.
+//! Where a lane step's merges go, unless each lane can have its own accumulator.
 //!
 //! An appender that one node merges into is written directly, compressed if need be. Other merges
 //! have to happen one row at a time, so the step leaves their items in buffers in its frame, and
@@ -6,12 +6,11 @@
 
 use rustc_hash::FxHashMap;
 use spelter_ir::schedule::Merges;
-use spelter_ir::{BuilderType, Op, Scalar, Value};
+use spelter_ir::{BuilderType, Monoid, Op, Scalar, Value};
 use spelter_runtime::{Context, SLACK_ROWS};
 
 use super::frame::{self, Passed};
-use super::mergers::Merger;
-use super::{Lower, Words, get, set};
+use super::{Lower, Target, Words, get, set};
 use crate::emit::{Place, Slot, Val};
 use crate::layout::{leaf_words, word_types};
 
@@ -58,10 +57,15 @@ impl StepFrame {
         frame.state = frame.allocate(8 * leaves.last().map_or(0, |(_, words)| words.end));
         let (mut merges, mut counts) = (Vec::new(), vec![0; leaves.len()]);
         f.walk(body, &mut |value| {
-            if *f.op(value) == Op::Merge && Merger::of(f.ty(value)).is_none() {
-                let leaf = lower.module.lineage.origin(f.leaf(value, 0)).index;
-                counts[leaf] += 1;
-                merges.push((value, leaf));
+            let Some(builder) = f.ty(value).as_builder().filter(|_| *f.op(value) == Op::Merge)
+            else {
+                return;
+            };
+            let origin = lower.module.lineage.origin(f.leaf(value, 0));
+            let in_lanes = matches!(builder, BuilderType::Merger(_, monoid) if monoid.commutes());
+            if origin.value == f.params(body)[0] && !in_lanes {
+                counts[origin.index] += 1;
+                merges.push((value, origin.index));
             }
         });
         for (merge, leaf) in merges {
@@ -145,6 +149,10 @@ impl<'e> Sinks<'e> {
         Sinks { layout, frame, state, sites, offset: e.word(0), tail: None, streams }
     }
 
+    pub fn takes(&self, merge: Value) -> bool {
+        self.sites.contains_key(&merge)
+    }
+
     pub fn begin_round(&mut self, offset: Val<'e>, tail: Option<Val<'e>>) {
         (self.offset, self.tail) = (offset, tail);
         // A site in a branch that is skipped sets no flags.
@@ -184,6 +192,9 @@ impl<'e> Lower<'e, '_, '_> {
         if let BuilderType::VecMerger(..) = builder {
             let (position, length) = (item[0].spread(), sinks.state[word]);
             self.masked(mask, |lower| lower.check_index(position, length, lower.f.span(merge)));
+        }
+        if let BuilderType::Table(..) = builder {
+            self.prefetch_slots(builder, sinks.state[word].first(), item);
         }
         let mut columns = Vec::new();
         if route == Route::Direct {
@@ -249,33 +260,42 @@ impl<'e> Lower<'e, '_, '_> {
             match (site.route, layout.cursor(site, frame).map(Place::load_word)) {
                 (Route::Direct, Some(length)) => state[site.word + 1].set(length),
                 (_, Some(count)) => {
-                    e.count_unrolled(count, |row| self.replay_site(site, frame, state, row, None))
+                    let is_brief = matches!(
+                        self.f.ty(site.merge).as_builder(),
+                        Some(BuilderType::VecMerger(_, Monoid::Basic(_)))
+                    );
+                    let one = |row| self.replay_site(site, frame, state, row, None);
+                    if is_brief {
+                        e.count_unrolled(count, one)
+                    } else {
+                        e.count(e.word(0), count, 1, one)
+                    }
                 }
                 (_, None) => {}
             }
         }
-        e.when(
-            e.truth(layout.sites.iter().any(|site| matches!(site.route, Route::Flagged(_)))),
-            || {
-                e.count(e.word(0), rows, 1, |row| {
-                    for site in &layout.sites {
-                        if let Route::Flagged(flags) = site.route {
-                            self.replay_site(
-                                site,
-                                frame,
-                                state,
-                                row,
-                                Some(frame.offset(flags).at(row).load(Scalar::Bool)),
-                            );
-                        }
-                    }
-                });
-            },
-        );
+        let flags = |site: &Site| {
+            if let Route::Flagged(flags) = site.route { Some(frame.offset(flags)) } else { None }
+        };
+        let flagged: Vec<_> =
+            layout.sites.iter().filter_map(|site| Some((site, flags(site)?))).collect();
+        if !flagged.is_empty() {
+            e.count(e.word(0), rows, 1, |row| {
+                for (site, flags) in flagged {
+                    self.replay_site(
+                        site,
+                        frame,
+                        state,
+                        row,
+                        Some(flags.at(row).load(Scalar::Bool)),
+                    );
+                }
+            });
+        }
     }
 
     fn replay_site(
-        &self,
+        &mut self,
         site: &Site,
         frame: Place<'e>,
         state: &[Slot<'e>],
@@ -283,17 +303,15 @@ impl<'e> Lower<'e, '_, '_> {
         flag: Option<Val<'e>>,
     ) {
         let (e, ty) = (self.e, self.f.ty(site.merge));
+        let builder = ty.as_builder().expect("the verifier checked the type");
+        if !matches!(
+            builder,
+            BuilderType::Appender(_) | BuilderType::VecMerger(_, Monoid::Basic(_))
+        ) {
+            self.target = Target::HotScalar;
+        }
         let item: Words = site.item.iter().map(|word| word.load(e, frame.at(row))).collect();
         let slots = &state[site.word..][..word_types(ty).len()];
-        match ty.as_builder().expect("the verifier checked the type") {
-            BuilderType::VecMerger(element, spelter_ir::Monoid::Basic(op)) => {
-                e.when(flag.unwrap_or(e.truth(true)), || {
-                    self.merge_at(&Merger::new(element, *op), &get(slots), &item)
-                });
-            }
-            appender => {
-                set(slots, &self.append_reserved(appender.element(), get(slots), &item, flag))
-            }
-        }
+        set(slots, &self.merge_row(builder, &get(slots), &item, flag, None));
     }
 }

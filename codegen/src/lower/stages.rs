@@ -2,16 +2,16 @@
 
 use spelter_ir::schedule::{Merges, Sharing};
 use spelter_ir::{BuilderType, MergeOp, Scalar, Type, Value};
-use spelter_runtime::{BuilderPlan, Combiner, Growth, Number, Stage, run_stage};
+use spelter_runtime::{BuilderPlan, Combiner, Combining, Growth, Number, Stage, run_stage};
 
 use super::frame::{self, Captures};
 use super::mergers::Merger;
-use super::{Lower, Target, Words};
+use super::{Lower, Words};
 use crate::Isa;
-use crate::emit::{Emitter, Val};
+use crate::emit::Val;
 use crate::layout::{column_widths, word_types};
 
-impl<'e> Lower<'e, '_, '_> {
+impl<'e, 'a> Lower<'e, '_, 'a> {
     pub(super) fn stage(
         &mut self,
         for_loop: Value,
@@ -27,77 +27,104 @@ impl<'e> Lower<'e, '_, '_> {
             let builder = kernel.rows(for_loop, frame::load(state.place(), &types), start, end);
             frame::store(state.place(), &builder);
         });
-        let combine = Merger::within(ty).next().map(|_| {
-            self.module.functions.push((combine_function(ty), Target::Glue));
-            self.module.functions.len() - 1
-        });
-        let builders = ty
-            .leaves()
-            .into_iter()
-            .zip(&self.schedule(for_loop).merges)
-            .map(builder_plan)
-            .collect();
+        let combine = Merger::within(ty)
+            .next()
+            .map(|_| self.module.function(Isa::Scalar, 3, |lower| lower.combine_mergers(ty)).0);
+        let (mut builders, mut identities) = (Vec::new(), Words::new());
+        for (leaf, &merges) in ty.leaves().into_iter().zip(&self.schedule(for_loop).merges) {
+            let (plan, identity) = self.plan_builder(
+                leaf.as_builder().expect("a loop's state holds only builders"),
+                merges,
+            );
+            builders.push(plan);
+            identities.extend(identity);
+        }
+        let Sharing { grain, min_rows, max_threads } = sharing;
+        let max_threads = max_threads.map_or(usize::MAX, |threads| threads as usize);
         let stage = self.pin(Stage {
+            id: for_loop.index(),
             kernel,
             combine,
             builders,
-            grain: sharing.grain,
-            min_rows: sharing.min_rows,
+            grain,
+            min_rows,
+            max_threads,
         });
-        let (frame, state) = (e.scratch(captures.bytes), e.scratch(8 * types.len()));
+        let (frame, state) = (e.scratch(captures.bytes), e.scratch(16 * types.len()));
         captures.store(self, frame);
-        frame::store(state, &builder);
+        frame::store(state, &[builder, identities].concat());
         self.call(
             e.address(run_stage as *const ()),
             &[stage, frame.address(), state.address(), rows],
         );
         frame::load(state, &types)
     }
-}
 
-/// `combine(state, other state)`
-fn combine_function(ty: &Type) -> crate::lir::Function {
-    let (e, types) = (Emitter::new(Isa::Scalar, 2), word_types(ty));
-    for (merger, words) in Merger::within(ty) {
-        let [own, other] = [0, 1].map(|param| e.param(param).place().word(words.start));
-        let mut state = frame::load(own, &types[words.clone()]);
-        merger.merge(&mut state, &merger.result(&frame::load(other, &types[words])));
-        merger.settle(&mut state);
-        frame::store(own, &state);
-    }
-    e.ret(e.word(0));
-    e.finish()
-}
-
-fn builder_plan((leaf, merges): (&Type, &Merges)) -> BuilderPlan {
-    match leaf.as_builder().expect("a loop's state holds only builders") {
-        BuilderType::Merger(element, spelter_ir::Monoid::Basic(op)) => {
-            let merger = Merger::new(element, *op);
-            let rounds = matches!(op, MergeOp::Add | MergeOp::Mul)
-                && merger.fields.iter().any(|field| field.is_float());
-            BuilderPlan::Merger {
-                identity: merger.identity().map(|word| word.bits()).collect(),
-                rounds,
+    /// How the runtime is to share a builder, and the words from which it makes another like it.
+    fn plan_builder(
+        &mut self,
+        builder: &'a BuilderType,
+        merges: Merges,
+    ) -> (BuilderPlan, Words<'e>) {
+        let widths = column_widths(builder.element());
+        match builder {
+            BuilderType::Merger(..) => {
+                let (merger, empty) =
+                    (Merger::of(builder), self.empty_merger(&Merger::of(builder)));
+                (BuilderPlan::Merger { words: empty.len(), rounds: merger.rounds() }, empty)
             }
+            BuilderType::Appender(_) => {
+                let growth = match merges {
+                    Merges::Exactly(each) => Growth::Exactly(each.into()),
+                    Merges::AtMost(each) => Growth::AtMost(each.into()),
+                    Merges::Unbounded => Growth::Unbounded,
+                };
+                let unused = vec![self.e.word(0); 2 + widths.len()];
+                (BuilderPlan::Appender { widths, growth }, unused)
+            }
+            BuilderType::VecMerger(..) => {
+                let merger = Merger::of(builder);
+                let combining = match merger.basic() {
+                    Some(op) => Combining::Precompiled(
+                        merger.fields.iter().map(|&scalar| combiner(op, scalar)).collect(),
+                    ),
+                    None => Combining::Generated(
+                        self.module
+                            .function(Isa::Scalar, 3, |lower| lower.combine_vecmergers(&merger))
+                            .0,
+                    ),
+                };
+                (
+                    BuilderPlan::VecMerger { widths, combining },
+                    [vec![self.e.word(0)], self.identity(&merger)].concat(),
+                )
+            }
+            _ => (BuilderPlan::Table, vec![self.table_type(builder)]),
         }
-        BuilderType::DictMerger(..)
-        | BuilderType::GroupMerger(_)
-        | BuilderType::Table(..)
-        | BuilderType::Merger(..)
-        | BuilderType::VecMerger(_, spelter_ir::Monoid::Last | spelter_ir::Monoid::Custom { .. }) => {
-            todo!()
+    }
+
+    /// `combine(context, state, later state)`
+    fn combine_mergers(&mut self, ty: &'a Type) {
+        let types = word_types(ty);
+        for (merger, words) in Merger::within(ty) {
+            let [own, later] = [1, 2].map(|param| self.e.param(param).place().word(words.start));
+            let later = merger.result(&frame::load(later, &types[words.clone()]));
+            frame::store(own, &self.absorb(&merger, &frame::load(own, &types[words]), &later));
         }
-        BuilderType::Appender(element) => {
-            let growth = match *merges {
-                Merges::Exactly(each) => Growth::Exactly(each.into()),
-                Merges::AtMost(each) => Growth::AtMost(each.into()),
-                Merges::Unbounded => Growth::Unbounded,
-            };
-            BuilderPlan::Appender { widths: column_widths(element), growth }
-        }
-        BuilderType::VecMerger(element, spelter_ir::Monoid::Basic(op)) => BuilderPlan::VecMerger {
-            columns: word_types(element).into_iter().map(|scalar| combiner(*op, scalar)).collect(),
-        },
+    }
+
+    /// `combine(context, vecmerger, later vecmerger)`
+    fn combine_vecmergers(&mut self, merger: &Merger<'a>) {
+        let (e, types) = (self.e, vec![Scalar::I64; 1 + merger.fields.len()]);
+        let [own, later] = [1, 2].map(|param| frame::load(e.param(param).place(), &types));
+        e.count(e.word(0), own[0], 1, |row| {
+            let item: Words = later[1..]
+                .iter()
+                .zip(&merger.fields)
+                .map(|(column, &scalar)| column.at(row).load(scalar))
+                .collect();
+            self.merge_at(merger, own[1..].iter().map(|column| column.at(row)), &item);
+        });
     }
 }
 
@@ -113,5 +140,5 @@ fn combiner(op: MergeOp, scalar: Scalar) -> Combiner {
         MergeOp::Min => Combiner::minimum,
         MergeOp::Max => Combiner::maximum,
     };
-    new(number, scalar.bytes() as u64, op.identity(scalar).bits())
+    new(number, scalar.bytes() as u64)
 }

@@ -3,8 +3,10 @@
 //! Its first loop runs full rounds of interleaved copies with no mask. Its second finishes the
 //! rest with one copy under a mask, so no row is ever run by other code than its neighbours'.
 
+use std::ops::Range;
+
 use spelter_ir::schedule::{Lanes, Merges};
-use spelter_ir::{BuilderType, Scalar, Value};
+use spelter_ir::{BuilderType, MergeOp, Scalar, Type, Value};
 use spelter_runtime::{Context, SLACK_ROWS};
 
 use super::frame::{self, Captures};
@@ -14,6 +16,7 @@ use super::{Lower, Words, get, set};
 use crate::emit::{Slot, Val};
 use crate::layout::{leaf_words, word_types};
 use crate::lir::Kind;
+use crate::operators;
 
 /// The rows of one call when nothing is replayed. A filter reserves room for this many at a time.
 const BLOCK_ROWS: usize = 16 << 10;
@@ -23,12 +26,17 @@ const PREFETCH_BYTES: usize = 8192;
 /// What the caller needs to know of a step.
 struct Step {
     frame: StepFrame,
-    /// The offsets of each merger's totals.
-    totals: Vec<Vec<usize>>,
+    /// For each merger whose lanes accumulate, the offset of each field's totals, and how many there are.
+    totals: Vec<(Vec<usize>, usize)>,
     round_rows: usize,
 }
 
-impl<'e> Lower<'e, '_, '_> {
+/// The mergers of which each lane can have its own, as the order of their items does not matter.
+fn in_lanes(ty: &Type) -> impl Iterator<Item = (Merger<'_>, Range<usize>)> {
+    Merger::within(ty).filter(|(merger, _)| merger.monoid.commutes())
+}
+
+impl<'e, 'a> Lower<'e, '_, 'a> {
     /// Runs rows of a loop by calling its step for each block of them.
     pub(super) fn in_lanes(
         &mut self,
@@ -62,15 +70,20 @@ impl<'e> Lower<'e, '_, '_> {
             }
             frame::store(frame.offset(step.frame.state), &get(state));
             self.call(function, &[frame.address(), first, first + rows]);
-            for ((merger, words), totals) in Merger::within(ty).zip(&step.totals) {
-                let load = |(&offset, &scalar)| frame.offset(offset).load(scalar);
-                let mut own = get(&state[words.clone()]);
-                merger.merge(
-                    &mut own,
-                    &totals.iter().zip(&merger.fields).map(load).collect::<Words>(),
-                );
-                merger.settle(&mut own);
-                set(&state[words], &own);
+            for ((merger, words), (offsets, count)) in in_lanes(ty).zip(&step.totals) {
+                let mut absorb = |row| {
+                    let load = |(&offset, &scalar)| frame.offset(offset).at(row).load(scalar);
+                    let total: Words = offsets.iter().zip(&merger.fields).map(load).collect();
+                    set(
+                        &state[words.clone()],
+                        &self.absorb(&merger, &get(&state[words.clone()]), &total),
+                    );
+                };
+                if *count == 1 {
+                    absorb(e.word(0))
+                } else {
+                    e.count(e.word(0), e.word(*count as i64), 1, absorb)
+                }
             }
             self.replay(&step.frame, frame, state, rows);
         });
@@ -86,20 +99,22 @@ impl<'e> Lower<'e, '_, '_> {
     ) -> Step {
         let (e, ty) = (self.e, self.f.ty(for_loop));
         let (frame, start, end) = (e.param(1).place(), e.param(2), e.param(3));
-        let register = e.lanes(Kind::I32) * 4;
-        let totals: Vec<Vec<usize>> = Merger::within(ty)
-            .map(|(merger, _)| merger.fields.iter().map(|_| layout.allocate(register)).collect())
-            .collect();
+        let (round_rows, last_rows) = (lanes.interleave * e.lanes(Kind::I32), e.lanes(Kind::I32));
+        // An operator's lanes are combined here. Those of a function are left to the caller, row by row.
+        let room = |(merger, _): (Merger, _)| {
+            let count = if merger.basic().is_some() { 1 } else { round_rows + last_rows };
+            (
+                merger.fields.iter().map(|_| layout.allocate(8 * count.max(last_rows))).collect(),
+                count,
+            )
+        };
+        let totals: Vec<(Vec<usize>, usize)> = in_lanes(ty).map(room).collect();
         captures.load(self, frame);
         self.sinks = Some(Sinks::new(self, for_loop, layout, frame));
 
         e.set_interleave(lanes.interleave);
-        let round_rows = e.rows();
-        // Only mergers have words that mean anything here; the other builders are sinks.
-        let mut empty = self.zeros(&word_types(ty));
-        Merger::within(ty)
-            .for_each(|(merger, words)| empty[words].copy_from_slice(&merger.empty(e)));
-        let state = self.variables(&empty);
+        let initial = self.empty_lanes(ty);
+        let state = self.variables(&initial);
         let whole_end = end - ((end - start) & (round_rows - 1) as i64);
         e.count(start, whole_end, round_rows, |first| {
             self.prefetch_inputs(for_loop, first);
@@ -107,36 +122,51 @@ impl<'e> Lower<'e, '_, '_> {
             self.checkpoint(for_loop, &state, first, round_rows);
         });
 
-        let mut folded = empty;
-        for (merger, words) in Merger::within(ty) {
-            let fold = |(total, &scalar): (Val<'e>, &Scalar)| {
-                total.fold_parts(total.kind.bytes() / 4, |a, b| merger.combine(scalar, a, b))
-            };
-            let totals: Words = merger
-                .result(&get(&state[words.clone()]))
-                .into_iter()
-                .zip(&merger.fields)
-                .map(fold)
-                .collect();
-            merger.restart(&mut folded[words], &totals);
+        let mut folded = Vec::new();
+        for ((merger, words), (offsets, _)) in in_lanes(ty).zip(&totals) {
+            let fields = merger.result(&get(&state[words.clone()])).into_iter().zip(&merger.fields);
+            if let Some(op) = merger.basic() {
+                let fold = |(total, &scalar): (Val<'e>, &Scalar)| {
+                    total.fold_parts(total.kind.bytes() / 4, |a, b| {
+                        operators::binary(op.binary(), scalar, a, b)
+                    })
+                };
+                folded.push((words, fields.map(fold).collect::<Words>(), merger));
+            } else {
+                fields.zip(offsets).for_each(|((total, &scalar), &offset)| {
+                    frame.offset(offset + last_rows * scalar.bytes()).store(scalar, total)
+                });
+            }
         }
         e.set_interleave(1);
-        let state = self.variables(&folded);
+        let mut initial = self.empty_lanes(ty);
+        folded.into_iter().for_each(|(words, total, merger)| {
+            initial[words].copy_from_slice(&merger.holding(&total))
+        });
+        let state = self.variables(&initial);
         e.count(whole_end, end, e.rows(), |first| {
             let running = e.iota(Kind::I64).lt((end - first).splat());
             self.masked(Some(running), |lower| lower.lane_round(for_loop, &state, first, start));
         });
 
-        for ((merger, words), offsets) in Merger::within(ty).zip(&totals) {
+        for ((merger, words), (offsets, _)) in in_lanes(ty).zip(&totals) {
             for ((total, &scalar), &offset) in
                 merger.result(&get(&state[words])).into_iter().zip(&merger.fields).zip(offsets)
             {
-                frame
-                    .offset(offset)
-                    .store(total.kind.storage(), total.reduce(|a, b| merger.combine(scalar, a, b)));
+                let reduce =
+                    |op: MergeOp| total.reduce(|a, b| operators::binary(op.binary(), scalar, a, b));
+                frame.offset(offset).store(scalar, merger.basic().map_or(total, reduce));
             }
         }
         Step { frame: self.sinks.take().expect("it was set above").finish(), totals, round_rows }
+    }
+
+    /// The state at the start of a step. Only mergers in lanes have words that mean anything here.
+    fn empty_lanes(&mut self, ty: &'a Type) -> Words<'e> {
+        let mut empty = self.zeros(&word_types(ty));
+        in_lanes(ty)
+            .for_each(|(merger, words)| empty[words].copy_from_slice(&self.empty_merger(&merger)));
+        empty
     }
 
     fn lane_round(&mut self, for_loop: Value, state: &[Slot<'e>], first: Val<'e>, start: Val<'e>) {

@@ -2,13 +2,13 @@
 
 use spelter_ir::{BinaryOp, FaultKind, Op, Scalar, Span, Type, Value};
 
-use super::{Describe, Lower, Words};
+use super::{Lower, Words};
 use crate::emit::{Form, Val};
 use crate::layout::word_types;
 use crate::lir::{Bin, Kind};
 use crate::operators;
 
-pub(super) const OUT_OF_RANGE: Describe =
+const OUT_OF_RANGE: fn([i64; 2]) -> FaultKind =
     |[index, length]| FaultKind::IndexOutOfRange { index, length };
 
 /// The columns of a vector of `element`, moved on by `rows` rows.

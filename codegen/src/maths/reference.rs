@@ -6,12 +6,14 @@ use crate::emit::{Lanewise, Val};
 
 /// For floats like `x`.
 pub(super) fn unary(op: UnaryOp, x: Val) -> Lanewise {
-    let function = |x, _, code| bits_of(UnaryOp::ALL[code as usize / 2].apply([operand(x, code)]));
+    let function = |[x, ..]: [u64; 3], code| {
+        bits_of(UnaryOp::ALL[code as usize / 2].apply([operand(x, code)]))
+    };
     Lanewise { function, code: op as u64 * 2 + u64::from(x.kind.is_long()) }
 }
 
 pub(super) fn binary(op: BinaryOp, x: Val) -> Lanewise {
-    let function = |a, b, code| {
+    let function = |[a, b, _]: [u64; 3], code| {
         bits_of(BinaryOp::ALL[code as usize / 2].apply([operand(a, code), operand(b, code)]))
     };
     Lanewise { function, code: op as u64 * 2 + u64::from(x.kind.is_long()) }

@@ -35,7 +35,7 @@ impl X86<'_> {
             Op::Bin(bin) => {
                 let in_order = matches!(
                     bin,
-                    Bin::Sub | Bin::Div | Bin::AndNot | Bin::Min | Bin::Max | Bin::ShiftRightBy
+                    Bin::Sub | Bin::Div | Bin::AndNot | Bin::Min | Bin::Max | Bin::ShiftBy(_)
                 );
                 let swap = !in_order && !self.source(args[0]).is_register();
                 self.binary(
@@ -51,8 +51,10 @@ impl X86<'_> {
                 self.asm.emit(codes.shift(shift, kind), &[to.into(), value.into(), Byte(count)]);
             }
             Op::Sqrt => self.unary(codes.sqrt(kind), to, args[0], &[]),
-            // Towards zero, and raising no exception.
-            Op::Trunc => self.unary(codes.round(kind), to, args[0], &[Byte(0b1011)]),
+            // The high bit says to raise no exception.
+            Op::Round(rounding) => {
+                self.unary(codes.round(kind), to, args[0], &[Byte(0b1000 | rounding as u8)])
+            }
             Op::ToFloat => self.unary(codes.integer_to_float(kind), to, args[0], &[]),
             Op::ToInteger => self.unary(codes.float_to_integer(kind), to, args[0], &[]),
             Op::Fma { negate_product, negate_addend } => {

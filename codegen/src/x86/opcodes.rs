@@ -109,10 +109,22 @@ impl Opcodes {
             Bin::MulHalves => {
                 self.pick(VEX_Vpmuludq_ymm_ymm_ymmm256, EVEX_Vpmuludq_zmm_k1z_zmm_zmmm512b64)
             }
-            Bin::ShiftRightBy => {
-                self.pick(VEX_Vpsrlvd_ymm_ymm_ymmm256, EVEX_Vpsrlvd_zmm_k1z_zmm_zmmm512b32)
-            }
-            Bin::Div | Bin::UnsignedDiv => INVALID,
+            Bin::ShiftBy(Shift::Left) => self.by_width(
+                kind,
+                [VEX_Vpsllvd_ymm_ymm_ymmm256, VEX_Vpsllvq_ymm_ymm_ymmm256],
+                [EVEX_Vpsllvd_zmm_k1z_zmm_zmmm512b32, EVEX_Vpsllvq_zmm_k1z_zmm_zmmm512b64],
+            ),
+            Bin::ShiftBy(Shift::Right) => self.by_width(
+                kind,
+                [VEX_Vpsrlvd_ymm_ymm_ymmm256, VEX_Vpsrlvq_ymm_ymm_ymmm256],
+                [EVEX_Vpsrlvd_zmm_k1z_zmm_zmmm512b32, EVEX_Vpsrlvq_zmm_k1z_zmm_zmmm512b64],
+            ),
+            Bin::ShiftBy(Shift::SignedRight) => self.by_width(
+                kind,
+                [VEX_Vpsravd_ymm_ymm_ymmm256, INVALID],
+                [EVEX_Vpsravd_zmm_k1z_zmm_zmmm512b32, EVEX_Vpsravq_zmm_k1z_zmm_zmmm512b64],
+            ),
+            Bin::Div | Bin::UnsignedDiv | Bin::MulHigh => INVALID,
         }
     }
 

@@ -11,12 +11,14 @@ mod streaming;
 mod vecmerger;
 
 use std::ops::Range;
+use std::time::Instant;
 
 use smallvec::SmallVec;
 
 pub use vecmerger::{Combiner, Number};
 
-use crate::{Context, Status};
+use crate::table::Table;
+use crate::{Context, StageRecord, Status};
 use deal::Pieces;
 
 /// A lane step stores whole registers, so it may write this many rows past an appender's end.
@@ -24,14 +26,16 @@ pub const SLACK_ROWS: u64 = 16;
 
 type Words = SmallVec<[u64; 16]>;
 type Kernel = unsafe extern "C" fn(&mut Context, *const u64, *mut u64, u64, u64) -> Status;
-type Combine = unsafe extern "C" fn(*mut u64, *const u64) -> Status;
+type Combine = unsafe extern "C" fn(&mut Context, *mut u64, *const u64) -> Status;
 
 /// A compiled loop that threads may share.
 #[derive(Debug)]
 pub struct Stage {
+    /// What an observer of the run knows it by.
+    pub id: usize,
     /// The index of `kernel(context, captures, state, first row, end row)`.
     pub kernel: usize,
-    /// The index of `combine(state, other state)`, which adds the other's mergers to the state's.
+    /// The index of `combine(context, state, later state)`, which adds the later one's mergers.
     pub combine: Option<usize>,
     /// The builders whose words make up the state, in order.
     pub builders: Vec<BuilderPlan>,
@@ -39,13 +43,14 @@ pub struct Stage {
     pub grain: u64,
     /// Fewer rows than this never wake a worker.
     pub min_rows: u64,
+    pub max_threads: usize,
 }
 
 #[derive(Debug)]
 pub enum BuilderPlan {
     /// `rounds` if the result depends on how items are grouped, as a float sum does.
     Merger {
-        identity: Vec<u64>,
+        words: usize,
         rounds: bool,
     },
     Appender {
@@ -53,8 +58,19 @@ pub enum BuilderPlan {
         growth: Growth,
     },
     VecMerger {
-        columns: Vec<Combiner>,
+        widths: Vec<u64>,
+        combining: Combining,
     },
+    Table,
+}
+
+/// How a thread's copy of a vecmerger is merged into the original.
+#[derive(Debug)]
+pub enum Combining {
+    /// One for each column.
+    Precompiled(Vec<Combiner>),
+    /// The index of `combine(context, words, later words)`.
+    Generated(usize),
 }
 
 /// How many rows an appender gains for each row of the loop.
@@ -68,9 +84,10 @@ pub enum Growth {
 impl BuilderPlan {
     fn words(&self) -> usize {
         match self {
-            BuilderPlan::Merger { identity, .. } => identity.len(),
+            BuilderPlan::Merger { words, .. } => *words,
+            BuilderPlan::Table => 1,
             BuilderPlan::Appender { widths, .. } => 2 + widths.len(),
-            BuilderPlan::VecMerger { columns } => 1 + columns.len(),
+            BuilderPlan::VecMerger { widths, .. } => 1 + widths.len(),
         }
     }
 }
@@ -80,6 +97,8 @@ impl BuilderPlan {
 /// # Safety
 /// `stage` belongs to the plan that `context` is running, `captures` holds what its kernel reads,
 /// with inputs of at least `rows` rows, and `state` holds the words of its live builders.
+/// As many words follow: those of an empty merger for each merger, the identity for each column of
+/// a vecmerger, and the address of each table's type.
 pub unsafe extern "C" fn run_stage(
     context: &mut Context,
     stage: &Stage,
@@ -87,14 +106,20 @@ pub unsafe extern "C" fn run_stage(
     state: *mut u64,
     rows: u64,
 ) -> Status {
-    let words = stage.builders.iter().map(BuilderPlan::words).sum();
+    let words: usize = stage.builders.iter().map(BuilderPlan::words).sum();
     // SAFETY: the builders say how many words there are.
-    let state = unsafe { std::slice::from_raw_parts_mut(state, words) };
+    let (state, identities) =
+        unsafe { std::slice::from_raw_parts_mut(state, 2 * words) }.split_at_mut(words);
     // A filter's piece waits in its thread's cache.
     let filters = |plan| matches!(plan, &BuilderPlan::Appender { growth: Growth::AtMost(_), .. });
     let pieces = Pieces::new(rows, stage.grain, stage.builders.iter().any(filters));
-    let call = Call { stage, captures: captures.expose_provenance(), pieces };
-    call.run(context, state).err().unwrap_or(Status::OK)
+    let call = Call { stage, captures: captures.expose_provenance(), pieces, identities };
+    let watch = context.run.observer.map(|observer| (observer, Instant::now()));
+    let outcome = call.run(context, state);
+    watch.inspect(|(observer, start)| {
+        observer(StageRecord { stage: stage.id, rows, time: start.elapsed() })
+    });
+    Status::of(outcome)
 }
 
 /// One run of a stage. Only [`run_stage`] makes one, so its contract holds for all that is done
@@ -103,6 +128,7 @@ struct Call<'a> {
     stage: &'a Stage,
     captures: usize,
     pieces: Pieces,
+    identities: &'a [u64],
 }
 
 impl Call<'_> {
@@ -147,6 +173,11 @@ impl Call<'_> {
         plan: &BuilderPlan,
         words: &mut [u64],
     ) -> Result<bool, Status> {
+        if let BuilderPlan::Table = plan {
+            // SAFETY: this is the word of a live table, which no other thread has yet.
+            unsafe { &mut *(words[0] as *mut Table) }.expected_rows +=
+                self.pieces.rows().min(u32::MAX.into());
+        }
         let BuilderPlan::Appender {
             widths,
             growth: growth @ (Growth::Exactly(each) | Growth::AtMost(each)),
@@ -175,7 +206,13 @@ impl Call<'_> {
         let copied: u64 =
             self.builders().filter(is_vecmerger).map(|(_, words)| state[words.start]).sum();
         let worthwhile = (rows / copied.max(1)).saturating_add(1);
-        context.run.threads.min(self.pieces.count()).min(worthwhile as usize).max(1)
+        context
+            .run
+            .threads
+            .min(self.stage.max_threads)
+            .min(self.pieces.count())
+            .min(worthwhile as usize)
+            .max(1)
     }
 
     fn run_here(&self, context: &mut Context, state: &mut [u64]) -> Result<(), Status> {
@@ -187,7 +224,7 @@ impl Call<'_> {
         for piece in 0..self.pieces.count() {
             self.clear_mergers(&mut own);
             self.kernel(context, &mut own, self.pieces.rows_of(piece))?;
-            self.combine_mergers(context, state, &own);
+            self.combine_mergers(context, state, &own)?;
         }
         for (plan, words) in self.builders() {
             if !matches!(plan, BuilderPlan::Merger { .. }) {
@@ -199,8 +236,8 @@ impl Call<'_> {
 
     fn clear_mergers(&self, state: &mut [u64]) {
         for (plan, words) in self.builders() {
-            if let BuilderPlan::Merger { identity, .. } = plan {
-                state[words].copy_from_slice(identity);
+            if let BuilderPlan::Merger { .. } = plan {
+                state[words.clone()].copy_from_slice(&self.identities[words]);
             }
         }
     }
@@ -224,13 +261,27 @@ impl Call<'_> {
         .result()
     }
 
-    fn combine_mergers(&self, context: &Context, state: &mut [u64], other: &[u64]) {
-        if let Some(index) = self.stage.combine {
-            let address = context.run.functions[index] as *const ();
-            // SAFETY: the stage names a function with this signature, which the run keeps mapped.
-            let combine = unsafe { std::mem::transmute::<*const (), Combine>(address) };
-            // SAFETY: both are whole states, and it touches nothing else.
-            unsafe { combine(state.as_mut_ptr(), other.as_ptr()) };
-        }
+    fn combine_mergers(
+        &self,
+        context: &mut Context,
+        state: &mut [u64],
+        later: &[u64],
+    ) -> Result<(), Status> {
+        self.stage.combine.map_or(Ok(()), |function| self.combine(context, function, state, later))
+    }
+
+    /// Calls one of the stage's combining functions on the words that it is for.
+    fn combine(
+        &self,
+        context: &mut Context,
+        function: usize,
+        words: &mut [u64],
+        later: &[u64],
+    ) -> Result<(), Status> {
+        let address = context.run.functions[function] as *const ();
+        // SAFETY: the stage names a function with this signature, which the run keeps mapped.
+        let combine = unsafe { std::mem::transmute::<*const (), Combine>(address) };
+        // SAFETY: see `Call`.
+        unsafe { combine(context, words.as_mut_ptr(), later.as_ptr()) }.result()
     }
 }

@@ -5,8 +5,11 @@ use std::sync::{Mutex, PoisonError};
 
 use super::deal::{Pieces, Shares};
 use super::ordered::{Output, Writer};
-use super::{BuilderPlan, Call, Combiner, Growth, Words};
+use super::vecmerger::filled;
+use super::{BuilderPlan, Call, Combiner, Combining, Growth, Words};
+use crate::context::OwnedTable;
 use crate::heap::copy_rows;
+use crate::table::{Table, TableType};
 use crate::workers::{share, wait_until};
 use crate::{Context, FaultRecord, Heap, OutOfMemory, Status};
 
@@ -24,7 +27,9 @@ enum Sharing<'a> {
     /// can be concatenated.
     Gathered(&'a [u64]),
     /// Each share merges into its own copy, except the first, which has the original.
-    Copied(&'a [Combiner]),
+    Copied(&'a [u64], &'a Combining),
+    /// Each share has its own table, except the first.
+    Table,
 }
 
 struct Job<'a> {
@@ -47,6 +52,7 @@ struct Report<'run> {
     heap: Heap<'run>,
     /// Holds what is not needed once the builders are joined.
     scratch: Heap<'run>,
+    tables: Vec<OwnedTable<'run>>,
     lanes_used: u64,
     fault: Option<Box<(Status, FaultRecord)>>,
 }
@@ -68,13 +74,14 @@ pub(super) fn run(
         let report = run.with_stack(|| job.work(seat, context));
         reports.lock().unwrap_or_else(PoisonError::into_inner).push(report);
     });
-    let reports: Vec<Report> = reports.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let mut reports: Vec<Report> = reports.into_inner().unwrap_or_else(PoisonError::into_inner);
     let workers = reports.iter().filter(|report| !report.pieces.is_empty()).count();
     run.threads_used.fetch_max(workers, Ordering::Relaxed);
     if let Some(fault) = reports.iter().find_map(|report| report.fault.as_deref()) {
         context.fault = fault.1;
         return Err(fault.0);
     }
+    context.tables.extend(reports.iter_mut().flat_map(|report| report.tables.drain(..)));
     job.join(context, state, &reports, threads)?;
     for report in reports {
         context.lanes_used |= report.lanes_used;
@@ -85,8 +92,14 @@ pub(super) fn run(
 
 impl<'a> Job<'a> {
     fn new(call: &'a Call, initial: &'a [u64], reserved: &[bool], threads: usize) -> Job<'a> {
-        let rounds = |plan: &BuilderPlan| matches!(plan, BuilderPlan::VecMerger { columns } if columns.iter().any(|column| column.rounds));
-        let whole_shares = call.stage.builders.iter().any(rounds);
+        let is_ordered = |plan: &BuilderPlan| match plan {
+            BuilderPlan::VecMerger { combining: Combining::Precompiled(columns), .. } => {
+                columns.iter().any(|column| column.rounds)
+            }
+            BuilderPlan::VecMerger { .. } | BuilderPlan::Table => true,
+            BuilderPlan::Merger { .. } | BuilderPlan::Appender { .. } => false,
+        };
+        let whole_shares = call.stage.builders.iter().any(is_ordered);
         let (pieces, piece_rows) = (call.pieces.count(), call.pieces.rows_of(0).end);
         let sharings = call.builders().zip(reserved).map(|((plan, words), &reserved)| match plan {
             BuilderPlan::Merger { .. } => Sharing::Merger,
@@ -97,7 +110,8 @@ impl<'a> Job<'a> {
                 Sharing::Ordered(Output::new(&initial[words], widths, pieces, piece_rows * each))
             }
             BuilderPlan::Appender { widths, .. } => Sharing::Gathered(widths),
-            BuilderPlan::VecMerger { columns } => Sharing::Copied(columns),
+            BuilderPlan::VecMerger { widths, combining } => Sharing::Copied(widths, combining),
+            BuilderPlan::Table => Sharing::Table,
         });
         let sharings: Vec<_> = sharings.collect();
         let in_order = sharings.iter().any(|sharing| matches!(sharing, Sharing::Ordered(_)));
@@ -121,6 +135,7 @@ impl<'a> Job<'a> {
             copies: Vec::new(),
             heap: heap(),
             scratch: heap(),
+            tables: Vec::new(),
             lanes_used: 0,
             fault: None,
         };
@@ -128,7 +143,12 @@ impl<'a> Job<'a> {
             self.failed.store(true, Ordering::Relaxed);
             report.fault = Some(Box::new((status, context.fault)));
         }
-        Report { heap: context.heap, lanes_used: context.lanes_used, ..report }
+        Report {
+            heap: context.heap,
+            tables: context.tables,
+            lanes_used: context.lanes_used,
+            ..report
+        }
     }
 
     fn take_pieces(
@@ -153,7 +173,7 @@ impl<'a> Job<'a> {
             };
             let Some((share, pieces)) = taken.filter(|_| !self.has_failed()) else { break };
             if current_share.replace(share) != Some(share) {
-                state = context.record(self.begin_share(share, report))?;
+                state = self.begin_share(share, context, report)?;
             }
             for piece in pieces.take_while(|_| !self.has_failed()) {
                 self.begin_piece(piece, &mut state);
@@ -186,18 +206,36 @@ impl<'a> Job<'a> {
         Ok(())
     }
 
-    fn begin_share(&self, share: usize, report: &mut Report) -> Result<Words, OutOfMemory> {
+    fn begin_share(
+        &self,
+        share: usize,
+        context: &mut Context,
+        report: &mut Report,
+    ) -> Result<Words, Status> {
         let mut state = Words::from_slice(self.initial);
         for (sharing, words) in self.builders() {
-            if let Sharing::Gathered(_) = sharing {
-                state[words].fill(0);
-            } else if let (Sharing::Copied(combiners), 1..) = (sharing, share) {
-                let (rows, columns) = state[words].split_first_mut().expect("it has a length");
-                for (column, combiner) in columns.iter_mut().zip(*combiners) {
-                    *column = report.scratch.allocate(combiner.bytes(*rows))?;
-                    // SAFETY: the column was just allocated with this size.
-                    unsafe { combiner.fill(*column, *rows) };
+            let (own, identities) = (&mut state[words.clone()], &self.call.identities[words]);
+            match sharing {
+                Sharing::Gathered(_) => own.fill(0),
+                Sharing::Copied(widths, _) if share > 0 => {
+                    for (column, &width) in (1..).zip(*widths) {
+                        own[column] = context.record(filled(
+                            &mut report.scratch,
+                            own[0],
+                            width,
+                            identities[column],
+                        ))?;
+                    }
                 }
+                Sharing::Table if share > 0 => {
+                    // SAFETY: a table's identity is the address of its type, which the plan keeps.
+                    let mut table =
+                        Table::new(context, unsafe { &*(identities[0] as *const TableType) })?;
+                    table.expected_rows = self.call.pieces.rows();
+                    context.tables.push(OwnedTable::new(table));
+                    own[0] = context.tables[context.tables.len() - 1].address();
+                }
+                _ => {}
             }
         }
         if share > 0 {
@@ -216,7 +254,7 @@ impl<'a> Job<'a> {
                         self.initial[length] + self.call.pieces.rows_of(piece).start * each
                 }
                 Sharing::Gathered(_) => state[length] = 0,
-                Sharing::Merger | Sharing::Ordered(_) | Sharing::Copied(_) => {}
+                Sharing::Merger | Sharing::Ordered(_) | Sharing::Copied(..) | Sharing::Table => {}
             }
         }
     }
@@ -246,11 +284,12 @@ impl<'a> Job<'a> {
                 states[piece] = words;
             }
         }
-        states.iter().for_each(|piece| self.call.combine_mergers(context, state, piece));
+        states.iter().try_for_each(|piece| self.call.combine_mergers(context, state, piece))?;
         let mut copies: Vec<_> = reports.iter().flat_map(|report| &report.copies).collect();
         copies.sort_unstable_by_key(|(share, _)| share);
         for (sharing, words) in self.builders() {
             let own = &mut state[words.clone()];
+            let mut later = copies.iter().map(|(_, copy)| &copy[words.clone()]);
             match sharing {
                 Sharing::Merger => {}
                 Sharing::Window(each) => own[1] += self.call.pieces.rows() * each,
@@ -260,11 +299,17 @@ impl<'a> Job<'a> {
                     let outcome = concatenate(&mut context.heap, own, widths, &parts, threads);
                     context.record(outcome)?;
                 }
-                Sharing::Copied(combiners) => {
-                    let copies: Vec<_> =
-                        copies.iter().map(|(_, copy)| &copy[words.clone()]).collect();
-                    combine_copies(own, combiners, &copies, threads);
+                Sharing::Copied(_, Combining::Precompiled(combiners)) => {
+                    combine_copies(own, combiners, &later.collect::<Vec<_>>(), threads);
                 }
+                Sharing::Copied(_, Combining::Generated(function)) => {
+                    later.try_for_each(|copy| self.call.combine(context, *function, own, copy))?;
+                }
+                Sharing::Table => later.try_for_each(|table| {
+                    let later = context.take_table(table[0]);
+                    // SAFETY: this is the word of a live table, which no other thread has any more.
+                    unsafe { &mut *(own[0] as *mut Table) }.absorb(context, later)
+                })?,
             }
         }
         Ok(())

@@ -1,10 +1,13 @@
 //! Precompiled kernels that fill a thread's copy of a vecmerger and combine it into the original.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::slice;
 
 use bytemuck::Pod;
 use wide::{f32x4, f64x2, i8x16, i16x8, i32x4, i64x2, u8x16, u16x8, u32x4, u64x2};
+
+use crate::{Heap, OutOfMemory};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Number {
@@ -18,11 +21,9 @@ type Combine = fn(&mut [u8], &[u8]);
 /// How to combine one column of a vecmerger.
 #[derive(Clone, Copy, Debug)]
 pub struct Combiner {
-    pub(super) width: u64,
+    width: u64,
     /// Whether the result depends on how items are grouped.
     pub(super) rounds: bool,
-    /// The identity, repeated to fill a word.
-    identity: u64,
     combine: Combine,
 }
 
@@ -44,55 +45,29 @@ macro_rules! kernel {
 }
 
 impl Combiner {
-    pub fn sum(number: Number, width: u64, identity: u64) -> Combiner {
-        Combiner::new(
-            width,
-            number == Number::Float,
-            identity,
-            kernel!(number, width, a b, a + b, a + b),
-        )
+    pub fn sum(number: Number, width: u64) -> Combiner {
+        Combiner::new(width, number == Number::Float, kernel!(number, width, a b, a + b, a + b))
     }
 
-    pub fn product(number: Number, width: u64, identity: u64) -> Combiner {
-        Combiner::new(
-            width,
-            number == Number::Float,
-            identity,
-            kernel!(number, width, a b, a * b, a * b),
-        )
+    pub fn product(number: Number, width: u64) -> Combiner {
+        Combiner::new(width, number == Number::Float, kernel!(number, width, a b, a * b, a * b))
     }
 
     /// Of two floats that compare equal or unordered, the union of the bits is `-0.0` or a NaN.
-    pub fn minimum(number: Number, width: u64, identity: u64) -> Combiner {
+    pub fn minimum(number: Number, width: u64) -> Combiner {
         let combine =
             kernel!(number, width, a b, a.min(b), (a & !a.simd_gt(b)) | (b & !b.simd_gt(a)));
-        Combiner::new(width, false, identity, combine)
+        Combiner::new(width, false, combine)
     }
 
-    pub fn maximum(number: Number, width: u64, identity: u64) -> Combiner {
+    pub fn maximum(number: Number, width: u64) -> Combiner {
         let combine =
             kernel!(number, width, a b, a.max(b), -((-a & !a.simd_lt(b)) | (-b & !b.simd_lt(a))));
-        Combiner::new(width, false, identity, combine)
+        Combiner::new(width, false, combine)
     }
 
-    fn new(width: u64, rounds: bool, identity: u64, combine: Combine) -> Combiner {
-        let bytes = identity.to_le_bytes();
-        let identity = u64::from_le_bytes(std::array::from_fn(|byte| bytes[byte % width as usize]));
-        Combiner { width, rounds, identity, combine }
-    }
-
-    /// The bytes to allocate for a copy of `rows` rows: a whole number of words.
-    pub(super) fn bytes(&self, rows: u64) -> u64 {
-        (rows * self.width).next_multiple_of(8)
-    }
-
-    /// # Safety
-    /// `column` is aligned to a word and valid for writing [`Self::bytes`] bytes.
-    pub(super) unsafe fn fill(&self, column: u64, rows: u64) {
-        let words = (self.bytes(rows) / 8) as usize;
-        // SAFETY: by this function's contract.
-        unsafe { slice::from_raw_parts_mut(column as *mut std::mem::MaybeUninit<u64>, words) }
-            .fill(std::mem::MaybeUninit::new(self.identity));
+    fn new(width: u64, rounds: bool, combine: Combine) -> Combiner {
+        Combiner { width, rounds, combine }
     }
 
     /// # Safety
@@ -105,6 +80,22 @@ impl Combiner {
         // SAFETY: by this function's contract.
         (self.combine)(into, unsafe { slice::from_raw_parts((from + offset) as *const u8, bytes) });
     }
+}
+
+/// A new column of `rows` rows, each the low `width` bytes of `identity`.
+pub(super) fn filled(
+    heap: &mut Heap,
+    rows: u64,
+    width: u64,
+    identity: u64,
+) -> Result<u64, OutOfMemory> {
+    let (bytes, words) = (identity.to_le_bytes(), (rows * width).div_ceil(8));
+    let repeated = u64::from_le_bytes(std::array::from_fn(|byte| bytes[byte % width as usize]));
+    let column = heap.allocate(8 * words)?;
+    // SAFETY: these words were just allocated.
+    unsafe { slice::from_raw_parts_mut(column as *mut MaybeUninit<u64>, words as usize) }
+        .fill(MaybeUninit::new(repeated));
+    Ok(column)
 }
 
 fn zip_lanes<V: Pod>(into: &mut [u8], from: &[u8], combine: impl Fn(V, V) -> V) {

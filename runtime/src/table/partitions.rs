@@ -1,0 +1,217 @@
+//! Rows set aside by their hashes, in order, so that each partition can be aggregated in cache.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+
+use super::{Held, PARTITIONS, Table, TableType};
+use crate::workers::{share, wait_until};
+use crate::{Context, Status};
+
+const CHUNK_BYTES: u64 = 8 << 10;
+const MAX_SLAB_BYTES: u64 = 32 << 20;
+/// From this size on, rows with equal keys are merged whenever the size has doubled.
+const COMPACTION_BYTES: u64 = 256 << 20;
+/// The entries that a partition's table has room for at first, unless it has fewer rows.
+const FIRST_ENTRIES: u64 = 1 << 15;
+const UNKNOWN: u64 = u64::MAX;
+
+pub(super) struct Partitions<'run> {
+    ty: &'run TableType,
+    /// For each partition, where its next row goes and where its last chunk ends.
+    cursors: Box<[[u64; 2]]>,
+    /// For each partition, where each chunk's rows start and end. The last chunk ends at the cursor.
+    chunks: Vec<Vec<[u64; 2]>>,
+    slabs: Vec<Held<'run>>,
+    /// The part of the last slab that is not yet in a chunk.
+    spare: std::ops::Range<u64>,
+    bytes: u64,
+    compact_at: u64,
+    /// The most rows of one partition that came from slots, and so are in the order of their hashes.
+    sorted_rows: u64,
+}
+
+impl<'run> Partitions<'run> {
+    pub fn new(ty: &'run TableType) -> Partitions<'run> {
+        let (cursors, chunks) =
+            (vec![[0; 2]; PARTITIONS as usize].into(), vec![Vec::new(); PARTITIONS as usize]);
+        Partitions {
+            ty,
+            cursors,
+            chunks,
+            slabs: Vec::new(),
+            spare: 0..0,
+            bytes: 0,
+            compact_at: COMPACTION_BYTES,
+            sorted_rows: 0,
+        }
+    }
+
+    pub fn cursors(&mut self) -> u64 {
+        self.cursors.as_mut_ptr().expose_provenance() as u64
+    }
+
+    pub fn append(&mut self, context: &mut Context<'run>, row: &[u64]) -> Result<(), Status> {
+        if self.bytes > self.compact_at {
+            self.compact(context)?;
+        }
+        self.push(context, row)
+    }
+
+    fn push(&mut self, context: &mut Context<'run>, row: &[u64]) -> Result<(), Status> {
+        let (partition, row_bytes) = ((row[0] % PARTITIONS) as usize, self.ty.row_bytes());
+        if self.cursors[partition][0] == self.cursors[partition][1] {
+            let bytes = CHUNK_BYTES.next_multiple_of(row_bytes);
+            if self.spare.end - self.spare.start < bytes + 64 {
+                let size =
+                    self.bytes.clamp(CHUNK_BYTES * PARTITIONS, MAX_SLAB_BYTES).max(bytes + 64);
+                let slab = context.record(Held::new(&context.run.budget, size))?;
+                (self.spare, self.bytes) = (slab.buffer.addresses(), self.bytes + size);
+                self.slabs.push(slab);
+            }
+            self.cursors[partition] = [self.spare.start, self.spare.start + bytes];
+            self.chunks[partition].push(self.cursors[partition]);
+            // The odd cache line keeps the partitions' cursors from falling in the same few sets.
+            self.spare.start += bytes + 64;
+        }
+        // SAFETY: the chunk has room for a row at the cursor.
+        unsafe {
+            row.as_ptr().copy_to_nonoverlapping(self.cursors[partition][0] as *mut u64, row.len())
+        };
+        self.cursors[partition][0] += row_bytes;
+        Ok(())
+    }
+
+    pub fn take_rows(
+        &mut self,
+        context: &mut Context<'run>,
+        table: &mut Table<'run>,
+    ) -> Result<(), Status> {
+        self.sorted_rows = self.sorted_rows.max(2 * table.entries() / PARTITIONS);
+        table.rows().try_for_each(|row| self.push(context, row))
+    }
+
+    /// Ends each partition's last chunk at its cursor.
+    fn seal(&mut self) {
+        for (chunks, cursor) in self.chunks.iter_mut().zip(&mut self.cursors) {
+            if let Some(last) = chunks.last_mut().filter(|_| cursor[0] != 0) {
+                last[1] = cursor[0];
+            }
+            *cursor = [0; 2];
+        }
+    }
+
+    pub fn extend(&mut self, mut later: Partitions<'run>) {
+        self.seal();
+        later.seal();
+        self.chunks.iter_mut().zip(later.chunks).for_each(|(chunks, rest)| chunks.extend(rest));
+        self.slabs.extend(later.slabs);
+        self.sorted_rows = self.sorted_rows.max(later.sorted_rows);
+        (self.bytes, self.compact_at) =
+            (self.bytes + later.bytes, self.compact_at + later.compact_at);
+    }
+
+    fn rows_in(&self, partition: usize) -> u64 {
+        self.chunks[partition].iter().map(|[start, end]| end - start).sum::<u64>()
+            / self.ty.row_bytes()
+    }
+
+    /// A table for [`Self::aggregate`], which grows rather than partition again.
+    fn workspace(&self, context: &mut Context<'run>) -> Result<Box<Table<'run>>, Status> {
+        let mut table = Table::new(context, self.ty)?;
+        table.may_partition = false;
+        Ok(table)
+    }
+
+    /// Replaces the contents of `table` by the merged rows of a sealed partition.
+    fn aggregate(
+        &self,
+        context: &mut Context<'run>,
+        partition: usize,
+        table: &mut Table<'run>,
+    ) -> Result<(), Status> {
+        if context.run.cancel.is_cancelled() {
+            return Err(Status::CANCELLED);
+        }
+        let count = (2 * self.rows_in(partition).min(FIRST_ENTRIES.max(self.sorted_rows)))
+            .next_power_of_two()
+            .max(super::FIRST_SLOTS);
+        if table.count == count {
+            table.words().fill(0);
+            table.free = table.capacity;
+        } else {
+            table.renew(context, count, None)?;
+        }
+        let row_bytes = self.ty.row_bytes();
+        // SAFETY: a chunk holds whole rows of this type.
+        self.chunks[partition].iter().try_for_each(|&[start, end]| unsafe {
+            table.insert(context, start, (end - start) / row_bytes)
+        })
+    }
+
+    /// Leaves one row for each key, so that memory follows the number of keys and not of rows.
+    fn compact(&mut self, context: &mut Context<'run>) -> Result<(), Status> {
+        self.seal();
+        let (mut table, mut merged) = (self.workspace(context)?, Partitions::new(self.ty));
+        for partition in 0..PARTITIONS as usize {
+            self.aggregate(context, partition, &mut table)?;
+            merged.sorted_rows = merged.sorted_rows.max(table.entries());
+            table.rows().try_for_each(|row| merged.push(context, row))?;
+        }
+        // Generated code knows where the cursors are.
+        self.cursors.copy_from_slice(&merged.cursors);
+        std::mem::swap(&mut self.cursors, &mut merged.cursors);
+        *self = Partitions { compact_at: COMPACTION_BYTES.max(3 * merged.bytes), ..merged };
+        Ok(())
+    }
+
+    /// Sets `vector` to the entries. Threads take partitions in order, and each writes its entries
+    /// once those before it are counted, so the result does not depend on timing.
+    pub fn finish(mut self, context: &mut Context<'run>, vector: &mut [u64]) -> Result<(), Status> {
+        self.seal();
+        let mut appender = vec![0; 1 + vector.len()];
+        let most = (0..PARTITIONS as usize).map(|partition| self.rows_in(partition)).sum();
+        // SAFETY: these are the words of an empty appender. Room that is not needed is never touched.
+        let reserved = unsafe { context.heap.reserve(&mut appender, &self.ty.widths, most) };
+        context.record(reserved)?;
+        let starts: Vec<_> = (0..=PARTITIONS)
+            .map(|partition| AtomicU64::new(if partition == 0 { 0 } else { UNKNOWN }))
+            .collect();
+        let (run, next, failed, fault) =
+            (context.run, AtomicUsize::new(0), AtomicBool::new(false), Mutex::new(None));
+        let work = |context: &mut Context<'run>| {
+            let mut table = self.workspace(context)?;
+            for partition in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
+                .take_while(|&partition| partition < PARTITIONS as usize)
+            {
+                self.aggregate(context, partition, &mut table)?;
+                wait_until(|| {
+                    starts[partition].load(Ordering::Acquire) != UNKNOWN
+                        || failed.load(Ordering::Relaxed)
+                });
+                let start = starts[partition].load(Ordering::Acquire);
+                if start == UNKNOWN {
+                    break;
+                }
+                starts[partition + 1].store(start + table.entries(), Ordering::Release);
+                // SAFETY: there is room for every row, and these are this partition's alone.
+                unsafe { table.drain_into(&appender[2..], start) };
+            }
+            Ok(())
+        };
+        share(run.threads, &|_| {
+            let mut context = Context::new(run);
+            if let Err(status) = run.with_stack(|| work(&mut context)) {
+                *fault.lock().expect("no thread panics with it") = Some((status, context.fault));
+                failed.store(true, Ordering::Relaxed);
+            }
+        });
+        if let Some((status, record)) = fault.into_inner().expect("no thread panics with it") {
+            context.fault = record;
+            return Err(status);
+        }
+        appender[1] = starts[PARTITIONS as usize].load(Ordering::Relaxed);
+        context.heap.trim(&mut appender, &self.ty.widths);
+        vector.copy_from_slice(&appender[1..]);
+        Ok(())
+    }
+}
