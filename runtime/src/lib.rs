@@ -15,6 +15,7 @@ mod context;
 mod heap;
 mod process;
 mod shape;
+mod sort;
 mod stage;
 mod workers;
 
@@ -24,4 +25,5 @@ pub use context::{Cancel, Context, FaultRecord, MAX_LANES, Run, Status, calls};
 pub use heap::Heap;
 pub use process::PerProcess;
 pub use shape::Shape;
+pub use sort::{Sorting, sort};
 pub use stage::{BuilderPlan, Combiner, Growth, Number, SLACK_ROWS, Stage, run_stage};

@@ -84,7 +84,8 @@ fn builder_plan((leaf, merges): (&Type, &Merges)) -> BuilderPlan {
         | BuilderType::GroupMerger(_)
         | BuilderType::Table(..)
         | BuilderType::Merger(..)
-        | BuilderType::VecMerger(_, spelter_ir::Monoid::Last | spelter_ir::Monoid::Custom { .. }) => {
+        | BuilderType::VecMerger(_, spelter_ir::Monoid::Last | spelter_ir::Monoid::Custom { .. }) =>
+        {
             todo!()
         }
         BuilderType::Appender(element) => {
