@@ -28,7 +28,7 @@ impl Options {
         let f = legalize(f)?;
         let f = if self.optimize { Cow::Owned(optimize(&f)) } else { f };
         let machine = Machine {
-            has_lanes: self.isa != Isa::Scalar,
+            vector_bytes: self.isa.vector_bytes(),
             vector_registers: self.isa.vector_registers(),
             grain: self.grain,
         };

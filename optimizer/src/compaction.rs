@@ -12,6 +12,7 @@ use spelter_ir::{BinaryOp, BuilderType, Function, Lineage, Op, Region, Type, Val
 
 use crate::Built;
 use crate::facts::{Liveness, cost};
+use crate::manner::Manner;
 use crate::rewriter::{Rewrite, Rewriter};
 use crate::streams::{body, inputs, is_for};
 
@@ -35,7 +36,9 @@ pub(crate) fn compact(f: &Function) -> Built<Option<Function>> {
 fn find_cuts(f: &Function, lineage: &Lineage, region: Region, cuts: &mut FxHashMap<Value, Cut>) {
     for &value in f.nodes(region) {
         if is_for(f, value) {
-            cuts.extend(Cut::of(f, lineage, value).map(|cut| (value, cut)));
+            if Manner::of(f, lineage, value) == Manner::default() {
+                cuts.extend(Cut::of(f, lineage, value).map(|cut| (value, cut)));
+            }
         } else {
             f.op(value)
                 .regions()

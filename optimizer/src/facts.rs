@@ -1,6 +1,6 @@
 //! What passes want to know of each node: whether it is needed, whether it is safe, what it costs.
 
-use spelter_ir::{BinaryOp, BuilderType, Function, Literal, Op, Region, Value, deeper};
+use spelter_ir::{BinaryOp, BuilderType, Function, Literal, Monoid, Op, Region, Value, deeper};
 
 use crate::streams::{Stream, inputs};
 
@@ -54,10 +54,9 @@ pub(crate) fn cost(f: &Function, value: Value) -> u32 {
         Op::Lookup | Op::Word => 8,
         Op::Mix => 6,
         Op::Foreign(_) | Op::Index | Op::Order { .. } | Op::Sorted { .. } => 500,
-        Op::Merge if matches!(f.ty(value).as_builder(), Some(BuilderType::Table(..))) => 30,
         Op::New(BuilderType::Merger(..)) => 1,
         Op::New(_) | Op::Vector(_) => 200,
-        Op::Merge if matches!(f.ty(value).as_builder(), Some(BuilderType::VecMerger(..))) => 12,
+        Op::Merge => f.ty(value).as_builder().map_or(1, merge_cost),
         Op::If { .. } => inside(),
         Op::For(_) => {
             inside().saturating_mul(most_rows(f, value).map_or(ROUNDS, |rows| rows.min(MAX_ROUNDS)))
@@ -65,6 +64,25 @@ pub(crate) fn cost(f: &Function, value: Value) -> u32 {
         Op::Iterate(_) => inside().saturating_mul(ROUNDS),
         _ => 1,
     }
+}
+
+fn merge_cost(builder: &BuilderType) -> u32 {
+    let finding = match builder {
+        BuilderType::Table(..) => 29,
+        BuilderType::VecMerger(..) => 11,
+        _ => 0,
+    };
+    match builder.monoid() {
+        Some((Monoid::Custom { combine, .. }, _)) => {
+            region_cost(combine, combine.body()).saturating_add(finding)
+        }
+        _ => finding + 1,
+    }
+}
+
+/// Whether the node is a pass over a vector that the runtime makes.
+pub(crate) fn is_bulk(op: &Op) -> bool {
+    matches!(op, Op::Index | Op::Order { .. } | Op::Sorted { .. })
 }
 
 /// The most rounds that a loop can run, if the program's text shows that.

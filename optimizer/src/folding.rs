@@ -7,6 +7,14 @@ use crate::rewriter::Rewriter;
 
 type Folded = Built<Option<Value>>;
 
+/// `a * b + c`, rounded once.
+fn fused(a: Literal, b: Literal, c: Literal) -> Literal {
+    match [a, b, c].map(Literal::as_float) {
+        [x, y, z] if a.scalar() == Scalar::F32 => (x as f32).mul_add(y as f32, z as f32).into(),
+        [x, y, z] => x.mul_add(y, z).into(),
+    }
+}
+
 impl Rewriter<'_> {
     /// A simpler value that equals `op(args)`, if there is one.
     pub(crate) fn fold(&mut self, op: &Op, args: &[Value]) -> Folded {
@@ -20,6 +28,16 @@ impl Rewriter<'_> {
             (Op::Binary(op), _) => return self.fold_binary(*op, first, args[1]),
             (Op::Cast(to), &Op::Literal(x)) => self.literal(x.cast(*to))?,
             (Op::Cast(to), _) if f.ty(first).as_scalar() == Some(*to) => first,
+            (Op::Bitcast(to), &Op::Literal(x)) => {
+                self.literal(Literal::from_bits(*to, x.bits()))?
+            }
+            (Op::Bitcast(to), _) if f.ty(first).as_scalar() == Some(*to) => first,
+            (Op::Bitcast(_), Op::Bitcast(_)) => self.emit(op.clone(), &[f.args(first)[0]])?,
+            (Op::Fma, _) => {
+                let known: Option<Vec<_>> = args.iter().map(|&arg| f.literal(arg)).collect();
+                return self.computed(known.map(|known| fused(known[0], known[1], known[2])));
+            }
+            (Op::Require(_), Op::Literal(holds)) if holds.is_true() => args[1],
             (Op::Select, _) => return self.fold_select(first, args[1], args[2]),
             (Op::Assert, Op::Literal(holds)) if holds.is_true() => first,
             (Op::Field(index), Op::Struct) => f.args(first)[*index as usize],
@@ -65,7 +83,8 @@ impl Rewriter<'_> {
         let (is_exact, is_bool) = (!scalar.is_float(), scalar == Scalar::Bool);
         Ok(Some(match op {
             Add | Or | Xor if is_exact && is(0) => x,
-            Sub if is(0) => x,
+            Sub | Shl | Shr if is(0) => x,
+            MulHigh if is(0) || is(1) => self.literal(0u64)?,
             Mul | Div | Pow if is(1) => x,
             And | Eq if is_bool && is(1) => x,
             Mul | And if is_exact && is(0) => constant,

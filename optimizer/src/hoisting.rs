@@ -7,10 +7,10 @@
 //! Work that may fault or take long runs only if the loop that it left has a round.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use spelter_ir::{BinaryOp, BuilderType, Function, Op, Region, Value};
+use spelter_ir::{BinaryOp, BuilderType, Function, Monoid, Op, Region, Value};
 
 use crate::Built;
-use crate::facts::{Liveness, is_speculable};
+use crate::facts::{Liveness, is_bulk, is_speculable};
 use crate::rewriter::{Rewrite, Rewriter};
 use crate::streams::{body, inputs, is_for};
 
@@ -34,7 +34,7 @@ fn is_loop(f: &Function, value: Value) -> bool {
 
 /// The nodes of `body` to move, in order: those with a loop in them, and all that goes with those.
 fn invariant_loops(f: &Function, live: &Liveness, body: Region) -> Vec<Value> {
-    let has_loop = |value| f.any_within(value, &|inner| is_loop(f, inner));
+    let has_loop = |value| f.any_within(value, &|inner| is_loop(f, inner) || is_bulk(f.op(inner)));
     if !live.nodes(f, body).any(has_loop) {
         return Vec::new();
     }
@@ -44,6 +44,10 @@ fn invariant_loops(f: &Function, live: &Liveness, body: Region) -> Vec<Value> {
     // A builder is used once, so it has to stay with whatever uses it, and that with what follows.
     let mut staying: FxHashSet<Value> =
         f.params(body).iter().copied().chain([f.result(body)]).collect();
+    // A C function may have effects, so it is called as often as was written.
+    let calls =
+        |&value: &Value| f.any_within(value, &|inner| matches!(f.op(inner), Op::Foreign(_)));
+    staying.extend(live.nodes(f, body).filter(calls));
     let mut known = 0;
     while std::mem::replace(&mut known, staying.len()) != staying.len() {
         for (value, needs) in &nodes {
@@ -85,9 +89,12 @@ fn is_harmless(f: &Function, value: Value) -> bool {
         Op::For(_) => {
             node != value || !matches!(inputs(f, node), &[input] if !f.op(input).is_iterator())
         }
-        Op::New(_) | Op::Merge => {
-            matches!(f.ty(node).as_builder(), Some(BuilderType::VecMerger(..)))
-        }
+        Op::New(_) | Op::Merge => !matches!(
+            f.ty(node).as_builder(),
+            Some(
+                BuilderType::Appender(_) | BuilderType::Merger(_, Monoid::Basic(_) | Monoid::Last)
+            )
+        ),
         Op::Result | Op::If { .. } => false,
         op => !is_speculable(f, op, f.args(node)),
     };

@@ -12,6 +12,7 @@ mod folding;
 mod fusion;
 mod hoisting;
 mod legalize;
+mod manner;
 mod predication;
 mod rewriter;
 mod schedule;

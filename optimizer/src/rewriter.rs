@@ -4,6 +4,7 @@
 //! loops that it does not depend on if that is safe. Dead nodes are not copied.
 
 use rustc_hash::FxHashMap;
+use spelter_ir::schedule::Hints;
 use spelter_ir::{
     BinaryOp, Builder, BuilderType, Function, Literal, Node, Op, Region, Type, Value, deeper,
 };
@@ -64,6 +65,8 @@ pub(crate) struct Rewriter<'f> {
     /// The depth and the id of the scope of each new value.
     homes: Vec<(usize, u32)>,
     shared: FxHashMap<Node, Value>,
+    /// What the loops around the next node ask of each `if` that has no wish of its own.
+    predicate: Option<bool>,
 }
 
 impl<'f> Rewriter<'f> {
@@ -81,6 +84,7 @@ impl<'f> Rewriter<'f> {
             scopes_opened: 0,
             homes: Vec::new(),
             shared: FxHashMap::default(),
+            predicate: None,
         };
         let params = old
             .signature()
@@ -145,15 +149,17 @@ impl<'f> Rewriter<'f> {
             Op::If { branches, predicate } => self.branch(args[0], predicate, |r, taken| {
                 r.inline(pass, branches[usize::from(!taken)], &[])
             }),
-            Op::For(body) => self.for_each(args[0], &args[1..], |r, params| {
-                params
-                    .iter()
-                    .zip(old.params(body))
-                    .skip(2)
-                    .filter(|(element, _)| **element != params[1])
-                    .for_each(|(&new, &old)| r.blame_for(new, old));
-                r.inline(pass, body, params)
-            }),
+            Op::For(body) => {
+                self.for_each_with(old.hints(value), args[0], &args[1..], |r, params| {
+                    params
+                        .iter()
+                        .zip(old.params(body))
+                        .skip(2)
+                        .filter(|(element, _)| **element != params[1])
+                        .for_each(|(&new, &old)| r.blame_for(new, old));
+                    r.inline(pass, body, params)
+                })
+            }
             Op::Iterate(body) => self.iterate(args[0], |r, state| r.inline(pass, body, &[state])),
             Op::Sort(order) => {
                 let element = self.b.ty(args[0]).element().expect("it is a vector").clone();
@@ -203,6 +209,7 @@ impl<'f> Rewriter<'f> {
             Ok(self.close(result))
         };
         let branches = [region(true)?, region(false)?];
+        let predicate = predicate.or(self.predicate);
         self.push(self.b.depth(), Op::If { branches, predicate }, &[condition])
     }
 
@@ -276,6 +283,22 @@ impl<'f> Rewriter<'f> {
         let result = body(self, &params[..2].iter().copied().chain(elements).collect::<Vec<_>>())?;
         let body = self.close(result);
         self.push(self.b.depth(), Op::For(body), &[&[builder], &distinct[..]].concat())
+    }
+
+    /// [`Self::for_each`], for a loop that has hints.
+    pub fn for_each_with(
+        &mut self,
+        hints: Hints,
+        builder: Value,
+        inputs: &[Value],
+        body: impl FnOnce(&mut Self, &[Value]) -> Built,
+    ) -> Built {
+        let outer = self.predicate;
+        self.predicate = hints.predicate.or(outer);
+        let for_loop = self.for_each(builder, inputs, body)?;
+        self.predicate = outer;
+        self.b.set_hints(for_loop, hints);
+        Ok(for_loop)
     }
 
     /// `end`, if the input is `rangeiter(0L, end, 1L)`.

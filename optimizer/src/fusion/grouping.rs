@@ -4,10 +4,13 @@
 //! stream adds none, and any other use of a loop's result adds one. Loops of one level that are
 //! linked by a stream or a common input form a group, and no group depends on another of its level.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use spelter_ir::{Function, Region, Value};
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+use spelter_ir::{Function, Lineage, Region, Value};
 
 use crate::facts::{Liveness, region_size};
+use crate::manner::Manner;
 use crate::streams::{Stream, body, inputs, is_for};
 
 /// The most nodes in a fused loop's body. Beyond it, code outgrows the caches and compiles slowly.
@@ -37,6 +40,8 @@ pub(super) struct Loop {
     leader: usize,
     /// Of its body, or of its group if it is the leader.
     size: usize,
+    /// Likewise.
+    pub manner: Manner,
 }
 
 impl Loop {
@@ -70,6 +75,7 @@ pub(super) enum Step {
 pub(super) struct Graph<'f> {
     f: &'f Function,
     live: &'f Liveness,
+    lineage: &'f Lineage,
     /// Each live node, and what it needs other than a loop's inputs.
     nodes: Vec<(Value, Vec<Value>)>,
     pub loops: Vec<Loop>,
@@ -93,10 +99,16 @@ pub(super) fn regions_with_loops(f: &Function, live: &Liveness) -> Vec<Region> {
 
 impl<'f> Graph<'f> {
     /// Every loop starts at the earliest level that it can.
-    pub fn new(f: &'f Function, live: &'f Liveness, region: Region) -> Graph<'f> {
+    pub fn new(
+        f: &'f Function,
+        live: &'f Liveness,
+        lineage: &'f Lineage,
+        region: Region,
+    ) -> Graph<'f> {
         let mut graph = Graph {
             f,
             live,
+            lineage,
             nodes: Vec::new(),
             loops: Vec::new(),
             streams: FxHashMap::default(),
@@ -126,6 +138,7 @@ impl<'f> Graph<'f> {
                     domain: None,
                     leader: number,
                     size: 0,
+                    manner: Manner::default(),
                 });
             } else if let Some(stream) = Stream::of(f, value)
                 && let Some(&number) = numbers.get(&stream.producer)
@@ -232,33 +245,44 @@ impl<'f> Graph<'f> {
         // After a filter, the index counts the rows that passed, which a fused loop does not know.
         let in_step = inputs(f, value).iter().all(|input| domain_of(input) == domain)
             && (domain.is_none() || !self.live.is_live(f.params(body(f, value))[1]));
-        let leaders: FxHashSet<_> = inputs(f, value)
+        let leaders: BTreeSet<_> = inputs(f, value)
             .iter()
             .filter_map(fused)
             .map(|(producer, ..)| self.leader(producer))
             .collect();
         let size = region_size(f, body(f, value));
+        let manner = Manner::of(f, self.lineage, value);
+        let agree =
+            leaders.iter().try_fold(manner, |all, &leader| all.with(self.loops[leader].manner));
         let joins = in_step
+            && agree.is_some()
             && (leaders.is_empty()
                 || leaders.iter().map(|&leader| self.loops[leader].size).sum::<usize>() + size
                     <= MAX_GROUP_SIZE);
         let own = &mut self.loops[number];
+        own.manner = manner;
         (own.leader, own.size, own.level, own.domain) =
             (number, size, level + u32::from(!joins), domain.filter(|_| joins));
-        leaders.into_iter().filter(|_| joins).for_each(|leader| self.join(leader, number));
+        if let Some(manner) = agree.filter(|_| joins) {
+            leaders.into_iter().for_each(|leader| self.join(leader, number, manner));
+        }
         self.loops[number].level
     }
 
-    /// All inputs of a loop are of one length, so loops that share one have the same rows.
+    /// All inputs of a loop are of one length, so loops that share one have the same rows. A loop
+    /// that threads can share is not worth joining to one that they cannot.
     fn join_common_inputs(&mut self) {
         let mut last_readers = FxHashMap::default();
         for number in 0..self.loops.len() {
             for &input in inputs(self.f, self.loops[number].value) {
-                if let Some(other) = last_readers.insert((input, self.loops[number].level), number)
-                {
-                    let sizes = [other, number].map(|member| self.loops[self.leader(member)].size);
-                    if sizes[0] + sizes[1] <= MAX_GROUP_SIZE {
-                        self.join(other, number);
+                let is_sequential = self.loops[self.leader(number)].manner.is_sequential;
+                let key = (input, self.loops[number].level, is_sequential);
+                if let Some(other) = last_readers.insert(key, number) {
+                    let [a, b] = [other, number].map(|member| &self.loops[self.leader(member)]);
+                    if a.size + b.size <= MAX_GROUP_SIZE
+                        && let Some(manner) = a.manner.with(b.manner)
+                    {
+                        self.join(other, number, manner);
                     }
                 }
             }
@@ -272,10 +296,11 @@ impl<'f> Graph<'f> {
         number
     }
 
-    fn join(&mut self, a: usize, b: usize) {
+    fn join(&mut self, a: usize, b: usize, manner: Manner) {
         let (a, b) = (self.leader(a), self.leader(b));
         if a != b {
             self.loops[a.min(b)].size += self.loops[a.max(b)].size;
+            self.loops[a.min(b)].manner = manner;
             self.loops[a.max(b)].leader = a.min(b);
         }
     }

@@ -14,7 +14,7 @@ mod nested;
 mod recompute;
 
 use rustc_hash::FxHashMap;
-use spelter_ir::{Function, Op, Region, Value};
+use spelter_ir::{Function, Lineage, Op, Region, Value};
 
 pub(crate) use nested::fuse_nested;
 pub(crate) use recompute::recompute;
@@ -26,10 +26,10 @@ use crate::streams::{body, inputs};
 use grouping::{Domain, Graph, Loop, Step};
 
 pub(crate) fn fuse(f: &Function) -> Built<Option<Function>> {
-    let live = Liveness::of(f);
+    let (live, lineage) = (Liveness::of(f), Lineage::of(f));
     let mut graphs = FxHashMap::default();
     for region in grouping::regions_with_loops(f, &live) {
-        let mut graph = Graph::new(f, &live, region);
+        let mut graph = Graph::new(f, &live, &lineage, region);
         let steps = graph.steps();
         if steps.iter().any(|step| matches!(step, Step::Group(members) if members.len() > 1)) {
             graphs.insert(region, (graph, steps));
@@ -97,7 +97,8 @@ impl Fusion<'_> {
         }
         r.blame(members[members.len() - 1].value);
         let builder = pack(r, &builders)?;
-        let fused = r.for_each(builder, &r.get_all(&sources), |r, params| {
+        let hints = members[0].manner.hints;
+        let fused = r.for_each_with(hints, builder, &r.get_all(&sources), |r, params| {
             let mut round = Round::default();
             for ((&source, &element), zip) in sources.iter().zip(&params[2..]).zip(blamed) {
                 round.elements.insert(source, element);

@@ -10,6 +10,7 @@ use spelter_ir::{Function, Lineage, Op, Value};
 use super::grouping::regions_with_loops;
 use crate::Built;
 use crate::facts::{Liveness, region_size};
+use crate::manner::Manner;
 use crate::rewriter::{Rewrite, Rewriter};
 use crate::streams::{Stream, body, fresh_appender_loop, inputs, is_for};
 
@@ -41,7 +42,10 @@ pub(crate) fn fuse_nested(f: &Function) -> Built<Option<Function>> {
                 && f.ty(producer).as_builder().is_some()
                 && Stream::of(f, vector).is_none()
                 && !live.is_live(f.params(body(f, reader))[1])
-                && !pass.producers.contains_key(&producer);
+                && !pass.producers.contains_key(&producer)
+                // The reader's loop goes, and its hints would with it.
+                && f.hints(reader) == Default::default()
+                && Manner::of(f, &lineage, producer).with(Manner::of(f, &lineage, reader)).is_some();
             if applies {
                 pass.choose(f, &lineage, producer, reader);
             }
@@ -85,9 +89,12 @@ impl Rewrite for Nested {
         if let Some(&producer) = self.producers.get(&value) {
             r.blame(producer);
             let builder = r.get(f.args(value)[0]);
-            return r.for_each(builder, &r.get_all(inputs(f, producer)), |r, params| {
-                r.inline(self, body(f, producer), params)
-            });
+            return r.for_each_with(
+                f.hints(producer),
+                builder,
+                &r.get_all(inputs(f, producer)),
+                |r, params| r.inline(self, body(f, producer), params),
+            );
         }
         let Some(&reader) = self.readers.get(&value) else { return r.copy(self, value) };
         let (args, unused_index) = (r.get_all(f.args(value)), r.literal(0i64)?);

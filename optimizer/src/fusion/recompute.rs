@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
-use spelter_ir::{Function, Op, Value};
+use spelter_ir::{Function, Lineage, Op, Value};
 
 use super::grouping::{Graph, regions_with_loops};
 use crate::Built;
@@ -21,10 +21,10 @@ const INPUT_COST: u32 = 6;
 const MAX_COPIES: usize = 4;
 
 pub(crate) fn recompute(f: &Function) -> Built<Option<Function>> {
-    let live = Liveness::of(f);
+    let (live, lineage) = (Liveness::of(f), Lineage::of(f));
     let mut pass = Recompute::default();
     for region in regions_with_loops(f, &live) {
-        pass.survey(f, &Graph::new(f, &live, region));
+        pass.survey(f, &Graph::new(f, &live, &lineage, region));
     }
     if pass.repeated.is_empty() { Ok(None) } else { Rewriter::run(f, &live, &mut pass) }
 }
