@@ -16,6 +16,7 @@ mod context;
 mod heap;
 mod process;
 mod shape;
+mod sort;
 mod stage;
 pub mod table;
 mod workers;
@@ -26,4 +27,5 @@ pub use context::{Cancel, Context, FaultRecord, MAX_LANES, Run, Seed, StageRecor
 pub use heap::Heap;
 pub use process::PerProcess;
 pub use shape::Shape;
+pub use sort::{Sorting, sort};
 pub use stage::{BuilderPlan, Combiner, Combining, Growth, Number, SLACK_ROWS, Stage, run_stage};
