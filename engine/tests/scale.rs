@@ -1,6 +1,6 @@
 //! Outsized programs and long runs. Each once took time or memory that grew with its square or cube.
 
-use spelter::{Data, Datum, Isa, Program, Stats};
+use spelter::{Data, Datum, Isa, Lazy, Program, Stats, if_else};
 
 use crate::ways::settings;
 
@@ -109,4 +109,14 @@ fn too_much_work_on_wide_structs_is_refused() {
     let source = format!("|n: i64| let s = {{{fields}}}; let t = s; {choices} s");
     let error = Program::compile("program", &source, &settings(Isa::best(), 1)).err().unwrap();
     assert!(error.to_string().contains("at most 4000000 fields"), "{error}");
+}
+
+#[test]
+fn thousands_of_plain_numbers_among_branches() {
+    let (mut lazy, mut expected) = (Lazy::from(vec![1i64, 2]).sum(), 3);
+    for n in 0..3000i64 {
+        lazy = if_else(lazy.lt(n), || &lazy + 5i64, || &lazy / 2i64);
+        expected = if expected < n { expected + 5 } else { expected / 2 };
+    }
+    assert_eq!(lazy.evaluate().unwrap(), expected);
 }

@@ -128,17 +128,24 @@ impl<'e> Lower<'e, '_, '_> {
     /// `entry(context, arguments, result)`
     fn entry(&mut self) {
         let (f, body) = (self.f, self.f.body());
-        let mut arguments = self.e.param(1).place();
+        let (mut unread, mut place) = (FxHashMap::default(), self.e.param(1).place());
         for &param in f.params(body) {
-            let words = frame::load(arguments, &word_types(f.ty(param)));
-            arguments = arguments.word(words.len());
-            self.values.insert(param, words);
+            unread.insert(param, place);
+            place = place.word(word_count(f.ty(param)));
         }
+        // Each is loaded when it is first needed, or thousands would be alive in every block.
+        let mut load_argument = |lower: &mut Self, value: Value| {
+            if let Some(place) = unread.remove(&value) {
+                lower.values.insert(value, frame::load(place, &word_types(f.ty(value))));
+            }
+        };
         let mut made = collection::Made::default();
         for (position, &value) in f.nodes(body).iter().enumerate() {
             self.free_dead_vectors(&mut made, position, value);
+            f.dependencies(value).for_each(|needed| load_argument(self, needed));
             self.define(value);
         }
+        load_argument(self, f.result(body));
         frame::store(self.e.param(2).place(), &self.values[&f.result(body)]);
     }
 
