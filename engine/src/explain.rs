@@ -10,6 +10,11 @@ use crate::error::Source;
 use crate::{Isa, Settings};
 
 pub(crate) fn explain(f: &Function, settings: &Settings, source: &Source) -> String {
+    // On a small stack, every region would otherwise map a fresh one for itself.
+    spelter_ir::deeper(|| report(f, settings, source))
+}
+
+fn report(f: &Function, settings: &Settings, source: &Source) -> String {
     let (prepared, schedules) = Options::of(settings).prepare(f);
     let mut text = format!("# As written: {}\n{f}\n\n", count(loops(f).len(), "loop"));
     if settings.optimize {
