@@ -7,6 +7,8 @@ use spelter_ir::schedule::Schedules;
 use spelter_ir::{CompileError, Fault, Function, Span, Type};
 use spelter_optimizer::{Machine, legalize, optimize, schedule};
 
+use spelter_runtime::StageRecord;
+
 use crate::arguments::Arguments;
 use crate::error::Source;
 use crate::{Data, Error, Isa, Settings, results};
@@ -63,6 +65,16 @@ impl Compiled {
         settings: &Settings,
         source: &Source,
     ) -> Result<(Data<'static>, Stats), Error> {
+        self.run_observed(args, settings, source, None)
+    }
+
+    pub fn run_observed<'d>(
+        &self,
+        args: impl ExactSizeIterator<Item = &'d Data<'d>>,
+        settings: &Settings,
+        source: &Source,
+        observer: Option<&(dyn Fn(StageRecord) + Sync)>,
+    ) -> Result<(Data<'static>, Stats), Error> {
         if args.len() != self.params.len() {
             return Err(Error::Usage(format!(
                 "the program takes {} arguments, not {}",
@@ -79,7 +91,7 @@ impl Compiled {
             threads: settings.usable_threads(),
             memory_limit: settings.memory_limit,
             cancel: &settings.cancel,
-            observer: None,
+            observer,
         };
         // SAFETY: the plan gives the words of a result of this type. They point into the heap, the
         // plan or the arguments, which are all alive.

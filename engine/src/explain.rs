@@ -1,7 +1,9 @@
 //! Describes what the engine makes of a function, for people.
 
 use std::fmt::Write;
+use std::time::Duration;
 
+use rustc_hash::FxHashMap;
 use spelter_ir::schedule::{Merges, Schedule};
 use spelter_ir::{Function, Op, Span, Value};
 
@@ -10,6 +12,19 @@ use crate::error::Source;
 use crate::{Isa, Settings};
 
 pub(crate) fn explain(f: &Function, settings: &Settings, source: &Source) -> String {
+    explain_run(f, settings, source, None)
+}
+
+/// With `records`, also what each stage did in one run.
+pub(crate) fn explain_run(f: &Function, settings: &Settings, source: &Source, records: Option<&Profile>) -> String {
+    // On a small stack, every region would otherwise map a fresh one for itself.
+    spelter_ir::deeper(|| report(f, settings, source, records))
+}
+
+/// For each stage that ran, by the index of its loop: how often, over how many rows, and for how long.
+pub(crate) type Profile = FxHashMap<usize, (usize, u64, Duration)>;
+
+fn report(f: &Function, settings: &Settings, source: &Source, records: Option<&Profile>) -> String {
     let (prepared, schedules) = match Options::of(settings).prepare(f) {
         Ok(prepared) => prepared,
         Err(why) => return source.compile_error(why).to_string(),
@@ -34,6 +49,11 @@ pub(crate) fn explain(f: &Function, settings: &Settings, source: &Source) -> Str
             "{}",
             describe(&prepared, for_loop, &schedules[&for_loop], settings, source)
         );
+        _ = match records.filter(|_| schedules[&for_loop].threads.is_some()).map(|records| records.get(&for_loop.index())) {
+            Some(Some(&(runs, rows, time))) => writeln!(text, "  ran: {}, {rows} rows, {time:.2?}", count(runs, "time")),
+            Some(None) => writeln!(text, "  ran: not at all"),
+            None => Ok(()),
+        };
     }
     text
 }

@@ -3,6 +3,9 @@
 //!
 //! The parameters and the result get their [hosted](spelter_ir::Type::hosted) types.
 
+mod dictionaries;
+mod keys;
+
 use std::borrow::Cow;
 
 use spelter_ir::{Function, verify};
@@ -10,7 +13,7 @@ use spelter_ir::{Function, verify};
 use crate::{Built, Pass};
 
 /// Each may leave work for those after it.
-const PASSES: &[Pass] = &[];
+const PASSES: &[Pass] = &[dictionaries::legalize_dictionaries];
 
 /// Takes a verified function. It fails only if the result would pass a limit of size or nesting.
 pub fn legalize(f: &Function) -> Built<Cow<'_, Function>> {
