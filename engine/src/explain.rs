@@ -16,7 +16,12 @@ pub(crate) fn explain(f: &Function, settings: &Settings, source: &Source) -> Str
 }
 
 /// With `records`, also what each stage did in one run.
-pub(crate) fn explain_run(f: &Function, settings: &Settings, source: &Source, records: Option<&Profile>) -> String {
+pub(crate) fn explain_run(
+    f: &Function,
+    settings: &Settings,
+    source: &Source,
+    records: Option<&Profile>,
+) -> String {
     // On a small stack, every region would otherwise map a fresh one for itself.
     spelter_ir::deeper(|| report(f, settings, source, records))
 }
@@ -49,8 +54,13 @@ fn report(f: &Function, settings: &Settings, source: &Source, records: Option<&P
             "{}",
             describe(&prepared, for_loop, &schedules[&for_loop], settings, source)
         );
-        _ = match records.filter(|_| schedules[&for_loop].threads.is_some()).map(|records| records.get(&for_loop.index())) {
-            Some(Some(&(runs, rows, time))) => writeln!(text, "  ran: {}, {rows} rows, {time:.2?}", count(runs, "time")),
+        _ = match records
+            .filter(|_| schedules[&for_loop].threads.is_some())
+            .map(|records| records.get(&for_loop.index()))
+        {
+            Some(Some(&(runs, rows, time))) => {
+                writeln!(text, "  ran: {}, {rows} rows, {time:.2?}", count(runs, "time"))
+            }
             Some(None) => writeln!(text, "  ran: not at all"),
             None => Ok(()),
         };

@@ -57,11 +57,20 @@ impl Program {
         let observer = |record: spelter_runtime::StageRecord| {
             let mut profile = profile.lock().expect("nothing panics with it");
             let (runs, rows, time) = profile.entry(record.stage).or_default();
-            (*runs, *rows, *time) = (*runs + 1, rows.saturating_add(record.rows), *time + record.time);
+            (*runs, *rows, *time) =
+                (*runs + 1, rows.saturating_add(record.rows), *time + record.time);
         };
-        let (result, _) = self.compiled.run_observed(args.iter(), &self.settings, &self.source, Some(&observer))?;
+        let (result, _) = self.compiled.run_observed(
+            args.iter(),
+            &self.settings,
+            &self.source,
+            Some(&observer),
+        )?;
         let profile = profile.into_inner().expect("nothing panics with it");
-        Ok((result, explain::explain_run(&self.function, &self.settings, &self.source, Some(&profile))))
+        Ok((
+            result,
+            explain::explain_run(&self.function, &self.settings, &self.source, Some(&profile)),
+        ))
     }
 
     /// The loops before and after fusion, and their schedules.

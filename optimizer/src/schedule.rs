@@ -204,7 +204,9 @@ impl Scheduler<'_> {
         let mut varying: FxHashSet<Value> = f.params(body).iter().copied().collect();
         let (mut inner_loops, mut widest, mut columns) = (Vec::new(), 4, 0);
         f.walk(body, &mut |value| {
-            if *f.op(value) == Op::Merge && !merger_monoid(f.ty(value)).is_some_and(Monoid::commutes) {
+            if *f.op(value) == Op::Merge
+                && !merger_monoid(f.ty(value)).is_some_and(Monoid::commutes)
+            {
                 columns += f.ty(f.args(value)[1]).leaf_count();
             }
             widest = widest.max(f.ty(value).as_scalar().map_or(0, |scalar| scalar.bytes()));

@@ -15,19 +15,32 @@ use crate::rewriter::{Rewrite, Rewriter};
 pub(super) fn legalize_dictionaries(f: &Function) -> Built<Option<Function>> {
     let mut applies = f.signature().any(|(_, ty)| needs_work(ty));
     f.walk(f.body(), &mut |value| {
-        applies |= matches!(f.op(value), Op::New(_) | Op::Vector(_) | Op::Undefined(_)) && needs_work(f.ty(value));
+        applies |= matches!(f.op(value), Op::New(_) | Op::Vector(_) | Op::Undefined(_))
+            && needs_work(f.ty(value));
     });
-    if applies { Rewriter::run(f, &Liveness::of_all(f), &mut Dictionaries::default()) } else { Ok(None) }
+    if applies {
+        Rewriter::run(f, &Liveness::of_all(f), &mut Dictionaries::default())
+    } else {
+        Ok(None)
+    }
 }
 
 fn needs_work(ty: &Type) -> bool {
-    ty.any_part(&|part| matches!(part, Type::Dict(_)) || matches!(part.as_builder(), Some(BuilderType::DictMerger(..) | BuilderType::GroupMerger(_))))
+    ty.any_part(&|part| {
+        matches!(part, Type::Dict(_))
+            || matches!(
+                part.as_builder(),
+                Some(BuilderType::DictMerger(..) | BuilderType::GroupMerger(_))
+            )
+    })
 }
 
 /// A type that holds no builder, with each dictionary's entries, and its index if `indexed`.
 fn plain(ty: &Type, indexed: bool) -> Type {
     match ty {
-        Type::Dict(entry) if indexed => Type::structure([Type::vector(plain(entry, true)), Type::vector(Type::I64)]),
+        Type::Dict(entry) if indexed => {
+            Type::structure([Type::vector(plain(entry, true)), Type::vector(Type::I64)])
+        }
         Type::Dict(element) | Type::Vector(element) => Type::vector(plain(element, indexed)),
         Type::Struct(fields) => Type::structure(fields.iter().map(|field| plain(field, indexed))),
         Type::Scalar(_) | Type::I128 | Type::Builder(_) => ty.clone(),
@@ -62,14 +75,18 @@ impl Rewrite for Dictionaries {
             (Op::New(builder), _) => {
                 let element = plain(builder.element(), true);
                 let builder = match builder {
-                    BuilderType::Appender(_) | BuilderType::GroupMerger(_) => BuilderType::Appender(element),
+                    BuilderType::Appender(_) | BuilderType::GroupMerger(_) => {
+                        BuilderType::Appender(element)
+                    }
                     BuilderType::Merger(_, monoid) => BuilderType::Merger(element, monoid.clone()),
                     BuilderType::DictMerger(_, monoid) => self.table(element, monoid.clone())?,
                     BuilderType::VecMerger(..) | BuilderType::Table(..) => builder.clone(),
                 };
                 r.emit(Op::New(builder), &args)
             }
-            (Op::Merge, Some(BuilderType::DictMerger(..))) => merge(r, args[0], args[1], args.get(2).copied()),
+            (Op::Merge, Some(BuilderType::DictMerger(..))) => {
+                merge(r, args[0], args[1], args.get(2).copied())
+            }
             (Op::Result, Some(BuilderType::DictMerger(..))) => {
                 let entries = r.emit(Op::Result, &args)?;
                 indexed(r, entries)
@@ -96,7 +113,13 @@ impl Dictionaries {
     }
 
     /// The dictionary of `entry(item)` for each of `items`.
-    fn collect(&mut self, r: &mut Rewriter, items: Value, table: (Type, Monoid), entry: impl FnOnce(&mut Rewriter, Value) -> Built) -> Built {
+    fn collect(
+        &mut self,
+        r: &mut Rewriter,
+        items: Value,
+        table: (Type, Monoid),
+        entry: impl FnOnce(&mut Rewriter, Value) -> Built,
+    ) -> Built {
         let empty = r.emit(Op::New(self.table(table.0, table.1)?), &[])?;
         let filled = r.for_each(empty, &[items], |r, params| {
             let entry = entry(r, params[2])?;
@@ -110,7 +133,9 @@ impl Dictionaries {
     fn convert(&mut self, r: &mut Rewriter, value: Value, ty: &Type, inwards: bool) -> Built {
         match ty {
             _ if !needs_work(ty) => Ok(value),
-            Type::Vector(element) => r.map(&[value], plain(element, inwards), |r, row| self.convert(r, row[0], element, inwards)),
+            Type::Vector(element) => r.map(&[value], plain(element, inwards), |r, row| {
+                self.convert(r, row[0], element, inwards)
+            }),
             // Of a host's entries with one key, the last counts.
             Type::Dict(entry) if inwards => {
                 let entries = self.convert(r, value, &Type::Vector(entry.clone()), true)?;
@@ -121,7 +146,9 @@ impl Dictionaries {
                 self.convert(r, entries, &Type::Vector(entry.clone()), false)
             }
             _ => {
-                let convert = |(index, ty)| r.field(value, index).and_then(|field| self.convert(r, field, ty, inwards));
+                let convert = |(index, ty)| {
+                    r.field(value, index).and_then(|field| self.convert(r, field, ty, inwards))
+                };
                 let fields = (0..).zip(ty.fields()).map(convert).collect::<Built<Vec<_>>>()?;
                 r.emit(Op::Struct, &fields)
             }
@@ -135,19 +162,31 @@ impl Dictionaries {
             let fields = [r.field(item, 0)?, r.literal(1i64)?];
             r.emit(Op::Struct, &fields)
         })?;
-        let groups = r.map(&[items], Type::I64, |r, item| r.field(item[0], 0).and_then(|key| position(r, counts, key)))?;
+        let groups = r.map(&[items], Type::I64, |r, item| {
+            r.field(item[0], 0).and_then(|key| position(r, counts, key))
+        })?;
         let order = r.emit(Op::Order { descending: false }, &[groups])?;
-        let values = r.map(&[order], value.clone(), |r, at| r.emit(Op::Lookup, &[items, at[0]]).and_then(|item| r.field(item, 1)))?;
-        let builders = [BuilderType::Merger(Type::I64, MergeOp::Add.into()), BuilderType::Appender(Type::structure([key, Type::vector(value)]))];
-        let builders = builders.into_iter().map(|builder| r.emit(Op::New(builder), &[])).collect::<Built<Vec<_>>>()?;
+        let values = r.map(&[order], value.clone(), |r, at| {
+            r.emit(Op::Lookup, &[items, at[0]]).and_then(|item| r.field(item, 1))
+        })?;
+        let builders = [
+            BuilderType::Merger(Type::I64, MergeOp::Add.into()),
+            BuilderType::Appender(Type::structure([key, Type::vector(value)])),
+        ];
+        let builders = builders
+            .into_iter()
+            .map(|builder| r.emit(Op::New(builder), &[]))
+            .collect::<Built<Vec<_>>>()?;
         let (builders, entries) = (r.emit(Op::Struct, &builders)?, r.field(counts, 0)?);
         let filled = r.for_each(builders, &[entries], |r, params| {
             let [before, appender] = [r.field(params[0], 0)?, r.field(params[0], 1)?];
-            let (peeked, key, count) = (r.emit(Op::Peek, &[before])?, r.field(params[2], 0)?, r.field(params[2], 1)?);
+            let (peeked, key, count) =
+                (r.emit(Op::Peek, &[before])?, r.field(params[2], 0)?, r.field(params[2], 1)?);
             let (before, start) = (r.field(peeked, 0)?, r.field(peeked, 1)?);
             let group = r.emit(Op::Slice, &[values, start, count])?;
             let entry = r.emit(Op::Struct, &[key, group])?;
-            let next = [r.emit(Op::Merge, &[before, count])?, r.emit(Op::Merge, &[appender, entry])?];
+            let next =
+                [r.emit(Op::Merge, &[before, count])?, r.emit(Op::Merge, &[appender, entry])?];
             r.emit(Op::Struct, &next)
         })?;
         let appender = r.field(filled, 1)?;
@@ -173,7 +212,8 @@ fn merge(r: &mut Rewriter, table: Value, entry: Value, guard: Option<Value>) -> 
 }
 
 fn indexed(r: &mut Rewriter, entries: Value) -> Built {
-    let hashes = r.map(&[entries], Type::U64, |r, entry| r.field(entry[0], 0).and_then(|key| hash(r, key)))?;
+    let hashes =
+        r.map(&[entries], Type::U64, |r, entry| r.field(entry[0], 0).and_then(|key| hash(r, key)))?;
     let index = r.emit(Op::Index, &[hashes])?;
     r.emit(Op::Struct, &[entries, index])
 }
@@ -194,7 +234,8 @@ fn position(r: &mut Rewriter, dict: Value, key: Value) -> Built {
                 return r.literal(false);
             }
             let other = r.emit(Op::Lookup, &[entries, at]).and_then(|entry| r.field(entry, 0))?;
-            same(r, other, key).and_then(|is_same| r.emit(Op::Unary(spelter_ir::UnaryOp::Not), &[is_same]))
+            same(r, other, key)
+                .and_then(|is_same| r.emit(Op::Unary(spelter_ir::UnaryOp::Not), &[is_same]))
         })?;
         let next = [r.binary(BinaryOp::Add, slot, one)?, at];
         let step = [r.emit(Op::Struct, &next)?, go_on];
@@ -206,7 +247,9 @@ fn position(r: &mut Rewriter, dict: Value, key: Value) -> Built {
 fn find(r: &mut Rewriter, dict: Value, key: Value) -> Built {
     let (at, zero, entries) = (position(r, dict, key)?, r.literal(0i64)?, r.field(dict, 0)?);
     let found = r.binary(BinaryOp::Ge, at, zero)?;
-    let value = |r: &mut Rewriter| Ok(vec![r.emit(Op::Lookup, &[entries, at]).and_then(|entry| r.field(entry, 1))?]);
+    let value = |r: &mut Rewriter| {
+        Ok(vec![r.emit(Op::Lookup, &[entries, at]).and_then(|entry| r.field(entry, 1))?])
+    };
     let value = r.only_if(found, value, |_| None)?[0];
     r.emit(Op::Struct, &[found, value])
 }

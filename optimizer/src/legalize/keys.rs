@@ -19,8 +19,10 @@ struct Walk {
 
 impl Walk {
     fn of(r: &mut Rewriter, vector: Value) -> Built<Walk> {
-        let integer = r.ty(vector).element().and_then(Type::as_scalar).filter(|scalar| scalar.is_integer());
-        let (length, unit) = (r.emit(Op::Len, &[vector])?, r.literal(integer.map_or(1, Scalar::bytes) as i64)?);
+        let integer =
+            r.ty(vector).element().and_then(Type::as_scalar).filter(|scalar| scalar.is_integer());
+        let (length, unit) =
+            (r.emit(Op::Len, &[vector])?, r.literal(integer.map_or(1, Scalar::bytes) as i64)?);
         Ok(Walk { by_words: integer.is_some(), size: r.binary(Mul, length, unit)? })
     }
 
@@ -29,8 +31,14 @@ impl Walk {
     }
 
     /// Folds `step` over the positions, while `go_on` holds of its state. There is one at least.
-    fn fold(&self, r: &mut Rewriter, initial: Value, step: impl FnOnce(&mut Rewriter, Value, Value) -> Built<(Value, Value)>) -> Built {
-        let (first, stride) = (r.literal(0i64)?, r.literal(if self.by_words { WORD_BYTES } else { 1 })?);
+    fn fold(
+        &self,
+        r: &mut Rewriter,
+        initial: Value,
+        step: impl FnOnce(&mut Rewriter, Value, Value) -> Built<(Value, Value)>,
+    ) -> Built {
+        let (first, stride) =
+            (r.literal(0i64)?, r.literal(if self.by_words { WORD_BYTES } else { 1 })?);
         let start = r.emit(Op::Struct, &[initial, first])?;
         let end = r.iterate(start, |r, state| {
             let (so_far, at) = (r.field(state, 0)?, r.field(state, 1)?);
@@ -62,10 +70,16 @@ fn absorb(r: &mut Rewriter, hash: Value, key: Value) -> Built {
     };
     match r.ty(key).clone() {
         Type::Scalar(scalar) if scalar.is_float() => {
-            let (zero, nan) = (r.literal(Literal::integer(scalar, 0))?, r.literal(Literal::float(scalar, f64::NAN))?);
+            let (zero, nan) = (
+                r.literal(Literal::integer(scalar, 0))?,
+                r.literal(Literal::float(scalar, f64::NAN))?,
+            );
             let choices = [r.binary(Ne, key, key)?, nan, r.binary(Add, key, zero)?];
             let canonical = r.emit(Op::Select, &choices)?;
-            let bits = r.emit(Op::Bitcast(if scalar == Scalar::F32 { Scalar::U32 } else { Scalar::U64 }), &[canonical])?;
+            let bits = r.emit(
+                Op::Bitcast(if scalar == Scalar::F32 { Scalar::U32 } else { Scalar::U64 }),
+                &[canonical],
+            )?;
             mix(r, hash, bits)
         }
         Type::I128 => {
@@ -73,7 +87,9 @@ fn absorb(r: &mut Rewriter, hash: Value, key: Value) -> Built {
             let (hash, high) = (mix(r, hash, key)?, r.binary(Shr, key, half)?);
             mix(r, hash, high)
         }
-        Type::Struct(_) => r.leaves(key)?.into_iter().try_fold(hash, |hash, leaf| absorb(r, hash, leaf)),
+        Type::Struct(_) => {
+            r.leaves(key)?.into_iter().try_fold(hash, |hash, leaf| absorb(r, hash, leaf))
+        }
         Type::Vector(_) => {
             let (walk, first, one) = (Walk::of(r, key)?, r.literal(0i64)?, r.literal(1i64)?);
             let (is_short, size) = (walk.is_short(r)?, r.binary(Add, walk.size, one)?);
@@ -116,8 +132,11 @@ fn same_vectors(r: &mut Rewriter, a: Value, b: Value, hashes_agree: bool) -> Bui
     let (walk, other) = (Walk::of(r, a)?, Walk::of(r, b)?);
     let alike = r.binary(Eq, walk.size, other.size)?;
     // A word past the end is zero, so words need no guard of their own.
-    let needs_no_look = if hashes_agree || !walk.by_words { walk.is_short(r)? } else { r.literal(false)? };
-    let must_look = r.emit(Op::Unary(spelter_ir::UnaryOp::Not), &[needs_no_look]).and_then(|long| r.and(alike, long))?;
+    let needs_no_look =
+        if hashes_agree || !walk.by_words { walk.is_short(r)? } else { r.literal(false)? };
+    let must_look = r
+        .emit(Op::Unary(spelter_ir::UnaryOp::Not), &[needs_no_look])
+        .and_then(|long| r.and(alike, long))?;
     r.branch(must_look, None, |r, must_look| match must_look {
         false => Ok(alike),
         true => walk.fold(r, alike, |r, _, at| {
@@ -133,11 +152,18 @@ pub(super) fn sameness(key: &Type) -> Built<Closed> {
     impl Rewrite for Sameness {
         fn export(&mut self, r: &mut Rewriter, _: Value, key: &Type) -> Built {
             let keys = r.get_all(r.old.params(r.old.body()));
-            if key.element().is_some() { same_vectors(r, keys[0], keys[1], true) } else { same(r, keys[0], keys[1]) }
+            if key.element().is_some() {
+                same_vectors(r, keys[0], keys[1], true)
+            } else {
+                same(r, keys[0], keys[1])
+            }
         }
     }
     let mut b = Builder::default();
     let (first, _) = (b.param("a", key.clone())?, b.param("b", key.clone())?);
     let outline = b.finish(first)?;
-    Closed::new(Rewriter::run(&outline, &Liveness::of_all(&outline), &mut Sameness)?.expect("it always applies"))
+    Closed::new(
+        Rewriter::run(&outline, &Liveness::of_all(&outline), &mut Sameness)?
+            .expect("it always applies"),
+    )
 }
