@@ -9,6 +9,7 @@ mod crew;
 mod keys;
 mod partition;
 mod positions;
+mod prefetch;
 mod scale;
 mod values;
 

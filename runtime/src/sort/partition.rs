@@ -5,9 +5,9 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use super::counting;
 use super::crew::{Crew, Scratch, Stop};
 use super::scale::Scale;
+use super::{counting, prefetch};
 
 /// The rows that a bucket should have.
 const BUCKET_ROWS: usize = 4 << 10;
@@ -15,9 +15,9 @@ const BUCKET_ROWS: usize = 4 << 10;
 const MAX_BUCKETS: usize = 2 << 10;
 const _: () = assert!(MAX_BUCKETS <= Scale::MAX_BUCKETS);
 /// No more rows than this are sorted as one bucket.
-const CACHED_ROWS: usize = 32 << 10;
+pub(super) const CACHED_ROWS: usize = 32 << 10;
 /// Words are read this many at a time.
-const BLOCK: usize = 256;
+const BLOCK: usize = 64;
 /// A bucket that is still too large after this many passes is sorted by comparing.
 const MAX_PASSES: u32 = 8;
 
@@ -32,7 +32,7 @@ pub(super) struct Job<'a, 'run> {
     pub finish: &'a (dyn Fn(&mut [u64]) + Sync),
 }
 
-impl<'run> Job<'_, 'run> {
+impl Job<'_, '_> {
     pub fn sort(&self, read: &Read, out: &mut [u64]) -> Result<(), Stop> {
         if out.len() > CACHED_ROWS {
             return self.sort_in_buckets(read, out, 1);
@@ -66,15 +66,17 @@ impl<'run> Job<'_, 'run> {
         Ok(())
     }
 
-    /// Sorts a bucket that holds detail which the last scale could not see.
-    fn sort_again(&self, words: &mut [u64], pass: u32) -> Result<(), Stop> {
+    /// Sorts more than [`CACHED_ROWS`] words that hold detail which the last scale could not see.
+    pub fn sort_again(&self, words: &mut [u64], pass: u32) -> Result<(), Stop> {
         let (mut scratch, share) = (Scratch::default(), self.crew.share_of(words.len()));
         let copy = scratch.words(self.crew, words.len())?;
         self.crew.each(copy.chunks_mut(share).zip(words.chunks(share)), |(), (to, from)| {
             to.copy_from_slice(from);
             Ok(())
         })?;
-        let read = |first: usize, to: &mut [u64]| to.copy_from_slice(&copy[first..][..to.len()]);
+        let read = |first: usize, to: &mut [u64]| {
+            to.copy_from_slice(prefetch::block(copy, first, to.len()))
+        };
         self.sort_in_buckets(&read, words, pass)
     }
 
@@ -100,7 +102,7 @@ impl<'run> Job<'_, 'run> {
             let windows = &mut windows[..];
             self.scan(read, rows, &scale, |word, bucket| {
                 if let Some(place) = windows[bucket].next() {
-                    prefetch_after(place);
+                    prefetch::line_after(place);
                     *place = word;
                 }
             })
@@ -133,15 +135,4 @@ fn cut(
     sizes: impl IntoIterator<Item = usize>,
 ) -> impl Iterator<Item = &mut [u64]> {
     sizes.into_iter().map_while(move |size| words.split_off_mut(..size))
-}
-
-/// Asks for the next cache line. A processor follows far fewer streams than there are buckets.
-#[inline]
-fn prefetch_after(_place: *const u64) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has the instruction, and it may be given any address.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(_place.wrapping_add(8).cast());
-    }
 }

@@ -4,10 +4,16 @@
 //! than a position leaves, their leading bits are sorted first, and then the rest wherever those tie.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
 
 use super::crew::{Crew, Stop};
 use super::keys::Key;
-use super::partition::Job;
+use super::partition::{CACHED_ROWS, Job};
+use super::prefetch;
+
+type Start<'a> = dyn Fn(&Job, &mut [u64]) -> Result<(), Stop> + 'a;
+/// Leaves a long tie for all threads to sort. One stray key can make all the others tie.
+type PutOff<'a> = dyn Fn(&[u64]) + 'a;
 
 pub(super) fn order<K: Key>(
     crew: Crew,
@@ -19,15 +25,12 @@ pub(super) fn order<K: Key>(
     let packing = Packing { keys, descending, least, position_bits: keys.len().ilog2() + 1 };
     let dropped = packing.left_over(u64::BITS - (greatest - least).leading_zeros());
     let read = |first: usize, words: &mut [u64]| {
-        for ((word, &key), position) in words.iter_mut().zip(&keys[first..]).zip(first as u64..) {
+        let keys = prefetch::block(keys, first, words.len());
+        for ((word, &key), position) in words.iter_mut().zip(keys).zip(first as u64..) {
             *word = packing.pack(key, dropped, position);
         }
     };
-    let finish = |words: &mut [u64]| {
-        packing.break_ties(words, dropped);
-        words.iter_mut().for_each(|word| *word = packing.position(*word));
-    };
-    Job { crew, tag_bits: packing.position_bits, finish: &finish }.sort(&read, out)
+    packing.sort(crew, dropped, out, &|job, out| job.sort(&read, out))
 }
 
 /// The least and the greatest word.
@@ -71,20 +74,47 @@ impl<K: Key> Packing<'_, K> {
         word & !(u64::MAX << self.position_bits)
     }
 
-    /// Finishes ordering sorted words that lack their keys' last `dropped` bits.
-    fn break_ties(self, words: &mut [u64], dropped: u32) {
+    /// Has `start` sort words that lack their keys' last `dropped` bits, and turns them into
+    /// positions in the order of the whole keys.
+    fn sort(self, crew: Crew, dropped: u32, out: &mut [u64], start: &Start) -> Result<(), Stop> {
+        let (base, long_ties) = (out.as_ptr().addr(), Mutex::new(Vec::new()));
+        let put_off = |tie: &[u64]| {
+            let first = (tie.as_ptr().addr() - base) / size_of::<u64>();
+            long_ties.lock().unwrap_or_else(PoisonError::into_inner).push(first..first + tie.len());
+        };
+        let finish = |words: &mut [u64]| self.finish(words, dropped, Some(&put_off));
+        start(&Job { crew, tag_bits: self.position_bits, finish: &finish }, out)?;
+        for tie in long_ties.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            let again = |job: &Job, tie: &mut [u64]| job.sort_again(tie, 1);
+            self.sort(crew, self.left_over(dropped), &mut out[tie], &again)?;
+        }
+        Ok(())
+    }
+
+    /// Gives each tie the next bits of its keys, and sorts it or else puts it off.
+    fn finish(self, words: &mut [u64], dropped: u32, put_off: Option<&PutOff>) {
         if dropped == 0 {
-            return;
+            return words.iter_mut().for_each(|word| *word = self.position(*word));
         }
         let dropped = self.left_over(dropped);
-        let ties = words.chunk_by_mut(|a, b| (a ^ b) >> self.position_bits == 0);
-        for tie in ties.filter(|tie| tie.len() > 1) {
+        for tie in words.chunk_by_mut(|a, b| (a ^ b) >> self.position_bits == 0) {
+            if let [word] = tie {
+                *word = self.position(*word);
+                continue;
+            }
             for word in &mut *tie {
                 let position = self.position(*word);
                 *word = self.pack(self.keys[position as usize], dropped, position);
             }
-            tie.sort_unstable();
-            self.break_ties(tie, dropped);
+            if let Some(put_off) = put_off
+                && tie.len() > CACHED_ROWS
+                && !tie.is_sorted()
+            {
+                put_off(tie);
+            } else {
+                tie.sort_unstable();
+                self.finish(tie, dropped, None);
+            }
         }
     }
 }

@@ -5,6 +5,7 @@ use super::counting::FEW;
 use super::crew::{Crew, Scratch, Stop};
 use super::keys::Key;
 use super::partition::Job;
+use super::prefetch;
 
 pub(super) fn sort<K: Key>(
     crew: Crew,
@@ -13,7 +14,8 @@ pub(super) fn sort<K: Key>(
     out: &mut [K],
 ) -> Result<(), Stop> {
     let read = |first: usize, words: &mut [u64]| {
-        words.iter_mut().zip(&keys[first..]).for_each(|(word, key)| *word = key.word(descending));
+        let keys = prefetch::block(keys, first, words.len());
+        words.iter_mut().zip(keys).for_each(|(word, key)| *word = key.word(descending));
     };
     let write = |(words, out): (&[u64], &mut [K])| {
         out.iter_mut().zip(words).for_each(|(out, &word)| *out = K::from_word(word, descending));
