@@ -9,4 +9,5 @@ mod operators;
 mod random;
 mod resources;
 mod scale;
+mod sorting;
 mod ways;

@@ -5,6 +5,7 @@
 
 mod dictionaries;
 mod keys;
+mod sorting;
 
 use std::borrow::Cow;
 
@@ -13,7 +14,7 @@ use spelter_ir::{Function, verify};
 use crate::{Built, Pass};
 
 /// Each may leave work for those after it.
-const PASSES: &[Pass] = &[dictionaries::legalize_dictionaries];
+const PASSES: &[Pass] = &[sorting::legalize_sorts, dictionaries::legalize_dictionaries];
 
 /// Takes a verified function. It fails only if the result would pass a limit of size or nesting.
 pub fn legalize(f: &Function) -> Built<Cow<'_, Function>> {
