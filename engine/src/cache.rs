@@ -9,14 +9,20 @@ use spelter_runtime::{PerProcess, release_pooled_memory};
 
 use crate::Error;
 use crate::compiled::{Compiled, Options};
+use crate::error::Source;
 use crate::lazy::Structure;
 
 const MAX_PLANS: usize = 512;
 /// The most operations in all plans together, which bounds their memory.
 const MAX_OPERATIONS: usize = 1_000_000;
 
+pub(crate) struct Plan {
+    pub compiled: Compiled,
+    pub source: Source,
+}
+
 struct Cache {
-    plans: LruCache<(Structure, Options), Arc<Compiled>, FxBuildHasher>,
+    plans: LruCache<(Structure, Options), Arc<Plan>, FxBuildHasher>,
     operations: usize,
 }
 
@@ -32,14 +38,15 @@ fn cache() -> MutexGuard<'static, Cache> {
 }
 
 /// No lock is held while compiling, so two threads may both compile one new plan.
-pub(crate) fn compiled(structure: Structure, options: Options) -> Result<Arc<Compiled>, Error> {
+pub(crate) fn plan(structure: Structure, options: Options) -> Result<Arc<Plan>, Error> {
     let key = (structure, options);
     if let Some(found) = cache().plans.get(&key) {
         return Ok(found.clone());
     }
-    let compiled = Arc::new(Compiled::new(&key.0.function()?, options, &Default::default())?);
+    let (function, source) = key.0.function()?;
+    let plan = Arc::new(Plan { compiled: Compiled::new(&function, options, &source)?, source });
     let (mut cache, size) = (cache(), key.0.size());
-    if cache.plans.put(key, compiled.clone()).is_none() {
+    if cache.plans.put(key, plan.clone()).is_none() {
         cache.operations += size;
     }
     while cache.plans.len() > MAX_PLANS
@@ -48,7 +55,7 @@ pub(crate) fn compiled(structure: Structure, options: Options) -> Result<Arc<Com
         let ((oldest, _), _) = cache.plans.pop_lru().expect("the cache is over its bounds");
         cache.operations -= oldest.size();
     }
-    Ok(compiled)
+    Ok(plan)
 }
 
 /// How many compiled plans are kept.

@@ -1,5 +1,7 @@
 //! Everything that can go wrong for a host. Each message is whole, with its place.
 
+use std::sync::Arc;
+
 use spelter_codegen::CodegenError;
 use spelter_ir::{CompileError, Fault, FaultKind, Span, text};
 
@@ -15,6 +17,9 @@ pub enum Error {
     /// An argument or a setting is wrong.
     #[error("error: {0}")]
     Usage(String),
+    /// A handle or some data is not of the type that a call needs.
+    #[error("error: {0}")]
+    WrongType(String),
     #[error("error: {0}")]
     Codegen(#[from] CodegenError),
 }
@@ -29,17 +34,47 @@ impl Error {
     }
 }
 
-/// The text that spans point into. Lazy handles have none.
+/// The text that spans point into. A plan of handles has none of its own, but those of its fragments.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Source {
     pub name: String,
     pub text: String,
+    /// Each fragment's text, and the offset that its spans start from, in rising order.
+    included: Vec<(u32, Arc<Source>)>,
 }
 
 impl Source {
-    pub fn compile_error(&self, error: CompileError) -> Error {
+    pub fn new(name: &str, text: &str) -> Source {
+        Source { name: name.to_owned(), text: text.to_owned(), included: Vec::new() }
+    }
+
+    /// Gives the offset to add to spans of `fragment`, unless there are too few offsets left.
+    pub fn include(&mut self, fragment: &Arc<Source>) -> Option<u32> {
+        let end = |start: u32, source: &Source| start.checked_add(source.text.len() as u32 + 1);
+        let start = self.included.last().map_or(Some(0), |(start, last)| end(*start, last))?;
+        end(start, fragment)?;
+        self.included.push((start, fragment.clone()));
+        Some(start)
+    }
+
+    /// The text that `span` is in, and the span within that.
+    pub fn locate(&self, span: Span) -> (&Source, Span) {
+        let Span::Text { start, end } = span else { return (self, span) };
+        let begun = self.included.partition_point(|&(offset, _)| offset <= start);
+        self.included[..begun].last().map_or((self, span), |(offset, source)| {
+            (source, Span::Text { start: start - offset, end: end - offset })
+        })
+    }
+
+    pub fn compile_error(&self, mut error: CompileError) -> Error {
+        let (source, span) = self.locate(error.span);
+        error.span = span;
+        error.related = error.related.and_then(|(related, label)| match self.locate(related) {
+            (other, Span::Text { .. }) if !std::ptr::eq(other, source) => None,
+            (_, related) => Some((related, label)),
+        });
         let mut report =
-            text::report(&self.name, &self.text, &error.message, error.span, error.related);
+            text::report(&source.name, &source.text, &error.message, span, error.related);
         if let Some((Span::Call(call), label)) = error.related {
             report += &format!("\nnote: {label}: {call}");
         }
@@ -47,9 +82,10 @@ impl Source {
     }
 
     pub fn fault(&self, fault: Fault) -> Error {
+        let (source, span) = self.locate(fault.span);
         Error::Fault {
-            fault,
-            report: text::report(&self.name, &self.text, &fault.to_string(), fault.span, None),
+            fault: Fault { span, ..fault },
+            report: text::report(&source.name, &source.text, &fault.to_string(), span, None),
         }
     }
 }

@@ -128,6 +128,7 @@ fn describe(
 }
 
 fn place(span: Span, source: &Source) -> String {
+    let (source, span) = source.locate(span);
     match span {
         Span::Unknown => String::new(),
         Span::Text { start, .. } => {

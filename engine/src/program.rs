@@ -24,7 +24,7 @@ pub struct Program {
 impl Program {
     /// `name` stands for the source in messages.
     pub fn compile(name: &str, source: &str, settings: &Settings) -> Result<Program, Error> {
-        let source = Source { name: name.to_owned(), text: source.to_owned() };
+        let source = Source::new(name, source);
         let function = text::parse(&source.text).map_err(|error| source.compile_error(error))?;
         let compiled = Compiled::new(&function, Options::of(settings), &source)?;
         Ok(Program { source, function, compiled, settings: settings.clone() })

@@ -61,7 +61,7 @@ impl Settings {
     }
 
     /// The environment's settings, as they were when first asked for.
-    pub(crate) fn ambient() -> Result<&'static Settings, Error> {
+    pub fn ambient() -> Result<&'static Settings, Error> {
         static AMBIENT: PerProcess<Option<Settings>> =
             PerProcess::new(|| Settings::from_env().ok());
         let why = || {

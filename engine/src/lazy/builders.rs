@@ -5,10 +5,10 @@
 
 use std::marker::PhantomData;
 
-use spelter_ir::{BuilderType, MergeOp, Op};
+use spelter_ir::{BuilderType, Op};
 
-use super::graph::Action;
-use super::{IntoLazy, Lazy, Value};
+use super::graph::{Action, Merging};
+use super::{IntoLazy, Lazy, Monoid, Value};
 
 /// Builds a vector of the merged items, in order.
 pub struct Appender<T>(PhantomData<T>);
@@ -42,16 +42,18 @@ pub fn appender<'a, T: Value>() -> Lazy<'a, Appender<T>> {
     Lazy::new(Action::Apply(Op::New(BuilderType::Appender(T::ty()))), [])
 }
 
-/// `T` is a number, or a tuple of numbers that are combined field by field.
 #[track_caller]
-pub fn merger<'a, T: Value>(op: MergeOp) -> Lazy<'a, Merger<T>> {
-    Lazy::new(Action::Apply(Op::New(BuilderType::Merger(T::ty(), op.into()))), [])
+pub fn merger<'a, T: Value>(op: impl Into<Monoid<T>>) -> Lazy<'a, Merger<T>> {
+    Lazy::new(Action::New(Merging::One, T::ty(), op.into().recipe), [])
 }
 
 /// Starts from a copy of `initial`.
 #[track_caller]
-pub fn vecmerger<'a, T: Value>(op: MergeOp, initial: &Lazy<'a, Vec<T>>) -> Lazy<'a, VecMerger<T>> {
-    initial.apply(Op::New(BuilderType::VecMerger(T::ty(), op.into())), [])
+pub fn vecmerger<'a, T: Value>(
+    op: impl Into<Monoid<T>>,
+    initial: &Lazy<'a, Vec<T>>,
+) -> Lazy<'a, VecMerger<T>> {
+    Lazy::new(Action::New(Merging::Vector, T::ty(), op.into().recipe), [initial.node.clone()])
 }
 
 impl<'a, B: Builder> Lazy<'a, B> {
@@ -74,5 +76,13 @@ impl<'a, B: Builder> Lazy<'a, B> {
     #[track_caller]
     pub fn result(&self) -> Lazy<'a, B::Result> {
         self.apply(Op::Result, [])
+    }
+}
+
+impl<'a, T> Lazy<'a, Merger<T>> {
+    /// The merger's next state, and its result so far.
+    #[track_caller]
+    pub fn peek(&self) -> (Self, Lazy<'a, T>) {
+        self.apply::<(Merger<T>, T), 0>(Op::Peek, []).split()
     }
 }

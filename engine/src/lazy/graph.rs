@@ -11,8 +11,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
-use spelter_ir::Op;
+use spelter_ir::schedule::Hints;
+use spelter_ir::{Op, Type};
 
+use super::Fragment;
+use super::monoid::Recipe;
 use crate::Data;
 
 /// Orders all nodes by age, which tells what a closure made from what it captured.
@@ -20,23 +23,44 @@ static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Action {
-    /// Data, or a closure's parameter.
-    Given,
+    /// Data, or a closure's parameter. Data may have a type that its layout does not tell.
+    Given(Option<Type>),
     Apply(Op),
+    Fragment(Fragment),
+    /// A builder that combines items, with the type between its brackets.
+    New(Merging, Type, Recipe),
     /// On each element of the arguments that are vectors.
     Elementwise(Op),
     /// The arguments are the node's own, and then what each body captures.
     If([Arc<Body>; 2]),
-    For(Arc<Body>),
+    For(Arc<Body>, Hints),
     Iterate(Arc<Body>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Merging {
+    One,
+    Vector,
+    Dict,
 }
 
 impl Action {
     pub fn bodies(&self) -> &[Arc<Body>] {
         match self {
             Action::If(sides) => sides,
-            Action::For(body) | Action::Iterate(body) => std::slice::from_ref(body),
+            Action::For(body, _) | Action::Iterate(body) => std::slice::from_ref(body),
             _ => &[],
+        }
+    }
+
+    /// The number of operations.
+    fn size(&self) -> usize {
+        1 + match self {
+            Action::Fragment(fragment) => fragment.size(),
+            Action::New(_, _, Recipe::Custom { combine, identity, .. }) => {
+                combine.body.size + identity.body.size
+            }
+            _ => self.bodies().iter().map(|body| body.size).sum(),
         }
     }
 }
@@ -68,7 +92,17 @@ impl<'a> Node<'a> {
 
     #[track_caller]
     pub(super) fn input(data: Data<'a>) -> Arc<Node<'a>> {
-        Node::new(Action::Given, [], Some(data))
+        Node::new(Action::Given(None), [], Some(data))
+    }
+
+    #[track_caller]
+    pub(super) fn parameter() -> Arc<Node<'a>> {
+        Node::new(Action::Given(None), [], None)
+    }
+
+    /// The type of the data that this node holds.
+    pub(super) fn type_of(&self, data: &Data) -> Type {
+        if let Action::Given(Some(ty)) = &self.action { ty.clone() } else { data.ty() }
     }
 }
 
@@ -134,7 +168,7 @@ impl Body {
         let first_serial = NEXT_SERIAL.load(Ordering::Relaxed);
         let mut params = SmallVec::<[_; 6]>::new();
         for _ in 0..arity {
-            params.push(Node::new(Action::Given, [], None));
+            params.push(Node::parameter());
         }
         let result = closure(&params);
         let (body, captured) = Body::record(&result, &params, first_serial);
@@ -155,12 +189,12 @@ impl Body {
         while let Some((node, has_args)) = pending.pop() {
             let source = if has_args {
                 let args = node.args.iter().map(|arg| sources[&arg.serial]).collect();
-                size += 1 + node.action.bodies().iter().map(|body| body.size).sum::<usize>();
+                size += node.action.size();
                 steps.push(Step { action: node.action.clone(), args, location: node.location });
                 Source::Step(steps.len() as u32 - 1)
             } else if sources.contains_key(&node.serial) {
                 continue;
-            } else if node.serial < first_serial || node.action == Action::Given {
+            } else if node.serial < first_serial || matches!(node.action, Action::Given(_)) {
                 captures.push(node);
                 Source::Capture(captures.len() as u32 - 1)
             } else {

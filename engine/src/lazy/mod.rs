@@ -1,12 +1,18 @@
 //! Lazy handles: typed descriptions of values, which libraries build and pass to each other.
 
+mod any;
 mod builders;
 mod control;
+mod dictionaries;
+mod fragment;
 mod graph;
+mod lowering;
+mod monoid;
 mod operators;
 mod rows;
 mod structure;
 mod values;
+mod wide;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -14,21 +20,24 @@ use std::sync::Arc;
 
 use spelter_ir::Op;
 
+pub use any::AnyLazy;
 pub use builders::{Appender, Builder, Merger, VecMerger, appender, merger, vecmerger};
 pub use control::{if_else, iterate};
-pub use operators::{Bits, Broadcast, Elementwise, Float, Number, Operand};
+pub use dictionaries::{Dict, DictMerger, GroupMerger, dictmerger, groupmerger};
+pub use fragment::Fragment;
+pub use monoid::Monoid;
+pub use operators::{Bits, Broadcast, Elementwise, Float, Integer, Number, Operand};
 pub use rows::{IntoRows, Row, Rows, range, zip};
 pub(crate) use structure::Structure;
-pub use values::{Nested, Value, Values};
+pub use values::{Nested, Primitive, Value, Values};
 
 use crate::compiled::Options;
-use crate::error::Source;
 use crate::{Column, Data, Element, Error, Settings, Stats, cache};
 use graph::{Action, Node};
 
 /// A value of type `T` that is not computed until it is asked for, over data borrowed for `'a`.
 ///
-/// `T` is a scalar, a `Vec` or a tuple of such types, or a builder. Cloning a handle is cheap.
+/// `T` is a scalar, a `Vec`, [`Dict`] or tuple of such types, or a builder. Cloning is cheap.
 pub struct Lazy<'a, T> {
     node: Arc<Node<'a>>,
     value: PhantomData<fn() -> T>,
@@ -67,14 +76,7 @@ impl<'a, T: Value> Lazy<'a, T> {
     /// A handle to data of any layout, such as columns that together are a vector of tuples.
     #[track_caller]
     pub fn from_data(data: Data<'a>) -> Result<Self, Error> {
-        if data.ty() != T::ty() {
-            return Err(Error::Usage(format!(
-                "expected data of type {}, found {}",
-                T::ty(),
-                data.ty()
-            )));
-        }
-        Ok(Lazy::of(Node::input(data)))
+        AnyLazy::from_data_as(T::ty(), data)?.typed()
     }
 
     #[track_caller]
@@ -113,8 +115,8 @@ impl<T: Element> From<Vec<T>> for Lazy<'_, Vec<T>> {
 /// A scalar that is part of the code, so that the optimizer can use its value. A plain number is an
 /// argument instead, and another value of it compiles nothing.
 #[track_caller]
-pub fn constant<'a, T: Element>(value: T) -> Lazy<'a, T> {
-    Lazy::new(Action::Apply(Op::Literal(value.into())), [])
+pub fn constant<'a, T: Primitive>(value: T) -> Lazy<'a, T> {
+    value.literal()
 }
 
 /// What can stand for a handle: a handle, a reference to one, a scalar, or a tuple of these.
@@ -141,11 +143,11 @@ impl<'a, T> IntoLazy<'a> for &Lazy<'a, T> {
     }
 }
 
-impl<'a, T: Element> IntoLazy<'a> for T {
+impl<'a, T: Primitive> IntoLazy<'a> for T {
     type Value = T;
 
     fn into_lazy(self) -> Lazy<'a, T> {
-        Lazy::of(Node::input(Data::from(self)))
+        self.argument()
     }
 }
 
@@ -222,16 +224,17 @@ impl Settings {
         &self,
         handles: impl IntoLazy<'a, Value = T>,
     ) -> Result<String, Error> {
-        let (structure, _) = Structure::of(&handles.into_lazy().node)?;
-        Ok(crate::explain::explain(&structure.function()?, self, &Source::default()))
+        self.explain_node(&handles.into_lazy().node)
+    }
+
+    fn explain_node(&self, root: &Arc<Node>) -> Result<String, Error> {
+        let (function, source) = Structure::of(root)?.0.function()?;
+        Ok(crate::explain::explain(&function, self, &source))
     }
 
     fn evaluate_node(&self, root: &Arc<Node>) -> Result<(Data<'static>, Stats), Error> {
         let (structure, args) = Structure::of(root)?;
-        cache::compiled(structure, Options::of(self))?.run(
-            args.into_iter(),
-            self,
-            &Source::default(),
-        )
+        let plan = cache::plan(structure, Options::of(self))?;
+        plan.compiled.run(args.into_iter(), self, &plan.source)
     }
 }

@@ -6,58 +6,61 @@ use std::ops;
 use spelter_ir::{BinaryOp, Op, UnaryOp};
 
 use super::graph::Action;
-use super::{IntoLazy, Lazy};
+use super::{IntoLazy, Lazy, Primitive};
 use crate::Element;
 
 /// The scalars that have arithmetic.
-pub trait Number: Element {}
+pub trait Number: Primitive {}
 /// The scalars that have maths functions.
 pub trait Float: Number {}
 /// The scalars that have `&`, `|` and `^`.
-pub trait Bits: Element {}
+pub trait Bits: Primitive {}
+/// The scalars that have `<<` and `>>`. A count that is negative or past the width shifts all out.
+pub trait Integer: Number + Bits {}
 
 macro_rules! implement {
     ($class:ident for $($rust:ty),*) => { $(impl $class for $rust {})* };
 }
 
-implement!(Number for i8, i16, i32, i64, u8, u16, u32, u64, f32, f64);
+implement!(Number for i8, i16, i32, i64, i128, u8, u16, u32, u64, f32, f64);
+implement!(Integer for i8, i16, i32, i64, i128, u8, u16, u32, u64);
 implement!(Float for f32, f64);
-implement!(Bits for bool, i8, i16, i32, i64, u8, u16, u32, u64);
+implement!(Bits for bool, i8, i16, i32, i64, i128, u8, u16, u32, u64);
 
 /// A scalar, or a vector of scalars.
 pub trait Elementwise {
-    type Item: Element;
+    type Item: Primitive;
     /// The same with items of type `U`.
-    type With<U: Element>: Elementwise<Item = U>;
+    type With<U: Primitive>: Elementwise<Item = U>;
 }
 
-impl<T: Element> Elementwise for T {
+impl<T: Primitive> Elementwise for T {
     type Item = T;
-    type With<U: Element> = U;
+    type With<U: Primitive> = U;
 }
 
-impl<T: Element> Elementwise for Vec<T> {
+impl<T: Primitive> Elementwise for Vec<T> {
     type Item = T;
-    type With<U: Element> = Vec<U>;
+    type With<U: Primitive> = Vec<U>;
 }
 
 /// What combining two operands gives: a vector if either is one.
 pub trait Broadcast<Other>: Elementwise {
-    type Output<U: Element>: Elementwise<Item = U>;
+    type Output<U: Primitive>: Elementwise<Item = U>;
 }
 
-impl<T: Element, Other: Elementwise> Broadcast<Other> for T {
-    type Output<U: Element> = Other::With<U>;
+impl<T: Primitive, Other: Elementwise> Broadcast<Other> for T {
+    type Output<U: Primitive> = Other::With<U>;
 }
 
-impl<T: Element, Other> Broadcast<Other> for Vec<T> {
-    type Output<U: Element> = Vec<U>;
+impl<T: Primitive, Other> Broadcast<Other> for Vec<T> {
+    type Output<U: Primitive> = Vec<U>;
 }
 
 /// A plain `T`, or a handle to a `T` or to a vector of them.
 pub trait Operand<'a, T>: IntoLazy<'a> {}
 
-impl<T: Element> Operand<'_, T> for T {}
+impl<T: Primitive> Operand<'_, T> for T {}
 impl<'a, A: Elementwise> Operand<'a, <A as Elementwise>::Item> for Lazy<'a, A> {}
 impl<'a, A: Elementwise> Operand<'a, <A as Elementwise>::Item> for &Lazy<'a, A> {}
 
@@ -107,8 +110,9 @@ macro_rules! operator {
     (@op $op:ident) => { BinaryOp::$op };
 }
 
-operator!(Number: Add add, Sub sub, Mul mul, Div div, Rem rem; [i8, i16, i32, i64, u8, u16, u32, u64, f32, f64]);
+operator!(Number: Add add, Sub sub, Mul mul, Div div, Rem rem; [i8, i16, i32, i64, i128, u8, u16, u32, u64, f32, f64]);
 operator!(Bits: BitAnd bitand, BitOr bitor, BitXor bitxor; []);
+operator!(Integer: Shl shl, Shr shr; [i8, i16, i32, i64, i128, u8, u16, u32, u64]);
 
 macro_rules! prefix_operators {
     ($($handle:ty),*) => {$(
@@ -159,8 +163,10 @@ impl<'a, A: Elementwise> Lazy<'a, A> {
     methods!(abs Abs Number, sqrt Sqrt Float, exp Exp Float, ln Log Float, erf Erf Float);
     methods!(sin Sin Float, cos Cos Float, tan Tan Float, asin Asin Float, acos Acos Float);
     methods!(atan Atan Float, sinh Sinh Float, cosh Cosh Float, tanh Tanh Float);
+    methods!(floor Floor Float, ceil Ceil Float, trunc Trunc Float, round_ties_even Round Float);
+    methods!(copysign CopySign Float -> A::Item);
     methods!(minimum Min Number -> A::Item, maximum Max Number -> A::Item, pow Pow Float -> A::Item);
-    methods!(eq Eq Element -> bool, ne Ne Element -> bool, lt Lt Number -> bool);
+    methods!(eq Eq Primitive -> bool, ne Ne Primitive -> bool, lt Lt Number -> bool);
     methods!(le Le Number -> bool, gt Gt Number -> bool, ge Ge Number -> bool);
 
     /// Converts as the text form's casts do. Floats saturate; a bool and a float do not convert.
@@ -169,10 +175,46 @@ impl<'a, A: Elementwise> Lazy<'a, A> {
         unary(Op::Cast(U::SCALAR), self)
     }
 
+    /// The same bits, as a number of another type of the same size.
+    #[track_caller]
+    pub fn bitcast<U: Element + Number>(&self) -> Lazy<'a, A::With<U>>
+    where
+        A::Item: Element + Number,
+    {
+        const { assert!(size_of::<U>() == size_of::<A::Item>(), "the types differ in size") };
+        unary(Op::Bitcast(U::SCALAR), self)
+    }
+
+    /// The high half of the 128-bit product.
+    #[track_caller]
+    pub fn mul_high<R: Operand<'a, u64>>(&self, other: R) -> Lazy<'a, A::Output<u64>>
+    where
+        A: Broadcast<<R as IntoLazy<'a>>::Value, Item = u64>,
+    {
+        binary(BinaryOp::MulHigh, self, other)
+    }
+
+    /// `self * factor + addend`, rounded once.
+    #[track_caller]
+    pub fn mul_add<T: Float, F: Operand<'a, T>, S: Operand<'a, T>>(
+        &self,
+        factor: F,
+        addend: S,
+    ) -> Lazy<'a, <A::Output<T> as Broadcast<S::Value>>::Output<T>>
+    where
+        A: Broadcast<<F as IntoLazy<'a>>::Value, Item = T>,
+        A::Output<T>: Broadcast<S::Value>,
+    {
+        Lazy::new(
+            Action::Elementwise(Op::Fma),
+            [self.node.clone(), factor.into_lazy().node, addend.into_lazy().node],
+        )
+    }
+
     /// `yes` where this is true and `no` elsewhere. Both are computed; [`if_else`](super::if_else)
     /// computes only one.
     #[track_caller]
-    pub fn select<T: Element, Y: Operand<'a, T>, N: Operand<'a, T>>(
+    pub fn select<T: Primitive, Y: Operand<'a, T>, N: Operand<'a, T>>(
         &self,
         yes: Y,
         no: N,

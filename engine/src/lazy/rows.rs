@@ -3,14 +3,16 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use spelter_ir::schedule::Hints;
 use spelter_ir::{MergeOp, Op};
 
 use super::graph::{Action, Body, Node};
-use super::{IntoLazy, Lazy, Value, appender, constant, for_each_tuple, merger};
+use super::{IntoLazy, Lazy, Monoid, Value, appender, constant, for_each_tuple, merger};
 
 /// What a loop runs over. Each row is an `R`: a handle, or under a zip a tuple of them.
 pub struct Rows<'a, R> {
-    inputs: Vec<Arc<Node<'a>>>,
+    pub(super) inputs: Vec<Arc<Node<'a>>>,
+    pub(super) hints: Hints,
     row: PhantomData<fn() -> R>,
 }
 
@@ -61,7 +63,9 @@ macro_rules! tuple_rows {
             type Row = ($($field::Row,)*);
 
             fn into_rows(self) -> Rows<'a, Self::Row> {
-                Rows { inputs: [$(self.$at.into_rows().inputs),*].concat(), row: PhantomData }
+                let mut zipped = Rows::of(Vec::new());
+                $(zipped.append(self.$at.into_rows());)*
+                zipped
             }
         }
     };
@@ -93,6 +97,57 @@ fn stride_node<'a>(stride: i64) -> Arc<Node<'a>> {
     if stride == 1 { constant(stride).node } else { stride.into_lazy().node }
 }
 
+/// Hints steer how the loops over these rows map to the hardware. They change no result, beyond the
+/// order in which floats are added, and [`explain`](super::explain) shows what came of them.
+impl<'a, R> Rows<'a, R> {
+    fn of(inputs: Vec<Arc<Node<'a>>>) -> Self {
+        Rows { inputs, hints: Hints::default(), row: PhantomData }
+    }
+
+    /// Where both have a hint, the earlier one stays.
+    fn append<S>(&mut self, other: Rows<'a, S>) {
+        let (own, others) = (self.hints, other.hints);
+        self.inputs.extend(other.inputs);
+        self.hints = Hints {
+            threads: own.threads.or(others.threads),
+            grain: own.grain.or(others.grain),
+            lanes: own.lanes.or(others.lanes),
+            interleave: own.interleave.or(others.interleave),
+            predicate: own.predicate.or(others.predicate),
+        };
+    }
+
+    /// The most threads that share the loop. As for the next three, 0 leaves it to the engine.
+    pub fn threads(mut self, most: u32) -> Self {
+        self.hints.threads = (most > 0).then_some(most);
+        self
+    }
+
+    /// The rows in each piece that a thread takes.
+    pub fn grain(mut self, rows: u64) -> Self {
+        self.hints.grain = (rows > 0).then_some(rows);
+        self
+    }
+
+    /// The rows of one round: 1 for scalar code, or else as near as whole registers come.
+    pub fn lanes(mut self, rows: u32) -> Self {
+        self.hints.lanes = (rows > 0).then_some(rows);
+        self
+    }
+
+    /// The independent copies of the body in one round.
+    pub fn interleave(mut self, copies: u32) -> Self {
+        self.hints.interleave = (copies > 0).then_some(copies);
+        self
+    }
+
+    /// Whether each `if_else` in the body computes both sides and selects, or branches.
+    pub fn predicate(mut self, both_sides: bool) -> Self {
+        self.hints.predicate = Some(both_sides);
+        self
+    }
+}
+
 impl<'a, R: Row<'a>> Rows<'a, R> {
     /// The raw loop: `body(builder, index, row)` gives the builder's next state, and the last one is
     /// returned. The builder may be a tuple of builders.
@@ -110,7 +165,7 @@ impl<'a, R: Row<'a>> Rows<'a, R> {
                 .into_lazy()
                 .node
         });
-        Lazy::new(Action::For(body), args)
+        Lazy::new(Action::For(body, self.hints), args)
     }
 
     #[track_caller]
@@ -133,9 +188,9 @@ impl<'a, R: Row<'a>> Rows<'a, R> {
             .result()
     }
 
-    /// Combines the rows, which are numbers or tuples of numbers.
+    /// Combines the rows with a [`MergeOp`] or a [`Monoid`].
     #[track_caller]
-    pub fn reduce(&self, op: MergeOp) -> Lazy<'a, R::Value>
+    pub fn reduce(&self, op: impl Into<Monoid<R::Value>>) -> Lazy<'a, R::Value>
     where
         R::Value: Value,
     {
@@ -145,7 +200,7 @@ impl<'a, R: Row<'a>> Rows<'a, R> {
 
 impl<'a, T> Lazy<'a, Vec<T>> {
     pub fn rows(&self) -> Rows<'a, Lazy<'a, T>> {
-        Rows { inputs: vec![self.node.clone()], row: PhantomData }
+        Rows::of(vec![self.node.clone()])
     }
 
     /// The elements at the indices of a [`range`].

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use spelter_ir::{Builder, BuilderType, CompileError, Function, Op, Span, Type, Value, verify};
+use spelter_ir::{Builder, CompileError, Function, Span, Type, verify};
 
-use super::graph::{Action, Body, Node, Source, Step};
+use super::graph::{Body, Node};
+use super::lowering::Lowering;
 use crate::{Array, Data, Error, error};
-
-type Built = Result<Value, CompileError>;
 
 /// Keys are compared in full, so equal fingerprints alone never pick a plan.
 #[derive(PartialEq, Eq, Hash)]
@@ -28,6 +27,7 @@ impl Structure {
         let (body, inputs) = Body::record(root, &[], 0);
         let (mut args, mut bindings, mut columns) =
             (Vec::with_capacity(inputs.len()), SmallVec::new(), FxHashMap::default());
+        let mut params = Vec::with_capacity(inputs.len());
         for input in inputs {
             let escaped = || {
                 let why = "a handle that belongs to this closure is used outside it";
@@ -42,13 +42,13 @@ impl Structure {
                 }
                 _ => next,
             };
-            args.extend((param == next).then_some(data));
+            if param == next {
+                args.push(data);
+                params.push(input.type_of(data));
+            }
             bindings.push(param);
         }
-        Ok((
-            Structure { body, params: args.iter().map(|data| data.ty()).collect(), bindings },
-            args,
-        ))
+        Ok((Structure { body, params, bindings }, args))
     }
 
     /// The number of operations.
@@ -56,8 +56,10 @@ impl Structure {
         self.body.size
     }
 
-    pub fn function(&self) -> Result<Function, Error> {
-        let build = || {
+    /// The function, and the text that its spans point into.
+    pub fn function(&self) -> Result<(Function, error::Source), Error> {
+        let mut lowering = Lowering::default();
+        let mut build = || {
             let mut b = Builder::default();
             let params = self
                 .params
@@ -67,66 +69,11 @@ impl Structure {
                 .collect::<Result<Vec<_>, _>>()?;
             let captures: Vec<_> =
                 self.bindings.iter().map(|&param| params[param as usize]).collect();
-            let result = emit(&mut b, &self.body, &[], &captures)?;
+            let result = lowering.body(&mut b, &self.body, &[], &captures)?;
             let function = b.finish(result)?;
             verify(&function).map(|()| function)
         };
-        build().map_err(|why| error::Source::default().compile_error(why))
+        let function = build().map_err(|why| lowering.source.compile_error(why))?;
+        Ok((function, lowering.source))
     }
-}
-
-fn emit(b: &mut Builder, body: &Body, params: &[Value], captures: &[Value]) -> Built {
-    let mut values = Vec::new();
-    let value = |values: &[Value], source| match source {
-        Source::Param(at) => params[at as usize],
-        Source::Capture(at) => captures[at as usize],
-        Source::Step(at) => values[at as usize],
-    };
-    for step in &body.steps {
-        let args: Vec<_> = step.args.iter().map(|&arg| value(&values, arg)).collect();
-        values.push(emit_step(b, step, &args)?);
-    }
-    Ok(value(&values, body.result))
-}
-
-fn emit_step(b: &mut Builder, step: &Step, args: &[Value]) -> Built {
-    b.span = Span::Call(step.location);
-    let (own, captures) = args.split_at(
-        args.len() - step.action.bodies().iter().map(|body| body.captures).sum::<usize>(),
-    );
-    match &step.action {
-        Action::Given => unreachable!("what is given is captured, and is not a step"),
-        Action::Apply(op) => b.push(op.clone(), own),
-        Action::Elementwise(op) => elementwise(b, op, own),
-        Action::If([yes, no]) => b.branch(own[0], None, |b, taken| match taken {
-            true => emit(b, yes, &[], &captures[..yes.captures]),
-            false => emit(b, no, &[], &captures[yes.captures..]),
-        }),
-        Action::For(body) => {
-            b.for_each(own[0], &own[1..], |b, params| emit(b, body, params, captures))
-        }
-        Action::Iterate(body) => b.iterate(own[0], |b, state| emit(b, body, &[state], captures)),
-    }
-}
-
-fn elementwise(b: &mut Builder, op: &Op, args: &[Value]) -> Built {
-    let vectors: Vec<_> =
-        args.iter().copied().filter(|&arg| b.ty(arg).element().is_some()).collect();
-    if vectors.is_empty() {
-        return b.push(op.clone(), args);
-    }
-    let item = match op {
-        Op::Binary(op) if op.is_comparison() => Type::BOOL,
-        Op::Cast(to) => (*to).into(),
-        _ => b.ty(args[args.len() - 1]).element().unwrap_or(b.ty(args[args.len() - 1])).clone(),
-    };
-    let appender = b.push(Op::New(BuilderType::Appender(item)), &[])?;
-    let filled = b.for_each(appender, &vectors, |b, params| {
-        let operand = |arg: &Value| {
-            vectors.iter().position(|vector| vector == arg).map_or(*arg, |at| params[2 + at])
-        };
-        let item = b.push(op.clone(), &args.iter().map(operand).collect::<Vec<_>>())?;
-        b.push(Op::Merge, &[params[0], item])
-    })?;
-    b.push(Op::Result, &[filled])
 }

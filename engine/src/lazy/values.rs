@@ -4,12 +4,13 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::{fmt, ptr};
 
-use spelter_ir::Type;
+use spelter_ir::{Op, Type};
 
-use super::for_each_tuple;
+use super::graph::{Action, Node};
+use super::{Lazy, for_each_tuple};
 use crate::{Array, Column, Data, Element};
 
-/// A scalar, or a `Vec` or tuple of values.
+/// A scalar, or a `Vec`, `Dict` or tuple of values.
 pub trait Value {
     /// What evaluating a handle of this type gives.
     type Output;
@@ -21,6 +22,26 @@ pub trait Value {
     fn from_data(data: Data<'static>) -> Self::Output;
     #[doc(hidden)]
     fn from_array(array: Array<'static>) -> Self::Columns;
+}
+
+/// A bool or a number: an [`Element`], or `i128`.
+pub trait Primitive: Copy {
+    #[doc(hidden)]
+    #[track_caller]
+    fn argument<'a>(self) -> Lazy<'a, Self>;
+    #[doc(hidden)]
+    #[track_caller]
+    fn literal<'a>(self) -> Lazy<'a, Self>;
+}
+
+impl<T: Element> Primitive for T {
+    fn argument<'a>(self) -> Lazy<'a, T> {
+        Lazy::of(Node::input(Data::from(self)))
+    }
+
+    fn literal<'a>(self) -> Lazy<'a, T> {
+        Lazy::new(Action::Apply(Op::Literal(self.into())), [])
+    }
 }
 
 const TYPED: &str = "a handle's type is that of its plan";
@@ -55,10 +76,10 @@ impl<T: Element> fmt::Debug for Values<T> {
 }
 
 /// A result becomes the input of another plan with no copy.
-impl<T: Element> From<Values<T>> for super::Lazy<'_, Vec<T>> {
+impl<T: Element> From<Values<T>> for Lazy<'_, Vec<T>> {
     #[track_caller]
     fn from(values: Values<T>) -> Self {
-        Self::of(super::Node::input(values.column.into()))
+        Self::of(Node::input(values.column.into()))
     }
 }
 

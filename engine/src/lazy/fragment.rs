@@ -1,0 +1,166 @@
+//! Fragments: functions in the text form, which handles apply to other handles.
+//!
+//! A fragment is copied into the one function of its plan, so it fuses as any other step does.
+
+use std::fmt;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use spelter_ir::{
+    Builder, BuilderType, Closed, CompileError, Function, Monoid, Op, Region, Span, Type, Value,
+    text,
+};
+
+use crate::Error;
+use crate::error::Source;
+
+type Built<T = Value> = Result<T, CompileError>;
+
+/// A verified function, to be applied with [`AnyLazy::apply`](super::AnyLazy::apply). Cloning is
+/// cheap. Fragments of one name and text are equal, and share compiled plans.
+#[derive(Clone)]
+pub struct Fragment(Arc<Parsed>);
+
+struct Parsed {
+    source: Arc<Source>,
+    function: Function,
+    fingerprint: u64,
+}
+
+impl Fragment {
+    /// `name` stands for the text in messages.
+    pub fn parse(name: &str, text: &str) -> Result<Fragment, Error> {
+        let source = Source::new(name, text);
+        let function = text::parse(text).map_err(|why| source.compile_error(why))?;
+        let fingerprint = FxBuildHasher.hash_one((name, text));
+        Ok(Fragment(Arc::new(Parsed { source: Arc::new(source), function, fingerprint })))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.source.name
+    }
+
+    pub fn signature(&self) -> impl ExactSizeIterator<Item = (&str, &Type)> {
+        self.0.function.signature()
+    }
+
+    pub fn result_type(&self) -> &Type {
+        self.0.function.result_type()
+    }
+
+    /// The number of operations.
+    pub(super) fn size(&self) -> usize {
+        self.0.function.value_count()
+    }
+
+    /// Adds the fragment's nodes to `b`, and its text to `source`, which their spans then point into.
+    pub(super) fn inline(&self, b: &mut Builder, args: &[Value], source: &mut Source) -> Built {
+        let too_long = || b.error("the fragments of one plan may have at most 4 GiB of text");
+        let shift = source.include(&self.0.source).ok_or_else(too_long)?;
+        let f = &self.0.function;
+        Copier::new(f, shift).region(b, f.body(), args)
+    }
+}
+
+impl PartialEq for Fragment {
+    fn eq(&self, other: &Fragment) -> bool {
+        let (own, others) = (&self.0.source, &other.0.source);
+        Arc::ptr_eq(own, others) || own.name == others.name && own.text == others.text
+    }
+}
+
+impl Eq for Fragment {}
+
+impl Hash for Fragment {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.0.fingerprint);
+    }
+}
+
+impl fmt::Debug for Fragment {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "Fragment `{}`", self.name())
+    }
+}
+
+/// Copies a function, and moves its spans on by `shift` bytes.
+struct Copier<'f> {
+    f: &'f Function,
+    shift: u32,
+    copies: Vec<Option<Value>>,
+    /// A builder's function is part of its type, so each must have only one copy.
+    closed: FxHashMap<Closed, Closed>,
+}
+
+impl<'f> Copier<'f> {
+    fn new(f: &'f Function, shift: u32) -> Copier<'f> {
+        Copier { f, shift, copies: vec![None; f.value_count()], closed: FxHashMap::default() }
+    }
+
+    fn region(&mut self, b: &mut Builder, region: Region, params: &[Value]) -> Built {
+        for (param, &copy) in self.f.params(region).iter().zip(params) {
+            self.copies[param.index()] = Some(copy);
+        }
+        for &value in self.f.nodes(region) {
+            self.copies[value.index()] = Some(self.node(b, value)?);
+        }
+        Ok(self.copy_of(self.f.result(region)))
+    }
+
+    fn copy_of(&self, value: Value) -> Value {
+        self.copies[value.index()].expect("a verified function defines a value before its use")
+    }
+
+    fn node(&mut self, b: &mut Builder, value: Value) -> Built {
+        let f = self.f;
+        let args: Vec<_> = f.args(value).iter().map(|&arg| self.copy_of(arg)).collect();
+        b.span = match f.span(value) {
+            Span::Text { start, end } => {
+                Span::Text { start: start + self.shift, end: end + self.shift }
+            }
+            other => other,
+        };
+        match *f.op(value) {
+            Op::If { branches: [yes, no], predicate } => {
+                b.branch(args[0], predicate, |b, taken| {
+                    self.region(b, if taken { yes } else { no }, &[])
+                })
+            }
+            Op::For(body) => {
+                let copy = b.for_each(args[0], &args[1..], |b, row| self.region(b, body, row))?;
+                b.set_hints(copy, f.hints(value));
+                Ok(copy)
+            }
+            Op::Iterate(body) => b.iterate(args[0], |b, state| self.region(b, body, &[state])),
+            Op::Sort(order) => b.sort(args[0], |b, x, y| self.region(b, order, &[x, y])),
+            Op::New(ref builder) => b.push(Op::New(self.builder(builder.clone())?), &args),
+            ref op => b.push(op.clone(), &args),
+        }
+    }
+
+    /// The functions in a builder's type have spans too.
+    fn builder(&mut self, mut builder: BuilderType) -> Built<BuilderType> {
+        if let BuilderType::Merger(_, monoid)
+        | BuilderType::VecMerger(_, monoid)
+        | BuilderType::DictMerger(_, monoid) = &mut builder
+            && let Monoid::Custom { combine, identity, .. } = monoid
+        {
+            (*combine, *identity) = (self.closed(combine)?, self.closed(identity)?);
+        }
+        Ok(builder)
+    }
+
+    fn closed(&mut self, f: &Closed) -> Built<Closed> {
+        if let Some(copy) = self.closed.get(f) {
+            return Ok(copy.clone());
+        }
+        let mut b = Builder::default();
+        let params = f.signature().map(|(name, ty)| b.param(name, ty.clone()));
+        let params = params.collect::<Built<Vec<_>>>()?;
+        let result = Copier::new(f, self.shift).region(&mut b, f.body(), &params)?;
+        let copy = Closed::new(b.finish(result)?)?;
+        self.closed.insert(f.clone(), copy.clone());
+        Ok(copy)
+    }
+}
