@@ -106,12 +106,8 @@ fn errors_name_the_call() {
 
     let ragged =
         Array::Structs(vec![Array::Scalars(vec![1].into()), Array::Scalars(vec![1, 2].into())]);
-    let error = Lazy::<Vec<(i32, i32)>>::from_data(Data::Vector(ragged))
-        .unwrap()
-        .len()
-        .evaluate()
-        .unwrap_err();
-    assert!(error.to_string().contains("differ in length"), "{error}");
+    let error = Lazy::<Vec<(i32, i32)>>::from_data(Data::Vector(ragged)).unwrap_err();
+    assert!(error.to_string().contains("column 1 has 2 rows, but column 0 has 1"), "{error}");
 }
 
 #[test]

@@ -2,4 +2,12 @@
 //!
 //! No entry point unwinds. Each runs inside [`status::guard`] or [`status::catch`].
 
+// The comments on entry points are C's documentation, and the header opens with their one contract.
+#![allow(clippy::missing_safety_doc)]
+
+pub mod arrow;
+pub mod data;
+pub mod plans;
+pub mod pointers;
+pub mod settings;
 pub mod status;

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use engine::{Error, FaultKind};
 
-/// What a call came to. After any status but `SPELTER_OK`, `spelter_last_error` has the message.
+/// What a call came to. After a failure, `spelter_last_error` has the message.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -33,6 +33,16 @@ pub(crate) struct Failure {
     pub message: String,
 }
 
+impl Failure {
+    pub fn new(status: Status, why: impl std::fmt::Display) -> Failure {
+        Failure { status, message: format!("error: {why}") }
+    }
+
+    pub fn invalid(why: impl std::fmt::Display) -> Failure {
+        Failure::new(Status::InvalidArgument, why)
+    }
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
         let status = match (&error, error.fault_kind()) {
@@ -40,6 +50,7 @@ impl From<Error> for Failure {
             (_, Some(FaultKind::Cancelled)) => Status::Cancelled,
             (_, Some(_)) => Status::Fault,
             (Error::Compile { .. }, _) => Status::CompileError,
+            (Error::WrongType(_), _) => Status::WrongType,
             (Error::Usage(_), _) => Status::InvalidArgument,
             _ => Status::InternalError,
         };
