@@ -10,6 +10,7 @@ mod compare;
 mod error;
 mod function;
 mod interpreter;
+mod library;
 mod lineage;
 mod literal;
 mod monoid;

@@ -40,7 +40,7 @@ fn grammar() {
     refused("|x: i32| let y = x «y»", "expected `;`, found `y`");
     refused("|x: i32| 1 < x «<» 3", "do not chain");
     refused("|x: i32| 1 + «let» y = 1; y", "needs parentheses");
-    refused("|| let f = «|»x| x; 1", "a function cannot");
+    refused("|| 1 + «|»x| x", "a function cannot");
     refused("|«len»: i32| 1", "reserved word");
     refused("|| {1}.«0»", "a field such as `$0`");
     refused("|| «if(true, 1)»", "`if` takes 3 arguments, not 2");
@@ -48,13 +48,6 @@ fn grammar() {
     refused("|| result(vecmerger[i32, +]«)»", "initial vector");
     refused("|| merger[i32, «-»]", "`+`, `*`, `min` or `max`");
     refused("«1 + 1»", "must be a function");
-}
-
-#[test]
-fn unsupported_parts_of_weld() {
-    refused("|v: vec[i32]| «sort»(v, |a, b| compare(a, b))", "`sort` is not supported");
-    refused("|d: «dict»[i32, i32]| 1", "`dict` is not supported");
-    refused("|| «dictmerger»[i32, i32, +]", "`dictmerger` is not supported");
 }
 
 #[test]

@@ -104,13 +104,29 @@ fn every_node_has_a_place_in_the_text() {
 }
 
 #[test]
+fn what_is_beyond_weld_prints_and_reads_back() {
+    for (source, value) in [
+        ("|| let k = 2; let f = |x| x << k; map([1, 2], f)", "[4, 8]"),
+        ("|| scan([1, 2, 3], 10, |s, x| {s + x, f32(s)})", "[10.0, 11.0, 13.0]"),
+        ("|| let k = 1; scan([1, 2], @(commutes: true) merger[?, |a, b| a + b + k, -k])", "[1, 4]"),
+        ("|| lookup(result(merge(groupmerger[?, ?], {1c, 2})), 1c)", "[2]"),
+        ("|| tovec(result(merge(dictmerger[?, ?, |a, b| a | b, 0], {1c, 2})))", "[{1, 2}]"),
+        ("|| sort([1, 3, 2], |a, b| compare(b, a))", "[3, 2, 1]"),
+        ("|| {i64(i128(1) << i128(70) >> i128(68)), bitcast[i32](floor(1.5f))}", "{4, 1065353216}"),
+        ("|| @(grain: 8, vectorize: false) sum([1, 2])", "3"),
+    ] {
+        let f = parse(source);
+        assert_eq!(evaluate(&f), value, "{source}");
+        assert_eq!(evaluate(&parse(&f.to_string())), value, "{f}");
+    }
+}
+
+#[test]
 fn types_read_back() {
     for ty in ["u16", "vec[{bool, vec[f32]}]", "{appender[i8], vecmerger[{f64, i64}, min]}"] {
         assert_eq!(text::parse_type(ty).unwrap().to_string(), ty);
     }
-    for ty in
-        ["", "vec[?]", "i32 i32", "{}", "vec[appender[i8]]", "merger[bool, +]", "dict[i8, i8]"]
-    {
+    for ty in ["", "vec[?]", "i32 i32", "{}", "vec[appender[i8]]", "merger[bool, +]", "dict[i8]"] {
         assert!(text::parse_type(ty).is_err(), "{ty}");
     }
 }

@@ -6,6 +6,9 @@ use smallvec::SmallVec;
 
 use super::Parsed;
 use super::pattern::Pattern;
+use super::routines::Routine;
+use super::syntax::Typed;
+use crate::schedule::Hints;
 use crate::{CompileError, Op, Scalar, Span};
 
 /// Numbers the values that steps yield, in order.
@@ -15,6 +18,11 @@ pub struct Local(u32);
 impl Local {
     pub fn index(self) -> usize {
         self.0 as usize
+    }
+
+    /// The second value of the step that yielded this one first.
+    pub fn after(self) -> Local {
+        Local(self.0 + 1)
     }
 }
 
@@ -38,11 +46,24 @@ pub enum Action<'s> {
     Param(&'s str, Pattern),
     /// The arguments of the node, which has no region and names no type.
     Node(Op),
+    /// Its arguments.
+    Routine(&'static Routine),
+    /// Its arguments. The pattern is the type of the result.
+    Typed(Typed<'s>, Pattern),
     Text(&'s str),
     /// `[elements..]`, at least one.
     Vector,
     /// An empty vector or a new builder, from `[]` or `[a vecmerger's initial vector]`.
     New(Pattern),
+    /// `[identity]`. Starts a builder's own function, and yields its two parameters.
+    Combine,
+    /// `[result of that function, identity, a vecmerger's initial vector]`. Yields the builder.
+    EndCombine {
+        builder: Pattern,
+        commutes: bool,
+    },
+    /// `[a loop, or a result of one]`. Yields nothing.
+    Annotate(Hints),
     /// `[value]`, with words for what it is. Yields nothing.
     Expect(Pattern, &'static str),
     /// `[]`. Yields nothing.
@@ -59,6 +80,16 @@ pub enum Action<'s> {
     Iterate,
     /// `[result of the body, initial state]`
     EndIterate,
+    /// `[vector]`. Yields two elements.
+    Sort,
+    /// `[their order, vector]`
+    EndSort,
+    /// `[initial state]`. Yields the merger that carries the state of a scan.
+    Carrier,
+    /// `[state, result of the function of a scan]`. Yields the next state and the output.
+    ScanStep,
+    /// `[merger, inputs..]`: an inclusive scan.
+    Running,
     /// `[result of the program]`. Yields nothing, and is the last step.
     Return,
 }
@@ -81,6 +112,8 @@ impl<'s> Draft<'s> {
         let first = Local(self.locals);
         self.locals += match action {
             Action::Expect(..) | Action::Then | Action::Else | Action::Return => 0,
+            Action::Annotate(_) => 0,
+            Action::Combine | Action::Sort | Action::ScanStep => 2,
             Action::For => args.len() as u32 + 1,
             _ => 1,
         };
@@ -90,6 +123,10 @@ impl<'s> Draft<'s> {
 
     pub fn node(&mut self, op: Op, args: &[Local], place: Place) -> Local {
         self.push(Action::Node(op), args, place)
+    }
+
+    pub fn halves(&mut self, pair: Local, place: Place) -> [Local; 2] {
+        [0, 1].map(|field| self.node(Op::Field(field), &[pair], place))
     }
 
     pub fn expect_bool(&mut self, value: Local, what: &'static str, place: Place) {

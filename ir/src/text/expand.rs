@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use super::draft::{Action, Draft, Drafting, Local, Place};
 use super::macros::{Frames, Operand, Site};
 use super::pattern::{Head, Pattern};
-use super::syntax::{Binder, Form, Program, Term};
+use super::syntax::{Binder, Custom, Form, Program, Term};
 use super::words::{Builtin, Infix};
 use super::{MAX_EXPANSION, MAX_NESTING, Parsed};
 use crate::{MAX_NODES, Op, Scalar, deeper};
@@ -60,7 +60,7 @@ impl<'p> Expander<'p> {
             let pattern = param.pattern.clone().unwrap_or(Pattern::HOLE);
             self.spend(pattern.size(), place)?;
             let value = self.draft.push(Action::Param(name, pattern), &[], place);
-            self.frames.set(site, param.slot, value);
+            self.frames.set(site, param.slot, Operand::Value(value));
         }
         let result = self.value(site.at(*body))?;
         let mut last = *body;
@@ -84,7 +84,9 @@ impl<'p> Expander<'p> {
             return Err(place.error(format!("a program may have at most {MAX_NODES} operations")));
         }
         self.allowance = self.allowance.checked_sub(terms).ok_or_else(|| {
-            place.error(format!("macros and type aliases may add at most {MAX_EXPANSION} terms"))
+            place.error(format!(
+                "functions, macros and type aliases may add at most {MAX_EXPANSION} terms"
+            ))
         })?;
         Ok(())
     }
@@ -105,8 +107,11 @@ impl<'p> Expander<'p> {
     }
 
     pub fn value(&mut self, site: Site) -> Parsed<Local> {
-        let site = self.unfold(site)?;
-        self.nested(site, |expander| expander.unfolded_value(site))
+        let unfolded = self.unfold(site)?;
+        if let (Form::Name(name), Form::Lambda(..)) = (self.form(site), self.form(unfolded)) {
+            return Err(self.place(site).error(format!("`{name}` is a function, not a value")));
+        }
+        self.nested(unfolded, |expander| expander.unfolded_value(unfolded))
     }
 
     pub fn operand(&mut self, operand: Operand) -> Parsed<Local> {
@@ -134,13 +139,12 @@ impl<'p> Expander<'p> {
             },
             Form::Let(bindings, body) => {
                 for (binder, term) in bindings {
-                    let value = self.value(site.at(*term))?;
-                    self.bind(site, binder, value)?;
+                    self.define(site, binder, *term)?;
                 }
                 self.value(site.at(*body))
             }
             Form::Lambda(..) => Err(place.error(
-                "a function is not a value; apply it on the spot, or pass it to a loop or a macro",
+                "a function is not a value; apply it, name it with `let`, or pass it to a loop or a macro",
             )),
             Form::Chain(first, rest) => {
                 let mut left = (self.value(site.at(*first))?, self.place(site.at(*first)));
@@ -156,12 +160,35 @@ impl<'p> Expander<'p> {
             }
             Form::Call(callee, args) => self.call(site.at(*callee), &site.operands(args), place),
             Form::Builtin(builtin, args) => self.builtin(site, builtin, args),
-            Form::Builder(pattern, argument) => self.builder(site, pattern, *argument),
+            Form::Typed(typed, pattern, args) => {
+                self.spend(pattern.size(), place)?;
+                let args = self.values(site, args)?;
+                Ok(self.draft.push(Action::Typed(*typed, pattern.clone()), &args, place))
+            }
+            Form::Builder(pattern, custom, argument) => {
+                self.builder(site, pattern, *custom, *argument)
+            }
+            Form::Annotated(term, hints) => {
+                let value = self.value(site.at(*term))?;
+                self.draft.push(Action::Annotate(*hints), &[value], place);
+                Ok(value)
+            }
         }
     }
 
+    /// One `let`. A function is kept as it is written, to be expanded at each call.
+    fn define(&mut self, site: Site, binder: &Binder, term: Term) -> Parsed<()> {
+        let meaning = self.unfold(site.at(term))?;
+        if matches!(self.form(meaning), Form::Lambda(..)) && binder.pattern.is_none() {
+            self.frames.set(site, binder.slot, Operand::Unevaluated(meaning));
+            return Ok(());
+        }
+        let value = self.nested(meaning, |expander| expander.unfolded_value(meaning))?;
+        self.bind(site, binder, value)
+    }
+
     pub fn bind(&mut self, site: Site, binder: &Binder, value: Local) -> Parsed<()> {
-        self.frames.set(site, binder.slot, value);
+        self.frames.set(site, binder.slot, Operand::Value(value));
         let Some(pattern) = &binder.pattern else { return Ok(()) };
         let place = Place { span: binder.span, ..self.place(site) };
         self.expect(value, pattern, "the value of this variable", place)
@@ -238,6 +265,13 @@ impl<'p> Expander<'p> {
                 let step = self.call(arg(1), &[Operand::Value(state)], place)?;
                 (Action::EndIterate, smallvec![step, initial])
             }
+            Builtin::Sort => {
+                let vector = self.value(arg(0))?;
+                let first = self.draft.push(Action::Sort, &[vector], place);
+                let order =
+                    self.call(arg(1), &[first, first.after()].map(Operand::Value), place)?;
+                (Action::EndSort, smallvec![order, vector])
+            }
             Builtin::Zip => return Err(place.error("`zip` can only be the whole source of a loop")),
             Builtin::Iter | Builtin::RangeIter => {
                 return Err(place.error(crate::typing::ITERATOR_AS_VALUE));
@@ -278,24 +312,42 @@ impl<'p> Expander<'p> {
         Ok(self.draft.node(op, &args, self.place(site)))
     }
 
-    fn builder(&mut self, site: Site, pattern: &Pattern, argument: Option<Term>) -> Parsed<Local> {
-        let (place, new) = (self.place(site), Action::New(pattern.clone()));
+    fn builder(
+        &mut self,
+        site: Site,
+        pattern: &Pattern,
+        custom: Option<Custom>,
+        argument: Option<Term>,
+    ) -> Parsed<Local> {
+        let place = self.place(site);
         self.spend(pattern.size(), place)?;
-        let Some(argument) = argument.map(|term| site.at(term)) else {
-            return Ok(self.draft.push(new, &[], place));
+        let value = argument.map(|term| self.value(site.at(term))).transpose()?;
+        let initial = value.filter(|_| matches!(pattern.head, Head::VecMerger(_)));
+        let (action, mut args) = match custom {
+            None => (Action::New(pattern.clone()), Locals::new()),
+            Some(Custom { combine, identity, commutes }) => {
+                let at_identity = self.place(site.at(identity));
+                let identity = self.value(site.at(identity))?;
+                let item = pattern.parts().last().expect("a builder has parts");
+                self.expect(identity, item, "the identity", at_identity)?;
+                let first = self.draft.push(Action::Combine, &[identity], at_identity);
+                let pair = [first, first.after()].map(Operand::Value);
+                let combined = self.call(site.at(combine), &pair, place)?;
+                let end = Action::EndCombine { builder: pattern.clone(), commutes };
+                (end, smallvec![combined, identity])
+            }
         };
-        let value = self.value(argument)?;
-        Ok(match pattern.head {
-            Head::VecMerger(_) => self.draft.push(new, &[value], place),
-            Head::Merger(_) => {
-                let empty = self.draft.push(new, &[], place);
-                self.draft.node(Op::Merge, &[empty, value], place)
+        args.extend(initial);
+        let new = self.draft.push(action, &args, place);
+        match (pattern.head, value.zip(argument)) {
+            (_, None) | (Head::VecMerger(_), _) => Ok(new),
+            (Head::Merger(_), Some((value, _))) => {
+                Ok(self.draft.node(Op::Merge, &[new, value], place))
             }
-            _ => {
+            (_, Some((value, term))) => {
                 let count = Pattern::scalar(Scalar::I64);
-                self.expect(value, &count, "a capacity", self.place(argument))?;
-                self.draft.push(new, &[], place)
+                self.expect(value, &count, "a capacity", self.place(site.at(term))).map(|()| new)
             }
-        })
+        }
     }
 }

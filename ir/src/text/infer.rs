@@ -1,46 +1,33 @@
-//! Fills the holes in the types of new builders and empty vectors, by unification.
+//! Fills the holes in the types of new builders and empty vectors, and finds which values are `simd`.
 //!
-//! It reports no type errors. Where types clash it notes the fact and goes on, and the builder
-//! then says what is wrong in its own words.
-
-use smallvec::SmallVec;
+//! It reports no type errors. Where types clash it goes on, and the builder then says what is wrong
+//! in its own words.
 
 use super::draft::{Action, Draft, Step};
-use super::pattern::{Head, Pattern};
-use crate::typing::too_large;
-use crate::{Op, Scalar, Type};
+use super::pattern::{Combine, Head};
+use super::routines::Sketch;
+use super::unify::{Guess, Guesses, Unifier};
+use crate::{Monoid, Op, Scalar, Type};
 
-/// A clash is not remembered, so a program full of them could compare wide types over and over.
-const MAX_CLASHES: usize = 100;
-
-/// A type being inferred. Types share their parts, so one that is huge when spelled out is not.
-#[derive(Clone, Copy, PartialEq)]
-struct Guess(u32);
-
-type Guesses = SmallVec<[Guess; 4]>;
-
-struct Shape {
-    head: Head,
-    parts: Guesses,
-    /// Leads to the guess that stands for all that are known to equal this one.
-    same_as: Guess,
+#[derive(Clone, Copy)]
+enum Access {
+    Field(u32),
+    Lookup(Guess),
 }
 
-/// A field that was taken before the type of its struct was known.
-struct LateField {
+/// A part that was taken before the type of the whole was known.
+struct LatePart {
     whole: Guess,
-    index: u32,
-    field: Guess,
+    access: Access,
+    part: Guess,
 }
 
 #[derive(Default)]
 pub struct Inference {
-    shapes: Vec<Shape>,
+    types: Unifier,
     /// The type of each value of the draft.
     locals: Vec<Guess>,
-    late_fields: Vec<LateField>,
-    /// Type errors, any of which may be why a hole is open.
-    pub clashes: usize,
+    late_parts: Vec<LatePart>,
 }
 
 impl Inference {
@@ -51,233 +38,251 @@ impl Inference {
         }
         // A round settles one more level of nesting, and a valid type has only so many.
         for _ in 0..Type::MAX_DEPTH {
-            for LateField { whole, index, field } in std::mem::take(&mut inference.late_fields) {
-                inference.field(whole, index, field);
+            for LatePart { whole, access, part } in std::mem::take(&mut inference.late_parts) {
+                inference.access(whole, access, part);
             }
         }
         inference
     }
 
-    /// The type of the draft's value number `local`, with `filler` in any hole that is still open.
-    /// Without a filler, such a hole gives `Ok(None)`.
-    pub fn type_of(&mut self, local: usize, filler: Option<&Type>) -> Result<Option<Type>, String> {
-        self.spell(self.locals[local], filler, Type::MAX_DEPTH, &mut { Type::MAX_PARTS })
+    /// Whether there were type errors, any of which may be why a hole is open.
+    pub fn clashed(&self) -> bool {
+        self.types.clashes > 0
     }
 
-    fn spell(
+    /// [`Unifier::type_of`] the draft's value number `local`.
+    pub fn type_of(
         &mut self,
-        guess: Guess,
+        local: usize,
         filler: Option<&Type>,
-        depth: usize,
-        budget: &mut usize,
+        custom: Option<&Monoid>,
     ) -> Result<Option<Type>, String> {
-        if depth == 0 || *budget == 0 {
-            return Err(format!("{}, and cannot contain itself", too_large()));
-        }
-        *budget -= 1;
-        let (head, parts) = self.shape(guess);
-        let parts = parts.iter().map(|&part| self.spell(part, filler, depth - 1, budget));
-        let parts: Option<Vec<Type>> = parts.collect::<Result<_, _>>()?;
-        Ok(parts.and_then(|parts| head.join(parts)).or_else(|| filler.cloned()))
+        self.types.type_of(self.locals[local], filler, custom)
+    }
+
+    pub fn is_simd(&mut self, local: usize) -> bool {
+        self.types.head(self.locals[local]) == Head::Simd
     }
 
     fn step(&mut self, step: &Step) {
         let args: Guesses = step.args.iter().map(|arg| self.locals[arg.index()]).collect();
+        let types = &mut self.types;
         let yielded = match &step.action {
-            Action::Then | Action::Else | Action::Return => return,
-            Action::Param(_, pattern) => self.instance(pattern),
+            Action::Then | Action::Else | Action::Return | Action::Annotate(_) => return,
+            Action::Param(_, pattern) | Action::Typed(_, pattern) => types.instance(pattern),
             Action::Node(op) => self.node(op, &args),
+            Action::Routine(routine) => {
+                let variables = [types.hole(), types.hole()];
+                for (param, &arg) in routine.params.iter().zip(&args) {
+                    let expected = self.sketch(param, variables);
+                    self.types.unify(expected, arg);
+                }
+                self.sketch(&routine.result, variables)
+            }
             Action::Text(_) => {
-                let byte = self.scalar(Scalar::I8);
-                self.guess(Head::Vector, &[byte])
+                let byte = types.scalar(Scalar::I8);
+                types.guess(Head::Vector, &[byte])
             }
             Action::Vector => {
-                let element = self.all_alike(&args);
-                self.guess(Head::Vector, &[element])
+                let element = types.all_alike(&args);
+                types.guess(Head::Vector, &[element])
             }
             Action::New(pattern) => {
-                let new = self.instance(pattern);
-                if let [initial] = args[..] {
-                    let result = self.builder(new).1;
-                    self.unify(result, initial);
-                }
-                new
+                let new = types.instance(pattern);
+                self.starting_from(new, &args)
+            }
+            Action::Combine => return self.locals.extend([args[0]; 2]),
+            Action::EndCombine { builder, .. } => {
+                let new = types.instance(builder);
+                let item = types.part(new, builder.parts().len() - 1).expect("it has parts");
+                types.all_alike(&[item, args[1], args[0]]);
+                self.starting_from(new, &args[2..])
             }
             Action::Expect(pattern, _) => {
-                let expected = self.instance(pattern);
-                return self.unify(expected, args[0]);
+                let expected = types.instance(pattern);
+                return types.unify(expected, args[0]);
             }
-            Action::EndIf(_) => self.all_alike(&args[1..]),
+            Action::EndIf(_) => types.all_alike(&args[1..]),
             Action::For => {
-                let index = self.scalar(Scalar::I64);
-                self.locals.extend([args[0], index]);
-                for &input in &args[1..] {
-                    let element = self.element(input);
-                    self.locals.push(element);
-                }
-                return;
+                self.locals.extend([args[0], types.scalar(Scalar::I64)]);
+                let elements = self.elements(&args[1..]);
+                return self.locals.extend(elements);
             }
-            Action::EndFor => self.all_alike(&[args[1], args[0]]),
+            Action::EndFor => types.all_alike(&[args[1], args[0]]),
             Action::Iterate => args[0],
             Action::EndIterate => {
-                let go_on = self.scalar(Scalar::Bool);
-                let step = self.guess(Head::Struct, &[args[1], go_on]);
-                self.unify(step, args[0]);
+                let go_on = types.scalar(Scalar::Bool);
+                let step = types.guess(Head::Struct, &[args[1], go_on]);
+                types.unify(step, args[0]);
                 args[1]
+            }
+            Action::Sort => {
+                let element = self.element(args[0]);
+                return self.locals.extend([element; 2]);
+            }
+            Action::EndSort => {
+                types.all_are(Scalar::I32, &args[..1]);
+                args[1]
+            }
+            Action::Carrier => types.guess(Head::Merger(Combine::Last), &args),
+            Action::ScanStep => {
+                let halves = [args[0], types.hole()];
+                let expected = types.guess(Head::Struct, &halves);
+                types.unify(expected, args[1]);
+                return self.locals.extend(halves);
+            }
+            Action::Running => {
+                let (item, total) = self.builder(args[0]);
+                let element = match self.elements(&args[1..])[..] {
+                    [only] => only,
+                    ref several => self.types.guess(Head::Struct, several),
+                };
+                self.types.unify(item, element);
+                self.types.guess(Head::Vector, &[total])
             }
         };
         self.locals.push(yielded);
     }
 
     fn node(&mut self, op: &Op, args: &[Guess]) -> Guess {
+        let types = &mut self.types;
+        let is_simd = args.last().is_some_and(|&arg| types.head(arg) == Head::Simd);
+        let vector = args.iter().copied().find(|&arg| types.head(arg) == Head::Vector);
         match *op {
-            Op::Literal(literal) => self.scalar(literal.scalar()),
-            Op::Cast(to) => self.scalar(to),
+            Op::Literal(literal) => types.scalar(literal.scalar()),
+            Op::Cast(to) => types.scalar(to),
+            Op::Widen => types.guess(Head::I128, &[]),
             Op::Binary(op) if op.is_comparison() => {
-                self.all_alike(args);
-                self.scalar(Scalar::Bool)
+                types.all_alike(args);
+                let truth = types.scalar(Scalar::Bool);
+                if is_simd { types.guess(Head::Simd, &[truth]) } else { truth }
             }
-            Op::Unary(_) | Op::Binary(_) => self.all_alike(args),
-            Op::Assert => self.all_are(Scalar::Bool, args),
+            Op::Unary(_) | Op::Binary(_) | Op::Fma => {
+                vector.unwrap_or_else(|| types.all_alike(args))
+            }
+            Op::Assert => types.all_are(Scalar::Bool, args),
             Op::Select => {
-                self.all_are(Scalar::Bool, &args[..1]);
-                self.all_alike(&args[1..])
+                if types.head(args[0]) != Head::Simd {
+                    types.all_are(Scalar::Bool, &args[..1]);
+                }
+                types.all_alike(&args[1..])
             }
-            Op::Struct => self.guess(Head::Struct, args),
-            Op::Field(index) => {
-                let field = self.guess(Head::Hole, &[]);
-                self.field(args[0], index, field);
-                field
-            }
-            Op::Len => self.scalar(Scalar::I64),
-            Op::Lookup => {
-                self.all_are(Scalar::I64, &args[1..]);
-                self.element(args[0])
-            }
+            Op::Struct => types.guess(Head::Struct, args),
+            Op::Field(index) => self.part(args[0], Access::Field(index)),
+            Op::Lookup => self.part(args[0], Access::Lookup(args[1])),
+            Op::Len => types.scalar(Scalar::I64),
             Op::Slice | Op::Strided => {
-                self.all_are(Scalar::I64, &args[1..]);
+                types.all_are(Scalar::I64, &args[1..]);
                 args[0]
             }
             Op::Range => {
-                let index = self.all_are(Scalar::I64, args);
-                self.guess(Head::Vector, &[index])
+                let index = types.all_are(Scalar::I64, args);
+                types.guess(Head::Vector, &[index])
             }
             Op::Merge => {
+                let lane = types.part(args[1], 0).filter(|_| is_simd);
                 let item = self.builder(args[0]).0;
-                self.unify(item, args[1]);
+                self.types.unify(item, lane.unwrap_or(args[1]));
                 args[0]
             }
             Op::Result => self.builder(args[0]).1,
+            Op::Peek => {
+                let total = self.builder(args[0]).1;
+                self.types.guess(Head::Struct, &[args[0], total])
+            }
             _ => unreachable!("{op:?} has an action of its own"),
         }
     }
 
+    /// A new builder, whose result is of the type of any `initial` vector.
+    fn starting_from(&mut self, new: Guess, initial: &[Guess]) -> Guess {
+        if let [initial] = *initial {
+            let result = self.builder(new).1;
+            self.types.unify(result, initial);
+        }
+        new
+    }
+
     /// What a builder takes, and what it gives. No hole can hide one, as no vector holds one.
     fn builder(&mut self, builder: Guess) -> (Guess, Guess) {
-        let builder = self.find(builder);
-        let Shape { head, parts, .. } = &self.shapes[builder.0 as usize];
-        match (*head, parts.first().copied()) {
-            (Head::Appender, Some(item)) => (item, self.guess(Head::Vector, &[item])),
-            (Head::Merger(_), Some(item)) => (item, item),
-            (Head::VecMerger(_), Some(item)) => {
-                let index = self.scalar(Scalar::I64);
-                (self.guess(Head::Struct, &[index, item]), self.guess(Head::Vector, &[item]))
+        let types = &mut self.types;
+        let parts = [0, 1].map(|index| types.part(builder, index));
+        match (types.head(builder), parts) {
+            (Head::Appender, [Some(item), _]) => (item, types.guess(Head::Vector, &[item])),
+            (Head::Merger(_), [Some(item), _]) => (item, item),
+            (Head::VecMerger(_), [Some(item), _]) => {
+                let index = types.scalar(Scalar::I64);
+                (types.guess(Head::Struct, &[index, item]), types.guess(Head::Vector, &[item]))
+            }
+            (head @ (Head::DictMerger(_) | Head::GroupMerger), [Some(key), Some(item)]) => {
+                let groups = head == Head::GroupMerger;
+                let value = if groups { types.guess(Head::Vector, &[item]) } else { item };
+                (types.guess(Head::Struct, &[key, item]), types.guess(Head::Dict, &[key, value]))
             }
             _ => {
-                self.clashes += 1;
-                (self.guess(Head::Hole, &[]), self.guess(Head::Hole, &[]))
+                types.clashes += 1;
+                (types.hole(), types.hole())
             }
         }
+    }
+
+    fn elements(&mut self, vectors: &[Guess]) -> Guesses {
+        vectors.iter().map(|&vector| self.element(vector)).collect()
     }
 
     fn element(&mut self, vector: Guess) -> Guess {
-        let element = self.guess(Head::Hole, &[]);
-        let expected = self.guess(Head::Vector, &[element]);
-        self.unify(expected, vector);
+        let element = self.types.hole();
+        let expected = self.types.guess(Head::Vector, &[element]);
+        self.types.unify(expected, vector);
         element
     }
 
-    fn field(&mut self, whole: Guess, index: u32, field: Guess) {
-        let whole = self.find(whole);
-        let Shape { head, parts, .. } = &self.shapes[whole.0 as usize];
-        match (head, parts.get(index as usize)) {
-            (Head::Hole, _) => self.late_fields.push(LateField { whole, index, field }),
-            (Head::Struct, Some(&known)) => self.unify(field, known),
-            _ => self.clashes += 1,
-        }
+    fn part(&mut self, whole: Guess, access: Access) -> Guess {
+        let part = self.types.hole();
+        self.access(whole, access, part);
+        part
     }
 
-    fn all_are(&mut self, scalar: Scalar, guesses: &[Guess]) -> Guess {
-        let expected = self.scalar(scalar);
-        guesses.iter().for_each(|&guess| self.unify(expected, guess));
-        expected
-    }
-
-    fn all_alike(&mut self, guesses: &[Guess]) -> Guess {
-        guesses[1..].iter().for_each(|&other| self.unify(guesses[0], other));
-        guesses[0]
-    }
-
-    fn unify(&mut self, a: Guess, b: Guess) {
-        if self.clashes < MAX_CLASHES && !self.agree(a, b, Type::MAX_DEPTH) {
-            self.clashes += 1;
-        }
-    }
-
-    /// Joins two types only once their parts agree, so that a clash changes neither.
-    fn agree(&mut self, a: Guess, b: Guess, depth: usize) -> bool {
-        let (a, b) = (self.find(a), self.find(b));
-        if a == b {
-            return true;
-        }
-        let (from, to) = match (self.shapes[a.0 as usize].head, self.shapes[b.0 as usize].head) {
-            (Head::Hole, _) => (a, b),
-            (_, Head::Hole) => (b, a),
-            (left, right) if left == right && depth > 0 => {
-                let (left, right) = (self.shape(a).1, self.shape(b).1);
-                let mut pairs = left.iter().zip(&right);
-                if left.len() != right.len() || !pairs.all(|(&a, &b)| self.agree(a, b, depth - 1)) {
-                    return false;
+    fn access(&mut self, whole: Guess, access: Access, part: Guess) {
+        let types = &mut self.types;
+        let known = match (types.head(whole), access) {
+            (Head::Hole, _) => return self.late_parts.push(LatePart { whole, access, part }),
+            (Head::Struct, Access::Field(index)) => types.part(whole, index as usize),
+            (Head::Vector, Access::Field(_)) => {
+                let (row, column) = (self.element(whole), self.element(part));
+                // Only one level is projected, and a type that contains itself has no last level.
+                if self.types.head(row) != Head::Vector {
+                    return self.access(row, access, column);
                 }
-                (self.find(b), self.find(a))
+                None
             }
-            _ => return false,
+            (Head::Vector, Access::Lookup(index)) => {
+                types.all_are(Scalar::I64, &[index]);
+                types.part(whole, 0)
+            }
+            (Head::Dict, Access::Lookup(sought)) => {
+                let key = types.part(whole, 0).expect("a dictionary has keys");
+                types.unify(key, sought);
+                types.part(whole, 1)
+            }
+            _ => None,
         };
-        self.shapes[from.0 as usize].same_as = to;
-        true
-    }
-
-    fn find(&mut self, mut guess: Guess) -> Guess {
-        loop {
-            let parent = self.shapes[guess.0 as usize].same_as;
-            if parent == guess {
-                return guess;
-            }
-            // Halving the path keeps long chains of `let`s from taking quadratic time.
-            let grandparent = self.shapes[parent.0 as usize].same_as;
-            self.shapes[guess.0 as usize].same_as = grandparent;
-            guess = grandparent;
+        match known {
+            Some(known) => self.types.unify(part, known),
+            None => self.types.clashes += 1,
         }
     }
 
-    fn shape(&mut self, guess: Guess) -> (Head, Guesses) {
-        let root = self.find(guess);
-        let shape = &self.shapes[root.0 as usize];
-        (shape.head, shape.parts.clone())
-    }
-
-    fn instance(&mut self, pattern: &Pattern) -> Guess {
-        let parts: Guesses = pattern.parts().iter().map(|part| self.instance(part)).collect();
-        self.guess(pattern.head, &parts)
-    }
-
-    fn scalar(&mut self, scalar: Scalar) -> Guess {
-        self.guess(Head::Scalar(scalar), &[])
-    }
-
-    fn guess(&mut self, head: Head, parts: &[Guess]) -> Guess {
-        let guess = Guess(self.shapes.len() as u32);
-        self.shapes.push(Shape { head, parts: Guesses::from_slice(parts), same_as: guess });
-        guess
+    fn sketch(&mut self, sketch: &Sketch, variables: [Guess; 2]) -> Guess {
+        let (head, parts) = match *sketch {
+            Sketch::A => return variables[0],
+            Sketch::B => return variables[1],
+            Sketch::Of(scalar) => (Head::Scalar(scalar), &[][..]),
+            Sketch::Vector(element) => (Head::Vector, std::slice::from_ref(element)),
+            Sketch::Dict(entry) => (Head::Dict, &entry[..]),
+            Sketch::Struct(fields) => (Head::Struct, fields),
+        };
+        let parts: Guesses = parts.iter().map(|part| self.sketch(part, variables)).collect();
+        self.types.guess(head, &parts)
     }
 }

@@ -127,7 +127,7 @@ fn is_ordered(f: &Function, value: Value) -> bool {
     let may_be_zero = |arg| f.literal(arg).is_none_or(|literal| literal.bits() == 0);
     match f.op(value) {
         Op::Binary(BinaryOp::Div | BinaryOp::Rem) => {
-            ty.as_scalar().is_some_and(|scalar| scalar.is_integer()) && may_be_zero(args[1])
+            ty.as_scalar().is_none_or(|scalar| scalar.is_integer()) && may_be_zero(args[1])
         }
         Op::Range => may_be_zero(args[2]),
         Op::Len => args.len() > 1,
@@ -135,6 +135,7 @@ fn is_ordered(f: &Function, value: Value) -> bool {
         Op::Merge => matches!(ty.as_builder(), Some(BuilderType::VecMerger(..))),
         Op::Param | Op::Literal(_) | Op::Undefined(_) | Op::Unary(_) | Op::Binary(_) => false,
         Op::Cast(_) | Op::Select | Op::Struct | Op::Vector(_) | Op::New(_) => false,
+        Op::Widen | Op::Bitcast(_) | Op::Fma | Op::ToVec | Op::Find | Op::Word | Op::Mix => false,
         _ => true,
     }
 }

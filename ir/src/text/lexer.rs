@@ -16,6 +16,7 @@ pub enum Token<'s> {
 
 pub const BYTE_ORDER_MARK: &str = "\u{feff}";
 
+#[derive(Clone)]
 pub struct Lexer<'s> {
     source: &'s str,
     /// The next token, not yet taken.
@@ -72,6 +73,12 @@ impl<'s> Lexer<'s> {
         matches!(self.token, Token::Symbol(next) | Token::Word(next) if next == text)
     }
 
+    /// Whether the token after the next is the symbol or word `text`.
+    pub fn then_at(&self, text: &str) -> bool {
+        let mut ahead = self.clone();
+        ahead.advance().is_ok() && ahead.at(text)
+    }
+
     /// Takes the next token if it is the symbol or word `text`.
     pub fn eat(&mut self, text: &str) -> Parsed<bool> {
         let found = self.at(text);
@@ -109,9 +116,10 @@ impl<'s> Lexer<'s> {
                 Some(inside) => (inside + 2, |text| Token::Text(&text[1..text.len() - 1])),
                 None => return Err(self.refuse(1, "this string has no closing `\"`".into())),
             },
-            [b'|', b'|', ..] | [b'&', b'&', ..] | [b'=' | b'!' | b'<' | b'>', b'=', ..] => {
+            [first @ (b'|' | b'&' | b'<' | b'>'), second, ..] if first == second => {
                 (2, Token::Symbol)
             }
+            [b'=' | b'!' | b'<' | b'>', b'=', ..] => (2, Token::Symbol),
             [first, ..] if b"+-*/%&|^!<>=()[]{},;:.?@".contains(first) => (1, Token::Symbol),
             _ => {
                 let stray = rest.chars().next().expect("the text goes on");

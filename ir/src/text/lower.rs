@@ -3,10 +3,15 @@
 use smallvec::SmallVec;
 
 use super::Parsed;
-use super::draft::{Action, Draft, Step};
+use super::constants::{CAPTURES, Constants, VARIES};
+use super::draft::{Action, Draft, Local, Step};
 use super::infer::Inference;
 use super::pattern::{Head, Pattern};
-use crate::{Builder, CompileError, Function, Op, Region, Scalar, Type, Value};
+use super::syntax::Typed;
+use crate::schedule::Hints;
+use crate::{
+    Builder, Closed, CompileError, Foreign, Function, Monoid, Op, Region, Scalar, Type, Value,
+};
 
 pub fn lower(draft: &Draft) -> Parsed<Function> {
     let mut lowering = Lowering {
@@ -16,10 +21,17 @@ pub fn lower(draft: &Draft) -> Parsed<Function> {
         first_branches: Vec::new(),
         inference: None,
         open_hole: None,
+        combining: None,
+        constants: Constants::default(),
     };
     let (last, steps) = draft.steps.split_last().expect("a draft ends with its result");
     for step in steps {
-        lowering.step(step).map_err(|error| step.place.error(error.message))?;
+        let in_macro = || step.place.error("").related;
+        let explain = |error: CompileError| CompileError {
+            related: error.related.or_else(in_macro),
+            ..error
+        };
+        lowering.step(step).map_err(explain)?;
     }
     if let Some(error) = lowering.open_hole {
         return Err(error);
@@ -37,33 +49,53 @@ struct Lowering<'d> {
     inference: Option<Inference>,
     /// Held back, in case the type error that left the hole open turns up later.
     open_hole: Option<CompileError>,
+    combining: Option<Combining>,
+    constants: Constants,
+}
+
+/// What is set aside while `builder` holds a builder's own function.
+struct Combining {
+    program: Builder,
+    /// The values before this one belong to the program.
+    first_local: usize,
+    identity: Closed,
 }
 
 impl Lowering<'_> {
     fn step(&mut self, step: &Step) -> Parsed<()> {
-        let args: SmallVec<[Value; 4]> = step.args.iter().map(|a| self.values[a.index()]).collect();
+        self.builder.span = step.place.span;
+        if let Action::EndCombine { builder, commutes } = &step.action {
+            let new = self.end_combine(builder, *commutes, step)?;
+            self.values.push(new);
+            return Ok(());
+        }
+        let args: SmallVec<[Value; 4]> =
+            step.args.iter().map(|&arg| self.value(arg)).collect::<Parsed<_>>()?;
         let b = &mut self.builder;
-        b.span = step.place.span;
         let value = match &step.action {
             Action::Param(name, pattern) => {
                 let why = || format!("the program's parameter `{name}` needs its type in full");
                 b.param(name, pattern.closed().ok_or_else(|| b.error(why()))?)?
             }
             Action::Node(Op::Binary(op)) => b.binary(*op, args[0], args[1])?,
+            Action::Node(Op::Lookup) => b.lookup(args[0], args[1])?,
             Action::Node(op) => b.push(op.clone(), &args)?,
+            Action::Routine(routine) => (routine.build)(b, &args)?,
+            Action::Typed(typed, pattern) => {
+                let result = self.fill(pattern, None, step)?;
+                typed_call(&mut self.builder, *typed, result, &args)?
+            }
             Action::Text(text) => {
                 let bytes = text.bytes().map(|byte| b.literal(byte as i8));
                 let bytes = bytes.collect::<Parsed<Vec<_>>>()?;
                 b.push(Op::Vector(Scalar::I8.into()), &bytes)?
             }
             Action::Vector => b.push(Op::Vector(b.ty(args[0]).clone()), &args)?,
-            Action::New(pattern) => {
-                let op = match self.fill(pattern, step)? {
-                    Type::Vector(element) => Op::Vector((*element).clone()),
-                    Type::Builder(builder) => Op::New((*builder).clone()),
-                    ty => unreachable!("{ty} is neither a vector nor a builder"),
-                };
-                self.builder.push(op, &args)?
+            Action::New(pattern) => self.empty(pattern, None, &args, step)?,
+            Action::Combine => return self.start_combine(args[0]),
+            Action::Annotate(hints) => {
+                annotate(b, args[0], *hints);
+                return Ok(());
             }
             Action::Expect(pattern, _) if pattern.matches(b.ty(args[0])) => return Ok(()),
             Action::Expect(pattern, what) => {
@@ -92,21 +124,94 @@ impl Lowering<'_> {
                 let body = b.close(args[0]);
                 b.push(Op::Iterate(body), &args[1..])?
             }
-            Action::Return => unreachable!("it is the last step"),
+            Action::Sort => {
+                let element = b.element_type(args[0])?;
+                self.values.extend(b.open([element.clone(), element])?);
+                return Ok(());
+            }
+            Action::EndSort => {
+                let order = b.close(args[0]);
+                b.push(Op::Sort(order), &args[1..])?
+            }
+            Action::Carrier => b.carrier(args[0])?,
+            Action::ScanStep => {
+                let (next, output) = b.scan_step(args[0], args[1])?;
+                self.values.push(next);
+                output
+            }
+            Action::Running => b.running(&args[1..], args[0])?,
+            Action::Return | Action::EndCombine { .. } => unreachable!("it is handled before"),
         };
         self.values.push(value);
         Ok(())
     }
 
+    fn value(&mut self, local: Local) -> Parsed<Value> {
+        let value = self.values[local.index()];
+        match &self.combining {
+            Some(Combining { program, first_local, .. }) if local.index() < *first_local => {
+                self.constants.copy(program.function(), value, &mut self.builder, CAPTURES)
+            }
+            _ => Ok(value),
+        }
+    }
+
+    fn start_combine(&mut self, identity: Value) -> Parsed<()> {
+        if self.combining.is_some() {
+            return Err(self.builder.error("a builder's own function cannot make builders"));
+        }
+        let [mut constant, mut combine] = [(); 2].map(|()| Builder::default());
+        (constant.span, combine.span) = (self.builder.span, self.builder.span);
+        self.constants.start_function();
+        let copy = self.constants.copy(self.builder.function(), identity, &mut constant, VARIES)?;
+        self.constants.start_function();
+        let first_local = self.values.len();
+        for name in ["a", "b"] {
+            self.values.push(combine.param(name, self.builder.ty(identity).clone())?);
+        }
+        self.combining = Some(Combining {
+            identity: Closed::new(constant.finish(copy)?)?,
+            program: std::mem::replace(&mut self.builder, combine),
+            first_local,
+        });
+        Ok(())
+    }
+
+    fn end_combine(&mut self, pattern: &Pattern, commutes: bool, step: &Step) -> Parsed<Value> {
+        let combined = self.value(step.args[0])?;
+        let Combining { program, identity, .. } = self.combining.take().expect("it was started");
+        let combine = Closed::new(std::mem::replace(&mut self.builder, program).finish(combined)?)?;
+        self.builder.span = step.place.span;
+        let initial = step.args.get(2).map(|vector| self.values[vector.index()]);
+        let custom = Monoid::Custom { combine, identity, commutes };
+        self.empty(pattern, Some(&custom), initial.as_slice(), step)
+    }
+
+    /// An empty vector or a new builder.
+    fn empty(
+        &mut self,
+        pattern: &Pattern,
+        custom: Option<&Monoid>,
+        args: &[Value],
+        step: &Step,
+    ) -> Parsed<Value> {
+        let op = match self.fill(pattern, custom, step)? {
+            Type::Vector(element) => Op::Vector((*element).clone()),
+            Type::Builder(builder) => Op::New((*builder).clone()),
+            ty => unreachable!("{ty} is neither a vector nor a builder"),
+        };
+        self.builder.push(op, args)
+    }
+
     /// The type of the value that `step` is about to yield.
-    fn fill(&mut self, pattern: &Pattern, step: &Step) -> Parsed<Type> {
-        if let Some(ty) = pattern.closed() {
+    fn fill(&mut self, pattern: &Pattern, custom: Option<&Monoid>, step: &Step) -> Parsed<Type> {
+        if let Some(ty) = pattern.closed_with(custom) {
             return Ok(ty);
         }
         let inference = self.inference.get_or_insert_with(|| Inference::of(self.draft));
-        let (local, clashed) = (self.values.len(), inference.clashes > 0);
+        let (local, clashed) = (self.values.len(), inference.clashed());
         let mut type_with =
-            |filler| inference.type_of(local, filler).map_err(|why| step.place.error(why));
+            |filler| inference.type_of(local, filler, custom).map_err(|why| step.place.error(why));
         if let Some(ty) = type_with(None)? {
             return Ok(ty);
         }
@@ -121,5 +226,35 @@ impl Lowering<'_> {
         }
         self.open_hole.get_or_insert(error);
         Ok(type_with(Some(&Type::I64))?.expect("every hole is filled"))
+    }
+}
+
+fn typed_call(b: &mut Builder, typed: Typed, result: Type, args: &[Value]) -> Parsed<Value> {
+    match (typed, result) {
+        (Typed::Bitcast, Type::Scalar(to)) => b.push(Op::Bitcast(to), args),
+        (Typed::Bitcast, to) => Err(b.error(format!("`bitcast` gives a number, not {to}"))),
+        (Typed::Deserialize, _) => Err(b.error("`deserialize` is not supported")),
+        (Typed::Foreign(name), result) => {
+            b.push(Op::Foreign(Foreign { name: name.into(), result }.into()), args)
+        }
+    }
+}
+
+/// Gives hints to the loop that `value` is, or is a result of, if there is one.
+fn annotate(b: &mut Builder, mut value: Value, hints: Hints) {
+    let f = b.function();
+    while matches!(f.op(value), Op::Result | Op::Field(_)) {
+        value = f.args(value)[0];
+    }
+    if let Op::For(_) = f.op(value) {
+        let earlier = f.hints(value);
+        let both = Hints {
+            threads: hints.threads.or(earlier.threads),
+            grain: hints.grain.or(earlier.grain),
+            lanes: hints.lanes.or(earlier.lanes),
+            interleave: hints.interleave.or(earlier.interleave),
+            predicate: hints.predicate.or(earlier.predicate),
+        };
+        b.set_hints(value, both);
     }
 }

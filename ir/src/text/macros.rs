@@ -1,17 +1,16 @@
-//! What a call means: a lambda applied on the spot, a user's macro, or a built-in one.
+//! What a call means: a lambda, a function that a `let` names, or a user's macro.
 //!
 //! No syntax is copied. Each use of a macro gets a frame for its variables, and an argument stays
-//! tied to the frame it was written in, which makes macros hygienic. Built-in macros write their
-//! steps directly, at the place of the call, so there is no prelude to parse or to blame.
+//! tied to the frame it was written in, which makes macros hygienic. A function that a `let` names is
+//! expanded afresh at each call; it cannot reach itself, so its variables need no frame.
 
 use smallvec::SmallVec;
 
-use super::draft::{Action, Drafting, Local, Place};
+use super::draft::{Local, Place};
 use super::expand::{Expander, Locals};
-use super::pattern::{Head, Pattern};
 use super::syntax::{Definition, Form, Slot, Term};
-use super::{MAX_MACRO_DEPTH, Parsed, counted, start_of};
-use crate::{BinaryOp, MergeOp, Op, Span, UnaryOp};
+use super::{MAX_MACRO_DEPTH, Parsed, counted, standard, start_of, wrong_count};
+use crate::Span;
 
 /// A term, within one use of the macro or program that holds it.
 #[derive(Clone, Copy)]
@@ -38,7 +37,7 @@ impl Site {
 #[derive(Clone, Copy)]
 pub enum Operand {
     Value(Local),
-    /// A macro's argument, which is evaluated afresh at each use.
+    /// A macro's argument or a named function, which is evaluated afresh at each use.
     Unevaluated(Site),
 }
 
@@ -64,34 +63,14 @@ impl Frames {
         self.of(site).call
     }
 
-    pub fn set(&mut self, site: Site, slot: Slot, value: Local) {
+    pub fn set(&mut self, site: Site, slot: Slot, meaning: Operand) {
         let index = self.of(site).first_slot + slot as usize;
-        self.slots[index] = Some(Operand::Value(value));
+        self.slots[index] = Some(meaning);
     }
 
     fn of(&self, site: Site) -> &Frame {
         &self.frames[site.frame as usize]
     }
-}
-
-/// Whether `name` is one of Weld's own macros, which a program cannot redefine.
-pub fn is_standard(name: &str) -> bool {
-    name != "abs" && builtin_arity(name).is_some()
-}
-
-fn builtin_arity(name: &str) -> Option<usize> {
-    match name {
-        "abs" | "flatten" | "sum" => Some(1),
-        "compare" | "filter" | "map" => Some(2),
-        _ => None,
-    }
-}
-
-fn check_arity(name: &str, params: usize, args: &[Operand], place: Place) -> Parsed<()> {
-    if args.len() == params {
-        return Ok(());
-    }
-    Err(place.error(format!("`{name}` takes {}, not {}", counted(params, "argument"), args.len())))
 }
 
 impl Expander<'_> {
@@ -111,8 +90,7 @@ impl Expander<'_> {
             let place = self.place(site);
             self.spend(1, place)?;
             site = match self.form(site) {
-                // Only a macro has unevaluated variables.
-                Form::Name(name) if place.call.is_some() => match self.variable(site, name) {
+                Form::Name(name) => match self.variable(site, name) {
                     Some(Operand::Unevaluated(argument)) => argument,
                     _ => return Ok(site),
                 },
@@ -138,7 +116,9 @@ impl Expander<'_> {
     ) -> Parsed<Option<Site>> {
         let Form::Name(name) = self.form(callee) else { return Ok(None) };
         let Some(definition) = self.program.macros.get(name) else { return Ok(None) };
-        check_arity(name, definition.params, args, place)?;
+        if args.len() != definition.params {
+            return Err(place.error(wrong_count(name, &[definition.params], args.len())));
+        }
         let outer = self.frames.of(caller);
         if outer.depth == MAX_MACRO_DEPTH {
             let why = format!("macros may nest at most {MAX_MACRO_DEPTH} deep, and cannot recurse");
@@ -176,92 +156,15 @@ impl Expander<'_> {
                 counted(params.len(), "parameter"),
                 counted(args.len(), "argument"),
             ),
-            Form::Name(name) => match builtin_arity(name) {
-                Some(params) => {
-                    check_arity(name, params, args, place)?;
-                    return self.nested(callee, |this| this.builtin_macro(name, args, place));
-                }
-                None if self.variable(callee, name).is_some() => {
-                    format!("`{name}` is a value, not a function")
-                }
-                None => format!("there is no function or macro named `{name}`"),
-            },
+            Form::Name(name) if !standard::arities(name).is_empty() => {
+                return self.nested(callee, |this| this.standard_call(name, args, place));
+            }
+            Form::Name(name) if self.variable(callee, name).is_some() => {
+                format!("`{name}` is a value, not a function")
+            }
+            Form::Name(name) => format!("there is no function or macro named `{name}`"),
             _ => "expected a function, such as `|x| x`".into(),
         };
         Err(self.place(callee).error(why))
-    }
-
-    fn call_with(&mut self, function: Operand, argument: Local, place: Place) -> Parsed<Local> {
-        match function {
-            Operand::Unevaluated(site) => self.call(site, &[Operand::Value(argument)], place),
-            Operand::Value(_) => Err(place.error("the second argument must be a function")),
-        }
-    }
-
-    fn builtin_macro(&mut self, name: &str, args: &[Operand], place: Place) -> Parsed<Local> {
-        let merge = |this: &mut Self, builder, item| {
-            Ok(this.draft.node(Op::Merge, &[builder, item], place))
-        };
-        match name {
-            "abs" => {
-                let operand = self.operand(args[0])?;
-                Ok(self.draft.node(Op::Unary(UnaryOp::Abs), &[operand], place))
-            }
-            "compare" => {
-                let operands = [self.operand(args[0])?, self.operand(args[1])?];
-                self.sign(&[(BinaryOp::Gt, 1), (BinaryOp::Lt, -1)], operands, place)
-            }
-            "sum" => self.collect(args[0], Head::Merger(MergeOp::Add), place, merge),
-            "map" => self.collect(args[0], Head::Appender, place, |this, builder, element| {
-                let item = this.call_with(args[1], element, place)?;
-                merge(this, builder, item)
-            }),
-            "filter" => self.collect(args[0], Head::Appender, place, |this, builder, element| {
-                let keep = this.call_with(args[1], element, place)?;
-                this.draft.expect_bool(keep, "the result of the function of `filter`", place);
-                this.branch(keep, None, place, |this, kept| {
-                    if kept { merge(this, builder, element) } else { Ok(builder) }
-                })
-            }),
-            "flatten" => self.collect(args[0], Head::Appender, place, |this, builder, row| {
-                let what = "each element of the argument of `flatten`";
-                this.draft.push(
-                    Action::Expect(Pattern::of_hole(Head::Vector), what),
-                    &[row],
-                    place,
-                );
-                this.for_each(builder, &[row], place, |this, [inner, _, item]| {
-                    merge(this, inner, item)
-                })
-            }),
-            _ => unreachable!("`{name}` has an arity, so it is listed above"),
-        }
-    }
-
-    /// `result(for(source, head[?], |builder, _, element| body))`
-    fn collect(
-        &mut self,
-        source: Operand,
-        head: Head,
-        place: Place,
-        body: impl FnOnce(&mut Self, Local, Local) -> Parsed<Local>,
-    ) -> Parsed<Local> {
-        let inputs = self.inputs(source)?;
-        let empty = self.draft.push(Action::New(Pattern::of_hole(head)), &[], place);
-        let full = self.for_each(empty, &inputs, place, |this, [builder, _, element]| {
-            body(this, builder, element)
-        })?;
-        Ok(self.draft.node(Op::Result, &[full], place))
-    }
-
-    /// The number beside the first comparison that holds, or else 0.
-    fn sign(&mut self, cases: &[(BinaryOp, i32)], pair: [Local; 2], place: Place) -> Parsed<Local> {
-        let number =
-            |this: &mut Self, n: i32| Ok(this.draft.node(Op::Literal(n.into()), &[], place));
-        let [(op, sign), others @ ..] = cases else { return number(self, 0) };
-        let holds = self.draft.node(Op::Binary(*op), &pair, place);
-        self.branch(holds, None, place, |this, holds| {
-            if holds { number(this, *sign) } else { this.sign(others, pair, place) }
-        })
     }
 }

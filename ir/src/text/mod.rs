@@ -4,6 +4,8 @@
 //! inferred, and is replayed into a [`Builder`](crate::Builder), which alone judges types.
 //! Work grows linearly with the text, and no input can panic or overflow the stack.
 
+mod annotations;
+mod constants;
 mod draft;
 mod expand;
 mod infer;
@@ -16,8 +18,11 @@ mod parser;
 mod pattern;
 mod printer;
 mod report;
+mod routines;
+mod standard;
 mod syntax;
 mod type_parser;
+mod unify;
 mod words;
 
 pub use report::report;
@@ -32,7 +37,7 @@ pub const MAX_SOURCE_BYTES: usize = 32 << 20;
 pub const MAX_NESTING: usize = 2_000;
 /// How long a chain of macros, each called by the body of the last, may be.
 pub const MAX_MACRO_DEPTH: usize = 100;
-/// How many terms macros and type aliases may add, beyond one for each byte of the text.
+/// How many terms macros, functions and type aliases may add, beyond one for each byte of the text.
 pub const MAX_EXPANSION: usize = 1_000_000;
 
 type Parsed<T> = Result<T, CompileError>;
@@ -72,4 +77,14 @@ fn start_of(span: Span) -> u32 {
 /// "1 argument", "2 arguments".
 fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Why `name` cannot take `given` arguments. With no `arities` it takes any number but zero.
+fn wrong_count(name: &str, arities: &[usize], given: usize) -> String {
+    let wanted = match arities {
+        [] => "at least 1 argument".into(),
+        [count] => counted(*count, "argument"),
+        [few, .., many] => format!("{few} or {many} arguments"),
+    };
+    format!("`{name}` takes {wanted}, not {given}")
 }

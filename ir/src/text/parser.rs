@@ -5,13 +5,15 @@
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
+use super::annotations::{self, Annotations};
 use super::lexer::{Lexer, Token};
-use super::macros::is_standard;
-use super::pattern::{Head, Pattern};
-use super::syntax::{Binder, Definition, Form, Program, Slot, Syntax, Term, Terms};
-use super::type_parser::{self, Aliases, annotations};
-use super::words::{Builtin, Infix, Reserved, new_name, reserved, unsupported};
-use super::{MAX_NESTING, Parsed, counted, numbers};
+use super::pattern::{Combine, Head, Pattern};
+use super::standard::is_weld_macro;
+use super::syntax::{Binder, Custom, Definition, Form, Program, Slot, Syntax, Term, Terms, Typed};
+use super::type_parser::{self, Aliases};
+use super::words::{Builtin, Infix, Reserved, new_name, reserved};
+use super::{MAX_NESTING, Parsed, numbers, wrong_count};
+use crate::schedule::Hints;
 use crate::{CompileError, Op, UnaryOp, deeper};
 
 pub fn parse(lexer: Lexer) -> Parsed<Program> {
@@ -61,8 +63,8 @@ impl<'s> Parser<'s> {
     }
 
     fn macro_definition(&mut self, macros: &mut FxHashMap<&'s str, Definition>) -> Parsed<()> {
-        let name =
-            self.undefined_name("macro", |_, name| macros.contains_key(name) || is_standard(name))?;
+        let name = self
+            .undefined_name("macro", |_, name| macros.contains_key(name) || is_weld_macro(name))?;
         self.lexer.expect("(")?;
         while self.lexer.list_goes_on(self.slots == 0, ")")? {
             let param = new_name(&mut self.lexer)?;
@@ -110,7 +112,10 @@ impl<'s> Parser<'s> {
         while self.lexer.eat("let")? {
             let mut binder = self.binder()?;
             self.lexer.expect("=")?;
-            let value = self.nested(|parser| parser.chain(0))?;
+            let value = match self.lexer.token {
+                Token::Symbol("|" | "||") => self.expression()?,
+                _ => self.nested(|parser| parser.chain(0))?,
+            };
             self.lexer.expect(";")?;
             binder.slot = self.bind(binder.name);
             bindings.push((binder, value));
@@ -170,12 +175,12 @@ impl<'s> Parser<'s> {
     }
 
     fn prefixed(&mut self) -> Parsed<Term> {
-        let wish = annotations(&mut self.lexer)?;
+        let annotations = annotations::read(&mut self.lexer)?;
         let start = self.lexer.start();
         let op = match self.lexer.token {
             Token::Symbol("-") => UnaryOp::Neg,
             Token::Symbol("!") => UnaryOp::Not,
-            _ => return self.postfixed(wish),
+            _ => return self.postfixed(annotations),
         };
         self.lexer.advance()?;
         if let (UnaryOp::Neg, Token::Number(text)) = (op, self.lexer.token) {
@@ -186,11 +191,15 @@ impl<'s> Parser<'s> {
         Ok(self.add(Form::Builtin(Builtin::Node(Op::Unary(op)), smallvec![operand]), start))
     }
 
-    fn postfixed(&mut self, wish: Option<bool>) -> Parsed<Term> {
+    fn postfixed(&mut self, annotations: Annotations) -> Parsed<Term> {
         let start = self.lexer.start();
         let mut term = self.leaf()?;
-        if let Form::Builtin(Builtin::If { predicate }, _) = self.syntax.form_mut(term) {
-            *predicate = predicate.or(wish);
+        match self.syntax.form_mut(term) {
+            Form::Builtin(Builtin::If { predicate }, _) => {
+                *predicate = predicate.or(annotations.hints.predicate);
+            }
+            Form::Builder(_, Some(custom), _) => custom.commutes |= annotations.commutes,
+            _ => {}
         }
         loop {
             let form = if self.lexer.eat(".")? {
@@ -198,10 +207,23 @@ impl<'s> Parser<'s> {
             } else if self.lexer.at("(") {
                 Form::Call(term, self.list("(", ")")?)
             } else {
-                return Ok(term);
+                return Ok(self.with_hints(term, annotations.hints, start));
             };
             term = self.add(form, start);
         }
+    }
+
+    /// Hints before anything that cannot be a loop are ignored.
+    fn with_hints(&mut self, term: Term, hints: Hints, start: u32) -> Term {
+        let may_loop = matches!(
+            self.syntax.form(term),
+            Form::Call(..)
+                | Form::Builtin(Builtin::For | Builtin::Node(Op::Result | Op::Field(_)), _)
+        );
+        if may_loop && hints != Hints::default() {
+            return self.add(Form::Annotated(term, hints), start);
+        }
+        term
     }
 
     fn field(&mut self) -> Parsed<u32> {
@@ -228,19 +250,20 @@ impl<'s> Parser<'s> {
             Token::Symbol("[") => Form::Builtin(Builtin::Vector, self.list("[", "]")?),
             Token::Symbol("{") => Form::Builtin(Builtin::Node(Op::Struct), self.list("{", "}")?),
             Token::Word("let") => return Err(self.lexer.error("a `let` here needs parentheses")),
+            Token::Word(word @ ("cudf" | "deserialize")) => self.typed(word)?,
+            Token::Word(word @ "bitcast") if self.lexer.then_at("[") => self.typed(word)?,
             Token::Word(word) => match reserved(word) {
-                None => self.take(Form::Name(word))?,
+                None | Some(Reserved::Routine) => self.take(Form::Name(word))?,
                 Some(Reserved::Bool(value)) => self.take(Form::Literal(value.into()))?,
                 Some(Reserved::Function(builtin, arity)) => self.builtin(word, builtin, arity)?,
                 Some(Reserved::Scalar(to)) => {
                     self.builtin(word, Builtin::Node(Op::Cast(to)), &[1])?
                 }
                 Some(Reserved::Builder) => self.builder()?,
-                Some(Reserved::Unsupported) => return Err(unsupported(&self.lexer, word)),
                 Some(Reserved::Keyword) => return Err(self.lexer.unexpected("an expression")),
             },
             Token::Symbol("|" | "||") => {
-                let expected = "an expression (a function cannot be an operand or be named)";
+                let expected = "an expression (a function cannot be an operand)";
                 return Err(self.lexer.unexpected(expected));
             }
             _ => return Err(self.lexer.unexpected("an expression")),
@@ -257,31 +280,62 @@ impl<'s> Parser<'s> {
         let start = self.lexer.start();
         self.lexer.advance()?;
         let args = self.list("(", ")")?;
-        let wanted = match arity {
-            _ if arity.contains(&args.len()) || arity.is_empty() && !args.is_empty() => {
-                return Ok(Form::Builtin(builtin, args));
+        if arity.contains(&args.len()) || arity.is_empty() && !args.is_empty() {
+            return Ok(Form::Builtin(builtin, args));
+        }
+        Err(CompileError::new(self.lexer.since(start), wrong_count(word, arity, args.len())))
+    }
+
+    fn typed(&mut self, word: &str) -> Parsed<Form<'s>> {
+        let start = self.lexer.start();
+        self.lexer.advance()?;
+        self.lexer.expect("[")?;
+        let typed = match (word, self.lexer.token) {
+            ("bitcast", _) => Typed::Bitcast,
+            ("deserialize", _) => Typed::Deserialize,
+            (_, Token::Word(name)) => {
+                self.lexer.advance()?;
+                self.lexer.expect(",")?;
+                Typed::Foreign(name)
             }
-            [] => "at least 1 argument".into(),
-            [count] => counted(*count, "argument"),
-            [few, .., many] => format!("{few} or {many} arguments"),
+            _ => return Err(self.lexer.unexpected("the name of a C function")),
         };
-        let why = format!("`{word}` takes {wanted}, not {}", args.len());
-        Err(CompileError::new(self.lexer.since(start), why))
+        let pattern = self.pattern()?;
+        self.lexer.expect("]")?;
+        let args = self.list("(", ")")?;
+        if args.len() != 1 && !matches!(typed, Typed::Foreign(_)) {
+            let why = wrong_count(word, &[1], args.len());
+            return Err(CompileError::new(self.lexer.since(start), why));
+        }
+        Ok(Form::Typed(typed, pattern, args))
     }
 
     fn builder(&mut self) -> Parsed<Form<'s>> {
-        let pattern = self.pattern()?;
+        let pattern = type_parser::builder(&mut self.lexer, &self.aliases)?;
+        let has_function = pattern.head.combine() == Some(Combine::Function);
+        let custom = if has_function { Some(self.custom()?) } else { None };
         if !self.lexer.eat("(")? {
             if matches!(pattern.head, Head::VecMerger(_)) {
                 return Err(self
                     .lexer
                     .unexpected("the vecmerger's initial vector, in parentheses"));
             }
-            return Ok(Form::Builder(pattern, None));
+            return Ok(Form::Builder(pattern, custom, None));
         }
         let argument = self.expression()?;
         self.lexer.expect(")")?;
-        Ok(Form::Builder(pattern, Some(argument)))
+        Ok(Form::Builder(pattern, custom, Some(argument)))
+    }
+
+    /// `function, identity]`
+    fn custom(&mut self) -> Parsed<Custom> {
+        let combine = self.expression()?;
+        if !self.lexer.eat(",")? {
+            return Err(self.lexer.unexpected("`,` and the identity of this function"));
+        }
+        let identity = self.expression()?;
+        self.lexer.expect("]")?;
+        Ok(Custom { combine, identity, commutes: false })
     }
 
     fn list(&mut self, open: &str, close: &str) -> Parsed<Terms> {

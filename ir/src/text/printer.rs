@@ -1,7 +1,7 @@
 //! Prints a function as text that parses back to one with the same meaning.
 //!
 //! A value is named by a letter and its index. Recursion follows the nesting of the text, which
-//! `layout` keeps shallow.
+//! `layout` keeps shallow. The nodes and the `table` that only the optimizer makes are for reading.
 
 use std::fmt::{self, Formatter};
 
@@ -9,21 +9,33 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::layout::Layout;
 use super::lexer::is_word;
-use super::numbers;
+use super::routines::requirement_name;
 use super::words::{Infix, reserved};
-use crate::{Function, Literal, Op, Region, Scalar, Type, UnaryOp, Value, deeper};
+use super::{annotations, numbers};
+use crate::{
+    BuilderType, Function, Literal, Monoid, Op, Region, Scalar, Type, UnaryOp, Value, deeper,
+};
 
 /// The level of an operand of a prefix operator: above that of every infix one.
 const TIGHTEST: u8 = u8::MAX;
 
 impl fmt::Display for Function {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        deeper(|| {
-            let layout = Layout::of(self);
-            let (names, taken) = Default::default();
-            Printer { f: self, layout: &layout, out, names, taken, indent: 0 }.program()
-        })
+        print(self, out, 0, |printer| printer.program())
     }
+}
+
+/// Runs `write` with a printer of `f`, whose first line is already indented by `indent`.
+fn print(
+    f: &Function,
+    out: &mut Formatter,
+    indent: usize,
+    write: impl FnOnce(&mut Printer) -> fmt::Result,
+) -> fmt::Result {
+    deeper(|| {
+        let (names, taken) = Default::default();
+        write(&mut Printer { f, layout: &Layout::of(f), out, names, taken, indent })
+    })
 }
 
 struct Printer<'a, 'w> {
@@ -39,6 +51,11 @@ struct Printer<'a, 'w> {
 
 impl Printer<'_, '_> {
     fn program(&mut self) -> fmt::Result {
+        self.parameters()?;
+        self.block(self.f.body())
+    }
+
+    fn parameters(&mut self) -> fmt::Result {
         let f = self.f;
         let params = f.params(f.body());
         for (&param, (name, _)) in params.iter().zip(f.signature()) {
@@ -48,8 +65,7 @@ impl Printer<'_, '_> {
         }
         let declare = |&param| format!("{}: {}", self.name(param), f.ty(param));
         let params: Vec<String> = params.iter().map(declare).collect();
-        write!(self.out, "|{}|", params.join(", "))?;
-        self.block(f.body())
+        write!(self.out, "|{}|", params.join(", "))
     }
 
     fn name(&self, value: Value) -> String {
@@ -91,6 +107,11 @@ impl Printer<'_, '_> {
 
     /// The regions of a node, and its closing parenthesis.
     fn regions(&mut self, regions: &[Region]) -> fmt::Result {
+        self.bodies(regions)?;
+        self.out.write_str(")")
+    }
+
+    fn bodies(&mut self, regions: &[Region]) -> fmt::Result {
         let one_line = regions.iter().all(|&region| self.layout.one_line(region).is_some());
         for (position, &region) in regions.iter().enumerate() {
             self.out.write_str(if position > 0 { "," } else { "" })?;
@@ -101,7 +122,7 @@ impl Printer<'_, '_> {
                 deeper(|| self.block(region))?;
             }
         }
-        self.out.write_str(")")
+        Ok(())
     }
 
     /// A use of `value`, in parentheses if it binds less tightly than `floor`.
@@ -157,8 +178,10 @@ impl Printer<'_, '_> {
             Op::Slice => self.call("slice", args),
             Op::Range => self.call("rangeiter", args),
             Op::Strided => self.call("iter", args),
-            Op::New(builder) if args.is_empty() => write!(self.out, "{builder}"),
-            Op::New(builder) => self.call(&builder.to_string(), args),
+            Op::New(builder) => {
+                self.builder(builder)?;
+                if args.is_empty() { Ok(()) } else { self.list("(", args, ")") }
+            }
             Op::Merge => {
                 let &[builder, item, guard] = args else { return self.call("merge", args) };
                 self.list("if(", &[guard], ", ")?;
@@ -166,20 +189,27 @@ impl Printer<'_, '_> {
                 self.list(", ", &[builder], ")")
             }
             Op::Result => self.call("result", args),
-            op @ (Op::Widen
-            | Op::Bitcast(_)
-            | Op::Fma
-            | Op::Require(_)
-            | Op::Peek
-            | Op::ToVec
-            | Op::Find
-            | Op::Sort(_)
-            | Op::Foreign(_)
-            | Op::Word
-            | Op::Mix
-            | Op::Index
-            | Op::Order { .. }
-            | Op::Sorted { .. }) => self.call(&format!("{op:?}"), args), // TODO
+            Op::Widen => self.call("i128", args),
+            Op::Bitcast(to) => self.call(&format!("bitcast[{to}]"), args),
+            Op::Fma => self.call("fma", args),
+            Op::Require(requirement) => self.call(requirement_name(*requirement), args),
+            Op::Peek => self.call("peek", args),
+            Op::ToVec => self.call("tovec", args),
+            Op::Find => self.call("optlookup", args),
+            Op::Foreign(it) => self.call(&format!("cudf[{}, {}]", it.name, it.result), args),
+            Op::Word => self.call("word", args),
+            Op::Mix => self.call("mix", args),
+            Op::Index => self.call("hash_index", args),
+            Op::Order { descending: false } => self.call("order", args),
+            Op::Order { descending: true } => self.call("order_descending", args),
+            Op::Sorted { descending: false } => self.call("sorted", args),
+            Op::Sorted { descending: true } => self.call("sorted_descending", args),
+            Op::Sort(order) => {
+                self.list("sort(", args, ", ")?;
+                let [left, right] = [0, 1].map(|at| self.name_param('x', f.params(*order)[at]));
+                write!(self.out, "|{left}, {right}|")?;
+                self.regions(&[*order])
+            }
             Op::If { branches, predicate } => {
                 if let Some(wish) = predicate {
                     write!(self.out, "@(predicate: {wish}) ")?;
@@ -187,7 +217,10 @@ impl Printer<'_, '_> {
                 self.list("if(", args, ",")?;
                 self.regions(branches)
             }
-            Op::For(body) => self.for_loop(args, *body),
+            Op::For(body) => {
+                annotations::write(self.out, f.hints(value))?;
+                self.for_loop(args, *body)
+            }
             Op::Iterate(body) => {
                 self.list("iterate(", args, ", ")?;
                 let state = self.name_param('s', f.params(*body)[0]);
@@ -195,6 +228,22 @@ impl Printer<'_, '_> {
                 self.regions(&[*body])
             }
         }
+    }
+
+    fn builder(&mut self, builder: &BuilderType) -> fmt::Result {
+        let name = builder.to_string();
+        let Some((Monoid::Custom { combine, identity, commutes }, _)) = builder.monoid() else {
+            return self.out.write_str(&name);
+        };
+        self.out.write_str(if *commutes { "@(commutes: true) " } else { "" })?;
+        self.out.write_str(name.trim_end_matches("function]"))?;
+        print(combine, self.out, self.indent + 1, |inner| {
+            inner.parameters()?;
+            inner.bodies(&[combine.body()])
+        })?;
+        self.out.write_str(",")?;
+        print(identity, self.out, self.indent + 1, |inner| inner.bodies(&[identity.body()]))?;
+        self.out.write_str("]")
     }
 
     fn for_loop(&mut self, args: &[Value], body: Region) -> fmt::Result {
@@ -261,6 +310,14 @@ impl Printer<'_, '_> {
                     self.any_value(field)?;
                 }
                 self.out.write_str("}")
+            }
+            Type::I128 => self.out.write_str("i128(0)"),
+            Type::Dict(entry) => {
+                write!(
+                    self.out,
+                    "result({})",
+                    BuilderType::DictMerger((**entry).clone(), Monoid::Last)
+                )
             }
             _ => write!(self.out, "[]: {ty}"),
         }

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::pattern::Pattern;
 use super::words::{Builtin, Infix};
+use crate::schedule::Hints;
 use crate::{Literal, Span};
 
 #[derive(Clone, Copy, Debug)]
@@ -28,7 +29,27 @@ pub enum Form<'s> {
     /// A call of a lambda or a macro.
     Call(Term, Terms),
     Builtin(Builtin, Terms),
-    Builder(Pattern, Option<Term>),
+    /// `name[T](arguments)`
+    Typed(Typed<'s>, Pattern, Terms),
+    /// With its function, if it has one, and its argument.
+    Builder(Pattern, Option<Custom>, Option<Term>),
+    /// A term that may be a loop, or the result of one.
+    Annotated(Term, Hints),
+}
+
+#[derive(Clone, Copy)]
+pub enum Typed<'s> {
+    Bitcast,
+    Deserialize,
+    Foreign(&'s str),
+}
+
+/// A builder's own monoid.
+#[derive(Clone, Copy)]
+pub struct Custom {
+    pub combine: Term,
+    pub identity: Term,
+    pub commutes: bool,
 }
 
 pub struct Binder<'s> {

@@ -1,11 +1,11 @@
-//! The grammar of types, and of the annotations that may stand before a type or a term.
+//! The grammar of types.
 
 use rustc_hash::FxHashMap;
 
-use super::Parsed;
 use super::lexer::{Lexer, Token};
-use super::pattern::{Head, Pattern};
-use super::words::{Reserved, reserved, unsupported};
+use super::pattern::{Combine, Head, Pattern};
+use super::words::{Reserved, reserved};
+use super::{Parsed, annotations};
 use crate::typing::too_large;
 use crate::{CompileError, MergeOp, Type};
 
@@ -15,8 +15,21 @@ pub fn pattern(lexer: &mut Lexer, aliases: &Aliases) -> Parsed<Pattern> {
     nested(lexer, aliases, 1)
 }
 
+/// The type of a new builder. If it has a function of its own, this stops where that starts.
+pub fn builder(lexer: &mut Lexer, aliases: &Aliases) -> Parsed<Pattern> {
+    up_to_function(lexer, aliases, 1)
+}
+
 fn nested(lexer: &mut Lexer, aliases: &Aliases, depth: usize) -> Parsed<Pattern> {
-    annotations(lexer)?;
+    let pattern = up_to_function(lexer, aliases, depth)?;
+    if pattern.head.combine() == Some(Combine::Function) {
+        return Err(lexer.error("a function can be given only where a builder is made; write `?`"));
+    }
+    Ok(pattern)
+}
+
+fn up_to_function(lexer: &mut Lexer, aliases: &Aliases, depth: usize) -> Parsed<Pattern> {
+    annotations::read(lexer)?;
     if depth > Type::MAX_DEPTH {
         return Err(lexer.error(too_large()));
     }
@@ -33,20 +46,37 @@ fn nested(lexer: &mut Lexer, aliases: &Aliases, depth: usize) -> Parsed<Pattern>
             }
             Head::Struct
         }
-        Token::Word(word @ ("vec" | "appender" | "merger" | "vecmerger")) => {
+        Token::Word(
+            word @ ("vec" | "appender" | "merger" | "vecmerger" | "simd" | "dict" | "dictmerger"
+            | "groupmerger"),
+        ) => {
             lexer.advance()?;
             if word == "appender" && !lexer.at("[") {
                 return Ok(Pattern::of_hole(Head::Appender));
             }
             lexer.expect("[")?;
             parts.push(nested(lexer, aliases, depth + 1)?);
+            if matches!(word, "dict" | "dictmerger" | "groupmerger") {
+                lexer.expect(",")?;
+                parts.push(nested(lexer, aliases, depth + 1)?);
+            }
             let head = match word {
                 "vec" => Head::Vector,
+                "simd" if matches!(parts[0].head, Head::Scalar(_) | Head::Hole) => Head::Simd,
+                "simd" => {
+                    let why = format!("a simd holds scalars, not {}", parts[0]);
+                    return Err(CompileError::new(lexer.since(start), why));
+                }
+                "dict" => Head::Dict,
                 "appender" => Head::Appender,
-                "merger" => Head::Merger(merge_op(lexer)?),
-                _ => Head::VecMerger(merge_op(lexer)?),
+                "groupmerger" => Head::GroupMerger,
+                "merger" => Head::Merger(combine(lexer)?),
+                "vecmerger" => Head::VecMerger(combine(lexer)?),
+                _ => Head::DictMerger(combine(lexer)?),
             };
-            lexer.expect("]")?;
+            if head.combine() != Some(Combine::Function) {
+                lexer.expect("]")?;
+            }
             head
         }
         _ => return one_token(lexer, aliases),
@@ -59,8 +89,8 @@ fn one_token(lexer: &mut Lexer, aliases: &Aliases) -> Parsed<Pattern> {
         Token::Symbol("?") => Pattern::HOLE,
         Token::Word(word) => match (reserved(word), aliases.get(word)) {
             (Some(Reserved::Scalar(scalar)), _) => Pattern::scalar(scalar),
-            (Some(Reserved::Unsupported), _) => return Err(unsupported(lexer, word)),
             (_, Some(alias)) => alias.clone(),
+            _ if word == "i128" => Pattern::leaf(Head::I128),
             _ => return Err(lexer.error(format!("there is no type named `{word}`"))),
         },
         _ => return Err(lexer.unexpected("a type")),
@@ -69,36 +99,17 @@ fn one_token(lexer: &mut Lexer, aliases: &Aliases) -> Parsed<Pattern> {
     Ok(pattern)
 }
 
-fn merge_op(lexer: &mut Lexer) -> Parsed<MergeOp> {
+fn combine(lexer: &mut Lexer) -> Parsed<Combine> {
     lexer.expect(",")?;
     for &op in MergeOp::ALL {
         if lexer.eat(op.binary().text())? {
-            return Ok(op);
+            return Ok(Combine::Basic(op));
         }
     }
-    Err(lexer.unexpected("`+`, `*`, `min` or `max`"))
-}
-
-/// Takes any annotations, and gives the value of `predicate`: no other key has an effect.
-pub fn annotations(lexer: &mut Lexer) -> Parsed<Option<bool>> {
-    let mut predicate = None;
-    while lexer.eat("@")? {
-        lexer.expect("(")?;
-        let mut first = true;
-        while lexer.list_goes_on(std::mem::take(&mut first), ")")? {
-            let Token::Word(key) = lexer.token else { return Err(lexer.unexpected("a key")) };
-            lexer.advance()?;
-            lexer.expect(":")?;
-            lexer.eat("-")?;
-            match lexer.token {
-                Token::Symbol(_) | Token::End => {
-                    return Err(lexer.unexpected("a literal or a name"));
-                }
-                Token::Word(value) if key == "predicate" => predicate = value.parse().ok(),
-                _ => {}
-            }
-            lexer.advance()?;
-        }
+    match lexer.token {
+        Token::Word("last") if !lexer.then_at(",") => lexer.advance().map(|()| Combine::Last),
+        Token::Word(_) if lexer.then_at(",") => Ok(Combine::Function),
+        Token::Symbol("|" | "(") => Ok(Combine::Function),
+        _ => Err(lexer.unexpected("`+`, `*`, `min` or `max`, or a function and its identity")),
     }
-    Ok(predicate)
 }

@@ -2,7 +2,7 @@
 
 use super::Parsed;
 use super::lexer::{Lexer, Token};
-use crate::{BinaryOp, CompileError, Op, Scalar, UnaryOp};
+use crate::{BinaryOp, Op, Scalar, UnaryOp};
 
 /// A form whose arguments are all in one list.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +15,7 @@ pub enum Builtin {
     },
     For,
     Iterate,
+    Sort,
     Len,
     Zip,
     Iter,
@@ -28,8 +29,8 @@ pub enum Reserved {
     Builder,
     Bool(bool),
     Keyword,
-    /// Part of Weld that the IR cannot express.
-    Unsupported,
+    /// Called like a macro, and listed in `routines`.
+    Routine,
 }
 
 pub fn reserved(word: &str) -> Option<Reserved> {
@@ -38,6 +39,7 @@ pub fn reserved(word: &str) -> Option<Reserved> {
         "if" => Reserved::Function(Builtin::If { predicate: None }, &[3]),
         "for" => Reserved::Function(Builtin::For, &[3]),
         "iterate" => Reserved::Function(Builtin::Iterate, &[2]),
+        "sort" => Reserved::Function(Builtin::Sort, &[2]),
         "len" => Reserved::Function(Builtin::Len, &[1]),
         "zip" => Reserved::Function(Builtin::Zip, &[]),
         "iter" => Reserved::Function(Builtin::Iter, &[1, 4]),
@@ -48,14 +50,14 @@ pub fn reserved(word: &str) -> Option<Reserved> {
         "slice" => node(Op::Slice, &[3]),
         "merge" => node(Op::Merge, &[2]),
         "result" => node(Op::Result, &[1]),
-        "appender" | "merger" | "vecmerger" => Reserved::Builder,
+        "appender" | "merger" | "vecmerger" | "dictmerger" | "groupmerger" => Reserved::Builder,
         "true" | "false" => Reserved::Bool(word == "true"),
-        "let" | "macro" | "type" | "vec" => Reserved::Keyword,
-        "dictmerger" | "groupmerger" | "dict" | "sort" | "nditer" | "simditer" | "fringeiter"
-        | "simd" | "broadcast" | "serialize" | "deserialize" | "cudf" | "keyexists"
-        | "optlookup" | "tovec" => Reserved::Unsupported,
-        // Weld has no `abs`, so its programs may use the name. It is a macro here.
-        "abs" => return None,
+        "let" | "macro" | "type" | "vec" | "dict" | "simd" | "cudf" | "deserialize" => {
+            Reserved::Keyword
+        }
+        "nditer" | "simditer" | "fringeiter" | "broadcast" | "serialize" | "keyexists"
+        | "optlookup" | "tovec" => Reserved::Routine,
+        _ if unreserved_node(word).is_some() => return None,
         _ => {
             if let Some(&scalar) = Scalar::ALL.iter().find(|scalar| scalar.name() == word) {
                 Reserved::Scalar(scalar)
@@ -68,9 +70,21 @@ pub fn reserved(word: &str) -> Option<Reserved> {
     })
 }
 
-/// The error for the next token, which is the [`Reserved::Unsupported`] `word`.
-pub fn unsupported(lexer: &Lexer, word: &str) -> CompileError {
-    lexer.error(format!("`{word}` is not supported"))
+/// A node that Weld lacks, and its number of arguments. Weld's programs may use the name.
+pub fn unreserved_node(word: &str) -> Option<(Op, usize)> {
+    Some(match word {
+        "abs" => (Op::Unary(UnaryOp::Abs), 1),
+        "floor" => (Op::Unary(UnaryOp::Floor), 1),
+        "ceil" => (Op::Unary(UnaryOp::Ceil), 1),
+        "trunc" => (Op::Unary(UnaryOp::Trunc), 1),
+        "round" => (Op::Unary(UnaryOp::Round), 1),
+        "copysign" => (Op::Binary(BinaryOp::CopySign), 2),
+        "mulhigh" => (Op::Binary(BinaryOp::MulHigh), 2),
+        "fma" => (Op::Fma, 3),
+        "i128" => (Op::Widen, 1),
+        "peek" => (Op::Peek, 1),
+        _ => return None,
+    })
 }
 
 /// Takes a name that the program is about to define.
@@ -110,9 +124,10 @@ impl Infix {
             Infix::Strict(And) => 5,
             Infix::Strict(Eq | Ne) => 6,
             Infix::Strict(Lt | Le | Gt | Ge) => 7,
-            Infix::Strict(Add | Sub) => 8,
-            Infix::Strict(Mul | Div | Rem) => 9,
-            Infix::Strict(Min | Max | Pow | MulHigh | CopySign | Shl | Shr) => return None,
+            Infix::Strict(Shl | Shr) => 8,
+            Infix::Strict(Add | Sub) => 9,
+            Infix::Strict(Mul | Div | Rem) => 10,
+            Infix::Strict(Min | Max | Pow | MulHigh | CopySign) => return None,
         })
     }
 }
