@@ -10,4 +10,5 @@ mod random;
 mod resources;
 mod scale;
 mod sorting;
+mod tables;
 mod ways;
