@@ -6,6 +6,7 @@ import subprocess
 import weakref
 from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -50,8 +51,19 @@ class Output:
         return np.frombuffer(ctypes.string_at(address, rows * TYPES[kind].itemsize), TYPES[kind])
 
 
-def engine(workload: str, name: str, threads: int, inputs: Inputs) -> Engine:
-    """Each call releases the last result, builds the handles and evaluates them."""
+class Strings:
+    """Offsets and bytes that Rust owns, which become strings only if they are checked."""
+
+    def __init__(self, offsets: Output, text: Output) -> None:
+        self.offsets, self.text = offsets, text
+
+    def __array__(self, dtype: None = None, copy: None = None) -> np.ndarray:
+        text, bounds = np.asarray(self.text).tobytes(), pairwise(np.asarray(self.offsets))
+        return np.array([text[start:end].decode() for start, end in bounds], object)
+
+
+def engine(workload: str, name: str, threads: int, inputs: Inputs, string_keys: bool) -> Engine:
+    """Each call releases the last result and computes a new one."""
 
     def prepare(data: Data) -> Run:
         arrays = [np.ascontiguousarray(array) for array in inputs(data)]
@@ -64,11 +76,12 @@ def engine(workload: str, name: str, threads: int, inputs: Inputs) -> Engine:
         )
         if not session:
             raise RuntimeError(f"this processor does not have {name}")
-        raw, call = (Column * 2)(), library().run_session
+        raw, call = (Column * 4)(), library().run_session
         outputs = tuple(Output(column) for column in raw)
 
-        def run() -> tuple[Output, ...]:
-            return outputs[: call(session, raw)]
+        def run() -> tuple[Output | Strings, ...]:
+            found = outputs[: call(session, raw)]
+            return (Strings(*found[:2]), *found[2:]) if string_keys else found
 
         # The finalizer also keeps the arrays alive for as long as the session reads them.
         weakref.finalize(run, lambda _: library().close_session(session), arrays)
@@ -77,7 +90,13 @@ def engine(workload: str, name: str, threads: int, inputs: Inputs) -> Engine:
     return prepare
 
 
-def add_spelter(workload: Workload, inputs: Inputs = Data.values) -> None:
+def add_spelter(
+    workload: Workload,
+    inputs: Inputs = Data.values,
+    by_hand: bool = True,
+    string_keys: bool = False,
+) -> None:
+    """With `string_keys`, the result's first two columns are the offsets and bytes of one."""
     for label, name, threads in [
         ("spelter", "best", THREADS),
         ("spelter-1t", "best", 1),
@@ -85,4 +104,5 @@ def add_spelter(workload: Workload, inputs: Inputs = Data.values) -> None:
         ("spelter-128", "128", THREADS),
         ("rust", "by_hand", THREADS),
     ]:
-        workload.engine(label)(engine(workload.name, name, threads, inputs))
+        if by_hand or name != "by_hand":
+            workload.engine(label)(engine(workload.name, name, threads, inputs, string_keys))

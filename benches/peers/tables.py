@@ -1,6 +1,6 @@
-"""Group-by and join in the style of the h2o benchmark, and a pipeline that mixes libraries.
+"""Group-by and join in the style of the h2o benchmark, sorts, and a pipeline of mixed libraries.
 
-Size is the number of rows in the large table. The references are written in pandas.
+Size is the number of rows in the large table. The references are in pandas, but NumPy sorts.
 """
 
 import math
@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 from numba import prange
 
-from peers import arrays
+from peers import arrays, rust
 from peers.arrays import Array, Kernel, share
 from peers.core import Data, Run, Workload
 from peers.engines import THREADS, add_sql, with_pandas, with_polars
@@ -44,9 +44,24 @@ def dense_keys(n: int) -> Data:
     return Data(t=pa.table({"k": rng.integers(0, n // 100, n, np.int32), "v": rng.random(n)}))
 
 
+def scattered_keys(n: int) -> Data:
+    rng = np.random.default_rng(1)
+    return Data(t=pa.table({"k": scattered(rng.integers(0, n // 100, n)), "v": rng.random(n)}))
+
+
 def distinct_keys(n: int) -> Data:
     rng = np.random.default_rng(1)
     return Data(t=pa.table({"k": scattered(rng.permutation(n)), "v": rng.random(n)}))
+
+
+def buffers(data: Data) -> list[np.ndarray]:
+    """The keys and the values where Arrow holds them. Strings are their offsets and bytes."""
+    keys, values = (column.chunk(0) for column in data["t"].columns)
+    if not pa.types.is_string(keys.type):
+        return [keys.to_numpy(), values.to_numpy()]
+    _, offsets, text = keys.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(keys) + 1)
+    return [ends, np.frombuffer(text, np.int8), values.to_numpy()]
 
 
 def group_by(name: str, generate: Callable[[int], Data], traffic: tuple[float, float]) -> Workload:
@@ -55,10 +70,12 @@ def group_by(name: str, generate: Callable[[int], Data], traffic: tuple[float, f
     with_polars(w)(lambda t: t.group_by("k").agg(col("v").sum(), pl.len()))
     add_sql(w, "SELECT k, sum(v), count(*) FROM t GROUP BY k")
     w.direct("pyarrow")(lambda t: t.group_by("k").aggregate([("v", "sum"), ([], "count_all")]))
+    rust.add_spelter(w, buffers, by_hand=False, string_keys=generate is string_keys)
     return w
 
 
 group_by("groupby_string", string_keys, (17, 0))
+group_by("groupby_scattered", scattered_keys, (16, 0))
 group_by("groupby_distinct", distinct_keys, (16, 24))
 w = group_by("groupby_int", dense_keys, (12, 0))
 
@@ -84,6 +101,23 @@ def _(data: Data) -> Run:
         return present, sums[present], counts[present]
 
     return run
+
+
+# A sorted copy of one column: integers over their whole range, and normal doubles.
+
+
+def sort(name: str, draw: Callable[[np.random.Generator, int], np.ndarray]) -> None:
+    def generate(n: int) -> Data:
+        return Data(k=draw(np.random.default_rng(1), n))
+
+    w = Workload(name, "tables", generate, (10_000_000,), (8, 8), rtol=0, atol=0)
+    w.direct("numpy")(lambda k: np.sort(k))
+    with_polars(w)(lambda data: data.select(col("k").sort()))
+    rust.add_spelter(w, by_hand=False)
+
+
+sort("sort_i64", lambda rng, n: rng.integers(-(2**63), 2**63, n))
+sort("sort_f64", lambda rng, n: rng.standard_normal(n))
 
 
 # An inner hash join with a table a hundredth of the size; nine rows in ten find a match.

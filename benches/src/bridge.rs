@@ -5,7 +5,7 @@ use std::slice;
 
 use spelter::{Column, Program, Scalar, Settings};
 
-use crate::{Answer, by_hand, lazy};
+use crate::{Answer, by_hand, lazy, programs};
 
 /// A column: its address, its rows, and the position of its type in [`Scalar::ALL`].
 #[repr(C)]
@@ -17,14 +17,16 @@ pub struct Session {
     /// Absent for the hand-written loops.
     settings: Option<Settings>,
     by_hand: by_hand::Runner,
+    /// Compiled by the first run, if the workload is a text program.
+    program: Option<Program>,
     answer: Option<Box<dyn Answer>>,
 }
 
 /// `engine` is `by_hand`, `best` or the name of an instruction set. Gives null if there is no such.
 ///
 /// # Safety
-/// Both names are C strings. `inputs` is `count` aligned columns of `f64` or `i32`, which outlive the
-/// session.
+/// Both names are C strings. `inputs` is `count` aligned columns of `i8`, `i32`, `i64` or `f64`,
+/// which outlive the session.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn open_session(
     workload: *const c_char,
@@ -37,6 +39,10 @@ pub unsafe extern "C" fn open_session(
     let [workload, engine] =
         [workload, engine].map(|name| unsafe { CStr::from_ptr(name) }.to_string_lossy());
     let column = |&RawColumn(start, rows, scalar): &RawColumn| match Scalar::ALL[scalar] {
+        // SAFETY: by this function's contract.
+        Scalar::I8 => Column::from(unsafe { slice::from_raw_parts(start.cast::<i8>(), rows) }),
+        // SAFETY: by this function's contract.
+        Scalar::I64 => Column::from(unsafe { slice::from_raw_parts(start.cast::<i64>(), rows) }),
         // SAFETY: by this function's contract.
         Scalar::I32 => Column::from(unsafe { slice::from_raw_parts(start.cast::<i32>(), rows) }),
         // SAFETY: by this function's contract.
@@ -51,14 +57,27 @@ pub unsafe extern "C" fn open_session(
     }
     let (settings, by_hand) =
         ((engine != "by_hand").then_some(settings), by_hand::Runner::new(threads));
-    Some(Box::new(Session { workload: workload.into(), inputs, settings, by_hand, answer: None }))
+    Some(Box::new(Session {
+        workload: workload.into(),
+        inputs,
+        settings,
+        by_hand,
+        program: None,
+        answer: None,
+    }))
 }
 
 /// Releases the last result and computes a new one, whose columns last until the next call.
 #[unsafe(no_mangle)]
-pub extern "C" fn run_session(session: &mut Session, outputs: &mut [RawColumn; 2]) -> usize {
+pub extern "C" fn run_session(session: &mut Session, outputs: &mut [RawColumn; 4]) -> usize {
     session.answer = None;
     let columns = match &session.settings {
+        Some(settings) if programs::WORKLOADS.contains(&&*session.workload) => {
+            let compile = || programs::compile(&session.workload, &session.inputs, settings);
+            let program = session.program.get_or_insert_with(|| compile().expect("it compiles"));
+            let answer = programs::run(program, &session.inputs).expect("the workload runs");
+            session.answer.insert(Box::new(answer)).columns()
+        }
         Some(settings) => {
             let answer =
                 lazy::run(&session.workload, &session.inputs, settings).expect("the workload runs");

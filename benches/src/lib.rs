@@ -1,9 +1,11 @@
 //! The benchmark workloads, each as lazy handles, as one Rust loop, and as one pass per operation.
+//! Those that group or sort are text [`programs`] instead.
 
 mod bridge;
 pub mod by_hand;
 mod constants;
 pub mod lazy;
+pub mod programs;
 pub mod unfused;
 
 use spelter::Column;
