@@ -22,10 +22,13 @@ fn scalar(value: impl Into<Literal>) -> Datum {
 fn rows(count: i64) -> Vec<Row> {
     let mut random = Rng::with_seed(count as u64);
     let row = |position| {
-        let stem: &[u8] = [&b""[..], b"\0", b"abcdefg", b"abcdefgh-"][random.usize(..4)];
+        // The strings of some tables all begin alike.
+        let start = &b"https://example.org/"[..count as usize % 25];
+        let stem: &[u8] =
+            [&b""[..], b"\0", b"abcdefg", b"abcdefgh-", b"abcdefgh-012345"][random.usize(..5)];
         let tail: Vec<_> = (0..random.usize(..3)).map(|_| [0, 1, 200][random.usize(..3)]).collect();
         let float = [-1.5, -0.0, 0.0, 2.0, f64::INFINITY][random.usize(..5)];
-        Row(random.i32(-6..6), float, [stem, &tail].concat(), random.bool(), position)
+        Row(random.i32(-6..6), float, [start, stem, &tail].concat(), random.bool(), position)
     };
     (0..count).map(row).collect()
 }

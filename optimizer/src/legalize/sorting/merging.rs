@@ -7,7 +7,7 @@
 use spelter_ir::BinaryOp::{Add, And, Eq, Gt, Lt, Max, Min, Shr, Sub};
 use spelter_ir::{BuilderType, MergeOp, Monoid, Op, Type, Value};
 
-use super::{element_type, lookup};
+use super::{element_type, fields, lookup, repeat};
 use crate::Built;
 use crate::rewriter::Rewriter;
 
@@ -177,28 +177,4 @@ impl Pass<'_> {
         })?;
         Ok(out)
     }
-}
-
-/// An `iterate` over several values. `body` gives their successors, and whether to go on.
-fn repeat<const N: usize>(
-    r: &mut Rewriter,
-    initial: [Value; N],
-    body: impl FnOnce(&mut Rewriter, [Value; N]) -> Built<([Value; N], Value)>,
-) -> Built<[Value; N]> {
-    let initial = r.emit(Op::Struct, &initial)?;
-    let last = r.iterate(initial, |r, state| {
-        let state = fields(r, state)?;
-        let (next, goes_on) = body(r, state)?;
-        let next = r.emit(Op::Struct, &next)?;
-        r.emit(Op::Struct, &[next, goes_on])
-    })?;
-    fields(r, last)
-}
-
-fn fields<const N: usize>(r: &mut Rewriter, whole: Value) -> Built<[Value; N]> {
-    let mut fields = [whole; N];
-    for (index, field) in (0..).zip(&mut fields) {
-        *field = r.field(whole, index)?;
-    }
-    Ok(fields)
 }

@@ -12,14 +12,16 @@
 mod keys;
 mod likeness;
 mod merging;
+mod prefixes;
 
-use spelter_ir::{BinaryOp, BuilderType, Function, MergeOp, Monoid, Op, Region, Type, Value};
+use spelter_ir::{BinaryOp, Function, Op, Region, Type, Value};
 
 use crate::Built;
 use crate::facts::Liveness;
 use crate::rewriter::{Rewrite, Rewriter};
 use keys::{Key, Keys};
 use merging::merge_sort;
+use prefixes::order_by_prefix;
 
 pub(super) fn legalize_sorts(f: &Function) -> Built<Option<Function>> {
     let mut sorts = false;
@@ -77,86 +79,13 @@ fn order_by_keys(r: &mut Rewriter, vector: Value, keys: &[Key]) -> Built {
     Ok(positions.expect("there is a key"))
 }
 
-/// Orders by the first key alone. The rows that tie with a neighbour are then taken out, sorted
-/// together, and put back in the places that they left.
-fn order_by_prefix(r: &mut Rewriter, vector: Value, key: &Key, order: Region) -> Built {
-    let column = key_column(r, vector, key)?;
-    let positions = r.emit(Op::Order { descending: key.descending }, &[column])?;
-    let prefixes = gather(r, column, positions)?;
-    let places = tied_places(r, prefixes)?;
-    let tie = Type::structure([element_type(r, prefixes), Type::I64]);
-    let ties = r.map(&[places], tie, |r, place| {
-        let fields = [lookup(r, prefixes, place[0])?, lookup(r, positions, place[0])?];
-        r.emit(Op::Struct, &fields)
-    })?;
-    let sorted = merge_sort(r, ties, &|r, a, b| {
-        let prefixes = [r.field(a, 0)?, r.field(b, 0)?];
-        let tied = r.emit(Op::Binary(BinaryOp::Eq), &prefixes)?;
-        r.branch(tied, Some(false), |r, tied| {
-            // Different prefixes are in order already, and `a` is always the earlier.
-            if !tied {
-                return r.literal(false);
-            }
-            let (a, b) = (r.field(a, 1)?, r.field(b, 1)?);
-            let (a, b) = (lookup(r, vector, a)?, lookup(r, vector, b)?);
-            follows(r, order, a, b)
-        })
-    })?;
-    let sums = BuilderType::VecMerger(Type::I64, Monoid::Basic(MergeOp::Add));
-    let moving = r.emit(Op::New(sums), &[positions])?;
-    let moved = r.for_each(moving, &[places, ties, sorted], |r, params| {
-        let (old, new) = (r.field(params[3], 1)?, r.field(params[4], 1)?);
-        let change = r.binary(BinaryOp::Sub, new, old)?;
-        let item = r.emit(Op::Struct, &[params[2], change])?;
-        r.emit(Op::Merge, &[params[0], item])
-    })?;
-    r.emit(Op::Result, &[moved])
-}
-
-/// The indices of the numbers that equal a neighbour.
-fn tied_places(r: &mut Rewriter, numbers: Value) -> Built {
-    let length = r.emit(Op::Len, &[numbers])?;
-    let empty = r.emit(Op::New(BuilderType::Appender(Type::I64)), &[])?;
-    let filled = r.for_each(empty, &[numbers], |r, params| {
-        let (index, mut tied) = (params[1], r.literal(false)?);
-        for (step, edge) in [(-1i64, r.literal(-1i64)?), (1, length)] {
-            let step = r.literal(step)?;
-            let beside = r.binary(BinaryOp::Add, index, step)?;
-            let exists = r.binary(BinaryOp::Ne, beside, edge)?;
-            let beside = r.emit(Op::Select, &[exists, beside, index])?;
-            let neighbour = lookup(r, numbers, beside)?;
-            let equal = r.binary(BinaryOp::Eq, neighbour, params[2])?;
-            let equal = r.and(exists, equal)?;
-            tied = r.binary(BinaryOp::Or, tied, equal)?;
-        }
-        r.emit(Op::Merge, &[params[0], index, tied])
-    })?;
-    r.emit(Op::Result, &[filled])
-}
-
-/// Each element's key, or its prefix if it is a string.
+/// Each element's key.
 fn key_column(r: &mut Rewriter, vector: Value, key: &Key) -> Built {
-    let ty = if key.is_string { Type::U64 } else { r.old.ty(key.value).clone() };
-    r.map(&[vector], ty, |r, element| {
+    r.map(&[vector], r.old.ty(key.value).clone(), |r, element| {
         r.bind(key.element, element[0]);
         key.nodes.iter().try_for_each(|&node| r.rewrite(&mut Sorting, node))?;
-        let value = r.get(key.value);
-        if key.is_string { prefix(r, value) } else { Ok(value) }
+        Ok(r.get(key.value))
     })
-}
-
-/// The first eight bytes as a number, with the first the most significant.
-fn prefix(r: &mut Rewriter, string: Value) -> Built {
-    let start = r.literal(0i64)?;
-    let mut word = r.emit(Op::Word, &[string, start])?;
-    for bits in [8u64, 16, 32] {
-        // Every other group of that many bits, which then changes places with the one above it.
-        let (mask, bits) = (r.literal(u64::MAX / ((1 << bits) + 1))?, r.literal(bits)?);
-        let (low, high) = (r.and(word, mask)?, r.binary(BinaryOp::Shr, word, bits)?);
-        let (raised, lowered) = (r.binary(BinaryOp::Shl, low, bits)?, r.and(high, mask)?);
-        word = r.binary(BinaryOp::Or, raised, lowered)?;
-    }
-    Ok(word)
 }
 
 fn gather(r: &mut Rewriter, vector: Value, positions: Value) -> Built {
@@ -169,4 +98,28 @@ fn lookup(r: &mut Rewriter, vector: Value, index: Value) -> Built {
 
 fn element_type(r: &Rewriter, vector: Value) -> Type {
     r.ty(vector).element().expect("it is a vector").clone()
+}
+
+/// An `iterate` over several values. `body` gives their successors, and whether to go on.
+fn repeat<const N: usize>(
+    r: &mut Rewriter,
+    initial: [Value; N],
+    body: impl FnOnce(&mut Rewriter, [Value; N]) -> Built<([Value; N], Value)>,
+) -> Built<[Value; N]> {
+    let initial = r.emit(Op::Struct, &initial)?;
+    let last = r.iterate(initial, |r, state| {
+        let state = fields(r, state)?;
+        let (next, goes_on) = body(r, state)?;
+        let next = r.emit(Op::Struct, &next)?;
+        r.emit(Op::Struct, &[next, goes_on])
+    })?;
+    fields(r, last)
+}
+
+fn fields<const N: usize>(r: &mut Rewriter, whole: Value) -> Built<[Value; N]> {
+    let mut fields = [whole; N];
+    for (index, field) in (0..).zip(&mut fields) {
+        *field = r.field(whole, index)?;
+    }
+    Ok(fields)
 }
