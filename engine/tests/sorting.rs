@@ -166,13 +166,14 @@ fn long_merges_are_stable_and_permute_whatever_the_function() {
     }
 }
 
-/// The bits of `count` numbers, in each of the patterns that trouble one method or another.
+/// `count` numbers, in each of the patterns that trouble one method or another.
 fn patterns(scalar: Scalar, count: u64) -> Vec<Vec<Literal>> {
     let special = [0.0, -0.0, f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 1e-42];
     let (mut random, unused) = (Rng::with_seed(count), 64 - scalar.bits());
     let number = |value: f64| Literal::from(value).cast(scalar);
     let bits = |bits: u64| Literal::from_bits(scalar, bits << unused >> unused);
-    let patterns: [&dyn Fn(&mut Rng, u64) -> Literal; 7] = [
+    type Pattern<'a> = &'a dyn Fn(&mut Rng, u64) -> Literal;
+    let patterns: [Pattern; 7] = [
         &|random, _| bits(random.u64(..)),
         &|random, _| number((random.f64() + random.f64() - 1.0) * 1e4),
         &|random, _| number(special[random.usize(..special.len())]),
