@@ -12,3 +12,4 @@ mod scale;
 mod sorting;
 mod tables;
 mod ways;
+mod wide;

@@ -6,6 +6,7 @@
 mod dictionaries;
 mod keys;
 mod sorting;
+mod wide;
 
 use std::borrow::Cow;
 
@@ -14,7 +15,8 @@ use spelter_ir::{Function, verify};
 use crate::{Built, Pass};
 
 /// Each may leave work for those after it.
-const PASSES: &[Pass] = &[sorting::legalize_sorts, dictionaries::legalize_dictionaries];
+const PASSES: &[Pass] =
+    &[sorting::legalize_sorts, dictionaries::legalize_dictionaries, wide::legalize_wide];
 
 /// Takes a verified function. It fails only if the result would pass a limit of size or nesting.
 pub fn legalize(f: &Function) -> Built<Cow<'_, Function>> {
