@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use spelter_codegen::{Plan, Resources, Stats, word_types};
 use spelter_ir::schedule::Schedules;
 use spelter_ir::{CompileError, Fault, Function, Span, Type};
-use spelter_optimizer::{Machine, legalize, optimize, schedule};
+use spelter_optimizer::{Machine, legalize, optimize, parallelize, schedule};
 
 use spelter_runtime::StageRecord;
 
@@ -27,13 +27,13 @@ impl Options {
     }
 
     pub fn prepare(self, f: &Function) -> Result<(Cow<'_, Function>, Schedules), CompileError> {
-        let f = legalize(f)?;
-        let f = if self.optimize { Cow::Owned(optimize(&f)) } else { f };
         let machine = Machine {
             vector_bytes: self.isa.vector_bytes(),
             vector_registers: self.isa.vector_registers(),
             grain: self.grain,
         };
+        let f = legalize(f)?;
+        let f = if self.optimize { Cow::Owned(parallelize(optimize(&f), machine)) } else { f };
         let schedules = schedule(&f, machine);
         Ok((f, schedules))
     }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use spelter_ir::schedule::{Merges, Schedule};
+use spelter_ir::schedule::{Merges, NotVectorized, Schedule, Sharing};
 use spelter_ir::{Function, Op, Span, Value};
 
 use crate::compiled::Options;
@@ -89,11 +89,16 @@ fn describe(
     let mut text = format!("the loop into b{}{}", builder.index(), place(f.span(for_loop), source));
     _ = match schedule.threads {
         Some(_) if settings.usable_threads() == 1 => write!(text, "\n  threads: one"),
-        Some(sharing) => write!(
-            text,
-            "\n  threads: from {} rows, in pieces of {} or more",
-            sharing.min_rows, sharing.grain
-        ),
+        Some(Sharing { grain, min_rows, max_threads }) => {
+            let most = max_threads.map(|most| format!("at most {most}, ")).unwrap_or_default();
+            write!(text, "\n  threads: {most}from {min_rows} rows, in pieces of {grain} or more")
+        }
+        None if f.hints(for_loop).threads == Some(1) => {
+            write!(text, "\n  threads: one, which leaves the others to any loops within it")
+        }
+        None if schedule.lanes == Err(NotVectorized::CarriesState) => {
+            write!(text, "\n  threads: one, as its rows run in order")
+        }
         None => write!(text, "\n  threads: that of the loop around it"),
     };
     _ = match (schedule.lanes, settings.isa.vector_bytes()) {

@@ -9,6 +9,7 @@ mod operators;
 mod random;
 mod resources;
 mod scale;
+mod schedules;
 mod sorting;
 mod tables;
 mod ways;

@@ -8,13 +8,14 @@
 //! comes last.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use spelter_ir::{BinaryOp, BuilderType, Function, Lineage, Op, Region, Type, Value, deeper};
+use spelter_ir::{BinaryOp, BuilderType, Function, Lineage, Op, Type, Value};
 
 use crate::Built;
+use crate::blocks::Block;
 use crate::facts::{Liveness, cost};
 use crate::manner::Manner;
 use crate::rewriter::{Rewrite, Rewriter};
-use crate::streams::{body, inputs, is_for};
+use crate::streams::{body, inputs, outer_loops};
 
 const BLOCK_ROWS: i64 = 2048;
 /// Packing a value and reading it back costs about this much.
@@ -23,28 +24,17 @@ const PACKING_COST: u32 = 8;
 const MIN_COST: u32 = 56;
 
 pub(crate) fn compact(f: &Function) -> Built<Option<Function>> {
-    let mut cuts = FxHashMap::default();
-    find_cuts(f, &Lineage::of(f), f.body(), &mut cuts);
+    // The loops that are inside no other `for` are the long ones.
+    let lineage = Lineage::of(f);
+    let cuts: FxHashMap<_, _> = outer_loops(f, f.body())
+        .into_iter()
+        .filter(|&value| Manner::of(f, &lineage, value) == Manner::default())
+        .filter_map(|value| Some((value, Cut::of(f, &lineage, value)?)))
+        .collect();
     if cuts.is_empty() {
         Ok(None)
     } else {
         Rewriter::run(f, &Liveness::of(f), &mut Compaction { cuts })
-    }
-}
-
-/// Looks only at loops that are inside no other `for`, as those are the long ones.
-fn find_cuts(f: &Function, lineage: &Lineage, region: Region, cuts: &mut FxHashMap<Value, Cut>) {
-    for &value in f.nodes(region) {
-        if is_for(f, value) {
-            if Manner::of(f, lineage, value) == Manner::default() {
-                cuts.extend(Cut::of(f, lineage, value).map(|cut| (value, cut)));
-            }
-        } else {
-            f.op(value)
-                .regions()
-                .iter()
-                .for_each(|&inner| deeper(|| find_cuts(f, lineage, inner, cuts)));
-        }
     }
 }
 
@@ -156,23 +146,14 @@ impl Rewrite for Compaction {
     fn node(&mut self, r: &mut Rewriter, value: Value) -> Built {
         let Some(cut) = self.cuts.remove(&value) else { return r.copy(self, value) };
         let (f, sources) = (r.old, r.get_all(inputs(r.old, value)));
-        let [zero, one, block_rows] = [r.literal(0i64)?, r.literal(1i64)?, r.literal(BLOCK_ROWS)?];
+        let [zero, block_rows] = [r.literal(0i64)?, r.literal(BLOCK_ROWS)?];
         let rows = r.emit(Op::Len, &sources)?;
         let blocks = r.emit(Op::Range, &[zero, rows, block_rows])?;
         r.for_each(r.get(f.args(value)[0]), &[blocks], |r, params| {
             let (builders, first) = (r.leaves(params[0])?, params[2]);
             let left = r.emit(Op::Binary(BinaryOp::Sub), &[rows, first])?;
             let count = r.emit(Op::Binary(BinaryOp::Min), &[left, block_rows])?;
-            let end = r.emit(Op::Binary(BinaryOp::Add), &[first, count])?;
-            let mut block = vec![r.emit(Op::Range, &[first, end, one])?];
-            for &source in &sources {
-                let is_vector = !r.made().op(source).is_iterator();
-                block.push(if is_vector {
-                    r.emit(Op::Slice, &[source, first, block_rows])?
-                } else {
-                    block[0]
-                });
-            }
+            let block = Block::new(r, value, first, count, block_rows)?;
             let (builders, survivors) = self.first_half(r, value, &cut, builders, &block)?;
             let builders =
                 self.half(r, value, &cut, true, builders, None, &[survivors], |r, params| {
@@ -195,27 +176,21 @@ impl Compaction {
         for_loop: Value,
         cut: &Cut,
         builders: Vec<Value>,
-        block: &[Value],
+        block: &Block,
     ) -> Built<(Vec<Value>, Value)> {
-        let (f, old_params) = (r.old, r.old.params(body(r.old, for_loop)));
+        let f = r.old;
         let packed = Type::structure(cut.packed.iter().map(|&value| f.ty(value).clone()));
         let survivors = r.emit(Op::New(BuilderType::Appender(packed)), &[])?;
-        let mut builders =
-            self.half(r, for_loop, cut, false, builders, Some(survivors), block, |r, params| {
-                let row = params[2];
-                r.bind(old_params[1], row);
-                for ((&input, &old), &element) in
-                    inputs(f, for_loop).iter().zip(&old_params[2..]).zip(&params[3..])
-                {
-                    let element = if f.op(input).is_iterator() {
-                        iterator_element(r, input, row)?
-                    } else {
-                        element
-                    };
-                    r.bind(old, element);
-                }
-                Ok(())
-            })?;
+        let mut builders = self.half(
+            r,
+            for_loop,
+            cut,
+            false,
+            builders,
+            Some(survivors),
+            &block.inputs,
+            |r, params| block.bind_row(r, params),
+        )?;
         let survivors = builders.pop().expect("it comes last");
         Ok((builders, r.emit(Op::Result, &[survivors])?))
     }
@@ -268,13 +243,4 @@ impl Compaction {
         builders.extend(state);
         Ok(builders)
     }
-}
-
-/// Element number `row` of a `rangeiter` or an `iter`.
-fn iterator_element(r: &mut Rewriter, iterator: Value, row: Value) -> Built {
-    let args = r.get_all(r.old.args(iterator));
-    let (vector, bounds) = args.split_at(args.len() - 3);
-    let offset = r.emit(Op::Binary(BinaryOp::Mul), &[row, bounds[2]])?;
-    let position = r.emit(Op::Binary(BinaryOp::Add), &[bounds[0], offset])?;
-    vector.first().map_or(Ok(position), |&vector| r.emit(Op::Lookup, &[vector, position]))
 }

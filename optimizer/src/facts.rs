@@ -104,6 +104,17 @@ pub(crate) fn most_rows(f: &Function, mut for_loop: Value) -> Option<u32> {
     None
 }
 
+/// The rounds that a loop runs unless it faults, if it counts between two literals.
+pub(crate) fn exact_rows(f: &Function, for_loop: Value) -> Option<u32> {
+    let number = |value| f.literal(value).map(Literal::as_integer);
+    inputs(f, for_loop).iter().find_map(|&input| match (f.op(input), f.args(input)) {
+        (Op::Range, &[start, end, stride]) if number(stride) == Some(1) => {
+            (number(end)? - number(start)?).try_into().ok()
+        }
+        _ => None,
+    })
+}
+
 pub(crate) fn region_cost(f: &Function, region: Region) -> u32 {
     deeper(|| f.nodes(region).iter().fold(0u32, |sum, &value| sum.saturating_add(cost(f, value))))
 }

@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod blocks;
 mod compaction;
 mod facts;
 mod folding;
@@ -13,6 +14,7 @@ mod fusion;
 mod hoisting;
 mod legalize;
 mod manner;
+mod parallel;
 mod predication;
 mod rewriter;
 mod schedule;
@@ -22,6 +24,7 @@ mod streams;
 use spelter_ir::{CompileError, Function, verify};
 
 pub use legalize::legalize;
+pub use parallel::parallelize;
 pub use schedule::{Machine, schedule};
 
 type Built<T = spelter_ir::Value> = Result<T, CompileError>;
@@ -58,7 +61,11 @@ pub fn optimize(f: &Function) -> Function {
 }
 
 /// A pass that would take the function past a limit of size or nesting is left out.
-fn run(name: &str, pass: Pass, f: &Function) -> Option<Function> {
+fn run(
+    name: &str,
+    pass: impl Fn(&Function) -> Built<Option<Function>>,
+    f: &Function,
+) -> Option<Function> {
     let outcome = pass(f).and_then(|next| next.map(without_dead_code).transpose());
     if cfg!(debug_assertions) {
         match &outcome {

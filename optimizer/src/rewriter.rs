@@ -11,6 +11,7 @@ use spelter_ir::{
 
 use crate::Built;
 use crate::facts::{Liveness, is_speculable};
+use crate::streams::{body, inputs};
 
 /// Decides what each node and region of the old function becomes.
 pub(crate) trait Rewrite: Sized {
@@ -40,7 +41,7 @@ pub(crate) trait Rewrite: Sized {
     }
 }
 
-struct Unchanged;
+pub(crate) struct Unchanged;
 
 impl Rewrite for Unchanged {}
 
@@ -149,17 +150,7 @@ impl<'f> Rewriter<'f> {
             Op::If { branches, predicate } => self.branch(args[0], predicate, |r, taken| {
                 r.inline(pass, branches[usize::from(!taken)], &[])
             }),
-            Op::For(body) => {
-                self.for_each_with(old.hints(value), args[0], &args[1..], |r, params| {
-                    params
-                        .iter()
-                        .zip(old.params(body))
-                        .skip(2)
-                        .filter(|(element, _)| **element != params[1])
-                        .for_each(|(&new, &old)| r.blame_for(new, old));
-                    r.inline(pass, body, params)
-                })
-            }
+            Op::For(_) => self.copy_loop(pass, value, old.hints(value)),
             Op::Iterate(body) => self.iterate(args[0], |r, state| r.inline(pass, body, &[state])),
             Op::Sort(order) => {
                 let element = self.b.ty(args[0]).element().expect("it is a vector").clone();
@@ -169,6 +160,32 @@ impl<'f> Rewriter<'f> {
             }
             ref op => self.emit(op.clone(), &args),
         }
+    }
+
+    /// Copies a `For` node, and gives it `hints`.
+    pub fn copy_loop(&mut self, pass: &mut impl Rewrite, for_loop: Value, hints: Hints) -> Built {
+        let (builder, body) = (self.get(self.old.args(for_loop)[0]), body(self.old, for_loop));
+        self.over_rows_of(for_loop, hints, builder, |r, params| r.inline(pass, body, params))
+    }
+
+    /// A loop over the inputs of an old one.
+    pub fn over_rows_of(
+        &mut self,
+        for_loop: Value,
+        hints: Hints,
+        builder: Value,
+        round: impl FnOnce(&mut Self, &[Value]) -> Built,
+    ) -> Built {
+        let old = self.old;
+        self.for_each_with(hints, builder, &self.get_all(inputs(old, for_loop)), |r, params| {
+            params
+                .iter()
+                .zip(old.params(body(old, for_loop)))
+                .skip(2)
+                .filter(|(element, _)| **element != params[1])
+                .for_each(|(&new, &old)| r.blame_for(new, old));
+            round(r, params)
+        })
     }
 
     /// `body` gets the state, and gives `{next state, go on}`.

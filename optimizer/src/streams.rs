@@ -1,6 +1,6 @@
 //! A *stream* is a vector that a loop fills with at most one element per row: a map or a filter.
 
-use spelter_ir::{BuilderType, Function, Leaf, Op, Region, Value};
+use spelter_ir::{BuilderType, Function, Leaf, Op, Region, Value, deeper};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Stream {
@@ -46,4 +46,18 @@ pub(crate) fn inputs(f: &Function, for_loop: Value) -> &[Value] {
 
 pub(crate) fn is_for(f: &Function, value: Value) -> bool {
     matches!(f.op(value), Op::For(_))
+}
+
+/// The loops of a region that are inside no other `for` of it.
+pub(crate) fn outer_loops(f: &Function, region: Region) -> Vec<Value> {
+    let mut loops = Vec::new();
+    for &value in f.nodes(region) {
+        if is_for(f, value) {
+            loops.push(value);
+        } else {
+            let inner = f.op(value).regions().iter();
+            loops.extend(inner.flat_map(|&inner| deeper(|| outer_loops(f, inner))));
+        }
+    }
+    loops
 }
