@@ -23,6 +23,7 @@ pub struct Builder {
     open: Vec<OpenRegion>,
     /// Given to each new node and error.
     pub span: Span,
+    pub(crate) origins: crate::library::Origins,
 }
 
 impl Default for Builder {
@@ -31,6 +32,7 @@ impl Default for Builder {
             function: Function::default(),
             open: vec![OpenRegion::default()],
             span: Span::Unknown,
+            origins: Default::default(),
         }
     }
 }

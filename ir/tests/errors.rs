@@ -62,7 +62,6 @@ fn names() {
     refused("type t = i8; type «t» = i16; || 1", "already a type");
     refused("macro twice(a) = a + a; || «twice(1, 2)»", "takes 1 argument, not 2");
     refused("|| for([1], appender, «|b, x| b»)", "has 2 parameters, but is given 3");
-    refused("|| let z = «zip([1], [2])»; 1", "source of a loop");
     refused("|| «rangeiter(0L, 1L, 1L)»", "source of a loop");
 }
 

@@ -14,12 +14,13 @@ impl Builder {
         step: impl FnOnce(&mut Builder, Value, Value) -> Built,
     ) -> Built {
         let carrier = self.carrier(initial)?;
-        self.scan_loop(inputs, carrier, output, |b, carrier, element| {
+        let scanned = self.scan_loop(inputs, carrier, output, |b, carrier, element| {
             let (carrier, state) = b.peek(carrier)?;
             let stepped = step(b, state, element)?;
             let (next, y) = b.scan_step(state, stepped)?;
             Ok((b.push(Op::Merge, &[carrier, next])?, y))
-        })
+        });
+        Ok(scanned?.1)
     }
 
     /// The inclusive scan: the result of `merger` after each row's element is merged into it.
@@ -27,10 +28,7 @@ impl Builder {
         let Some(BuilderType::Merger(total, _)) = self.ty(merger).as_builder() else {
             return Err(self.error(format!("`scan` needs a merger, not {}", self.ty(merger))));
         };
-        self.scan_loop(inputs, merger, total.clone(), |b, merger, element| {
-            let merger = b.push(Op::Merge, &[merger, element])?;
-            b.peek(merger)
-        })
+        Ok(self.scan_loop(inputs, merger, total.clone(), Builder::merge_and_peek)?.1)
     }
 
     /// The merger's next state, and its result so far.
@@ -56,24 +54,39 @@ impl Builder {
         Ok((self.field(stepped, 0)?, self.field(stepped, 1)?))
     }
 
-    /// `row` gets the merger and the element, and returns the next merger and the row's output.
-    fn scan_loop(
+    pub(super) fn merge_and_peek(&mut self, merger: Value, item: Value) -> Built<(Value, Value)> {
+        let merger = self.push(Op::Merge, &[merger, item])?;
+        self.peek(merger)
+    }
+
+    /// Gives the last merger and the outputs. `row` gets the merger and the element, and returns the
+    /// next merger and the row's output.
+    pub(super) fn scan_loop(
         &mut self,
         inputs: &[Value],
         merger: Value,
         output: Type,
         row: impl FnOnce(&mut Builder, Value, Value) -> Built<(Value, Value)>,
-    ) -> Built {
+    ) -> Built<(Value, Value)> {
         let outputs = self.appender(output)?;
         let both = self.push(Op::Struct, &[merger, outputs])?;
         let both = self.for_each(both, inputs, |b, params| {
-            let (merger, outputs) = (b.field(params[0], 0)?, b.field(params[0], 1)?);
             let element = b.zipped(&params[2..])?;
-            let (merger, y) = row(b, merger, element)?;
-            let outputs = b.push(Op::Merge, &[outputs, y])?;
-            b.push(Op::Struct, &[merger, outputs])
+            b.scan_row(params[0], |b, merger| row(b, merger, element))
         })?;
-        let outputs = self.field(both, 1)?;
-        self.push(Op::Result, &[outputs])
+        let (merger, outputs) = (self.field(both, 0)?, self.field(both, 1)?);
+        Ok((merger, self.push(Op::Result, &[outputs])?))
+    }
+
+    /// The next `{merger, appender}`. `row` returns the next merger and the output.
+    pub(super) fn scan_row(
+        &mut self,
+        both: Value,
+        row: impl FnOnce(&mut Builder, Value) -> Built<(Value, Value)>,
+    ) -> Built {
+        let (merger, outputs) = (self.field(both, 0)?, self.field(both, 1)?);
+        let (merger, y) = row(self, merger)?;
+        let outputs = self.push(Op::Merge, &[outputs, y])?;
+        self.push(Op::Struct, &[merger, outputs])
     }
 }

@@ -88,6 +88,8 @@ pub enum Action<'s> {
     Carrier,
     /// `[state, result of the function of a scan]`. Yields the next state and the output.
     ScanStep,
+    /// `[inputs..]`, as a vector.
+    Zip,
     /// `[merger, inputs..]`: an inclusive scan.
     Running,
     /// `[result of the program]`. Yields nothing, and is the last step.

@@ -272,7 +272,7 @@ impl<'p> Expander<'p> {
                     self.call(arg(1), &[first, first.after()].map(Operand::Value), place)?;
                 (Action::EndSort, smallvec![order, vector])
             }
-            Builtin::Zip => return Err(place.error("`zip` can only be the whole source of a loop")),
+            Builtin::Zip => (Action::Zip, self.zipped(site, args)?),
             Builtin::Iter | Builtin::RangeIter => {
                 return Err(place.error(crate::typing::ITERATOR_AS_VALUE));
             }
@@ -287,11 +287,13 @@ impl<'p> Expander<'p> {
         };
         let site = self.unfold(site)?;
         match self.form(site) {
-            Form::Builtin(Builtin::Zip, args) => {
-                args.iter().map(|&arg| self.input(site.at(arg))).collect()
-            }
+            Form::Builtin(Builtin::Zip, args) => self.zipped(site, args),
             _ => Ok(smallvec![self.unfolded_input(site)?]),
         }
+    }
+
+    fn zipped(&mut self, site: Site, args: &[Term]) -> Parsed<Locals> {
+        args.iter().map(|&arg| self.input(site.at(arg))).collect()
     }
 
     fn input(&mut self, site: Site) -> Parsed<Local> {

@@ -131,12 +131,13 @@ impl Inference {
                 types.unify(expected, args[1]);
                 return self.locals.extend(halves);
             }
+            Action::Zip => {
+                let element = self.zipped(&args);
+                self.types.guess(Head::Vector, &[element])
+            }
             Action::Running => {
                 let (item, total) = self.builder(args[0]);
-                let element = match self.elements(&args[1..])[..] {
-                    [only] => only,
-                    ref several => self.types.guess(Head::Struct, several),
-                };
+                let element = self.zipped(&args[1..]);
                 self.types.unify(item, element);
                 self.types.guess(Head::Vector, &[total])
             }
@@ -182,6 +183,7 @@ impl Inference {
             Op::Merge => {
                 let lane = types.part(args[1], 0).filter(|_| is_simd);
                 let item = self.builder(args[0]).0;
+                let lane = lane.filter(|_| self.types.head(item) != Head::Simd);
                 self.types.unify(item, lane.unwrap_or(args[1]));
                 args[0]
             }
@@ -223,6 +225,13 @@ impl Inference {
                 types.clashes += 1;
                 (types.hole(), types.hole())
             }
+        }
+    }
+
+    fn zipped(&mut self, vectors: &[Guess]) -> Guess {
+        match self.elements(vectors)[..] {
+            [only] => only,
+            ref several => self.types.guess(Head::Struct, several),
         }
     }
 
@@ -279,6 +288,7 @@ impl Inference {
             Sketch::B => return variables[1],
             Sketch::Of(scalar) => (Head::Scalar(scalar), &[][..]),
             Sketch::Vector(element) => (Head::Vector, std::slice::from_ref(element)),
+            Sketch::Simd(lane) => (Head::Simd, std::slice::from_ref(lane)),
             Sketch::Dict(entry) => (Head::Dict, &entry[..]),
             Sketch::Struct(fields) => (Head::Struct, fields),
         };

@@ -1,13 +1,13 @@
-//! Replays a draft into a [`Builder`]. Inference runs only if a type has a hole to fill.
+//! Replays a draft into a [`Builder`]. Inference runs only for a hole, or a value that may be a simd.
 
 use smallvec::SmallVec;
 
-use super::Parsed;
 use super::constants::{CAPTURES, Constants, VARIES};
 use super::draft::{Action, Draft, Local, Step};
 use super::infer::Inference;
-use super::pattern::{Head, Pattern};
+use super::pattern::{Head, Pattern, lane_type};
 use super::syntax::Typed;
+use super::{Parsed, simd};
 use crate::schedule::Hints;
 use crate::{
     Builder, Closed, CompileError, Foreign, Function, Monoid, Op, Region, Scalar, Type, Value,
@@ -77,9 +77,8 @@ impl Lowering<'_> {
                 let why = || format!("the program's parameter `{name}` needs its type in full");
                 b.param(name, pattern.closed().ok_or_else(|| b.error(why()))?)?
             }
-            Action::Node(Op::Binary(op)) => b.binary(*op, args[0], args[1])?,
-            Action::Node(Op::Lookup) => b.lookup(args[0], args[1])?,
-            Action::Node(op) => b.push(op.clone(), &args)?,
+            Action::Node(op) => self.node(op, &args, step)?,
+            Action::Zip => b.zip(&args)?,
             Action::Routine(routine) => (routine.build)(b, &args)?,
             Action::Typed(typed, pattern) => {
                 let result = self.fill(pattern, None, step)?;
@@ -144,6 +143,29 @@ impl Lowering<'_> {
         };
         self.values.push(value);
         Ok(())
+    }
+
+    /// A node, or what its operator means on vectors, dictionaries or simds.
+    fn node(&mut self, op: &Op, args: &[Value], step: &Step) -> Parsed<Value> {
+        let b = &mut self.builder;
+        let is_simd = args.iter().zip(&step.args).map(|(&arg, local)| {
+            lane_type(b.ty(arg)).is_some()
+                && self
+                    .inference
+                    .get_or_insert_with(|| Inference::of(self.draft))
+                    .is_simd(local.index())
+        });
+        let is_simd: SmallVec<[bool; 4]> = is_simd.collect();
+        match *op {
+            _ if is_simd.contains(&true) => simd::apply(b, op, args, &is_simd),
+            Op::Binary(op) if op.is_comparison() => b.binary(op, args[0], args[1]),
+            Op::Unary(_) | Op::Binary(_) | Op::Fma => b.elementwise(op.clone(), args),
+            Op::Field(index) if b.ty(args[0]).element().is_some() => {
+                b.project(args[0], index as usize)
+            }
+            Op::Lookup => b.lookup(args[0], args[1]),
+            _ => b.push(op.clone(), args),
+        }
     }
 
     fn value(&mut self, local: Local) -> Parsed<Value> {
@@ -233,7 +255,7 @@ fn typed_call(b: &mut Builder, typed: Typed, result: Type, args: &[Value]) -> Pa
     match (typed, result) {
         (Typed::Bitcast, Type::Scalar(to)) => b.push(Op::Bitcast(to), args),
         (Typed::Bitcast, to) => Err(b.error(format!("`bitcast` gives a number, not {to}"))),
-        (Typed::Deserialize, _) => Err(b.error("`deserialize` is not supported")),
+        (Typed::Deserialize, ty) => b.deserialize(&ty, args[0]),
         (Typed::Foreign(name), result) => {
             b.push(Op::Foreign(Foreign { name: name.into(), result }.into()), args)
         }

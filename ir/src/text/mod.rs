@@ -19,6 +19,7 @@ mod pattern;
 mod printer;
 mod report;
 mod routines;
+mod simd;
 mod standard;
 mod syntax;
 mod type_parser;
