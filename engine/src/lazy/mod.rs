@@ -9,10 +9,10 @@ mod graph;
 mod lowering;
 mod monoid;
 mod operators;
+mod primitive;
 mod rows;
 mod structure;
 mod values;
-mod wide;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -27,12 +27,13 @@ pub use dictionaries::{Dict, DictMerger, GroupMerger, dictmerger, groupmerger};
 pub use fragment::Fragment;
 pub use monoid::Monoid;
 pub use operators::{Bits, Broadcast, Elementwise, Float, Integer, Number, Operand};
+pub use primitive::Primitive;
 pub use rows::{IntoRows, Row, Rows, range, zip};
 pub(crate) use structure::Structure;
-pub use values::{Nested, Primitive, Value, Values};
+pub use values::{Nested, Value, Values};
 
 use crate::compiled::Options;
-use crate::{Column, Data, Element, Error, Settings, Stats, cache};
+use crate::{Data, Error, Settings, Stats, cache};
 use graph::{Action, Node};
 
 /// A value of type `T` that is not computed until it is asked for, over data borrowed for `'a`.
@@ -91,24 +92,24 @@ impl<'a, T: Value> Lazy<'a, T> {
 }
 
 /// Borrows the slice. Nothing is copied.
-impl<'a, T: Element> From<&'a [T]> for Lazy<'a, Vec<T>> {
+impl<'a, T: Primitive> From<&'a [T]> for Lazy<'a, Vec<T>> {
     #[track_caller]
     fn from(scalars: &'a [T]) -> Self {
-        Lazy::of(Node::input(scalars.into()))
+        T::vector(T::borrowed(scalars))
     }
 }
 
-impl<'a, T: Element> From<&'a Vec<T>> for Lazy<'a, Vec<T>> {
+impl<'a, T: Primitive> From<&'a Vec<T>> for Lazy<'a, Vec<T>> {
     #[track_caller]
     fn from(scalars: &'a Vec<T>) -> Self {
         Lazy::from(&scalars[..])
     }
 }
 
-impl<T: Element> From<Vec<T>> for Lazy<'_, Vec<T>> {
+impl<T: Primitive> From<Vec<T>> for Lazy<'_, Vec<T>> {
     #[track_caller]
     fn from(scalars: Vec<T>) -> Self {
-        Lazy::of(Node::input(Column::from(scalars).into()))
+        T::vector(T::owned(scalars))
     }
 }
 

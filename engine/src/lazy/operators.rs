@@ -175,6 +175,12 @@ impl<'a, A: Elementwise> Lazy<'a, A> {
         unary(Op::Cast(U::SCALAR), self)
     }
 
+    /// Converts to `i128`. [`cast`](Self::cast) converts back.
+    #[track_caller]
+    pub fn widen(&self) -> Lazy<'a, A::With<i128>> {
+        unary(Op::Widen, self)
+    }
+
     /// The same bits, as a number of another type of the same size.
     #[track_caller]
     pub fn bitcast<U: Element + Number>(&self) -> Lazy<'a, A::With<U>>

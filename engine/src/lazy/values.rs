@@ -4,11 +4,10 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::{fmt, ptr};
 
-use spelter_ir::{Op, Type};
+use spelter_ir::Type;
 
-use super::graph::{Action, Node};
-use super::{Lazy, for_each_tuple};
-use crate::{Array, Column, Data, Element};
+use super::{Lazy, Primitive, for_each_tuple};
+use crate::{Array, Column, Data};
 
 /// A scalar, or a `Vec`, `Dict` or tuple of values.
 pub trait Value {
@@ -24,27 +23,7 @@ pub trait Value {
     fn from_array(array: Array<'static>) -> Self::Columns;
 }
 
-/// A bool or a number: an [`Element`], or `i128`.
-pub trait Primitive: Copy {
-    #[doc(hidden)]
-    #[track_caller]
-    fn argument<'a>(self) -> Lazy<'a, Self>;
-    #[doc(hidden)]
-    #[track_caller]
-    fn literal<'a>(self) -> Lazy<'a, Self>;
-}
-
-impl<T: Element> Primitive for T {
-    fn argument<'a>(self) -> Lazy<'a, T> {
-        Lazy::of(Node::input(Data::from(self)))
-    }
-
-    fn literal<'a>(self) -> Lazy<'a, T> {
-        Lazy::new(Action::Apply(Op::Literal(self.into())), [])
-    }
-}
-
-const TYPED: &str = "a handle's type is that of its plan";
+pub(super) const TYPED: &str = "a handle's type is that of its plan";
 
 /// A computed vector of scalars, in the memory that the kernel wrote. It derefs to a slice.
 #[derive(Clone)]
@@ -56,11 +35,11 @@ pub struct Values<T> {
 }
 
 // SAFETY: `scalars` points into `column`, which is immutable and may be shared between threads.
-unsafe impl<T: Element> Send for Values<T> {}
+unsafe impl<T: Primitive> Send for Values<T> {}
 // SAFETY: as above.
-unsafe impl<T: Element> Sync for Values<T> {}
+unsafe impl<T: Primitive> Sync for Values<T> {}
 
-impl<T: Element> Deref for Values<T> {
+impl<T: Primitive> Deref for Values<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
@@ -69,17 +48,17 @@ impl<T: Element> Deref for Values<T> {
     }
 }
 
-impl<T: Element> fmt::Debug for Values<T> {
+impl<T: Primitive> fmt::Debug for Values<T> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         (**self).fmt(out)
     }
 }
 
 /// A result becomes the input of another plan with no copy.
-impl<T: Element> From<Values<T>> for Lazy<'_, Vec<T>> {
+impl<T: Primitive> From<Values<T>> for Lazy<'_, Vec<T>> {
     #[track_caller]
     fn from(values: Values<T>) -> Self {
-        Self::of(Node::input(values.column.into()))
+        T::vector(values.column)
     }
 }
 
@@ -90,22 +69,22 @@ pub struct Nested<C> {
     pub items: C,
 }
 
-impl<T: Element> Value for T {
+impl<T: Primitive> Value for T {
     type Output = T;
     type Columns = Values<T>;
 
     fn ty() -> Type {
-        T::SCALAR.into()
+        T::TYPE
     }
 
     fn from_data(data: Data<'static>) -> T {
-        let Data::Scalar(value) = data else { unreachable!("{TYPED}") };
-        bytemuck::checked::pod_read_unaligned(&value.bits().to_le_bytes()[..size_of::<T>()])
+        T::read(data)
     }
 
     fn from_array(array: Array<'static>) -> Values<T> {
-        let Array::Scalars(column) = array else { unreachable!("{TYPED}") };
-        Values { scalars: column.as_slice().expect(TYPED).into(), column, element: PhantomData }
+        let column = T::read_column(array);
+        let scalars = bytemuck::checked::cast_slice(column.bytes()).into();
+        Values { scalars, column, element: PhantomData }
     }
 }
 
