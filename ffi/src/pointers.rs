@@ -62,8 +62,8 @@ pub(crate) fn give<T>(
 ) -> Status {
     let out = out.map(|out| out.write(std::ptr::null_mut()));
     guard(|| {
-        let made = make()?;
-        *needed(out, "out")? = Box::into_raw(Box::new(made));
+        let (made, out) = (make()?, needed(out, "out")?);
+        *out = Box::into_raw(Box::new(made));
         Ok(())
     })
 }
