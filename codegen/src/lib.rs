@@ -19,4 +19,5 @@ mod x86;
 pub use executable::mapped_code_bytes;
 pub use isa::Isa;
 pub use layout::word_types;
+pub use lower::foreign::{c_layout, check_symbols};
 pub use plan::{CodegenError, Plan, Resources, Stats};

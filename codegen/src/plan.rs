@@ -65,7 +65,8 @@ impl Plan {
         if words <= MAX_WORDS { Ok(()) } else { Err(CodegenError::TooLarge) }
     }
 
-    /// Compiles a verified function with the schedules that the optimizer chose for it.
+    /// Compiles a verified function with the schedules that the optimizer chose for it. Its C
+    /// functions must have passed [`check_symbols`](crate::check_symbols).
     pub fn compile(f: &Function, schedules: &Schedules, isa: Isa) -> Result<Plan, CodegenError> {
         if !isa.is_supported() {
             return Err(CodegenError::Unsupported(format!("the instruction set `{isa}`")));
@@ -77,7 +78,8 @@ impl Plan {
             target => cranelift.compile(function, target),
         };
         let functions = functions.iter().map(compile).collect::<Result<Vec<_>, _>>()?;
-        let stack_bytes = functions.iter().map(|code| code.stack_bytes).sum();
+        let for_c = if tables.calls_c { spelter_runtime::foreign::STACK_BYTES } else { 0 };
+        let stack_bytes = for_c + functions.iter().map(|code| code.stack_bytes).sum::<usize>();
         Ok(Plan { code: Executable::new(&functions)?, stack_bytes, tables })
     }
 

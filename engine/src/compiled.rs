@@ -40,7 +40,7 @@ impl Options {
 }
 
 pub(crate) struct Compiled {
-    plan: Plan,
+    pub plan: Plan,
     pub params: Vec<(String, Type)>,
     pub result: Type,
     result_words: usize,
@@ -50,6 +50,7 @@ impl Compiled {
     pub fn new(f: &Function, options: Options, source: &Source) -> Result<Compiled, Error> {
         Plan::check_size(f)?;
         let plan = spelter_ir::deeper(|| {
+            spelter_codegen::check_symbols(f).map_err(|why| source.compile_error(why))?;
             let (prepared, schedules) =
                 options.prepare(f).map_err(|why| source.compile_error(why))?;
             Ok::<_, Error>(Plan::compile(&prepared, &schedules, options.isa)?)

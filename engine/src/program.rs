@@ -1,10 +1,27 @@
 //! A program in the text form, compiled once and run any number of times from any thread.
 
-use spelter_ir::{Function, Type, text};
+use std::ffi::c_void;
+use std::path::Path;
+
+use spelter_codegen::{Resources, c_layout};
+use spelter_ir::{Fault, FaultKind, Function, Span, Type, text};
+use spelter_runtime::Heap;
+use spelter_runtime::foreign::{self, CLayout, CValue, Refusal, words_from_c};
 
 use crate::compiled::{Compiled, Options};
 use crate::error::Source;
 use crate::{Data, Error, Settings, Stats, explain};
+
+/// Lets the programs that are compiled from now on call a shared library's functions with `cudf`.
+/// A name with no `/` is looked for where the system keeps libraries.
+///
+/// # Safety
+/// The library's initialisers run, and programs may call any of its functions.
+pub unsafe fn load_library(path: impl AsRef<Path>) -> Result<(), Error> {
+    // SAFETY: by this function's contract.
+    let loaded = unsafe { foreign::load_library(path.as_ref()) };
+    loaded.map_err(|why| Error::Usage(format!("cannot load the library: {why}")))
+}
 
 /// ```
 /// use spelter::{Data, Program, Settings};
@@ -19,6 +36,8 @@ pub struct Program {
     function: Function,
     compiled: Compiled,
     settings: Settings,
+    /// Those of the struct of all parameters, and of the result.
+    c_layouts: [CLayout; 2],
 }
 
 impl Program {
@@ -27,7 +46,9 @@ impl Program {
         let source = Source::new(name, source);
         let function = text::parse(&source.text).map_err(|error| source.compile_error(error))?;
         let compiled = Compiled::new(&function, Options::of(settings), &source)?;
-        Ok(Program { source, function, compiled, settings: settings.clone() })
+        let params = CLayout::structure(function.signature().map(|(_, ty)| c_layout(ty)));
+        let c_layouts = [params, c_layout(function.result_type())];
+        Ok(Program { source, function, compiled, settings: settings.clone(), c_layouts })
     }
 
     pub fn signature(&self) -> impl ExactSizeIterator<Item = (&str, &Type)> {
@@ -71,6 +92,42 @@ impl Program {
             result,
             explain::explain_run(&self.function, &self.settings, &self.source, Some(&profile)),
         ))
+    }
+
+    /// Runs on values in Weld's C layouts. Vectors of scalars are not copied on the way in, nor
+    /// large ones that the run made on the way out. `settings` gives the threads, the memory limit
+    /// and the means to cancel.
+    ///
+    /// # Safety
+    /// `args` is null, or points to a C struct of the parameters. All that it reaches stays valid
+    /// and unchanged during the call.
+    pub unsafe fn run_c(&self, args: *const c_void, settings: &Settings) -> Result<CValue, Error> {
+        let ([params, result], limit) = (&self.c_layouts, settings.memory_limit);
+        let refused = |refusal| match refusal {
+            Refusal::Memory(refused) => self.source.fault(Fault {
+                kind: FaultKind::OutOfMemory { wanted: refused.wanted, limit },
+                span: Span::Unknown,
+            }),
+            Refusal::Malformed => {
+                Error::Usage("an argument has a null pointer or an impossible length".into())
+            }
+        };
+        if args.is_null() && params.size() > 0 {
+            return Err(refused(Refusal::Malformed));
+        }
+        // SAFETY: by this function's contract.
+        let converted = unsafe { words_from_c(params, args.expose_provenance() as u64, limit) };
+        let (words, _columns) = converted.map_err(refused)?;
+        let threads = settings.usable_threads();
+        let resources =
+            Resources { threads, memory_limit: limit, cancel: &settings.cancel, observer: None };
+        // SAFETY: the run has ended, and gave the words of its result.
+        let read = |words: &[u64], heap: &mut Heap| unsafe {
+            CValue::from_words(result, words, heap, limit)
+        };
+        // SAFETY: these are the parameters' words, and what they point to outlives the call.
+        let outcome = unsafe { self.compiled.plan.run(&words, result.words(), &resources, read) };
+        outcome.map_err(|fault| self.source.fault(fault))?.0.map_err(refused)
     }
 
     /// The loops before and after fusion, and their schedules.

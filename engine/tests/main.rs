@@ -3,6 +3,7 @@
 mod answers;
 mod edges;
 mod files;
+mod foreign;
 mod lazy;
 mod maths;
 mod operators;

@@ -137,6 +137,9 @@ pub enum Op {
 pub struct Foreign {
     pub name: String,
     pub result: Type,
+    /// The types of the arguments and then of the result, if the program's are no longer those that
+    /// C knows: `__int128` is aligned unlike the halves that it is compiled as.
+    pub declared: Option<Vec<Type>>,
 }
 
 impl Op {

@@ -13,6 +13,7 @@
 mod budget;
 mod buffer;
 mod context;
+pub mod foreign;
 mod heap;
 mod process;
 mod shape;

@@ -145,7 +145,7 @@ impl Emitter {
         self.lir.borrow_mut().pinned(Op::Return, Ty::WORD, &[word.reg()]);
     }
 
-    /// Calls the C function at `address` with at most six words.
+    /// Calls the C function at `address` with some words: at most six within [`Self::rarely`].
     pub fn call<'e>(&'e self, address: Val<'e>, args: &[Val<'e>]) -> Val<'e> {
         self.pinned(Op::Call, Kind::I64, Form::Scalar, &[&[address], args].concat())
     }

@@ -112,10 +112,9 @@ impl<'e> Lower<'e, '_, '_> {
     pub(super) fn collector(&self, owner: Value, initial: &[Val<'e>]) -> Option<Collector<'e>> {
         let allocates = |value| {
             use Op::*;
-            matches!(
-                self.f.op(value),
-                New(_) | Vector(_) | Index | Order { .. } | Sorted { .. } | Foreign(_)
-            ) && self.f.ty(value).any_leaf(&holds_memory)
+            matches!(self.f.op(value), New(_) | Vector(_) | Index | Order { .. } | Sorted { .. })
+                && self.f.ty(value).any_leaf(&holds_memory)
+                || super::foreign::allocates(self.f, value)
         };
         let is_traceable = !self.e.has_lanes() && !self.f.ty(owner).any_leaf(&hides_vectors);
         (is_traceable && self.f.any_within(owner, &allocates)).then(|| Collector {

@@ -7,7 +7,7 @@
 mod branches;
 mod builders;
 mod collection;
-mod foreign;
+pub(crate) mod foreign;
 mod frame;
 mod hashing;
 mod loops;
@@ -58,6 +58,7 @@ pub(crate) enum Target {
 #[derive(Default)]
 pub(crate) struct Tables {
     pub checks: Vec<(Box<dyn Describe>, Span)>,
+    pub calls_c: bool,
     pinned: Vec<Box<dyn Any + Send + Sync>>,
 }
 

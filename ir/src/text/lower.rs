@@ -257,7 +257,7 @@ fn typed_call(b: &mut Builder, typed: Typed, result: Type, args: &[Value]) -> Pa
         (Typed::Bitcast, to) => Err(b.error(format!("`bitcast` gives a number, not {to}"))),
         (Typed::Deserialize, ty) => b.deserialize(&ty, args[0]),
         (Typed::Foreign(name), result) => {
-            b.push(Op::Foreign(Foreign { name: name.into(), result }.into()), args)
+            b.push(Op::Foreign(Foreign { name: name.into(), result, declared: None }.into()), args)
         }
     }
 }

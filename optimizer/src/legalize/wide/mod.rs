@@ -128,9 +128,11 @@ impl Rewrite for Wide {
             (Op::Undefined(ty), _) => Op::Undefined(ty.hosted()),
             (Op::Vector(element), _) => Op::Vector(element.hosted()),
             (Op::New(builder), _) => Op::New(self.builder(builder)?),
-            (Op::Foreign(function), _) => Op::Foreign(
-                Foreign { name: function.name.clone(), result: function.result.hosted() }.into(),
-            ),
+            (Op::Foreign(function), _) => {
+                let (name, result) = (function.name.clone(), function.result.hosted());
+                let passed = f.args(value).iter().chain([&value]).map(|&part| f.ty(part).clone());
+                Op::Foreign(Foreign { name, result, declared: Some(passed.collect()) }.into())
+            }
             _ => return r.copy(self, value),
         };
         r.emit(op, &args)
