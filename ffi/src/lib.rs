@@ -11,3 +11,5 @@ pub mod plans;
 pub mod pointers;
 pub mod settings;
 pub mod status;
+/// cbindgen:ignore
+mod weld;
