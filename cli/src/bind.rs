@@ -10,7 +10,7 @@ use spelter::{Data, Type};
 use crate::error::{Error, listed, quoted};
 use crate::format::Format;
 use crate::options::RunOptions;
-use crate::read::{self, Request};
+use crate::read::{self, DecimalMark, Request};
 
 pub type Parameter<'a> = (&'a str, &'a Type);
 
@@ -24,7 +24,37 @@ pub fn arguments(
     options: &RunOptions,
     threads: usize,
 ) -> Result<Vec<Data<'static>>, Error> {
-    let sources = sources(parameters, options)?;
+    read_all(parameters, sources(parameters, options)?, options.common.decimal, threads)
+}
+
+/// What `NAME=text` gives.
+pub fn argument(
+    parameter: Parameter,
+    text: &str,
+    decimal: Option<DecimalMark>,
+) -> Result<Data<'static>, Error> {
+    Ok(read_all(&[parameter], vec![parse_value(parameter, text)?], decimal, 1)?.remove(0))
+}
+
+fn read_all(
+    parameters: &[Parameter],
+    sources: Vec<Source>,
+    decimal: Option<DecimalMark>,
+    threads: usize,
+) -> Result<Vec<Data<'static>>, Error> {
+    let arguments = fetch(sources, decimal, threads)?;
+    for (&(name, ty), argument) in parameters.iter().zip(&arguments) {
+        let checked = read::keys::check(ty, argument);
+        checked.map_err(|why| Error::Argument(format!("parameter `{name}`: {why}")))?;
+    }
+    Ok(arguments)
+}
+
+fn fetch(
+    sources: Vec<Source>,
+    decimal: Option<DecimalMark>,
+    threads: usize,
+) -> Result<Vec<Data<'static>>, Error> {
     let mut files: Vec<(&Path, Vec<Request>)> = Vec::new();
     let mut arguments = Vec::new();
     // For each argument that a file supplies: its position, its file's, and its request's.
@@ -46,7 +76,7 @@ pub fn arguments(
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.min(awaited.len())).build();
     let pool = pool.map_err(|error| Error::Argument(format!("cannot start threads: {error}")))?;
     let read = |(path, requests): &(&Path, Vec<Request>)| {
-        read::file(path, requests, options.decimal).map_err(|problem| Error::file(path, problem))
+        read::file(path, requests, decimal).map_err(|problem| Error::file(path, problem))
     };
     let values = pool.install(|| read::in_order(files.par_iter().map(read)))?;
     for (position, file, request) in awaited {

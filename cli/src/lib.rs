@@ -7,10 +7,13 @@
 mod bind;
 mod error;
 mod format;
+mod hosted;
 mod number;
 mod options;
 mod read;
+mod repl;
 mod run;
+mod setup;
 mod write;
 
 use std::io::{self, ErrorKind, Write};
@@ -24,9 +27,12 @@ pub use read::Allocator;
 
 /// Does what the process's arguments ask.
 pub fn main() -> ExitCode {
-    let Command::Run(options) = Command::parse();
-    match run::run(&options) {
-        Ok(()) => ExitCode::SUCCESS,
+    let outcome = match Command::parse() {
+        Command::Run(options) => run::run(&options).map(|()| ExitCode::SUCCESS),
+        Command::Repl(options) => repl::run(&options),
+    };
+    match outcome {
+        Ok(code) => code,
         Err(Error::Stdout(error)) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         Err(error) => {
             error.report();

@@ -1,6 +1,8 @@
 //! Numbers that change type or come from text, without ever changing value unnoticed.
 
-use spelter::{Literal, Scalar};
+use std::fmt::Display;
+
+use spelter::{Literal, Scalar, Type};
 
 use crate::error::quoted;
 
@@ -26,8 +28,7 @@ pub fn convert_decimal(text: &str, to: Scalar) -> Option<Literal> {
 /// Reads a number in Rust's or JSON's notation. Floats round to nearest; integers must be exact,
 /// though they may be written as `3.0` or `1e6`. The error is a sentence about `text`.
 pub fn parse(text: &str, to: Scalar) -> Result<Literal, String> {
-    let mismatch = || format!("expected {to}, found {}", quoted(text));
-    let out_of_range = || format!("{} is out of range for {to}", quoted(text));
+    let (mismatch, out_of_range) = (|| mismatch(text, to), || out_of_range(text, to));
     if to.is_float() {
         // Going through f64 would round an f32 twice.
         let parsed = match to {
@@ -41,8 +42,7 @@ pub fn parse(text: &str, to: Scalar) -> Result<Literal, String> {
     let value = match text.parse::<i64>() {
         Ok(value) => value.into(),
         Err(_) => {
-            let whole = Decimal::parse(text).filter(|decimal| decimal.exponent >= 0);
-            whole.ok_or_else(mismatch)?.as_integer().ok_or_else(out_of_range)?
+            Decimal::whole(text).ok_or_else(mismatch)?.as_integer().ok_or_else(out_of_range)?
         }
     };
     let (least, greatest) = to.integer_range();
@@ -51,6 +51,31 @@ pub fn parse(text: &str, to: Scalar) -> Result<Literal, String> {
     } else {
         Err(out_of_range())
     }
+}
+
+/// Like [`parse`], for an `i128`.
+pub fn parse_wide(text: &str) -> Result<i128, String> {
+    text.parse().or_else(|_| {
+        let whole = Decimal::whole(text).ok_or_else(|| mismatch(text, Type::I128))?;
+        whole.as_integer().ok_or_else(|| out_of_range(text, Type::I128))
+    })
+}
+
+/// The number `value` as an `i128`, if that is the same number.
+pub fn widen_exactly(value: Literal) -> Option<i128> {
+    if !value.scalar().is_float() {
+        return Some(value.as_integer());
+    }
+    let (float, least) = (value.as_float(), i128::MIN as f64);
+    (float.fract() == 0.0 && (least..-least).contains(&float)).then_some(float as i128)
+}
+
+fn mismatch(text: &str, to: impl Display) -> String {
+    format!("expected {to}, found {}", quoted(text))
+}
+
+fn out_of_range(text: &str, to: impl Display) -> String {
+    format!("{} is out of range for {to}", quoted(text))
 }
 
 /// `digits` times ten to the `exponent`, with no zero at either end, so equal numbers are equal.
@@ -82,10 +107,14 @@ impl Decimal {
         })
     }
 
+    fn whole(text: &str) -> Option<Decimal> {
+        Decimal::parse(text).filter(|decimal| decimal.exponent >= 0)
+    }
+
     fn as_integer(&self) -> Option<i128> {
-        let digits: i128 = if self.digits.is_empty() { 0 } else { self.digits.parse().ok()? };
-        let size = digits.checked_mul(10i128.checked_pow(self.exponent.try_into().ok()?)?)?;
-        Some(if self.negative { -size } else { size })
+        let digits: u128 = if self.digits.is_empty() { 0 } else { self.digits.parse().ok()? };
+        let size = digits.checked_mul(10u128.checked_pow(self.exponent.try_into().ok()?)?)?;
+        if self.negative { 0i128.checked_sub_unsigned(size) } else { size.try_into().ok() }
     }
 }
 

@@ -12,6 +12,8 @@ use crate::read::DecimalMark;
 pub enum Command {
     /// Compile a Weld program and run it
     Run(RunOptions),
+    /// Evaluate expressions one after another, keeping what they define
+    Repl(ReplOptions),
 }
 
 #[derive(Args)]
@@ -28,16 +30,13 @@ pub struct RunOptions {
     /// A JSON array with one value per parameter
     #[arg(long, value_name = "FILE")]
     pub args: Option<PathBuf>,
-    /// The decimal mark of CSV input, for files that do not make it clear
-    #[arg(long, value_name = "MARK")]
-    pub decimal: Option<DecimalMark>,
     /// Print the whole result as JSON
     #[arg(long)]
     pub json: bool,
     /// Write the result as .npy, .parquet, .csv or .arrow
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// Show the loops before and after fusion, and their schedules
+    /// Show the loops before and after fusion, and their schedules; with --stats, each stage's rows and time
     #[arg(long)]
     pub explain: bool,
     /// Time N warm runs after the first
@@ -46,6 +45,27 @@ pub struct RunOptions {
     /// End stderr with one line of JSON that holds the timings
     #[arg(long)]
     pub stats: bool,
+    #[command(flatten)]
+    pub common: CommonOptions,
+}
+
+#[derive(Args)]
+pub struct ReplOptions {
+    /// Print whole results as JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub common: CommonOptions,
+}
+
+#[derive(Args)]
+pub struct CommonOptions {
+    /// The decimal mark of CSV input, for files that do not make it clear
+    #[arg(long, value_name = "MARK")]
+    pub decimal: Option<DecimalMark>,
+    /// A shared library whose functions `cudf` may call; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub library: Vec<PathBuf>,
     /// How many threads to use [default: SPELTER_THREADS, or all cores]
     #[arg(long, value_name = "N")]
     pub threads: Option<String>,

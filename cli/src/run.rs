@@ -1,21 +1,20 @@
 //! `spelter run`: compile, read, run, write. Whatever can be refused is refused before the run.
 
-use std::io::{self, BufWriter, Write};
 use std::time::{Duration, Instant};
 
-use spelter::{Data, Program, Settings};
+use spelter::Program;
 
 use crate::error::Error;
 use crate::options::RunOptions;
 use crate::write::OutputFile;
-use crate::{bind, read, tell, write};
+use crate::{bind, read, setup, tell, write};
 
 pub fn run(options: &RunOptions) -> Result<(), Error> {
-    let settings = settings(options)?;
+    let settings = setup::engine(&options.common)?;
     let source = read::text(&options.program)?;
     let name = options.program.display().to_string();
     let (program, jit_time) = timed(|| Program::compile(&name, &source, &settings))?;
-    if options.explain {
+    if options.explain && !options.stats {
         tell(program.explain().trim_end());
     }
     let output = options.output.as_deref();
@@ -28,13 +27,16 @@ pub fn run(options: &RunOptions) -> Result<(), Error> {
         output.write(&result)?;
     }
     if options.json || options.output.is_none() {
-        print(&result, options.json).map_err(Error::Stdout)?;
+        write::print(program.result_type(), &result, options.json).map_err(Error::Stdout)?;
     }
     drop(result);
 
     let repeats = options.repeat.map_or(u32::from(options.stats), u32::from);
     let warm_run = |_| timed(|| program.run(&arguments).map(drop)).map(|((), time)| time);
     let mut warm_times = (0..repeats).map(warm_run).collect::<Result<Vec<_>, _>>()?;
+    if options.explain && options.stats {
+        tell(program.profile(&arguments)?.1.trim_end());
+    }
     if options.stats {
         tell(serde_json::json!({
             "compile_ms": milliseconds(jit_time + first_time),
@@ -49,29 +51,6 @@ pub fn run(options: &RunOptions) -> Result<(), Error> {
         }));
     }
     Ok(())
-}
-
-fn settings(options: &RunOptions) -> Result<Settings, spelter::Error> {
-    let mut settings = Settings::from_env()?;
-    let flags = [
-        ("threads", &options.threads),
-        ("isa", &options.isa),
-        ("memory_limit", &options.memory_limit),
-    ];
-    for (name, text) in flags {
-        if let Some(text) = text {
-            settings.set(name, text)?;
-        }
-    }
-    settings.optimize &= !options.no_optimize;
-    Ok(settings)
-}
-
-fn print(result: &Data, as_json: bool) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    if as_json { write::json(&mut out, result) } else { write::readable(&mut out, result) }?;
-    writeln!(out)?;
-    out.flush()
 }
 
 fn timed<T, E>(work: impl FnOnce() -> Result<T, E>) -> Result<(T, Duration), E> {

@@ -71,6 +71,7 @@ fn a_wrong_program_or_argument_exits_with_2() {
 fn stats_are_the_last_line_of_stderr() {
     let outcome = Folder::new().run(SQUARES, &["x=[3,4]", "--explain", "--repeat", "3", "--stats"]);
     outcome.prints("25");
+    assert!(outcome.stderr.contains("ran: 1 time, 2 rows"), "{}", outcome.stderr);
     let stats = stats(&outcome);
     let time = |name: &str| stats[name].as_f64().unwrap();
     assert!(time("compile_ms") > time("jit_ms") && time("jit_ms") > 0.0, "{stats}");

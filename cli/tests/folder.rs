@@ -50,8 +50,12 @@ impl Folder {
     /// `spelter run p.weld ARGUMENTS`, with `program` in `p.weld`.
     pub fn command(&self, program: &str, arguments: &[&str]) -> Command {
         self.write("p.weld", program);
+        self.spelter(&[&["run", "p.weld"], arguments].concat())
+    }
+
+    pub fn spelter(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_spelter"));
-        command.current_dir(&self.0).args(["run", "p.weld"]).args(arguments);
+        command.current_dir(&self.0).args(arguments);
         for setting in ["SPELTER_THREADS", "SPELTER_ISA", "SPELTER_MEMORY_LIMIT"] {
             command.env_remove(setting);
         }

@@ -8,4 +8,6 @@ mod folder;
 mod json;
 mod npy;
 mod output;
+mod repl;
 mod tables;
+mod types;

@@ -1,5 +1,7 @@
 //! Which Arrow types bind to which of ours, and the copy from one to the other.
 
+use std::sync::Arc;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::{
     Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, DecimalType, Float16Type,
@@ -9,11 +11,11 @@ use arrow_array::{Array, ArrayAccessor, ArrayRef, GenericListArray, OffsetSizeTr
 use arrow_buffer::ArrowNativeType;
 use arrow_schema::{ArrowError, DataType};
 use bytes::Bytes;
-use spelter::Scalar;
+use spelter::{Column, Scalar};
 
-use super::collector::{Collector, Inexact, Scalars, Vectors};
+use super::collector::{Collector, Inexact, Scalars, Vectors, Wide};
 use crate::format::arrow_type;
-use crate::number::convert_decimal;
+use crate::number::{convert_decimal, parse_wide};
 
 /// Why an array does not bind. Indices count from the array's start.
 pub enum Refusal {
@@ -37,7 +39,8 @@ pub fn append(collector: &mut Collector, array: &ArrayRef) -> Result<(), Refusal
         return Err(Refusal::Null(index));
     }
     match collector {
-        Collector::Scalars(scalars) => append_scalars(scalars, array),
+        Collector::Scalars(scalars) => append_scalars(Flat::Scalars(scalars), array),
+        Collector::Wide(wide) => append_scalars(Flat::Wide(wide), array),
         Collector::Vectors(vectors) => append_vectors(vectors, array),
         Collector::Structs(fields) => {
             let columns = array.as_struct_opt().ok_or(Refusal::Type)?.columns();
@@ -49,7 +52,13 @@ pub fn append(collector: &mut Collector, array: &ArrayRef) -> Result<(), Refusal
     }
 }
 
-fn append_scalars(scalars: &mut Scalars, array: &dyn Array) -> Result<(), Refusal> {
+/// A collector of one number or bool a row.
+enum Flat<'a> {
+    Scalars(&'a mut Scalars),
+    Wide(&'a mut Wide),
+}
+
+fn append_scalars(scalars: Flat, array: &dyn Array) -> Result<(), Refusal> {
     let (from, bytes): (Scalar, Bytes) = match array.data_type() {
         DataType::Decimal32(..) => return append_decimals::<Decimal32Type>(scalars, array),
         DataType::Decimal64(..) => return append_decimals::<Decimal64Type>(scalars, array),
@@ -68,10 +77,11 @@ fn append_scalars(scalars: &mut Scalars, array: &dyn Array) -> Result<(), Refusa
             (from, data.buffers()[0].slice_with_length(start, length).into())
         }
     };
-    if !scalars.accepts(from) {
-        return Err(Refusal::Type);
-    }
-    let appended = scalars.append(from, bytes);
+    let appended = match scalars {
+        Flat::Scalars(scalars) if scalars.accepts(from) => scalars.append(from, bytes),
+        Flat::Wide(wide) if from.is_number() => wide.append(&Column::shared(from, Arc::new(bytes))),
+        _ => return Err(Refusal::Type),
+    };
     appended.map_err(|Inexact { index, value }| Refusal::Inexact(index, value.to_string()))
 }
 
@@ -84,28 +94,32 @@ fn stored_as(ty: &DataType) -> Option<Scalar> {
     }
 }
 
-fn append_decimals<T: DecimalType>(scalars: &mut Scalars, array: &dyn Array) -> Result<(), Refusal>
+fn append_decimals<T: DecimalType>(mut into: Flat, array: &dyn Array) -> Result<(), Refusal>
 where
     T::Native: std::fmt::Display,
 {
-    let (decimals, to) = (array.as_primitive::<T>(), scalars.scalar());
-    if !to.is_number() {
+    let decimals = array.as_primitive::<T>();
+    if matches!(&into, Flat::Scalars(scalars) if !scalars.scalar().is_number()) {
         return Err(Refusal::Type);
     }
     // An f64 keeps any 15 digits, and dividing two exact f64s rounds correctly.
     let divisor = u32::try_from(decimals.scale()).ok().filter(|&scale| scale <= 18);
-    let divisor = divisor.filter(|_| to == Scalar::F64).map(|scale| 10u64.pow(scale) as f64);
+    let divisor = divisor.map(|scale| 10u64.pow(scale) as f64);
     for (index, digits) in decimals.values().iter().enumerate() {
         let short = digits.to_i64().filter(|digits| digits.unsigned_abs() < 10u64.pow(15));
-        let value = match short.zip(divisor) {
-            Some((digits, divisor)) => Some((digits as f64 / divisor).into()),
-            None => {
-                let exponent = -i32::from(decimals.scale());
-                convert_decimal(&format!("{digits}e{exponent}"), to)
-            }
-        };
+        let text = || format!("{digits}e{}", -i32::from(decimals.scale()));
         let inexact = || Refusal::Inexact(index, decimals.value_as_string(index));
-        scalars.push(value.ok_or_else(inexact)?);
+        match (&mut into, short.zip(divisor)) {
+            (Flat::Scalars(scalars), Some((digits, divisor)))
+                if scalars.scalar() == Scalar::F64 =>
+            {
+                scalars.push((digits as f64 / divisor).into());
+            }
+            (Flat::Scalars(scalars), _) => {
+                scalars.push(convert_decimal(&text(), scalars.scalar()).ok_or_else(inexact)?);
+            }
+            (Flat::Wide(wide), _) => wide.push(parse_wide(&text()).map_err(|_| inexact())?),
+        }
     }
     Ok(())
 }

@@ -8,10 +8,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use spelter::{Array, Column, Literal, Scalar, Type};
 
-use crate::number::convert_exactly;
+use crate::number::{convert_exactly, widen_exactly};
 
 pub enum Collector {
     Scalars(Scalars),
+    Wide(Wide),
     Structs(Vec<Collector>),
     Vectors(Box<Vectors>),
 }
@@ -21,11 +22,11 @@ impl Collector {
         match element {
             Type::Scalar(scalar) => Collector::Scalars(Scalars::new(*scalar)),
             Type::Struct(fields) => Collector::Structs(fields.iter().map(Collector::new).collect()),
-            Type::Vector(item) => {
+            Type::Vector(item) | Type::Dict(item) => {
                 let items = Collector::new(item);
                 Collector::Vectors(Box::new(Vectors { offsets: vec![0], items }))
             }
-            Type::Dict(_) | Type::I128 => todo!(),
+            Type::I128 => Collector::Wide(Wide::default()),
             Type::Builder(_) => unreachable!("the engine refuses builders as parameters"),
         }
     }
@@ -33,6 +34,7 @@ impl Collector {
     pub fn len(&self) -> usize {
         match self {
             Collector::Scalars(scalars) => scalars.len(),
+            Collector::Wide(wide) => wide.low.len(),
             Collector::Structs(fields) => fields[0].len(),
             Collector::Vectors(vectors) => vectors.offsets.len() - 1,
         }
@@ -41,6 +43,7 @@ impl Collector {
     pub fn finish(self) -> Array<'static> {
         match self {
             Collector::Scalars(scalars) => Array::Scalars(scalars.finish()),
+            Collector::Wide(wide) => wide.finish(),
             Collector::Structs(fields) => {
                 Array::Structs(fields.into_iter().map(Collector::finish).collect())
             }
@@ -72,6 +75,32 @@ impl Vectors {
         let Collector::Scalars(items) = &mut self.items else { unreachable!("not a string type") };
         items.owned().extend_from_slice(string);
         self.close();
+    }
+}
+
+/// The halves of 128-bit integers.
+#[derive(Default)]
+pub struct Wide {
+    low: Vec<u64>,
+    high: Vec<i64>,
+}
+
+impl Wide {
+    pub fn push(&mut self, value: i128) {
+        self.low.push(value as u64);
+        self.high.push((value >> 64) as i64);
+    }
+
+    pub fn append(&mut self, numbers: &Column) -> Result<(), Inexact> {
+        for index in 0..numbers.len() {
+            let value = numbers.get(index);
+            self.push(widen_exactly(value).ok_or(Inexact { index, value })?);
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Array<'static> {
+        Array::Structs(vec![Array::Scalars(self.low.into()), Array::Scalars(self.high.into())])
     }
 }
 

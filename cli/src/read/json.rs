@@ -6,9 +6,10 @@ use std::fmt;
 
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, SeqAccess, Visitor};
 use serde_json::value::RawValue;
-use spelter::{Array, Data, Literal, Scalar, Type};
+use spelter::{Data, Literal, Scalar, Type};
 
 use super::collector::Collector;
+use super::only_row;
 use crate::bind::Parameter;
 use crate::error::{Problem, counted, quoted};
 use crate::number;
@@ -42,14 +43,6 @@ pub fn arguments(text: &str, parameters: &[Parameter]) -> Result<Vec<Data<'stati
         return Err(format!("has {has}, but the program has {takes}").into());
     }
     values.iter().zip(parameters).map(|(text, &parameter)| value(text.get(), parameter)).collect()
-}
-
-fn only_row(array: Array<'static>) -> Data<'static> {
-    match array {
-        Array::Scalars(column) => Data::Scalar(column.get(0)),
-        Array::Structs(fields) => Data::Struct(fields.into_iter().map(only_row).collect()),
-        Array::Vectors { items, .. } => Data::Vector(*items),
-    }
 }
 
 fn parse_scalar(text: &str, scalar: Scalar) -> Result<Literal, String> {
@@ -89,12 +82,17 @@ impl<'de> DeserializeSeed<'de> for Slot<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<(), D::Error> {
-        let Collector::Scalars(scalars) = self.collector else {
-            return parser.deserialize_any(self);
+        let text = |parser| <&RawValue>::deserialize(parser).map(RawValue::get);
+        let pushed = match self.collector {
+            Collector::Scalars(scalars) => {
+                parse_scalar(text(parser)?, scalars.scalar()).map(|value| scalars.push(value))
+            }
+            Collector::Wide(wide) => {
+                number::parse_wide(text(parser)?).map(|value| wide.push(value))
+            }
+            _ => return parser.deserialize_any(self),
         };
-        let text = <&RawValue>::deserialize(parser)?.get();
-        scalars.push(parse_scalar(text, scalars.scalar()).map_err(de::Error::custom)?);
-        Ok(())
+        pushed.map_err(de::Error::custom)
     }
 }
 
@@ -122,7 +120,7 @@ impl<'de> Visitor<'de> for Slot<'_> {
             read.map(|part| part.is_some()).inspect_err(|_| place.push(step))
         };
         match (whole, collector) {
-            (Type::Vector(element), Collector::Vectors(vectors)) => {
+            (Type::Vector(element) | Type::Dict(element), Collector::Vectors(vectors)) => {
                 let mut index = 0;
                 while next(element, &mut vectors.items, Step::Element(index))? {
                     index += 1;

@@ -7,6 +7,7 @@ mod collector;
 mod csv;
 mod guard;
 pub mod json;
+pub mod keys;
 mod mapping;
 mod names;
 mod npy;
@@ -22,6 +23,7 @@ use spelter::{Array, Data, Type};
 
 use crate::error::{Error, Problem, counted, quoted};
 use crate::format::Format;
+use crate::hosted::element;
 pub use csv::DecimalMark;
 pub use guard::Allocator;
 use guard::guarded;
@@ -34,20 +36,28 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    /// The type of one row. A parameter that is not a vector is a column's only row.
+    /// The type of one row. A parameter that is no vector or dictionary is a column's only row.
     fn row_type(&self) -> &Type {
-        self.ty.element().unwrap_or(self.ty)
+        element(self.ty).unwrap_or(self.ty)
     }
 
     fn argument(&self, rows: Array<'static>) -> Result<Data<'static>, Problem> {
         match (self.ty, rows.len()) {
-            (Type::Vector(_), _) => Ok(Data::Vector(rows)),
-            (ty, 1) => Ok(Data::from_datum(ty, &rows.get(0)).expect("it was read as this type")),
+            (Type::Vector(_) | Type::Dict(_), _) => Ok(Data::Vector(rows)),
+            (_, 1) => Ok(only_row(rows)),
             (ty, count) => {
                 let (column, rows) = (quoted(self.column.unwrap_or("")), counted(count, "row"));
                 Err(format!("column {column} has {rows}, but the parameter is one {ty}").into())
             }
         }
+    }
+}
+
+fn only_row(array: Array<'static>) -> Data<'static> {
+    match array {
+        Array::Scalars(column) => Data::Scalar(column.get(0)),
+        Array::Structs(fields) => Data::Struct(fields.into_iter().map(only_row).collect()),
+        Array::Vectors { items, .. } => Data::Vector(*items),
     }
 }
 

@@ -9,9 +9,9 @@ use bytes::Bytes;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 use spelter::{Array, Column, Data, Scalar, Type};
 
-use super::Request;
-use super::collector::{Inexact, Scalars};
+use super::collector::{Inexact, Scalars, Wide};
 use super::mapping::{check_extent, map};
+use super::{Request, only_row};
 use crate::error::{Problem, quoted};
 use crate::format::npy_kind;
 
@@ -43,9 +43,19 @@ pub fn read(mut file: &File, request: &Request) -> Result<Data<'static>, Problem
     };
     let layout = Layout::of(&header).ok_or_else(mismatch)?;
     let innermost = layout.shape.iter().try_fold(request.ty, |ty, _| ty.element());
+    if innermost == Some(&Type::I128) && layout.scalar.is_number() {
+        let (mut wide, from) = (Wide::default(), layout.scalar);
+        let appended = wide.append(&layout.read_column(file, Scalars::new(from))?);
+        appended.map_err(|refused| inexact(refused, 0, from, Type::I128))?;
+        return Ok(nest(wide.finish(), &layout.shape));
+    }
     let scalars = innermost.and_then(Type::as_scalar).map(Scalars::new);
     let scalars = scalars.filter(|scalars| scalars.accepts(layout.scalar)).ok_or_else(mismatch)?;
-    Ok(nest(layout.read_column(file, scalars)?, &layout.shape))
+    Ok(nest(Array::Scalars(layout.read_column(file, scalars)?), &layout.shape))
+}
+
+fn inexact(Inexact { index, value }: Inexact, before: usize, from: Scalar, to: Type) -> Problem {
+    format!("holds {from}, and {value} at index {} is not exactly {to}", before + index).into()
 }
 
 impl Layout {
@@ -93,10 +103,7 @@ impl Layout {
         {
             return Err(format!("index {} is null (NaT)", before + index).into());
         }
-        into.append(from, piece).map_err(|Inexact { index, value }| {
-            let index = before + index;
-            format!("holds {from}, and {value} at index {index} is not exactly {to}").into()
-        })
+        into.append(from, piece).map_err(|refused| inexact(refused, before, from, to.into()))
     }
 
     /// Reads the file once, front to back, putting each scalar where C order wants it.
@@ -122,11 +129,11 @@ impl Layout {
     }
 }
 
-fn nest(column: Column<'static>, shape: &[usize]) -> Data<'static> {
+fn nest(numbers: Array<'static>, shape: &[usize]) -> Data<'static> {
     if shape.is_empty() {
-        return Data::Scalar(column.get(0));
+        return only_row(numbers);
     }
-    Data::Vector((1..shape.len()).rev().fold(Array::Scalars(column), |items, axis| {
+    Data::Vector((1..shape.len()).rev().fold(numbers, |items, axis| {
         let rows: usize = shape[..axis].iter().product();
         let offsets = (0..=rows).map(|row| row * shape[axis]).collect();
         Array::Vectors { offsets, items: Box::new(items) }

@@ -1,26 +1,28 @@
 //! Parquet and Arrow files, a batch at a time, so that writing holds no second copy of a result.
 //!
-//! A `vec[i8]` cell is a string, or binary if any in its column is not UTF-8.
+//! A `vec[i8]` cell is a string, or binary if any in its column is not UTF-8. An `i128` is a
+//! decimal of 38 digits, or of 39 if its column needs them.
 
 use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{
-    ArrayRef, BinaryArray, BooleanArray, ListArray, PrimitiveArray, RecordBatch, StringArray,
-    StructArray, downcast_primitive,
+    ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Decimal256Array, ListArray,
+    PrimitiveArray, RecordBatch, StringArray, StructArray, downcast_primitive,
 };
-use arrow_buffer::{Buffer, OffsetBuffer};
+use arrow_buffer::{Buffer, OffsetBuffer, i256};
 use arrow_ipc::writer::FileWriter;
 use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
-use spelter::{Array, Column};
+use spelter::{Array, Column, Type};
 
 use super::table::{Table, field_name, string};
 use crate::error::Problem;
 use crate::format::arrow_type;
+use crate::hosted::{element, wide_in_row};
 
 const BATCH_ROWS: usize = 1 << 15;
 /// A row group is held in memory until it is complete.
@@ -54,19 +56,31 @@ pub fn write_parquet(out: &mut (impl Write + Send), table: &Table) -> Result<(),
 
 fn schema(table: &Table) -> SchemaRef {
     let columns = table.names().into_iter().zip(&table.columns);
-    Arc::new(Schema::new(columns.map(|(name, column)| field(name, column)).collect::<Fields>()))
+    Arc::new(Schema::new(
+        columns.map(|(name, (ty, column))| field(name, ty, column)).collect::<Fields>(),
+    ))
 }
 
 /// Nullable, as other writers' fields are, so that the schemas compare equal.
-fn field(name: String, array: &Array) -> Field {
+fn field(name: String, cell: &Type, array: &Array) -> Field {
     let ty = match array {
         Array::Scalars(column) => arrow_type(column.scalar()),
+        Array::Structs(_) if *cell == Type::I128 => {
+            let fits = |row| wide_in_row(array, row).unsigned_abs() < 10u128.pow(38);
+            match (0..array.len()).all(fits) {
+                true => DataType::Decimal128(38, 0),
+                false => DataType::Decimal256(39, 0),
+            }
+        }
         Array::Structs(fields) => {
-            let fields = fields.iter().enumerate();
-            DataType::Struct(fields.map(|(index, array)| field(field_name(index), array)).collect())
+            let part = |(index, (ty, array))| field(field_name(index), ty, array);
+            DataType::Struct(cell.fields().iter().zip(fields).enumerate().map(part).collect())
         }
         Array::Vectors { offsets, items } => match string(items, 0..items.len()) {
-            None => DataType::List(Arc::new(field("item".to_owned(), items))),
+            None => {
+                let item = element(cell).expect("the array is of this type");
+                DataType::List(Arc::new(field("item".to_owned(), item, items)))
+            }
             Some(bytes) => {
                 let is_text = |ends: &[usize]| str::from_utf8(&bytes[ends[0]..ends[1]]).is_ok();
                 if offsets.windows(2).all(is_text) { DataType::Utf8 } else { DataType::Binary }
@@ -82,7 +96,7 @@ fn batches(
 ) -> impl Iterator<Item = Result<RecordBatch, Problem>> {
     (0..table.rows()).step_by(BATCH_ROWS).map(move |start| {
         let rows = start..table.rows().min(start + BATCH_ROWS);
-        let columns = table.columns.iter().map(|column| &**column);
+        let columns = table.columns.iter().map(|(_, column)| &**column);
         Ok(RecordBatch::try_new(schema.clone(), convert_all(columns, schema.fields(), rows)?)?)
     })
 }
@@ -104,6 +118,14 @@ fn convert(array: &Array, ty: &DataType, rows: Range<usize>) -> Result<ArrayRef,
         (Array::Structs(arrays), DataType::Struct(fields)) => {
             let arrays = convert_all(arrays.iter(), fields, rows)?;
             Ok(Arc::new(StructArray::try_new(fields.clone(), arrays, None)?))
+        }
+        (_, DataType::Decimal128(..)) => {
+            let values = rows.map(|row| wide_in_row(array, row));
+            Ok(Arc::new(Decimal128Array::from_iter_values(values).with_data_type(ty.clone())))
+        }
+        (_, DataType::Decimal256(..)) => {
+            let values = rows.map(|row| i256::from_i128(wide_in_row(array, row)));
+            Ok(Arc::new(Decimal256Array::from_iter_values(values).with_data_type(ty.clone())))
         }
         (Array::Vectors { offsets, items }, _) => {
             convert_vectors(&offsets[rows.start..=rows.end], items, ty)

@@ -6,16 +6,17 @@ use spelter::{Array, Scalar, Type};
 
 use super::table::{Table, string};
 use crate::error::Problem;
+use crate::hosted::{element, wide_in_row};
 
 pub fn check(columns: &[&Type]) -> Result<(), &'static str> {
-    let fits = |ty: &&Type| ty.element().is_none_or(|item| item.as_scalar() == Some(Scalar::I8));
+    let fits = |ty: &&Type| element(ty).is_none_or(|item| item.as_scalar() == Some(Scalar::I8));
     columns.iter().all(fits).then_some(()).ok_or("CSV has no lists; use .parquet or .arrow")
 }
 
 pub fn write(out: &mut impl Write, table: &Table) -> Result<(), Problem> {
     writeln!(out, "{}", table.names().join(","))?;
     for row in 0..table.rows() {
-        for (index, column) in table.columns.iter().enumerate() {
+        for (index, (_, column)) in table.columns.iter().enumerate() {
             match column.as_ref() {
                 Array::Scalars(scalars) => write!(out, "{}", scalars.get(row))?,
                 Array::Vectors { offsets, items } => {
@@ -25,7 +26,7 @@ pub fn write(out: &mut impl Write, table: &Table) -> Result<(), Problem> {
                         .map_err(|_| format!("cannot hold row {}: it is not UTF-8", row + 1))?;
                     write!(out, "\"{}\"", text.replace('"', "\"\""))?;
                 }
-                Array::Structs(_) => unreachable!("a table's structs are flattened"),
+                halves @ Array::Structs(_) => write!(out, "{}", wide_in_row(halves, row))?,
             }
             out.write_all(if index + 1 == table.columns.len() { b"\n" } else { b"," })?;
         }

@@ -17,11 +17,12 @@ pub struct OutputFile<'a> {
     /// Where `path` leads, so that a symbolic link is written through.
     target: PathBuf,
     format: Format,
+    ty: &'a Type,
 }
 
 impl<'a> OutputFile<'a> {
     /// Fails if a result of type `ty` cannot be written to `path`.
-    pub fn plan(path: &'a Path, ty: &Type) -> Result<OutputFile<'a>, Error> {
+    pub fn plan(path: &'a Path, ty: &'a Type) -> Result<OutputFile<'a>, Error> {
         let unknown = || format!("unknown format; expected {}", Format::EXTENSIONS);
         let format = Format::of_output(path).ok_or_else(|| Error::file(path, unknown()))?;
         let holds = match format {
@@ -31,7 +32,7 @@ impl<'a> OutputFile<'a> {
         };
         holds.map_err(|why| Error::file(path, format!("cannot hold a {ty}: {why}")))?;
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let output = OutputFile { path, target, format };
+        let output = OutputFile { path, target, format, ty };
         // This one is not kept, so an interrupted run leaves nothing behind.
         output.draft().map_err(|problem| Error::file(path, problem))?;
         Ok(output)
@@ -68,9 +69,9 @@ impl<'a> OutputFile<'a> {
         let mut out = BufWriter::with_capacity(1 << 16, file);
         match self.format {
             Format::Npy => npy::write(&mut out, result),
-            Format::Csv => csv::write(&mut out, &Table::of(result)?),
-            Format::Parquet => batches::write_parquet(&mut out, &Table::of(result)?),
-            Format::Arrow => batches::write_arrow(&mut out, &Table::of(result)?),
+            Format::Csv => csv::write(&mut out, &Table::of(self.ty, result)?),
+            Format::Parquet => batches::write_parquet(&mut out, &Table::of(self.ty, result)?),
+            Format::Arrow => batches::write_arrow(&mut out, &Table::of(self.ty, result)?),
         }?;
         Ok(out.flush()?)
     }

@@ -8,4 +8,4 @@ mod table;
 mod text;
 
 pub use file::OutputFile;
-pub use text::{json, readable};
+pub use text::print;

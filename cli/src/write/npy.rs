@@ -13,6 +13,7 @@ pub fn check(ty: &Type) -> Result<(), &'static str> {
     match ty {
         Type::Scalar(_) => Ok(()),
         Type::Vector(element) => check(element),
+        Type::I128 => Err("NumPy has no such integers; use .parquet, .arrow or .csv"),
         _ => Err(".npy takes one array of one type; use .parquet, .arrow or .csv"),
     }
 }

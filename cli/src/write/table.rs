@@ -7,11 +7,12 @@ use std::sync::Arc;
 use spelter::{Array, Column, Data, Literal, Scalar, Type};
 
 use crate::error::Problem;
+use crate::hosted::element;
 
 /// The type of one cell in each column, or why a result of type `ty` is no table.
 pub fn column_types(ty: &Type) -> Result<Vec<&Type>, &'static str> {
     let leaves = ty.leaves();
-    let elements: Vec<&Type> = leaves.iter().filter_map(|leaf| leaf.element()).collect();
+    let elements: Vec<&Type> = leaves.iter().filter_map(|leaf| element(leaf)).collect();
     match elements.len() {
         0 => Ok(leaves),
         count if count == leaves.len() => Ok(elements.into_iter().flat_map(Type::leaves).collect()),
@@ -20,17 +21,17 @@ pub fn column_types(ty: &Type) -> Result<Vec<&Type>, &'static str> {
 }
 
 pub struct Table<'a> {
-    /// None is an `Array::Structs`.
-    pub columns: Vec<Cow<'a, Array<'static>>>,
+    /// Each with the type of its cells, which is not a struct.
+    pub columns: Vec<(&'a Type, Cow<'a, Array<'static>>)>,
 }
 
 impl<'a> Table<'a> {
     /// Needs a result whose type has [`column_types`].
-    pub fn of(result: &'a Data<'static>) -> Result<Table<'a>, Problem> {
+    pub fn of(ty: &'a Type, result: &'a Data<'static>) -> Result<Table<'a>, Problem> {
         let mut table = Table { columns: Vec::new() };
-        table.add(result);
+        table.add(ty, result);
         let rows = table.rows();
-        match table.columns.iter().map(|column| column.len()).find(|&length| length != rows) {
+        match table.columns.iter().map(|(_, column)| column.len()).find(|&length| length != rows) {
             Some(other) => {
                 Err(format!("cannot hold vectors of unequal lengths, {rows} and {other}"))?
             }
@@ -38,23 +39,29 @@ impl<'a> Table<'a> {
         }
     }
 
-    fn add(&mut self, data: &'a Data<'static>) {
-        match data {
-            Data::Scalar(value) => self.columns.push(Cow::Owned(Array::Scalars(alone(*value)))),
-            Data::Vector(array) => self.add_array(array),
-            Data::Struct(fields) => fields.iter().for_each(|field| self.add(field)),
+    fn add(&mut self, ty: &'a Type, data: &'a Data<'static>) {
+        match (ty, data) {
+            (Type::Struct(types), Data::Struct(fields)) => {
+                types.iter().zip(fields).for_each(|(ty, field)| self.add(ty, field));
+            }
+            (Type::Vector(element) | Type::Dict(element), Data::Vector(array)) => {
+                self.add_array(element, array);
+            }
+            _ => self.columns.push((ty, Cow::Owned(one_row(data)))),
         }
     }
 
-    fn add_array(&mut self, array: &'a Array<'static>) {
-        match array {
-            Array::Structs(fields) => fields.iter().for_each(|field| self.add_array(field)),
-            column => self.columns.push(Cow::Borrowed(column)),
+    fn add_array(&mut self, element: &'a Type, array: &'a Array<'static>) {
+        match (element, array) {
+            (Type::Struct(types), Array::Structs(fields)) => {
+                types.iter().zip(fields).for_each(|(ty, field)| self.add_array(ty, field));
+            }
+            _ => self.columns.push((element, Cow::Borrowed(array))),
         }
     }
 
     pub fn rows(&self) -> usize {
-        self.columns[0].len()
+        self.columns[0].1.len()
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -68,6 +75,14 @@ impl<'a> Table<'a> {
 /// Structs have no names of their own. These can be parameters, for `--table`.
 pub fn field_name(index: usize) -> String {
     format!("c{index}")
+}
+
+fn one_row(number: &Data) -> Array<'static> {
+    match number {
+        Data::Scalar(value) => Array::Scalars(alone(*value)),
+        Data::Struct(halves) => Array::Structs(halves.iter().map(one_row).collect()),
+        Data::Vector(_) => unreachable!("a vector is a column"),
+    }
 }
 
 /// A column of one scalar.

@@ -6,6 +6,7 @@ use super::numbers::Notation;
 use super::records::Record;
 use super::trimmed;
 use crate::error::{Problem, quoted};
+use crate::number;
 use crate::read::Request;
 use crate::read::collector::Collector;
 
@@ -34,7 +35,9 @@ impl<'a> Cells<'a> {
         notation: Notation,
     ) -> Result<Self, Problem> {
         let cells = Cells { heading, notation, collector: Collector::new(request.row_type()) };
-        if !matches!(cells.collector, Collector::Scalars(_)) && !cells.holds_strings() {
+        if !matches!(cells.collector, Collector::Scalars(_) | Collector::Wide(_))
+            && !cells.holds_strings()
+        {
             let (name, ty) = (quoted(cells.name()), request.ty);
             return Err(format!("column {name} is flat text, but the parameter is {ty}").into());
         }
@@ -69,9 +72,14 @@ impl<'a> Cells<'a> {
                 let text = trimmed(text);
                 let value = match scalars.scalar() {
                     Scalar::Bool => parse_bool(text),
-                    number => self.notation.parse(text, number),
+                    to => self.notation.parse(text, |text| number::parse(text, to)),
                 };
                 scalars.push(value.map_err(|why| null_or(why, text))?);
+            }
+            Collector::Wide(wide) => {
+                let text = trimmed(text);
+                let value = self.notation.parse(text, number::parse_wide);
+                wide.push(value.map_err(|why| null_or(why, text))?);
             }
             Collector::Structs(_) => unreachable!("`new` refused it"),
         }

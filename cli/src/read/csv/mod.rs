@@ -10,10 +10,11 @@ mod records;
 use std::io::{BufRead, BufReader, Read};
 use std::mem;
 
-use spelter::{Array, Literal, Scalar};
+use spelter::{Array, Scalar};
 
 use super::{Request, names};
 use crate::error::{Problem, counted, quoted};
+use crate::hosted::wide_in_row;
 use cells::{Cells, Heading};
 use header::{Header, fits};
 pub use numbers::DecimalMark;
@@ -112,11 +113,14 @@ fn is_labelled_total(row: &Record) -> bool {
 
 /// Allows for a sum that was rounded for display.
 fn ends_with_its_sum(column: &Array) -> bool {
-    let Array::Scalars(numbers) = column else { return false };
-    let mut upwards = (0..numbers.len()).rev().map(|row| numbers.get(row).cast(Scalar::F64));
-    let Some(last) = upwards.next().filter(|_| numbers.len() > 2) else { return false };
-    let sum: f64 = upwards.map(Literal::as_float).sum();
-    (last.as_float() - sum).abs() < 1e-3 * sum.abs()
+    let mut upwards = (0..column.len()).rev().map_while(|row| match column {
+        Array::Scalars(numbers) => Some(numbers.get(row).cast(Scalar::F64).as_float()),
+        Array::Structs(_) => Some(wide_in_row(column, row) as f64),
+        Array::Vectors { .. } => None,
+    });
+    let Some(last) = upwards.next().filter(|_| column.len() > 2) else { return false };
+    let sum: f64 = upwards.sum();
+    (last - sum).abs() < 1e-3 * sum.abs()
 }
 
 /// For each column, the decimal mark of its first number that can be read in one way only.

@@ -3,10 +3,7 @@
 //! `1,234` and `1.234` each have two meanings. They are read as the rest of their column
 //! is written, failing that as the rest of the file is, and never by a guess.
 
-use spelter::{Literal, Scalar};
-
 use crate::error::quoted;
-use crate::number;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum DecimalMark {
@@ -69,9 +66,14 @@ pub struct Notation {
 }
 
 impl Notation {
-    pub fn parse(&mut self, text: &str, to: Scalar) -> Result<Literal, String> {
+    /// `read` takes a number in Rust's notation.
+    pub fn parse<T>(
+        &mut self,
+        text: &str,
+        read: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<T, String> {
         if (self.mark == Some(Point) || !text.contains('.'))
-            && let Ok(value) = number::parse(text, to)
+            && let Ok(value) = read(text)
         {
             return Ok(value);
         }
@@ -80,13 +82,13 @@ impl Notation {
         }
         let mark = self.mark.unwrap_or(Point);
         match mark.standardize(text) {
-            Some(standard) => number::parse(&standard, to),
+            Some(standard) => read(&standard),
             None if is_number(text) => Err(format!(
                 "{} does not fit the column's decimal mark, `{}`",
                 quoted(text),
                 mark.symbol()
             )),
-            None => Err(format!("expected {to}, found {}", quoted(text))),
+            None => read(text),
         }
     }
 
