@@ -5,6 +5,8 @@ mod edges;
 mod files;
 mod foreign;
 mod lazy;
+mod lazy_fragments;
+mod lazy_language;
 mod maths;
 mod operators;
 mod random;

@@ -108,8 +108,8 @@ impl fmt::Debug for AnyLazy<'_> {
 }
 
 impl Settings {
-    /// Computes the handles in one plan, and gives a data handle for each.
-    pub fn evaluate_any(&self, handles: &[&AnyLazy]) -> Result<Vec<AnyLazy<'static>>, Error> {
+    /// Computes the handles in one plan, and gives a data handle for each, which borrows nothing.
+    pub fn evaluate_any<'r>(&self, handles: &[&AnyLazy]) -> Result<Vec<AnyLazy<'r>>, Error> {
         let results = match (self.evaluate_node(&together(handles)?)?.0, handles.len()) {
             (Data::Struct(results), 2..) => results,
             (result, _) => vec![result],

@@ -15,6 +15,7 @@ use spelter_ir::schedule::Hints;
 use spelter_ir::{Op, Type};
 
 use super::Fragment;
+use super::library::Call;
 use super::monoid::Recipe;
 use crate::Data;
 
@@ -27,6 +28,11 @@ pub(super) enum Action {
     Given(Option<Type>),
     Apply(Op),
     Fragment(Fragment),
+    Library(Call),
+    /// The order of two whole values.
+    Compare,
+    /// The inclusive scan, of a merger and inputs.
+    Running(Hints),
     /// A builder that combines items, with the type between its brackets.
     New(Merging, Type, Recipe),
     /// On each element of the arguments that are vectors.
@@ -35,6 +41,10 @@ pub(super) enum Action {
     If([Arc<Body>; 2]),
     For(Arc<Body>, Hints),
     Iterate(Arc<Body>),
+    /// Of a state and inputs, with the type of a row's output.
+    Scan(Arc<Body>, Type, Hints),
+    Sort(Arc<Body>),
+    SortByKey(Arc<Body>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -48,7 +58,11 @@ impl Action {
     pub fn bodies(&self) -> &[Arc<Body>] {
         match self {
             Action::If(sides) => sides,
-            Action::For(body, _) | Action::Iterate(body) => std::slice::from_ref(body),
+            Action::For(body, _)
+            | Action::Iterate(body)
+            | Action::Scan(body, ..)
+            | Action::Sort(body)
+            | Action::SortByKey(body) => std::slice::from_ref(body),
             _ => &[],
         }
     }

@@ -1,9 +1,13 @@
 //! Turns recorded steps into IR. It runs only when the cache has no plan for them.
 
 use rustc_hash::FxHashMap;
-use spelter_ir::{Builder, BuilderType, Closed, CompileError, Monoid, Op, Span, Type, Value};
+use spelter_ir::schedule::Hints;
+use spelter_ir::{
+    BinaryOp, Builder, BuilderType, Closed, CompileError, Monoid, Op, Span, Type, Value,
+};
 
 use super::graph::{Action, Body, Merging, Source, Step};
+use super::library::Call;
 use super::monoid::{Closure, Recipe};
 use crate::error;
 
@@ -48,6 +52,12 @@ impl Lowering {
             Action::Apply(op) => b.push(op.clone(), own),
             Action::Elementwise(op) => elementwise(b, op, own),
             Action::Fragment(fragment) => fragment.inline(b, own, &mut self.source),
+            Action::Library(call) => self.call(b, call, own),
+            Action::Compare => compare(b, own[0], own[1]),
+            Action::Running(hints) => {
+                let totals = b.running(&own[1..], own[0])?;
+                Ok(hinted(b, totals, *hints))
+            }
             Action::New(merging, element, recipe) => {
                 let builder = self.builder(*merging, element.clone(), recipe)?;
                 b.push(Op::New(builder), own)
@@ -59,12 +69,50 @@ impl Lowering {
             Action::For(body, hints) => {
                 let filled =
                     b.for_each(own[0], &own[1..], |b, row| self.body(b, body, row, captures))?;
-                b.set_hints(filled, *hints);
-                Ok(filled)
+                Ok(hinted(b, filled, *hints))
             }
             Action::Iterate(body) => {
                 b.iterate(own[0], |b, state| self.body(b, body, &[state], captures))
             }
+            Action::Scan(body, output, hints) => {
+                let outputs = b.scan(&own[1..], own[0], output.clone(), |b, state, row| {
+                    let mut params = vec![state];
+                    match own.len() - 1 {
+                        1 => params.push(row),
+                        inputs => (0..inputs)
+                            .try_for_each(|at| b.field(row, at).map(|it| params.push(it)))?,
+                    }
+                    self.body(b, body, &params, captures)
+                })?;
+                Ok(hinted(b, outputs, *hints))
+            }
+            Action::Sort(order) => b.sort(own[0], |b, x, y| self.body(b, order, &[x, y], captures)),
+            Action::SortByKey(key) => b.sort(own[0], |b, x, y| {
+                let (x, y) =
+                    (self.body(b, key, &[x], captures)?, self.body(b, key, &[y], captures)?);
+                b.span = Span::Call(step.location);
+                compare(b, x, y)
+            }),
+        }
+    }
+
+    fn call(&mut self, b: &mut Builder, call: &Call, args: &[Value]) -> Built {
+        let (first, second) = (args[0], args.get(1).copied());
+        match call {
+            Call::Checked(op) => b.checked(*op, first, args[1]),
+            Call::Serialize => b.serialize(first),
+            Call::Deserialize(ty) => b.deserialize(ty, first),
+            Call::NdIter => b.nditer(std::array::from_fn(|at| args[at])),
+            Call::Range => b.range(first),
+            Call::Zip => b.zip(args),
+            Call::Project(index) => b.project(first, *index),
+            Call::Gather => b.gather(first, args[1]),
+            Call::Partition => b.partition(first),
+            Call::Scatter => b.scatter(first, args[1]),
+            Call::Fold(item, recipe) => b.fold(self.monoid(item, recipe)?, first, second),
+            Call::FoldCount => b.fold_count(first, second),
+            Call::FoldScan => b.fold_scan(first, second),
+            Call::FoldSelect => b.fold_select(first, second),
         }
     }
 
@@ -111,18 +159,42 @@ impl Lowering {
     }
 }
 
+/// Gives hints to the loop that `value` is, or is a result of. Gives `value` back.
+fn hinted(b: &mut Builder, value: Value, hints: Hints) -> Value {
+    let mut for_loop = value;
+    while matches!(b.function().op(for_loop), Op::Result | Op::Field(_)) {
+        for_loop = b.function().args(for_loop)[0];
+    }
+    b.set_hints(for_loop, hints);
+    value
+}
+
+/// Spelled as the text form's `compare` is, in which the optimizer finds a sort's keys.
+fn compare(b: &mut Builder, left: Value, right: Value) -> Built {
+    let is_greater = b.binary(BinaryOp::Gt, left, right)?;
+    b.branch(is_greater, None, |b, is_greater| {
+        if is_greater {
+            return b.literal(1);
+        }
+        let is_less = b.binary(BinaryOp::Lt, left, right)?;
+        b.branch(is_less, None, |b, is_less| b.literal(-i32::from(is_less)))
+    })
+}
+
 fn elementwise(b: &mut Builder, op: &Op, args: &[Value]) -> Built {
+    let item = match op {
+        Op::Binary(op) if op.is_comparison() => Type::BOOL,
+        Op::Cast(to) | Op::Bitcast(to) => (*to).into(),
+        Op::Widen => Type::I128,
+        Op::Select => b.ty(args[1]).element().unwrap_or(b.ty(args[1])).clone(),
+        // The library keeps track of arithmetic, as it may be the formula of a control vector.
+        _ => return b.elementwise(op.clone(), args),
+    };
     let vectors: Vec<_> =
         args.iter().copied().filter(|&arg| b.ty(arg).element().is_some()).collect();
     if vectors.is_empty() {
         return b.push(op.clone(), args);
     }
-    let item = match op {
-        Op::Binary(op) if op.is_comparison() => Type::BOOL,
-        Op::Cast(to) | Op::Bitcast(to) => (*to).into(),
-        Op::Widen => Type::I128,
-        _ => b.ty(args[args.len() - 1]).element().unwrap_or(b.ty(args[args.len() - 1])).clone(),
-    };
     let appender = b.push(Op::New(BuilderType::Appender(item)), &[])?;
     let filled = b.for_each(appender, &vectors, |b, params| {
         let operand = |arg: &Value| {

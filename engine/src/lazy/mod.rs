@@ -6,13 +6,17 @@ mod control;
 mod dictionaries;
 mod fragment;
 mod graph;
+mod library;
 mod lowering;
 mod monoid;
 mod operators;
 mod primitive;
 mod rows;
+mod scan;
+mod sorting;
 mod structure;
 mod values;
+mod voodoo;
 
 use std::fmt;
 use std::marker::PhantomData;

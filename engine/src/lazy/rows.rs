@@ -19,6 +19,12 @@ pub struct Rows<'a, R> {
 /// A handle to one element, or a tuple of rows.
 pub trait Row<'a>: IntoLazy<'a> + Clone {
     #[doc(hidden)]
+    const IS_TUPLE: bool = false;
+    /// Whether it is a tuple that holds a tuple.
+    #[doc(hidden)]
+    const IS_NESTED: bool = false;
+
+    #[doc(hidden)]
     fn take(elements: &mut std::slice::Iter<Arc<Node<'a>>>) -> Self;
 }
 
@@ -54,6 +60,9 @@ impl<'a, T> IntoRows<'a> for &Lazy<'a, Vec<T>> {
 macro_rules! tuple_rows {
     ($($field:ident $at:tt),*) => {
         impl<'a, $($field: Row<'a>),*> Row<'a> for ($($field,)*) {
+            const IS_TUPLE: bool = true;
+            const IS_NESTED: bool = $($field::IS_TUPLE)||*;
+
             fn take(elements: &mut std::slice::Iter<Arc<Node<'a>>>) -> Self {
                 ($($field::take(elements),)*)
             }
