@@ -199,18 +199,6 @@ fn the_cache_is_bounded_and_frees_its_code() {
     };
     assert_eq!((scaled(3, 2), scaled(100, 5)), (6, 24_750));
     assert_eq!(spelter::cached_plans(), 1, "a new length or coefficient compiles nothing");
-    for rows in [3i64, 5] {
-        let text =
-            spelter::Fragment::parse("odd", "|v: vec[i64]| map(v, |x| 2L * x + 1L)").unwrap();
-        let odd =
-            spelter::AnyLazy::apply(&text, &[&range(0i64, rows, 1).collect().into()]).unwrap();
-        let added = spelter::Monoid::new(0i64, |a, b| (a + b) % 1000);
-        assert_eq!(
-            odd.typed::<Vec<i64>>().unwrap().rows().reduce(added).evaluate().unwrap(),
-            rows * rows
-        );
-        assert_eq!(spelter::cached_plans(), 2, "nor does a fragment or a monoid that is made anew");
-    }
     let fill = |plans: std::ops::Range<i64>| {
         plans.for_each(|plan| assert_eq!(constant(plan).evaluate().unwrap(), plan));
         (spelter::cached_plans(), spelter::mapped_code_bytes())
@@ -218,4 +206,17 @@ fn the_cache_is_bounded_and_frees_its_code() {
     assert_eq!(fill(1000..1600), fill(2000..2600));
     spelter::clear_caches();
     assert_eq!((spelter::cached_plans(), spelter::mapped_code_bytes()), (0, 0));
+
+    for rows in [3i64, 5] {
+        let text =
+            spelter::Fragment::parse("odd", "|v: vec[i64]| map(v, |x| 2L * x + 1L)").unwrap();
+        let odd =
+            spelter::AnyLazy::apply(&text, &[&range(0i64, rows, 1).collect().into()]).unwrap();
+        let added = spelter::Monoid::new(0i64, |a, b| (a + b) & 1023);
+        assert_eq!(
+            odd.typed::<Vec<i64>>().unwrap().rows().reduce(added).evaluate().unwrap(),
+            rows * rows
+        );
+        assert_eq!(spelter::cached_plans(), 1, "a fragment or monoid made anew is found");
+    }
 }

@@ -185,8 +185,8 @@ fn wide_integers_are_numbers() {
 fn shifts_rounding_and_bits() {
     let (floats, words) = ([-2.5f64, 0.1, 3.5, 1e17], [1u64, u64::MAX, 0x1234_5678_9abc]);
     let (x, w) = (Lazy::from(&floats[..]), Lazy::from(&words[..]));
-    let cases: [(_, fn(f64) -> f64); 6] = [
-        (x.floor(), f64::floor),
+    let cases = [
+        (x.floor(), f64::floor as fn(f64) -> f64),
         (x.ceil(), f64::ceil),
         (x.trunc(), f64::trunc),
         (x.round_ties_even(), f64::round_ties_even),

@@ -18,6 +18,8 @@ use library::*;
 const ROOTS: &CStr = c"|v: vec[f64]| map(v, |x| sqrt(x * x + 1.0))";
 const TOTAL: &CStr = c"|v: vec[f64]| sum(filter(v, |x| x > 1.2))";
 
+type Way<'a> = &'a dyn Fn(&[f64]) -> f64;
+
 fn through_typed_rust(numbers: &[f64]) -> f64 {
     let roots = Lazy::from(numbers).map(|x| (&x * &x + 1.0).sqrt());
     roots.filter(|x| x.gt(1.2)).sum().evaluate().unwrap()
@@ -61,12 +63,12 @@ fn through_c([roots, total]: &[Box<plans::Fragment>; 2], numbers: &[f64]) -> f64
 fn boundary(criterion: &mut Criterion) {
     let in_rust =
         [ROOTS, TOTAL].map(|text| Fragment::parse("bench", text.to_str().unwrap()).unwrap());
-    // SAFETY: both are C strings.
     let parse = |text: &CStr| {
+        // SAFETY: both are C strings.
         made(|out| unsafe { plans::spelter_fragment_new(c"bench".as_ptr(), text.as_ptr(), out) })
     };
     let in_c = [ROOTS, TOTAL].map(parse);
-    let ways: [(&str, &dyn Fn(&[f64]) -> f64); 3] = [
+    let ways: [(&str, Way); 3] = [
         ("c", &|numbers| through_c(&in_c, numbers)),
         ("rust", &|numbers| through_rust(&in_rust, numbers)),
         ("rust_typed", &through_typed_rust),
