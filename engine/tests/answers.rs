@@ -1,6 +1,6 @@
 //! Compares and shows results.
 
-use spelter::{Datum, Literal, Scalar};
+use spelter::{Datum, Literal, Scalar, Type};
 
 /// Equal bit for bit, except that all NaNs are one value.
 pub fn same(a: &Datum, b: &Datum) -> bool {
@@ -14,6 +14,23 @@ pub fn close(a: &Datum, b: &Datum) -> bool {
         let (a, b) = (a.as_float(), b.as_float());
         (a - b).abs() < 4.0 * ulp * a.abs().min(b.abs())
     })
+}
+
+/// The value with the entries of each of its dictionaries in one fixed order.
+pub fn in_order(value: &Datum, ty: &Type) -> Datum {
+    match ty {
+        Type::Vector(element) | Type::Dict(element) => {
+            let mut parts: Vec<_> = value.parts().iter().map(|it| in_order(it, element)).collect();
+            if let Type::Dict(_) = ty {
+                parts.sort_by_cached_key(show);
+            }
+            Datum::Vector(parts.into())
+        }
+        Type::Struct(fields) => Datum::Struct(
+            value.parts().iter().zip(fields.iter()).map(|(it, ty)| in_order(it, ty)).collect(),
+        ),
+        _ => value.clone(),
+    }
 }
 
 fn agree(a: &Datum, b: &Datum, near: &impl Fn(Literal, Literal) -> bool) -> bool {

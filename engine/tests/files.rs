@@ -1,16 +1,20 @@
-//! Runs the programs in `programs/*.weld` every way.
+//! Runs the programs in `programs/*.weld` every way, and those examples that have checks.
+//! `SPELTER_PROGRAMS=voodoo` picks the files whose names have that word.
 //!
 //! A file holds any number of programs, each followed by its checks:
 //!
 //! ```text
 //! # run: ARGS => ANSWER          JSON values; floats must match bit for bit
 //! # run: ARGS => about ANSWER    floats may differ in their last bits
+//! # run: ARGS => unordered ANSWER    the outermost vector may be in any order
 //! # run: ARGS => fault WORDS
 //! # error: WORDS                 the program does not compile
-//! # shape: loops=1 appenders=0   node counts once optimized; also `ifs` and `lookups`
+//! # shape: loops=1 appenders=0   node counts once optimized; also `ifs`, `lookups`,
+//!                                `iterates`, `sorts` and `vecmergers`
 //! ```
 //!
 //! Vectors and structs are arrays, and the other floats are `"NaN"`, `"inf"` and `"-inf"`.
+//! A dictionary is an array of entries in any order, and an `i128` is `[low, high]`.
 
 use std::fs;
 use std::path::Path;
@@ -19,10 +23,11 @@ use serde_json::Value as Json;
 use spelter::ir::{BuilderType, Function, Op, text};
 use spelter::{Datum, Literal, Scalar, Type};
 
-use crate::answers::{close, same, show_outcome};
+use crate::answers::{close, in_order, same, show_outcome};
 use crate::ways::run_every_way;
 
-const SHAPE_KEYS: &[&str] = &["loops", "appenders", "ifs", "lookups"];
+const SHAPE_KEYS: &[&str] =
+    &["loops", "appenders", "ifs", "lookups", "iterates", "sorts", "vecmergers"];
 
 enum Check<'a> {
     Run { args: &'a str, answer: &'a str },
@@ -39,11 +44,18 @@ struct Program<'a> {
 
 #[test]
 fn programs_give_their_answers() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs");
+    let (root, word) = (Path::new(env!("CARGO_MANIFEST_DIR")), std::env::var("SPELTER_PROGRAMS"));
+    let folders = ["tests/programs", "../examples"].map(|it| fs::read_dir(root.join(it)).unwrap());
     let (mut checked, mut failures) = (0, Vec::new());
-    for entry in fs::read_dir(folder).unwrap() {
-        let path = entry.unwrap().path();
-        let (name, file) = (path.display(), fs::read_to_string(&path).unwrap());
+    for path in folders.into_iter().flatten().map(|entry| entry.unwrap().path()) {
+        let name = path.display().to_string();
+        if !name.ends_with(".weld") || word.as_ref().is_ok_and(|word| !name.contains(word)) {
+            continue;
+        }
+        let file = fs::read_to_string(&path).unwrap();
+        if name.contains("../examples") && !file.contains("# run:") {
+            continue;
+        }
         for program in read(&file).unwrap_or_else(|(line, why)| panic!("{name}:{line}: {why}")) {
             for (line, check) in &program.checks {
                 let failure = apply(check, &program.source).err();
@@ -141,6 +153,9 @@ fn count_nodes(f: &Function, key: &str) -> usize {
             Op::New(BuilderType::Appender(_)) => "appenders",
             Op::If { .. } => "ifs",
             Op::Lookup => "lookups",
+            Op::Iterate(_) => "iterates",
+            Op::Sort(_) | Op::Order { .. } | Op::Sorted { .. } => "sorts",
+            Op::New(BuilderType::VecMerger(..)) => "vecmergers",
             _ => return,
         };
         count += usize::from(kind == key);
@@ -152,14 +167,21 @@ fn is_answer(outcome: &Result<Datum, String>, answer: &str, ty: &Type) -> Result
     Ok(match (answer.split_once(' '), outcome) {
         (Some(("fault", words)), _) => outcome.as_ref().is_err_and(|fault| fault.contains(words)),
         (_, Err(_)) => false,
-        (Some(("about", answer)), Ok(value)) => close(value, &read_datum(answer, ty)?),
-        (_, Ok(value)) => same(value, &read_datum(answer, ty)?),
+        (Some(("about", answer)), Ok(value)) => {
+            close(&in_order(value, ty), &read_datum(answer, ty)?)
+        }
+        (Some(("unordered", answer)), Ok(value)) => {
+            let set = Type::Dict(ty.element().ok_or("only a vector has an order")?.clone().into());
+            same(&in_order(value, &set), &read_datum(answer, &set)?)
+        }
+        (_, Ok(value)) => same(&in_order(value, ty), &read_datum(answer, ty)?),
     })
 }
 
 fn read_datum(text: &str, ty: &Type) -> Result<Datum, String> {
     let json = serde_json::from_str(text).map_err(|error| format!("bad JSON: {error}"))?;
-    datum(&json, ty).ok_or_else(|| format!("{text} is not a value of type {ty}"))
+    let value = datum(&json, &ty.hosted()).map(|value| in_order(&value, ty));
+    value.ok_or_else(|| format!("{text} is not a value of type {ty}"))
 }
 
 fn datum(json: &Json, ty: &Type) -> Option<Datum> {

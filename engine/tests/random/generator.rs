@@ -2,7 +2,7 @@
 //!
 //! Each is well typed and linear, ends soon, and has one exact answer however its merges are
 //! associated. Only a case that is chosen to be risky can fault. This file keeps the scope and the
-//! budgets; its siblings write scalars, vectors, builders and data.
+//! budgets; its siblings write scalars, vectors, collections, builders, monoids and data.
 
 use std::cell::RefCell;
 use std::ops::RangeInclusive;
@@ -133,7 +133,7 @@ impl Generator {
             text.split(|letter: char| !letter.is_alphanumeric()).filter(|it| *it == name).count()
                 > 1
         };
-        // Names that begin with `b` hold builders.
+        // Names that begin with `b` hold builders or dictionaries.
         made.retain(|name| !name.starts_with('b') && (!is_read(name) || self.chance(15)));
         format!("{text}  {{{}}}", made.join(", "))
     }

@@ -8,13 +8,17 @@ use spelter::{Literal, Scalar, Type};
 
 use super::generator::{Generator, SHORT, Term};
 use super::generator_data::spelled;
+use super::generator_monoids::Combine;
 use super::generator_scalars::{braces, number};
 
 enum Sink {
     Appender(Type),
-    Merger(Type, MergeOp),
+    Merger(Type, Combine),
     /// With the vector that it is as long as.
-    VecMerger(Type, MergeOp, Term),
+    VecMerger(Type, Combine, Term),
+    /// With the type of its keys first, as for the next.
+    DictMerger(Type, Type, Combine),
+    GroupMerger(Type, Type),
     Struct(Vec<Sink>),
 }
 
@@ -64,6 +68,16 @@ impl Generator {
                 }
                 Sink::VecMerger(ty, _, like) => Term::vector(text, ty.clone(), like.extent()),
                 Sink::Merger(ty, _) => Term::new(text, ty.clone()),
+                Sink::DictMerger(key, item, _) | Sink::GroupMerger(key, item) => {
+                    let groups = matches!(leaf, Sink::GroupMerger(..));
+                    let value = if groups { Type::vector(item.clone()) } else { item.clone() };
+                    lets.extend(self.read_dictionary(
+                        &text,
+                        Type::structure([key.clone(), value]),
+                        most,
+                    ));
+                    continue;
+                }
                 Sink::Struct(_) => unreachable!("a struct is not a leaf"),
             };
             lets.push(self.define(result));
@@ -81,29 +95,31 @@ impl Generator {
             let item = self.lambda(&source, |g| g.combinable(&ty.into(), MergeOp::Add, depth));
             return format!("sum(map({}, {item}))", source.text);
         }
-        let sink = Sink::Merger(ty.into(), self.pick(MergeOp::ALL));
+        let sink = Sink::Merger(ty.into(), Combine::Basic(self.pick(MergeOp::ALL)));
         let start = self.start(&sink);
         format!("result({})", self.feed_in_loop(&sink, &source, &start, depth).0.text)
     }
 
     fn sink(&mut self, depth: usize) -> Sink {
-        let op = self.pick(MergeOp::ALL);
-        match self.between(0..=9) {
+        let (ty, op) = self.monoid(depth.clamp(1, 2));
+        match self.between(0..=12) {
+            10..=11 => Sink::DictMerger(self.key_type(2), ty, op),
+            12 => Sink::GroupMerger(self.key_type(1), self.any_type(1)),
             0..=3 if depth > 0 && self.chance(50 * depth) => {
                 Sink::Struct((0..self.between(1..=4)).map(|_| self.sink(depth - 1)).collect())
             }
             0..=1 | 4..=5 => Sink::Appender(self.any_type(1)),
-            2 | 6..=7 => Sink::Merger(self.numbers_type(2), op),
+            2 | 6..=7 => Sink::Merger(ty, op),
             _ => {
                 // Every merge repeats this text, and the interpreter copies a slice.
                 let like = self.any_vector();
                 let most = if like.extent().most > self.room() { SHORT } else { usize::MAX };
-                Sink::VecMerger(self.numbers_type(1), op, self.at_most(like, most.min(self.room())))
+                Sink::VecMerger(ty, op, self.at_most(like, most.min(self.room())))
             }
         }
     }
 
-    fn numbers_type(&self, depth: usize) -> Type {
+    pub fn numbers_type(&self, depth: usize) -> Type {
         if depth == 0 || self.chance(75) {
             return self.number_type().into();
         }
@@ -114,18 +130,25 @@ impl Generator {
         match sink {
             Sink::Appender(ty) if self.chance(10) => format!("appender[{ty}]({})", self.index(0)),
             Sink::Appender(ty) => format!("appender[{ty}]"),
-            Sink::Merger(ty, op) if self.chance(25) => {
-                format!("merger[{ty}, {op}]({})", self.combinable(ty, *op, 1))
-            }
-            Sink::Merger(ty, op) => format!("merger[{ty}, {op}]"),
-            Sink::VecMerger(ty, op, like) => {
-                let is_exact = !ty.any_leaf(&|leaf| leaf.as_scalar().is_some_and(Scalar::is_float));
-                if is_exact && like.element() == *ty {
-                    return format!("vecmerger[{ty}, {op}]({})", like.text);
+            Sink::Merger(ty, op) => {
+                let merger = op.builder("merger", &ty.to_string(), ty);
+                if self.chance(25) {
+                    format!("{merger}({})", self.item_for(ty, *op, 1))
+                } else {
+                    merger
                 }
-                let item = self.lambda(like, |g| g.combinable(ty, *op, 1));
-                format!("vecmerger[{ty}, {op}](map({}, {item}))", like.text)
             }
+            Sink::VecMerger(ty, op, like) => {
+                let vecmerger = op.builder("vecmerger", &ty.to_string(), ty);
+                let is_exact = !ty.any_leaf(&|leaf| leaf.as_scalar().is_some_and(Scalar::is_float));
+                if is_exact && like.element() == *ty && matches!(op, Combine::Basic(_)) {
+                    return format!("{vecmerger}({})", like.text);
+                }
+                let item = self.lambda(like, |g| g.item_for(ty, *op, 1));
+                format!("{vecmerger}(map({}, {item}))", like.text)
+            }
+            Sink::DictMerger(key, ty, op) => op.builder("dictmerger", &format!("{key}, {ty}"), ty),
+            Sink::GroupMerger(key, ty) => format!("groupmerger[{key}, {ty}]"),
             Sink::Struct(fields) => braces(fields.iter().map(|field| self.start(field))),
         }
     }
@@ -195,12 +218,21 @@ impl Generator {
         let text = match sink {
             Sink::Appender(ty) => format!("merge({builder}, {})", self.row_value(ty, depth)),
             Sink::Merger(ty, op) => {
-                format!("merge({builder}, {})", self.combinable(ty, *op, depth))
+                format!("merge({builder}, {})", self.item_for(ty, *op, depth))
             }
             Sink::VecMerger(ty, op, like) => {
-                let item = self.combinable(ty, *op, depth.min(2));
+                let item = self.item_for(ty, *op, depth);
                 let at = |_: &Self, index: &str| format!("merge({builder}, {{{index}, {item}}})");
                 self.within(&format!("len({})", like.text), depth, at, builder)
+            }
+            Sink::DictMerger(key, ty, op) => {
+                let key = self.row_value(key, depth.min(2));
+                format!("merge({builder}, {{{key}, {}}})", self.item_for(ty, *op, depth))
+            }
+            Sink::GroupMerger(key, ty) => {
+                let entry =
+                    braces([key, ty].into_iter().map(|ty| self.row_value(ty, depth.min(2))));
+                format!("merge({builder}, {entry})")
             }
             Sink::Struct(fields) => {
                 let (mut most, mut once) = (0, true);
@@ -216,7 +248,7 @@ impl Generator {
     }
 
     /// An item that `op` combines to the same bits in any order.
-    fn combinable(&mut self, ty: &Type, op: MergeOp, depth: usize) -> String {
+    pub fn combinable(&mut self, ty: &Type, op: MergeOp, depth: usize) -> String {
         let Some(ty) = ty.as_scalar() else {
             return braces(
                 ty.fields().iter().map(|field| self.combinable(field, op, depth.min(2))),

@@ -80,7 +80,7 @@ impl Generator {
     }
 
     /// A scalar that depends on `text`, whatever its type.
-    fn convert(&self, text: &str, from: &Type, to: Scalar) -> String {
+    pub fn convert(&self, text: &str, from: &Type, to: Scalar) -> String {
         match *from {
             Type::Vector(_) => self.convert(&format!("len({text})"), &Type::I64, to),
             Type::Scalar(from) if from == to => text.into(),
@@ -193,7 +193,9 @@ impl Generator {
 
     fn arithmetic(&mut self, ty: Scalar, depth: usize) -> String {
         let left = self.scalar(ty, depth);
-        let op = match self.between(0..=19) {
+        let op = match self.between(0..=23) {
+            20.. if ty.is_float() => return self.rounding(ty, &left, depth),
+            20.. => return self.bits(ty, &left, depth),
             0 => return format!("(-{left})"),
             1 => return format!("abs({left})"),
             2 if ty.is_float() => {
@@ -212,6 +214,35 @@ impl Generator {
             _ => self.pick(&["+", "+", "-", "*"]),
         };
         format!("({left} {op} {})", self.scalar(ty, depth))
+    }
+
+    fn rounding(&mut self, ty: Scalar, left: &str, depth: usize) -> String {
+        match self.between(0..=4) {
+            0 => format!("fma({left}, {}, {})", self.scalar(ty, depth), self.leaf(ty)),
+            // The sign of a NaN is not fixed, so it must not reach a number.
+            1 => format!("copysign({left}, {ty}({}))", self.scalar(Scalar::I8, depth)),
+            2 => format!("{ty}(u8(isnan({left})))"),
+            _ => format!("{}({left})", self.pick(&["floor", "ceil", "trunc", "round"])),
+        }
+    }
+
+    /// Shifts, checked arithmetic and 128 bits.
+    fn bits(&mut self, ty: Scalar, left: &str, depth: usize) -> String {
+        let (right, shift) = (self.scalar(ty, depth), self.pick(&["<<", ">>"]));
+        let checked = self.pick(&["checked_add", "checked_sub", "checked_mul"]);
+        match self.between(0..=6) {
+            0 => format!("({left} {shift} {right})"),
+            1 => format!("({left} {shift} {})", number(ty, self.between(0..=70) as i128)),
+            2 if self.dares() => format!("{checked}({left}, {right})"),
+            2 => format!("{ty}({checked}(i64(i32({left})), i64(i16({right}))))"),
+            3 => format!("{ty}(mulhigh(bitcast[u64](i64({left})), u64({right})))"),
+            _ => {
+                let wide = format!("i128({left}) * i128({})", self.constant(Scalar::I64));
+                let op = self.pick(&["+", "-", "*", "/", "%", "^", "<<", ">>"]);
+                let count = self.pick(&[0, 0, 30, 64, 100]);
+                format!("{ty}(({wide} {op} (i128({right}) | i128(1))) >> i128({count}))")
+            }
+        }
     }
 
     fn division(&mut self, ty: Scalar, dividend: &str, depth: usize) -> String {

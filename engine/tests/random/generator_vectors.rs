@@ -44,7 +44,8 @@ impl Generator {
     }
 
     pub fn new_vector(&mut self, depth: usize) -> Term {
-        match self.between(0..=19) {
+        match self.between(0..=27) {
+            20.. if self.may_loop() => self.collection(depth),
             0..=4 => {
                 let source = self.source(depth);
                 self.filter(&source, depth)
@@ -106,7 +107,11 @@ impl Generator {
             g.declare(Term::new(element.clone(), source.element()));
             body(g, &inner)
         });
-        format!("for({}, {builder}, |{inner}, {index}, {element}| {body})", source.text)
+        let hints =
+            ["threads: 2", "grain: 5", "lanes: 1", "lanes: 8", "interleave: 2", "predicate: false"];
+        let hints =
+            if self.chance(12) { format!("@({}) ", self.pick(&hints)) } else { String::new() };
+        format!("{hints}for({}, {builder}, |{inner}, {index}, {element}| {body})", source.text)
     }
 
     fn map(&mut self, source: &Term, element: &Type, depth: usize) -> Term {

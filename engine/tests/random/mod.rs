@@ -4,7 +4,9 @@
 
 mod generator;
 mod generator_builders;
+mod generator_collections;
 mod generator_data;
+mod generator_monoids;
 mod generator_scalars;
 mod generator_vectors;
 
