@@ -51,6 +51,23 @@ fn grammar() {
 }
 
 #[test]
+fn annotations() {
+    refused("|| @(threads: «0») sum([1])", "`threads` must be a number from 1");
+    refused("|| @(grain: -«5») sum([1])", "`grain` must be a number of rows");
+    refused("|| @(lanes: «2.0») sum([1])", "`lanes` must be a number from 1 to 64");
+    refused("|| @(interleave: «3») sum([1])", "1, 2 or 4");
+    refused("|| @(predicate: «yes») if(true, 1, 2)", "`true` or `false`");
+}
+
+#[test]
+fn functions_of_builders() {
+    refused("|k: i32| result(merger[i32, |a, b| «a + k», 0])", "only its parameters and constants");
+    refused("|k: i32| result(merger[i32, |a, b| a, «k»])", "must be made of constants");
+    refused("|| let b: merger[i32, «|»a, b| a, 0] = 1; 1", "only where a builder is made");
+    refused("|| result(merger[i32, |a, b| len(«[a]»), 0])", "cannot make vectors");
+}
+
+#[test]
 fn names() {
     refused("|x: i32| (let y = 1; y) + «y»", "no variable named `y`");
     refused("|x: «int»| x", "no type named `int`");

@@ -124,3 +124,11 @@ fn many_errors_over_a_wide_struct() {
 fn oversized_text() {
     refused(" ".repeat(MAX_SOURCE_BYTES + 1), "bytes long");
 }
+
+#[test]
+fn functions_that_explode_are_refused() {
+    let doubled = |n| format!("let g{} = |x| g{n}(g{n}(x));", n + 1);
+    let lets: String = (0..60).map(doubled).collect();
+    let error = text::parse(&format!("|| let g0 = |x| x; {lets} g60(1)")).unwrap_err();
+    assert!(error.message.contains("may add at most"), "{error}");
+}

@@ -1,6 +1,7 @@
-//! Tests of the text form. What programs compute is tested in the engine's `tests/programs`.
+//! Tests of the text form and its expansions. What programs compute is tested in the engine's `tests/programs`.
 
 mod errors;
+mod library;
 mod limits;
 mod mutation;
 mod printing;

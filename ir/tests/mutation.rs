@@ -13,6 +13,10 @@ const PROGRAMS: &[&str] = &[
     "macro m ( f , a ) = f ( f ( a ) ) ; | x : f64 | select ( ! true , m ( | y : ? | - sqrt ( y ) , x ) , 1e3 ) : f64",
     "| v : vec [ u8 ] | result ( for ( rangeiter ( 0L , len ( v ) , 2L ) , vecmerger [ ? , + ] ( slice ( v , 0L , 1L ) ) ,
         | b , i , k | merge ( b , { k , u8 ( compare ( v , filter ( v , | x | assert ( x == lookup ( v , i ) ) ) ) ) } ) ) )",
+    "| v : vec [ i64 ] | let f = | a , b | a << b ; let d = result ( for ( zip ( v , v ) , dictmerger [ ? , ? , f , 0L ] ,
+        | b , i , x | merge ( b , x ) ) ) ; sort ( tovec ( deserialize [ dict [ i64 , i64 ] ] ( serialize ( d ) ) ) . $1 , compare )",
+    "| v : vec [ f32 ] | let k = range ( v ) % 8 ; let p = scatter ( zip ( v , k ) , partition ( k ) ) ;
+        scan ( @ ( lanes : 4 ) fold_sum ( p . $0 , p . $1 ) , i128 ( 1 ) , | s , x | { s , map ( simditer ( v ) , | y | y * broadcast ( x ) ) } )",
 ];
 
 #[test]

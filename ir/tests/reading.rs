@@ -1,5 +1,6 @@
 //! What the parser accepts, and what it makes of it.
 
+use spelter_ir::schedule::Hints;
 use spelter_ir::{Op, Span, text};
 
 use crate::{evaluate, parse};
@@ -86,7 +87,7 @@ fn len_counts_iterators() {
 }
 
 #[test]
-fn only_the_predicate_annotation_has_an_effect() {
+fn an_if_takes_only_the_predicate_annotation() {
     let f = parse(
         "|c: @(a: 1) bool| {@(predicate: true) if(c, 1, 2), @(x: \"y\", predicate: false) if(c, 1, 2),
             @(size: -1L) if(c, 1, 2)}",
@@ -95,6 +96,24 @@ fn only_the_predicate_annotation_has_an_effect() {
         |&node| if let Op::If { predicate, .. } = f.op(node) { Some(*predicate) } else { None };
     let wishes: Vec<_> = f.nodes(f.body()).iter().filter_map(wish).collect();
     assert_eq!(wishes, [Some(true), Some(false), None]);
+}
+
+#[test]
+fn hints_reach_the_loop_behind_a_call_or_a_result_and_print() {
+    let f = parse(
+        "|v: vec[i8]| {@(threads: 2, grain: 4294967296L) sum(v), @(vectorize: false) map(v, abs),
+            @(lanes: 4) result(@(interleave: 2, predicate: true) for(v, appender[i8], |b, i, x| b))}",
+    );
+    let none = Hints::default();
+    let expected = [
+        Hints { threads: Some(2), grain: Some(1 << 32), ..none },
+        Hints { lanes: Some(1), ..none },
+        Hints { lanes: Some(4), interleave: Some(2), predicate: Some(true), ..none },
+    ];
+    for f in [&f, &parse(&f.to_string())] {
+        let loops = f.nodes(f.body()).iter().filter(|&&node| matches!(f.op(node), Op::For(_)));
+        assert_eq!(loops.map(|&node| f.hints(node)).collect::<Vec<_>>(), expected);
+    }
 }
 
 #[test]
