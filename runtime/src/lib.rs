@@ -12,6 +12,7 @@
 
 mod budget;
 mod buffer;
+mod cache;
 mod context;
 pub mod foreign;
 mod heap;

@@ -158,6 +158,14 @@ impl<'e> Val<'e> {
         let width = self.kind.bytes() as u32 * 8;
         match count.known() {
             Some(count) => self.shift(shift, count as u32 % width),
+            None if self.e.isa == Isa::V128 && count.form == Form::Uniform && width == 64 => {
+                self.e.pure(
+                    Op::Bin(Bin::ShiftBy(shift)),
+                    self.kind,
+                    self.form.join(count.form),
+                    &[self, count.first()],
+                )
+            }
             None if self.form != Form::Scalar && self.e.isa == Isa::V128 => (0..width.ilog2())
                 .fold(self, |value, bit| {
                     (count & 1i64 << bit).eq(0).select(value, value.shift(shift, 1 << bit))

@@ -135,8 +135,8 @@ pub(crate) enum Bin {
     UnsignedMax,
     /// The 64-bit product of the low halves of two lanes. Wide x86 only.
     MulHalves,
-    /// Each lane by its own count, which is less than its width. Not for 128-bit vectors, nor signed
-    /// 64-bit lanes with AVX2.
+    /// Each lane by its own count, which is less than its width. At 128 bits the count is one word.
+    /// AVX2 cannot shift signed 64-bit lanes.
     ShiftBy(Shift),
     /// The high word of the unsigned product of two words. Cranelift only.
     MulHigh,

@@ -39,6 +39,13 @@ struct Site {
     item: Vec<Passed>,
 }
 
+impl Site {
+    /// In the caller: the item that the step left at `row`.
+    fn load<'e>(&self, frame: Place<'e>, row: Val<'e>) -> Words<'e> {
+        self.item.iter().map(|word| word.load(row.e, frame.at(row))).collect()
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Route {
     Direct,
@@ -193,9 +200,9 @@ impl<'e> Lower<'e, '_, '_> {
             let (position, length) = (item[0].spread(), sinks.state[word]);
             self.masked(mask, |lower| lower.check_index(position, length, lower.f.span(merge)));
         }
-        if let BuilderType::Table(..) = builder {
-            self.prefetch_slots(builder, sinks.state[word].first(), item);
-        }
+        let is_located = matches!((builder, route), (BuilderType::Table(..), Route::Packed(_)));
+        let item =
+            if is_located { &self.locate(builder, sinks.state[word].first(), item) } else { item };
         let mut columns = Vec::new();
         if route == Route::Direct {
             let places = sinks.state[word + 2..].iter().map(|column| column.first().place());
@@ -259,18 +266,20 @@ impl<'e> Lower<'e, '_, '_> {
         for site in &layout.sites {
             match (site.route, layout.cursor(site, frame).map(Place::load_word)) {
                 (Route::Direct, Some(length)) => state[site.word + 1].set(length),
-                (_, Some(count)) => {
-                    let is_brief = matches!(
-                        self.f.ty(site.merge).as_builder(),
-                        Some(BuilderType::VecMerger(_, Monoid::Basic(_)))
-                    );
-                    let one = |row| self.replay_site(site, frame, state, row, None);
-                    if is_brief {
-                        e.count_unrolled(count, one)
-                    } else {
-                        e.count(e.word(0), count, 1, one)
+                (_, Some(count)) => match self.f.ty(site.merge).as_builder() {
+                    Some(table @ BuilderType::Table(..)) => {
+                        self.merge_located(table, state[site.word].get(), count, |row| {
+                            site.load(frame, row)
+                        });
                     }
-                }
+                    Some(BuilderType::VecMerger(_, Monoid::Basic(_))) => e
+                        .count_unrolled(count, |row| {
+                            self.replay_site(site, frame, state, row, None)
+                        }),
+                    _ => e.count(e.word(0), count, 1, |row| {
+                        self.replay_site(site, frame, state, row, None)
+                    }),
+                },
                 (_, None) => {}
             }
         }
@@ -302,7 +311,7 @@ impl<'e> Lower<'e, '_, '_> {
         row: Val<'e>,
         flag: Option<Val<'e>>,
     ) {
-        let (e, ty) = (self.e, self.f.ty(site.merge));
+        let ty = self.f.ty(site.merge);
         let builder = ty.as_builder().expect("the verifier checked the type");
         if !matches!(
             builder,
@@ -310,7 +319,7 @@ impl<'e> Lower<'e, '_, '_> {
         ) {
             self.target = Target::HotScalar;
         }
-        let item: Words = site.item.iter().map(|word| word.load(e, frame.at(row))).collect();
+        let item = site.load(frame, row);
         let slots = &state[site.word..][..word_types(ty).len()];
         set(slots, &self.merge_row(builder, &get(slots), &item, flag, None));
     }

@@ -2,7 +2,7 @@
 
 use spelter_ir::schedule::{Merges, Sharing};
 use spelter_ir::{BuilderType, MergeOp, Scalar, Type, Value};
-use spelter_runtime::{BuilderPlan, Combiner, Combining, Growth, Number, Stage, run_stage};
+use spelter_runtime::{BuilderPlan, Combiner, Combining, Growth, Stage, run_stage};
 
 use super::frame::{self, Captures};
 use super::mergers::Merger;
@@ -129,16 +129,11 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
 }
 
 fn combiner(op: MergeOp, scalar: Scalar) -> Combiner {
-    let number = match scalar {
-        _ if scalar.is_float() => Number::Float,
-        _ if scalar.is_signed() => Number::Signed,
-        _ => Number::Unsigned,
-    };
     let new = match op {
         MergeOp::Add => Combiner::sum,
         MergeOp::Mul => Combiner::product,
         MergeOp::Min => Combiner::minimum,
         MergeOp::Max => Combiner::maximum,
     };
-    new(number, scalar.bytes() as u64)
+    new(super::sorting::number(scalar), scalar.bytes() as u64)
 }

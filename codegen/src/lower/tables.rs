@@ -4,10 +4,11 @@ use spelter_ir::{BuilderType, Scalar, Type};
 use spelter_runtime::table::{MAX_PROBES, PARTITIONS, Table, TableType, calls};
 
 use super::mergers::Merger;
+use super::sinks::REPLAY_ROWS;
 use super::{Lower, Target, Words, frame};
-use crate::emit::Val;
+use crate::emit::{Place, Slot, Val};
 use crate::layout::{column_widths, word_count, word_types};
-use crate::lir::{Bin, Shift};
+use crate::lir::{Bin, Kind, Shift};
 use crate::{Isa, operators};
 
 fn key_type(table: &BuilderType) -> &Type {
@@ -92,20 +93,80 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         self.probe(ty, table, &[&[tag_of(item[0])], &item[1..]].concat());
     }
 
-    /// In a lane step: asks for each row's first slot, if the slots are too large to be near.
-    pub(super) fn prefetch_slots(&self, ty: &BuilderType, table: Val<'e>, item: &[Val<'e>]) {
+    /// In a lane step: each row with its tag, and then the address of the first slot to try. That is
+    /// prefetched, if the slots are too large to be near.
+    pub(super) fn locate(&self, ty: &BuilderType, table: Val<'e>, item: &[Val<'e>]) -> Words<'e> {
+        let mut row = [&[tag_of(item[0])], &item[1..]].concat();
+        let field = |offset| table.place().offset(offset).load_uniform(Scalar::I64);
+        let choice = first_choice(ty, table, &row).binary(Bin::UnsignedMin, field(Table::COUNT));
+        let slot = field(Table::SLOTS) + choice * row_bytes(ty);
         if self.e.isa.is_wide() {
-            self.e.when(table.place().offset(Table::PREFETCHES).load_word().ne(0), || {
-                let slots = table.place().offset(Table::SLOTS).load_uniform(Scalar::I64);
-                (slots + first_choice(ty, table, item) * row_bytes(ty)).prefetch_each();
-            });
+            self.e.when(field(Table::PREFETCHES).first().ne(0), || slot.prefetch_each());
         }
+        row.push(slot);
+        row
+    }
+
+    /// Merges `count` rows that were [located](Self::locate) since the table last changed.
+    ///
+    /// Those that are in their first slot are merged without a branch. The others wait, and then
+    /// probe. All of a key's rows are of one kind, so they keep their order.
+    pub(super) fn merge_located(
+        &mut self,
+        ty: &'a BuilderType,
+        table: Val<'e>,
+        count: Val<'e>,
+        located: impl Fn(Val<'e>) -> Words<'e>,
+    ) {
+        let (e, merger, key_words) = (self.e, Merger::of(ty), word_count(key_type(ty)));
+        let (waiting, unused) = (e.scratch(4 * REPLAY_ROWS), e.scratch(row_bytes(ty) as usize));
+        let (waiting_count, row_words) = (e.variable(e.word(0)), 1 + word_count(ty.element()));
+        let cursors = table.place().offset(Table::CURSORS).load_word();
+        self.target = Target::HotScalar;
+        frame::store(unused, &vec![e.word(0); row_words]);
+        e.either(cursors.ne(0), |is_partitioned| {
+            e.count(e.word(0), count, 1, |number| {
+                let row = located(number);
+                let (row, slot) = (&row[..row_words], row[row_words]);
+                if is_partitioned {
+                    return self.store_new(ty, table, row, false, |target| {
+                        self.take_place(ty, cursors, row[0], target)
+                    });
+                }
+                let is_there =
+                    slot.place().load_word().eq(row[0]) & self.holds_key(ty, slot.place(), row);
+                let mut merge = |slot: Val<'e>| {
+                    self.merge_at(
+                        &merger,
+                        (1 + key_words..).map(|word| slot.place().word(word)),
+                        &row[1 + key_words..],
+                    )
+                };
+                // A function might fault on what the unused row holds.
+                if merger.basic().is_some() {
+                    merge(is_there.select(slot, unused.address()))
+                } else {
+                    e.when(is_there, || merge(slot))
+                }
+                waiting.at(waiting_count.get()).store(Scalar::U32, number.narrow());
+                waiting_count.set(waiting_count.get() + (!is_there).zero_or_one(Kind::I64));
+            });
+        });
+        e.count(e.word(0), waiting_count.get(), 1, |turn| {
+            let row = located(waiting.at(turn).load(Scalar::U32).widen(false));
+            self.probe(ty, table, &row[..row_words]);
+        });
+    }
+
+    /// Whether a slot has the key of `row`, supposing that it has its tag.
+    fn holds_key(&mut self, ty: &'a BuilderType, slot: Place<'e>, row: &[Val<'e>]) -> Val<'e> {
+        let BuilderType::Table(_, _, same) = ty else { unreachable!("it is a table") };
+        let types = word_types(key_type(ty));
+        self.apply(same, &[&frame::load(slot.word(1), &types), &row[1..=types.len()]])[0]
     }
 
     fn probe(&mut self, ty: &'a BuilderType, table: Val<'e>, row: &[Val<'e>]) {
-        let BuilderType::Table(_, _, same) = ty else { unreachable!("it is a table") };
-        let (e, key_types) = (self.e, word_types(key_type(ty)));
-        let (key, value) = row[1..].split_at(key_types.len());
+        let (e, key_words) = (self.e, word_count(key_type(ty)));
         let field = |offset| table.place().offset(offset).load_word();
         let (choice, count) = (first_choice(ty, table, row), field(Table::COUNT));
         let first = field(Table::SLOTS) + choice.binary(Bin::UnsignedMin, count) * row_bytes(ty);
@@ -114,58 +175,61 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             let slot = next.get().place();
             let tag = slot.load_word();
             e.when(tag.eq(row[0]), || {
-                let is_same = self.apply(same, &[&frame::load(slot.word(1), &key_types), key])[0];
-                e.when(is_same, || {
+                e.when(self.holds_key(ty, slot, row), || {
                     self.merge_at(
                         &Merger::of(ty),
-                        (1 + key.len()..).map(|word| slot.word(word)),
-                        value,
+                        (1 + key_words..).map(|word| slot.word(word)),
+                        &row[1 + key_words..],
                     );
                     e.break_if(e.truth(true));
                 });
             });
             e.when(tag.eq(0), || {
-                let is_near = (slot.address() - first).below(MAX_PROBES as i64 * row_bytes(ty));
-                self.add_row(ty, table, row, slot.address(), choice.below(count) & is_near);
+                self.store_new(ty, table, row, true, |target| {
+                    let cursors = field(Table::CURSORS);
+                    e.when(cursors.ne(0), || self.take_place(ty, cursors, row[0], target));
+                    let is_near = (slot.address() - first).below(MAX_PROBES as i64 * row_bytes(ty));
+                    let free = field(Table::FREE);
+                    e.when(is_near & choice.below(count) & free.ne(0), || {
+                        table.place().offset(Table::FREE).store(Scalar::I64, free - 1);
+                        target.set(slot.address());
+                    });
+                });
                 e.break_if(e.truth(true));
             });
             next.set(slot.address() + row_bytes(ty));
         });
     }
 
-    /// Stores a row that the slots do not have: in `empty` if that `is_usable`, or in its partition.
-    fn add_row(
+    /// Sets `target` to the next place in the tag's partition, if that has room.
+    fn take_place(&self, ty: &BuilderType, cursors: Val<'e>, tag: Val<'e>, target: Slot<'e>) {
+        let cursor = (cursors + (tag & (PARTITIONS - 1) as i64) * 16).place();
+        let position = cursor.load_word();
+        self.e.when(position.ne(cursor.word(1).load_word()), || {
+            cursor.store(Scalar::I64, position + row_bytes(ty));
+            target.set(position);
+        });
+    }
+
+    /// Stores a row that no slot has where `find_room` says, or else leaves it to the runtime.
+    fn store_new(
         &self,
         ty: &BuilderType,
         table: Val<'e>,
         row: &[Val<'e>],
-        empty: Val<'e>,
-        is_usable: Val<'e>,
+        is_seldom_full: bool,
+        find_room: impl FnOnce(Slot<'e>),
     ) {
         let (e, spare) = (self.e, self.e.scratch(row_bytes(ty) as usize).address());
-        let (cursors, free) =
-            (table.place().offset(Table::CURSORS).load_word(), table.place().offset(Table::FREE));
         let target = e.variable(spare);
-        e.either(cursors.ne(0), |is_partitioned| {
-            if is_partitioned {
-                let cursor = (cursors + (row[0] & (PARTITIONS - 1) as i64) * 16).place();
-                let position = cursor.load_word();
-                e.when(position.ne(cursor.word(1).load_word()), || {
-                    cursor.store(Scalar::I64, position + row_bytes(ty));
-                    target.set(position);
-                });
-            } else {
-                let room = free.load_word();
-                e.when(is_usable & room.ne(0), || {
-                    free.store(Scalar::I64, room - 1);
-                    target.set(empty);
-                });
-            }
-        });
-        let target = target.get();
-        frame::store(target.place(), row);
-        e.rarely(target.eq(spare), || {
-            self.call(e.address(calls::add as *const ()), &[table, spare, ordinal(ty, row)])
-        });
+        find_room(target);
+        frame::store(target.get().place(), row);
+        let add =
+            || self.call(e.address(calls::add as *const ()), &[table, spare, ordinal(ty, row)]);
+        if is_seldom_full {
+            e.rarely(target.get().eq(spare), add)
+        } else {
+            e.when(target.get().eq(spare), add)
+        }
     }
 }

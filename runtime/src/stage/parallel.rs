@@ -143,6 +143,8 @@ impl<'a> Job<'a> {
             self.failed.store(true, Ordering::Relaxed);
             report.fault = Some(Box::new((status, context.fault)));
         }
+        // Another thread will read what this one's tables have set aside.
+        crate::cache::end_streaming();
         Report {
             heap: context.heap,
             tables: context.tables,

@@ -2,6 +2,7 @@
 
 use super::{BuilderPlan, Call, Growth};
 use crate::PerProcess;
+use crate::cache::{end_streaming, stream_lines};
 use crate::heap::copy_rows;
 
 const CACHE_LINE: u64 = 64;
@@ -50,23 +51,10 @@ pub(super) fn suits(call: &Call, state: &[u64]) -> bool {
 pub(super) unsafe fn stream_rows(from: u64, to: u64, rows: u64, width: u64) {
     let bytes = rows * width;
     let start = (to.next_multiple_of(CACHE_LINE) - to).min(bytes);
-    let end =
-        if cfg!(target_arch = "x86_64") { bytes - (bytes - start) % CACHE_LINE } else { start };
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
-        for offset in (start..end).step_by(16) {
-            // SAFETY: these bytes are within both ranges and aligned in `to`, and the fence follows.
-            unsafe {
-                _mm_stream_si128(
-                    (to + offset) as *mut _,
-                    _mm_loadu_si128((from + offset) as *const _),
-                )
-            };
-        }
-        // SAFETY: every x86-64 processor has it.
-        unsafe { _mm_sfence() };
-    }
+    let end = bytes - (bytes - start) % CACHE_LINE;
+    // SAFETY: these lines are within both ranges, and the fence follows.
+    unsafe { stream_lines(from + start, to + start, end - start) };
+    end_streaming();
     for (offset, length) in [(0, start), (end, bytes - end)] {
         // SAFETY: these bytes are within both ranges.
         unsafe { copy_rows(from + offset, to + offset, length, 1) };

@@ -18,9 +18,9 @@ pub unsafe extern "C" fn build_index(
     hashes: *const u64,
     vector: &mut [u64; 2],
 ) -> Status {
+    let start = if count == 0 { std::ptr::dangling() } else { hashes };
     // SAFETY: by this function's contract.
-    let hashes =
-        if count == 0 { &[] } else { unsafe { slice::from_raw_parts(hashes, count as usize) } };
+    let hashes = unsafe { slice::from_raw_parts(start, count as usize) };
     let length = (2 * hashes.len()).next_power_of_two();
     let allocated = context.heap.allocate(8 * length as u64);
     Status::of(context.record(allocated).and_then(|address| {

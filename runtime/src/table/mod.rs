@@ -236,7 +236,8 @@ impl<'run> Table<'run> {
             if self.direct == 0 && self.free > self.capacity / 2 {
                 return Err(Status::RESEED);
             }
-            let wanted = if self.direct == 0 { 2 * self.capacity } else { self.entries() + 1 };
+            let growth = if self.prefetches == 0 { 4 } else { 2 };
+            let wanted = if self.direct == 0 { growth * self.capacity } else { self.entries() + 1 };
             if 2 * wanted * self.ty.row_bytes() <= MAX_HASHED_BYTES || !self.may_partition {
                 self.rehash(context, wanted)?;
                 return self.place(row, row[0] >> self.shift);
@@ -249,7 +250,7 @@ impl<'run> Table<'run> {
     fn partition(&mut self, context: &mut Context<'run>) -> Result<(), Status> {
         if self.partitions.is_none() {
             let (mut old, mut partitions) =
-                (self.renew(context, 0, None)?, Partitions::new(self.ty));
+                (self.renew(context, 0, None)?, Partitions::new(context, self.ty)?);
             partitions.take_rows(context, &mut old)?;
             (self.cursors, self.partitions) = (partitions.cursors(), Some(partitions));
         }
@@ -279,8 +280,7 @@ impl<'run> Table<'run> {
     ) -> Result<(), Status> {
         if let Some(rest) = later.partitions.take() {
             self.partition(context)?;
-            self.partitions.as_mut().expect("it is partitioned").extend(rest);
-            return Ok(());
+            return self.partitions.as_mut().expect("it is partitioned").extend(context, rest);
         }
         if let Some(partitions) = &mut self.partitions {
             return partitions.take_rows(context, &mut later);

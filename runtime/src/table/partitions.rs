@@ -1,13 +1,19 @@
 //! Rows set aside by their hashes, in order, so that each partition can be aggregated in cache.
+//!
+//! Rows gather in a small buffer for each partition. A full one is written, past the cache, to the
+//! end of a slab, so that memory sees one stream of writes rather than hundreds.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use super::{Held, PARTITIONS, Table, TableType};
+use crate::cache::{end_streaming, prefetch, stream_lines};
 use crate::workers::{share, wait_until};
 use crate::{Context, Status};
 
-const CHUNK_BYTES: u64 = 8 << 10;
+const CHUNK_BYTES: u64 = 1 << 10;
+const CACHE_LINE: u64 = 64;
+const MIN_SLAB_BYTES: u64 = 4 << 20;
 const MAX_SLAB_BYTES: u64 = 32 << 20;
 /// From this size on, rows with equal keys are merged whenever the size has doubled.
 const COMPACTION_BYTES: u64 = 256 << 20;
@@ -17,10 +23,11 @@ const UNKNOWN: u64 = u64::MAX;
 
 pub(super) struct Partitions<'run> {
     ty: &'run TableType,
-    /// For each partition, where its next row goes and where its last chunk ends.
+    /// For each partition, where its next row goes and where its buffer ends.
     cursors: Box<[[u64; 2]]>,
-    /// For each partition, where each chunk's rows start and end. The last chunk ends at the cursor.
+    /// For each partition, where each chunk's rows start and end.
     chunks: Vec<Vec<[u64; 2]>>,
+    _buffers: Held<'run>,
     slabs: Vec<Held<'run>>,
     /// The part of the last slab that is not yet in a chunk.
     spare: std::ops::Range<u64>,
@@ -30,20 +37,35 @@ pub(super) struct Partitions<'run> {
     sorted_rows: u64,
 }
 
+fn chunk_bytes(ty: &TableType) -> u64 {
+    CHUNK_BYTES.next_multiple_of(ty.row_bytes())
+}
+
 impl<'run> Partitions<'run> {
-    pub fn new(ty: &'run TableType) -> Partitions<'run> {
-        let (cursors, chunks) =
-            (vec![[0; 2]; PARTITIONS as usize].into(), vec![Vec::new(); PARTITIONS as usize]);
-        Partitions {
+    pub fn new(
+        context: &mut Context<'run>,
+        ty: &'run TableType,
+    ) -> Result<Partitions<'run>, Status> {
+        // The odd cache line keeps the cursors from all falling in the same few sets of the cache.
+        let (room, stride) =
+            (chunk_bytes(ty), chunk_bytes(ty).next_multiple_of(CACHE_LINE) + CACHE_LINE);
+        let buffers = context.record(Held::new(&context.run.budget, PARTITIONS * stride))?;
+        let cursors = (0..PARTITIONS)
+            .map(|partition| buffers.start() + partition * stride)
+            .map(|start| [start, start + room])
+            .collect();
+        let chunks = vec![Vec::new(); PARTITIONS as usize];
+        Ok(Partitions {
             ty,
             cursors,
             chunks,
+            _buffers: buffers,
             slabs: Vec::new(),
             spare: 0..0,
             bytes: 0,
             compact_at: COMPACTION_BYTES,
             sorted_rows: 0,
-        }
+        })
     }
 
     pub fn cursors(&mut self) -> u64 {
@@ -60,20 +82,9 @@ impl<'run> Partitions<'run> {
     fn push(&mut self, context: &mut Context<'run>, row: &[u64]) -> Result<(), Status> {
         let (partition, row_bytes) = ((row[0] % PARTITIONS) as usize, self.ty.row_bytes());
         if self.cursors[partition][0] == self.cursors[partition][1] {
-            let bytes = CHUNK_BYTES.next_multiple_of(row_bytes);
-            if self.spare.end - self.spare.start < bytes + 64 {
-                let size =
-                    self.bytes.clamp(CHUNK_BYTES * PARTITIONS, MAX_SLAB_BYTES).max(bytes + 64);
-                let slab = context.record(Held::new(&context.run.budget, size))?;
-                (self.spare, self.bytes) = (slab.buffer.addresses(), self.bytes + size);
-                self.slabs.push(slab);
-            }
-            self.cursors[partition] = [self.spare.start, self.spare.start + bytes];
-            self.chunks[partition].push(self.cursors[partition]);
-            // The odd cache line keeps the partitions' cursors from falling in the same few sets.
-            self.spare.start += bytes + 64;
+            self.flush(context, partition)?;
         }
-        // SAFETY: the chunk has room for a row at the cursor.
+        // SAFETY: the buffer has room for a row at the cursor.
         unsafe {
             row.as_ptr().copy_to_nonoverlapping(self.cursors[partition][0] as *mut u64, row.len())
         };
@@ -90,24 +101,44 @@ impl<'run> Partitions<'run> {
         table.rows().try_for_each(|row| self.push(context, row))
     }
 
-    /// Ends each partition's last chunk at its cursor.
-    fn seal(&mut self) {
-        for (chunks, cursor) in self.chunks.iter_mut().zip(&mut self.cursors) {
-            if let Some(last) = chunks.last_mut().filter(|_| cursor[0] != 0) {
-                last[1] = cursor[0];
-            }
-            *cursor = [0; 2];
+    /// Moves a partition's buffered rows to a chunk.
+    fn flush(&mut self, context: &mut Context<'run>, partition: usize) -> Result<(), Status> {
+        let [cursor, end] = self.cursors[partition];
+        let start = end - chunk_bytes(self.ty);
+        let bytes = (cursor - start).next_multiple_of(CACHE_LINE);
+        if self.spare.end - self.spare.start < bytes {
+            let size = self.bytes.clamp(MIN_SLAB_BYTES, MAX_SLAB_BYTES).max(bytes);
+            let slab = context.record(Held::new(&context.run.budget, size))?;
+            (self.spare, self.bytes) = (slab.buffer.addresses(), self.bytes + size);
+            self.slabs.push(slab);
         }
+        // SAFETY: the buffer and the slab both have these whole cache lines. `seal` has the fence.
+        unsafe { stream_lines(start, self.spare.start, bytes) };
+        self.chunks[partition].push([self.spare.start, self.spare.start + (cursor - start)]);
+        (self.spare.start, self.cursors[partition][0]) = (self.spare.start + bytes, start);
+        Ok(())
     }
 
-    pub fn extend(&mut self, mut later: Partitions<'run>) {
-        self.seal();
-        later.seal();
+    /// Puts every row in a chunk, ready to be read.
+    fn seal(&mut self, context: &mut Context<'run>) -> Result<(), Status> {
+        (0..PARTITIONS as usize).try_for_each(|partition| self.flush(context, partition))?;
+        end_streaming();
+        Ok(())
+    }
+
+    pub fn extend(
+        &mut self,
+        context: &mut Context<'run>,
+        mut later: Partitions<'run>,
+    ) -> Result<(), Status> {
+        self.seal(context)?;
+        later.seal(context)?;
         self.chunks.iter_mut().zip(later.chunks).for_each(|(chunks, rest)| chunks.extend(rest));
         self.slabs.extend(later.slabs);
         self.sorted_rows = self.sorted_rows.max(later.sorted_rows);
         (self.bytes, self.compact_at) =
             (self.bytes + later.bytes, self.compact_at + later.compact_at);
+        Ok(())
     }
 
     fn rows_in(&self, partition: usize) -> u64 {
@@ -142,16 +173,27 @@ impl<'run> Partitions<'run> {
             table.renew(context, count, None)?;
         }
         let row_bytes = self.ty.row_bytes();
-        // SAFETY: a chunk holds whole rows of this type.
-        self.chunks[partition].iter().try_for_each(|&[start, end]| unsafe {
-            table.insert(context, start, (end - start) / row_bytes)
-        })
+        let chunks = &self.chunks[partition];
+        for (number, &[start, end]) in chunks.iter().enumerate() {
+            // Later rows are asked for, and then the slots of those that have arrived.
+            let ahead =
+                |steps: usize| chunks.get(number + steps).map_or(0..0, |&[start, end]| start..end);
+            ahead(3).step_by(CACHE_LINE as usize).for_each(prefetch);
+            // SAFETY: a chunk holds whole rows of this type, and each starts with its tag.
+            let tags =
+                ahead(1).step_by(row_bytes as usize).map(|row| unsafe { *(row as *const u64) });
+            tags.for_each(|tag| prefetch(table.slots + (tag >> table.shift) * row_bytes));
+            // SAFETY: as above.
+            unsafe { table.insert(context, start, (end - start) / row_bytes) }?;
+        }
+        Ok(())
     }
 
     /// Leaves one row for each key, so that memory follows the number of keys and not of rows.
     fn compact(&mut self, context: &mut Context<'run>) -> Result<(), Status> {
-        self.seal();
-        let (mut table, mut merged) = (self.workspace(context)?, Partitions::new(self.ty));
+        self.seal(context)?;
+        let (mut table, mut merged) =
+            (self.workspace(context)?, Partitions::new(context, self.ty)?);
         for partition in 0..PARTITIONS as usize {
             self.aggregate(context, partition, &mut table)?;
             merged.sorted_rows = merged.sorted_rows.max(table.entries());
@@ -167,7 +209,7 @@ impl<'run> Partitions<'run> {
     /// Sets `vector` to the entries. Threads take partitions in order, and each writes its entries
     /// once those before it are counted, so the result does not depend on timing.
     pub fn finish(mut self, context: &mut Context<'run>, vector: &mut [u64]) -> Result<(), Status> {
-        self.seal();
+        self.seal(context)?;
         let mut appender = vec![0; 1 + vector.len()];
         let most = (0..PARTITIONS as usize).map(|partition| self.rows_in(partition)).sum();
         // SAFETY: these are the words of an empty appender. Room that is not needed is never touched.
