@@ -19,7 +19,8 @@ SpelterStatus statistics_count_below(const SpelterLazy *values, double limit, Sp
   SpelterLazy *bound;
   SpelterStatus status = spelter_scalar("f64", &limit, &bound);
   const SpelterLazy *dependencies[] = {values, bound};
-  if (status == SPELTER_STATUS_OK) status = apply("statistics_count_below", text, dependencies, 2, count);
+  if (status == SPELTER_STATUS_OK)
+    status = apply("statistics_count_below", text, dependencies, 2, count);
   spelter_lazy_free(bound);
   return status;
 }

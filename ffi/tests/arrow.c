@@ -58,7 +58,8 @@ static void bools_are_unpacked_and_packed(void) {
   Schema schema;
   Array array;
   OK(spelter_to_arrow(handle, &schema, &array));
-  CHECK(!strcmp(schema.format, "b") && array.length == 10 && !memcmp(array.buffers[1], "\xa9\x03", 2));
+  CHECK(!strcmp(schema.format, "b") && array.length == 10 &&
+        !memcmp(array.buffers[1], "\xa9\x03", 2));
   schema.release(&schema);
   array.release(&array);
 }
@@ -75,9 +76,10 @@ static void strings_of_every_layout_are_read(void) {
   OK(spelter_get_nested(large, &offsets, &length, &items));
   CHECK(equals(large, expected) && address_of(kept(items), "i8") == bytes + 1);
   CHECK(equals(imported(LEAF("w:2"), ARRAY(1, 2, BUFFERS(NULL, bytes))), "[\"cd\", \"ef\"]"));
-  const char views[] = "\1\0\0\0x\0\0\0\0\0\0\0\0\0\0\0"
-                       "\14\0\0\0twelve bytes"
-                       "\15\0\0\0thir\0\0\0\0\2\0\0\0";
+  const char views[] =
+      "\1\0\0\0x\0\0\0\0\0\0\0\0\0\0\0"
+      "\14\0\0\0twelve bytes"
+      "\15\0\0\0thir\0\0\0\0\2\0\0\0";
   CHECK(equals(imported(LEAF("vu"), ARRAY(1, 2, BUFFERS(NULL, views, long_text, sizes))),
                "[\"twelve bytes\", \"thirteen byte\"]"));
   CHECK(has_type(imported(LEAF("u"), ARRAY(0, 0, BUFFERS(NULL, NULL, NULL))), "vec[vec[i8]]"));
@@ -85,12 +87,15 @@ static void strings_of_every_layout_are_read(void) {
 
 static void the_offsets_of_parents_and_children_add_up(void) {
   const int32_t ends[] = {0, 0, 1, 3, 4};
-  Schema *schema = SCHEMA("+s", CHILDREN(Schema, LEAF("i"), SCHEMA("+l", CHILDREN(Schema, LEAF("i"))),
-                                         SCHEMA("+w:2", CHILDREN(Schema, LEAF("i")))));
-  Array *array = ARRAY(1, 2, BUFFERS(NULL), CHILDREN(Array,
-      ARRAY(3, 5, BUFFERS(NULL, numbers)),
-      ARRAY(1, 3, BUFFERS(NULL, ends), CHILDREN(Array, ARRAY(5, 4, BUFFERS(NULL, numbers)))),
-      ARRAY(1, 3, BUFFERS(NULL), CHILDREN(Array, ARRAY(1, 8, BUFFERS(NULL, numbers))))));
+  Schema *schema =
+      SCHEMA("+s", CHILDREN(Schema, LEAF("i"), SCHEMA("+l", CHILDREN(Schema, LEAF("i"))),
+                            SCHEMA("+w:2", CHILDREN(Schema, LEAF("i")))));
+  Array *array = ARRAY(
+      1, 2, BUFFERS(NULL),
+      CHILDREN(
+          Array, ARRAY(3, 5, BUFFERS(NULL, numbers)),
+          ARRAY(1, 3, BUFFERS(NULL, ends), CHILDREN(Array, ARRAY(5, 4, BUFFERS(NULL, numbers)))),
+          ARRAY(1, 3, BUFFERS(NULL), CHILDREN(Array, ARRAY(1, 8, BUFFERS(NULL, numbers))))));
   CHECK(equals(imported(schema, array), "[{14, [16, 17], [15, 16]}, {15, [18], [17, 18]}]"));
   free_kept();
   // A parent releases its own children.
@@ -115,14 +120,19 @@ static void bad_arrays_are_refused(void) {
   Schema *lists = SCHEMA("+l", CHILDREN(Schema, LEAF("i"))), schema;
   Array *items = ARRAY(0, 10, BUFFERS(NULL, numbers)), array;
   SpelterLazy *out;
-#define REFUSED(schema, array, code, words) FAILS(spelter_from_arrow(schema, array, &out), code, words)
+#define REFUSED(schema, array, code, words) \
+  FAILS(spelter_from_arrow(schema, array, &out), code, words)
   REFUSED(LEAF("e"), ARRAY(0, 1, BUFFERS(NULL, numbers)), WRONG_TYPE, "format `e`");
-  REFUSED(SCHEMA("i", .dictionary = LEAF("u")), ARRAY(0, 1, BUFFERS(NULL, numbers)), WRONG_TYPE, "dictionary");
+  REFUSED(SCHEMA("i", .dictionary = LEAF("u")), ARRAY(0, 1, BUFFERS(NULL, numbers)), WRONG_TYPE,
+          "dictionary");
   REFUSED(LEAF("i"), ARRAY(0, -1, BUFFERS(NULL, numbers)), INVALID_ARGUMENT, "negative");
   REFUSED(LEAF("i"), ARRAY(0, 1, BUFFERS(NULL)), INVALID_ARGUMENT, "lacks buffer 1");
-  REFUSED(lists, ARRAY(0, 2, BUFFERS(NULL, falling), CHILDREN(Array, items)), INVALID_ARGUMENT, "out of order");
-  REFUSED(lists, ARRAY(0, 1, BUFFERS(NULL, beyond), CHILDREN(Array, items)), INVALID_ARGUMENT, "11 are needed");
-  REFUSED(lists, ARRAY(0, 1, BUFFERS(NULL, negative), CHILDREN(Array, items)), INVALID_ARGUMENT, "negative");
+  REFUSED(lists, ARRAY(0, 2, BUFFERS(NULL, falling), CHILDREN(Array, items)), INVALID_ARGUMENT,
+          "out of order");
+  REFUSED(lists, ARRAY(0, 1, BUFFERS(NULL, beyond), CHILDREN(Array, items)), INVALID_ARGUMENT,
+          "11 are needed");
+  REFUSED(lists, ARRAY(0, 1, BUFFERS(NULL, negative), CHILDREN(Array, items)), INVALID_ARGUMENT,
+          "negative");
   REFUSED(lists, ARRAY(0, 1, BUFFERS(NULL, falling)), INVALID_ARGUMENT, "children");
   REFUSED(LEAF("+s"), ARRAY(0, 1, BUFFERS(NULL)), INVALID_ARGUMENT, "needs a field");
   REFUSED(NULL, items, NULL_ARGUMENT, "`schema`");
@@ -130,7 +140,8 @@ static void bad_arrays_are_refused(void) {
   REFUSED(LEAF("i"), items, INVALID_ARGUMENT, "already released");
   REFUSED(LEAF("i"), NULL, NULL_ARGUMENT, "`array`");
   FAILS(spelter_to_arrow(NULL, &schema, &array), NULL_ARGUMENT, "`handle`");
-  FAILS(spelter_to_arrow(evaluated(apply("one", "|| 1", NULL, 0)), &schema, &array), WRONG_TYPE, "a vector");
+  FAILS(spelter_to_arrow(evaluated(apply("one", "|| 1", NULL, 0)), &schema, &array), WRONG_TYPE,
+        "a vector");
 }
 
 static void results_are_shared_and_outlive_their_handles(void) {
@@ -149,14 +160,16 @@ static void results_are_shared_and_outlive_their_handles(void) {
   free_kept();
   CHECK(!strcmp(schema.format, "+s") && schema.n_children == 3 && array.length == 2);
   CHECK(!strcmp(schema.children[0]->format, "g") && !strcmp(schema.children[1]->format, "U"));
-  CHECK(!strcmp(schema.children[2]->format, "+L") && !strcmp(schema.children[2]->children[0]->format, "i"));
+  CHECK(!strcmp(schema.children[2]->format, "+L") &&
+        !strcmp(schema.children[2]->children[0]->format, "i"));
   // A consumer may move a child out, and release the rest.
   Array strings = *array.children[1];
   array.children[1]->release = NULL;
   array.release(&array);
   schema.release(&schema);
   CHECK(!array.release && !schema.release && strings.n_buffers == 3 && strings.null_count == 0);
-  CHECK(!memcmp(strings.buffers[1], (int64_t[]){0, 2, 3}, 24) && !memcmp(strings.buffers[2], "abc", 3));
+  CHECK(!memcmp(strings.buffers[1], (int64_t[]){0, 2, 3}, 24) &&
+        !memcmp(strings.buffers[2], "abc", 3));
   strings.release(&strings);
 
   OK(spelter_to_arrow(evaluated(apply("bytes", "|| [[-1c]]", NULL, 0)), &schema, &array));

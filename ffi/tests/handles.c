@@ -8,7 +8,8 @@
 static const int64_t numbers[] = {3, 1, 4, 1, 5};
 
 static void scalars_of_every_type_come_back(void) {
-  const char *types[] = {"bool", "i8", "u8", "i16", "u16", "i32", "u32", "f32", "i64", "u64", "f64"};
+  const char *types[] = {"bool", "i8",  "u8",  "i16", "u16", "i32",
+                         "u32",  "f32", "i64", "u64", "f64"};
   const size_t widths[] = {1, 1, 1, 2, 2, 4, 4, 4, 8, 8, 8};
   for (size_t at = 0; at < COUNT(types); at++) {
     unsigned char given[8] = {1, 0x82, 3, 0xc4, 5, 6, 7, 0xc8}, got[9] = {0};
@@ -35,7 +36,8 @@ static void a_column_is_borrowed_until_nothing_needs_it(void) {
   spelter_lazy_free(copy);
   CHECK(releases == 1 && HOLDS(result, "i64", int64_t, 1, 4));
 
-  FAILS(spelter_column("int", numbers, 5, count_release, &releases, &data), INVALID_ARGUMENT, "`int`");
+  FAILS(spelter_column("int", numbers, 5, count_release, &releases, &data), INVALID_ARGUMENT,
+        "`int`");
   FAILS(spelter_column("i64", numbers, 5, count_release, &releases, NULL), NULL_ARGUMENT, "`out`");
   CHECK(releases == 3 && data == NULL);
   CHECK(as_i64(evaluated(APPLY("|v: vec[i64]| sum(v)", column("i64", NULL, 0)))) == 0);
@@ -52,9 +54,10 @@ static void structs_and_nested_vectors_go_both_ways(void) {
   OK(spelter_scalar("i64", &factor, &scale));
   OK(spelter_struct(LIST(kept(groups), kept(scale)), 2, &both));
   CHECK(has_type(kept(both), "{vec[vec[{i64, f32}]], i64}"));
-  SpelterLazy *result = evaluated(APPLY(
-      "|s: {vec[vec[{i64, f32}]], i64}| {len(s.$0), map(s.$0, |g| map(g, |p| {p.$1, p.$0 * s.$1}))}",
-      both));
+  SpelterLazy *result =
+      evaluated(APPLY("|s: {vec[vec[{i64, f32}]], i64}| {len(s.$0), map(s.$0, |g| map(g, |p| "
+                      "{p.$1, p.$0 * s.$1}))}",
+                      both));
   CHECK(as_i64(field(result, 0)) == 3);
   OK(spelter_get_nested(field(result, 1), &ends, &length, &items));
   CHECK(length == 3 && !memcmp(ends, (size_t[]){0, 2, 2, 4}, 4 * sizeof *ends));
@@ -63,9 +66,9 @@ static void structs_and_nested_vectors_go_both_ways(void) {
 }
 
 static void a_result_is_an_input_of_its_own_type(void) {
-  SpelterLazy *counts = evaluated(APPLY(
-      "|v: vec[i64]| result(for(v, dictmerger[i64, i64, +], |b, i, x| merge(b, {x, 1L})))",
-      COLUMN("i64", numbers)));
+  SpelterLazy *counts = evaluated(
+      APPLY("|v: vec[i64]| result(for(v, dictmerger[i64, i64, +], |b, i, x| merge(b, {x, 1L})))",
+            COLUMN("i64", numbers)));
   CHECK(has_type(counts, "dict[i64, i64]") && has_type(field(counts, 0), "vec[i64]"));
   CHECK(as_i64(evaluated(APPLY("|d: dict[i64, i64]| lookup(d, 1L)", counts))) == 2);
 }
@@ -86,8 +89,10 @@ static void settings_are_obeyed(void) {
   SpelterSettings *settings;
   SpelterLazy *result;
   char *plan;
-  const SpelterLazy *big = apply("big", "|| map(result(for(rangeiter(0L, 100000L, 1L), appender[i64], "
-                                        "|b, i, x| merge(b, x))), |x| x + 1L)", NULL, 0);
+  const SpelterLazy *big = apply("big",
+                                 "|| map(result(for(rangeiter(0L, 100000L, 1L), appender[i64], "
+                                 "|b, i, x| merge(b, x))), |x| x + 1L)",
+                                 NULL, 0);
   OK(spelter_settings_new(&settings));
   OK(spelter_settings_set(settings, "threads", "3"));
   OK(spelter_settings_set(settings, "isa", "scalar"));
@@ -146,7 +151,8 @@ static void wrong_types_are_refused_at_once(void) {
   size_t length;
   double value;
   OK(spelter_fragment_new("total", "|v: vec[f64]| sum(v)", &total));
-  FAILS(spelter_apply(total, LIST(data), 1, &out), WRONG_TYPE, "`v` of `total` must be vec[f64], not vec[i64]");
+  FAILS(spelter_apply(total, LIST(data), 1, &out), WRONG_TYPE,
+        "`v` of `total` must be vec[f64], not vec[i64]");
   FAILS(spelter_apply(total, NULL, 0, &out), WRONG_TYPE, "takes 1 argument, not 0");
   spelter_fragment_free(total);
   FAILS(spelter_get_scalar(data, "f64", &value), WRONG_TYPE, "expected f64, found vec[i64]");
@@ -159,12 +165,14 @@ static void wrong_types_are_refused_at_once(void) {
 
 static void bad_data_is_refused_at_once(void) {
   SpelterLazy *out, *data = COLUMN("i64", numbers);
-  FAILS(spelter_zip(LIST(data, column("i64", numbers, 2)), 2, &out), INVALID_ARGUMENT, "column 1 has 2 rows");
+  FAILS(spelter_zip(LIST(data, column("i64", numbers, 2)), 2, &out), INVALID_ARGUMENT,
+        "column 1 has 2 rows");
   FAILS(spelter_zip(NULL, 0, &out), INVALID_ARGUMENT, "needs a field");
   FAILS(spelter_struct(NULL, 0, &out), INVALID_ARGUMENT, "needs a field");
   FAILS(spelter_nested((size_t[]){0, 3, 2}, 2, data, &out), INVALID_ARGUMENT, "row 1");
   FAILS(spelter_nested((size_t[]){0, 6}, 1, data, &out), INVALID_ARGUMENT, "there are 5 items");
-  FAILS(spelter_column("i64", numbers, (size_t)-1, NULL, NULL, &out), INVALID_ARGUMENT, "longer than memory");
+  FAILS(spelter_column("i64", numbers, (size_t)-1, NULL, NULL, &out), INVALID_ARGUMENT,
+        "longer than memory");
   FAILS(spelter_evaluate(NULL, NULL, 0, &out), INVALID_ARGUMENT, "at least one");
   OK(spelter_struct(LIST(data), 1, &out));
   FAILS(spelter_get_field(kept(out), 1, &data), INVALID_ARGUMENT, "no field 1");
