@@ -41,6 +41,7 @@ fn holes_are_filled_from_later_uses() {
     check("|| result(merge(vecmerger[?, *]([2f]), {0L, 4f}))", "vec[f32]", "[8.0]");
     check("|| result(appender): vec[{u8}]", "vec[{u8}]", "[]");
     check("|| [[], [[]], [[1c]]]", "vec[vec[vec[i8]]]", "[[], [[]], [[1]]]");
+    check("|| [] + ([]: vec[u8])", "vec[u8]", "[]");
     let late_field = "|| let v = []; let firsts = map(v, |p| p.$0); {firsts, v == [{1L, 2}]}";
     check(late_field, "{vec[i64], bool}", "{[], false}");
 }

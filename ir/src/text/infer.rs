@@ -148,7 +148,6 @@ impl Inference {
     fn node(&mut self, op: &Op, args: &[Guess]) -> Guess {
         let types = &mut self.types;
         let is_simd = args.last().is_some_and(|&arg| types.head(arg) == Head::Simd);
-        let vector = args.iter().copied().find(|&arg| types.head(arg) == Head::Vector);
         match *op {
             Op::Literal(literal) => types.scalar(literal.scalar()),
             Op::Cast(to) => types.scalar(to),
@@ -159,7 +158,10 @@ impl Inference {
                 if is_simd { types.guess(Head::Simd, &[truth]) } else { truth }
             }
             Op::Unary(_) | Op::Binary(_) | Op::Fma => {
-                vector.unwrap_or_else(|| types.all_alike(args))
+                // A scalar beside a vector says nothing, as a literal may take the elements' type.
+                let is_vector = |arg: &Guess| types.head(*arg) == Head::Vector;
+                let vectors: Guesses = args.iter().copied().filter(is_vector).collect();
+                types.all_alike(if vectors.is_empty() { args } else { &vectors })
             }
             Op::Assert => types.all_are(Scalar::Bool, args),
             Op::Select => {
