@@ -16,7 +16,7 @@ const ROWS_PER_PIECE: u64 = 16_384;
 #[derive(Clone, Copy)]
 pub(super) enum Run {
     Whole(Value),
-    /// Every `stride`th element of `view`, from `first`, which is within it.
+    /// Every `stride`th element of `view`, from `first`, which is less than `stride`.
     Lane {
         view: Value,
         first: Value,
@@ -38,15 +38,25 @@ impl Builder {
         match run {
             Run::Whole(rows) => self.for_each(into, &[rows], |b, row| visit(b, row[0], row[2])),
             Run::Lane { view, first, stride } => {
-                let (length, one) = (self.push(Op::Len, &[view])?, self.literal(1i64)?);
-                let rounds =
-                    self.chain(length, [(Sub, first), (Sub, one), (Div, stride), (Add, one)])?;
-                let rounds = self.indices(rounds)?;
-                self.for_each(into, &[rounds], |b, round| {
-                    let position = b.chain(round[2], [(Mul, stride), (Add, first)])?;
+                let read = |b: &mut Builder, into, position| {
                     let element = b.push(Op::Lookup, &[view, position])?;
-                    visit(b, round[0], element)
-                })
+                    visit(b, into, element)
+                };
+                // All lanes take the whole rounds together, so that they need no mask each time.
+                let length = self.push(Op::Len, &[view])?;
+                let whole = self.binary(Div, length, stride)?;
+                let rounds = self.indices(whole)?;
+                let into = self.for_each(into, &[rounds], |b, round| {
+                    let position = b.chain(round[1], [(Mul, stride), (Add, first)])?;
+                    read(b, round[0], position)
+                })?;
+                let last = self.chain(whole, [(Mul, stride), (Add, first)])?;
+                let has_last = self.binary(Lt, last, length)?;
+                self.branch(
+                    has_last,
+                    None,
+                    |b, has| if has { read(b, into, last) } else { Ok(into) },
+                )
             }
             Run::Slices { source, starts, size } => self.for_each(into, &[starts], |b, start| {
                 let batch = b.push(Op::Slice, &[source, start[2], size])?;
