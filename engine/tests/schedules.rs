@@ -176,6 +176,17 @@ fn a_long_loop_within_a_short_one_uses_the_threads() {
 }
 
 #[test]
+fn a_few_rows_that_are_only_long_together_use_the_threads() {
+    let source = "|v: vec[i64]| let n = len(v) / 100L;
+        map(range(100L), |k| sum(slice(v, k * n, n)))";
+    let program = compile(source, Isa::best(), 2);
+    assert_eq!(threads_seen(&program, 3_000_000, 2), 2);
+    assert_eq!(threads_seen(&program, 1000, 1), 1);
+    let sums: Vec<i64> = numbers(3_000_000).chunks(30_000).map(|row| row.iter().sum()).collect();
+    assert_eq!(run(&program, 3_000_000).0.to_datum(), Data::from(&sums[..]).to_datum());
+}
+
+#[test]
 fn small_nests_run_as_one_stage_and_deep_ones_stay_small() {
     let program = compile(&nested("len(v)", "", ""), Isa::best(), 2);
     let profile = program.profile(&[numbers(20)[..].into()]).unwrap().1;
@@ -185,7 +196,7 @@ fn small_nests_run_as_one_stage_and_deep_ones_stay_small() {
         let product: Vec<_> = (0..depth).map(|level| format!("x{level}")).collect();
         let source = format!("|v: vec[i64]| {open}{}{}", product.join(" * "), "))".repeat(depth));
         let loops = schedules(&compile(&source, Isa::Scalar, 2)).matches("the loop into").count();
-        assert!(loops <= 4 * depth, "{loops} loops for a depth of {depth}");
+        assert!(loops <= 5 * depth, "{loops} loops for a depth of {depth}");
     }
 }
 

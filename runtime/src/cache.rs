@@ -1,13 +1,26 @@
 //! Steering the processor's caches. Where it has no such instructions, these do the plain thing.
 
 #[cfg(target_arch = "x86_64")]
-use std::arch::x86_64::{_MM_HINT_T0, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128};
+use std::arch::x86_64::{
+    _MM_HINT_T0, _MM_HINT_T1, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128,
+};
 
 pub(crate) fn prefetch(address: u64) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has it, and it reads nothing.
     unsafe {
         _mm_prefetch::<_MM_HINT_T0>(address as *const i8)
+    };
+    _ = address;
+}
+
+/// Only as far as the second level, which leaves the first to what is needed now.
+#[inline]
+pub(crate) fn prefetch_later(address: u64) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has it, and it reads nothing.
+    unsafe {
+        _mm_prefetch::<_MM_HINT_T1>(address as *const i8)
     };
     _ = address;
 }

@@ -1,14 +1,14 @@
 //! A loop of too few rows to share leaves the threads to the long loops within it.
 //!
 //! - Before: `map(rows, |row| sum(row))`
-//! - After: `if(rows are few and one is long, @(threads: 1) map(rows, ..), map(rows, ..))`
+//! - After: `@(threads: 1) map(rows, ..)` if the rows are few and one is long enough to share,
+//!   `@(grain: 1) map(rows, ..)` if they are only long enough together, and else the loop as it was
 //!
-//! Small inputs take the second side, which is the loop as it was. Only the first side is split
-//! again, and only a few levels down, so code grows by a bounded factor.
+//! Only the first is split again, and only a few levels down, so code grows by a bounded factor.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use spelter_ir::schedule::Hints;
-use spelter_ir::{BinaryOp, BuilderType, Function, MergeOp, Op, Type, Value};
+use spelter_ir::{BinaryOp, BuilderType, Function, MergeOp, Op, Scalar, Type, Value};
 
 use super::needed_for;
 use crate::facts::{Liveness, is_speculable, nests_deeper, region_size};
@@ -119,26 +119,27 @@ impl Lengths {
             .then_some(Lengths { inputs: long, needed })
     }
 
-    /// Whether any is long enough in any row of `for_loop`.
-    fn any_is_long(&self, r: &mut Rewriter, for_loop: Value) -> Built {
+    /// The longest in any row of `for_loop`, as a fraction of the length from which it is shared.
+    fn load(&self, r: &mut Rewriter, for_loop: Value) -> Built {
         let (f, region) = (r.old, body(r.old, for_loop));
         let mut nodes = Vec::new();
         f.walk(region, &mut |value| nodes.extend(self.needed.get(&value)));
-        let most = r.emit(Op::New(BuilderType::Merger(Type::I64, MergeOp::Max.into())), &[])?;
+        let most =
+            r.emit(Op::New(BuilderType::Merger(Scalar::F64.into(), MergeOp::Max.into())), &[])?;
         let plainly = Hints { threads: Some(1), lanes: Some(1), ..Hints::default() };
         let most = r.over_rows_of(for_loop, plainly, most, |r, params| {
             f.params(region).iter().zip(params).for_each(|(&old, &new)| r.bind(old, new));
             nodes.into_iter().try_for_each(|value| r.rewrite(&mut Unchanged, value))?;
             r.blame(for_loop);
             self.inputs.iter().try_fold(params[0], |most, &(input, min_rows)| {
+                let rows = r.emit(Op::Len, &[r.get(input)])?;
                 let [rows, enough] =
-                    [r.emit(Op::Len, &[r.get(input)])?, r.literal(min_rows as i64)?];
-                let surplus = r.binary(BinaryOp::Sub, rows, enough)?;
-                r.emit(Op::Merge, &[most, surplus])
+                    [r.emit(Op::Cast(Scalar::F64), &[rows])?, r.literal(min_rows as f64)?];
+                let load = r.binary(BinaryOp::Div, rows, enough)?;
+                r.emit(Op::Merge, &[most, load])
             })
         })?;
-        let [surplus, none] = [r.emit(Op::Result, &[most])?, r.literal(0i64)?];
-        r.binary(BinaryOp::Ge, surplus, none)
+        r.emit(Op::Result, &[most])
     }
 }
 
@@ -152,17 +153,29 @@ impl Rewrite for Nesting {
         let rows = r.emit(Op::Len, &[r.get(inputs(r.old, value)[0])])?;
         let limit = r.literal(split.rows as i64)?;
         let is_short = r.binary(BinaryOp::Lt, rows, limit)?;
-        let gives_way = match &split.inner {
-            Some(inner) => r.branch(is_short, None, |r, is_short| match is_short {
-                true => inner.any_is_long(r, value),
-                false => r.literal(false),
-            })?,
-            None => is_short,
+        let hints = r.old.hints(value);
+        let (alone, fine) =
+            (Hints { threads: Some(1), ..hints }, Hints { grain: Some(1), ..hints });
+        let Some(inner) = &split.inner else {
+            return r.branch(is_short, None, |r, is_short| match is_short {
+                true => r.copy_loop(self, value, alone),
+                false => r.copy(&mut Unchanged, value),
+            });
         };
-        let alone = Hints { threads: Some(1), ..r.old.hints(value) };
-        r.branch(gives_way, None, |r, gives_way| match gives_way {
+        let load = r.branch(is_short, None, |r, is_short| match is_short {
+            true => inner.load(r, value),
+            false => r.literal(0.0),
+        })?;
+        let [rows, enough] = [r.emit(Op::Cast(Scalar::F64), &[rows])?, r.literal(1.0)?];
+        let total = r.binary(BinaryOp::Mul, load, rows)?;
+        let [one_is_long, all_are_long] =
+            [r.binary(BinaryOp::Ge, load, enough)?, r.binary(BinaryOp::Ge, total, enough)?];
+        r.branch(one_is_long, None, |r, one_is_long| match one_is_long {
             true => r.copy_loop(self, value, alone),
-            false => r.copy(&mut Unchanged, value),
+            false => r.branch(all_are_long, None, |r, all_are_long| match all_are_long {
+                true => r.copy_loop(&mut Unchanged, value, fine),
+                false => r.copy(&mut Unchanged, value),
+            }),
         })
     }
 }
