@@ -99,6 +99,7 @@ fn a_library_is_loaded_by_a_flag_or_a_command() {
     let program = "|| cudf[half, f64](3.0)";
     folder.run(program, &["--library", "half.so"]).prints("1.5");
     folder.run(program, &[]).is_refused("no C function `half`");
+    folder.run("|| cudf[abort, i32]()", &[]).is_refused("no C function `abort`");
     folder.run(program, &["--library", "half.c"]).is_refused("half.c");
     session(&folder, ":library half.so\ncudf[half, f64](3.0)").prints("1.5");
 }

@@ -116,9 +116,8 @@ impl Plan {
             let mut context = Context::new(&run);
             let mut result = smallvec::SmallVec::<[u64; 16]>::from_elem(0, result_words);
             // SAFETY: the arguments and the room for the result match the function, by the contract.
-            match run
-                .with_stack(|| unsafe { entry(&mut context, args.as_ptr(), result.as_mut_ptr()) })
-            {
+            let call = || unsafe { entry(&mut context, args.as_ptr(), result.as_mut_ptr()) };
+            match run.with_stack(call) {
                 Status::RESEED => seed = Seed::secret(),
                 Status::OK => {
                     let stats = Stats {

@@ -31,7 +31,7 @@ pub use cache::{cached_plans, clear_caches};
 pub use data::{Array, Column, Data, Element};
 pub use error::Error;
 pub use lazy::*;
-pub use program::{Program, load_library};
+pub use program::{Program, load_library, trust_process};
 pub use settings::Settings;
 pub use spelter_codegen::{Isa, Stats, mapped_code_bytes};
 pub use spelter_ir as ir;

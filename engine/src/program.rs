@@ -16,11 +16,24 @@ use crate::{Data, Error, Settings, Stats, explain};
 /// A name with no `/` is looked for where the system keeps libraries.
 ///
 /// # Safety
-/// The library's initialisers run, and programs may call any of its functions.
+/// The library's initialisers run, and programs may call its functions and those of the libraries
+/// that it needs.
 pub unsafe fn load_library(path: impl AsRef<Path>) -> Result<(), Error> {
     // SAFETY: by this function's contract.
-    let loaded = unsafe { foreign::load_library(path.as_ref()) };
-    loaded.map_err(|why| Error::Usage(format!("cannot load the library: {why}")))
+    unsafe { foreign::load_library(Some(path.as_ref())) }.map_err(cannot_load)
+}
+
+/// As [`load_library`], for all that the process exports.
+///
+/// # Safety
+/// Programs may call any of those functions.
+pub unsafe fn trust_process() -> Result<(), Error> {
+    // SAFETY: by this function's contract.
+    unsafe { foreign::load_library(None) }.map_err(cannot_load)
+}
+
+fn cannot_load(why: String) -> Error {
+    Error::Usage(format!("cannot load the library: {why}"))
 }
 
 /// ```

@@ -201,7 +201,10 @@ fn small_nests_run_as_one_stage_and_deep_ones_stay_small() {
 }
 
 fn running(rows: usize, start: i64, step: impl Fn(i64, i64) -> i64) -> Vec<i64> {
-    let next = |state: &mut i64, x| Some(*state = step(*state, x)).map(|()| *state);
+    let next = |state: &mut i64, x| {
+        *state = step(*state, x);
+        Some(*state)
+    };
     numbers(rows).into_iter().scan(start, next).collect()
 }
 

@@ -186,6 +186,18 @@ impl Builder {
         self.push(Op::Iterate(body), &[initial])
     }
 
+    /// Adds hints to the loop that made `value`, if one did, and gives `value` back.
+    pub fn annotate(&mut self, value: Value, hints: crate::schedule::Hints) -> Value {
+        let (f, mut maker) = (&self.function, value);
+        while matches!(f.op(maker), Op::Result | Op::Field(_)) {
+            maker = f.args(maker)[0];
+        }
+        if let Op::For(_) = f.op(maker) {
+            self.set_hints(maker, hints.or(f.hints(maker)));
+        }
+        value
+    }
+
     pub fn set_hints(&mut self, for_loop: Value, hints: crate::schedule::Hints) {
         if hints != Default::default() {
             self.function.hints.insert(for_loop, hints);

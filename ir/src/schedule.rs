@@ -24,9 +24,22 @@ pub struct Hints {
     pub predicate: Option<bool>,
 }
 
+impl Hints {
+    /// These, and the other's where these are silent.
+    pub fn or(self, other: Hints) -> Hints {
+        Hints {
+            threads: self.threads.or(other.threads),
+            grain: self.grain.or(other.grain),
+            lanes: self.lanes.or(other.lanes),
+            interleave: self.interleave.or(other.interleave),
+            predicate: self.predicate.or(other.predicate),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schedule {
-    /// Present if the loop is a stage: it is inside no other `for`, and threads may share it.
+    /// Present if the loop is a stage: no loop around it has the threads, and they may share it.
     pub threads: Option<Sharing>,
     pub lanes: Result<Lanes, NotVectorized>,
     /// For each leaf of the loop's builder, how often one row merges into it.

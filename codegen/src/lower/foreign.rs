@@ -30,7 +30,9 @@ pub fn check_symbols(f: &Function) -> Result<(), CompileError> {
     f.walk(f.body(), &mut |value| match f.op(value) {
         Op::Foreign(function) if outcome.is_ok() && find_symbol(&function.name).is_none() => {
             let name = &function.name;
-            let why = format!("there is no C function `{name}` in the process or its libraries");
+            let why = format!(
+                "there is no C function `{name}` in any library that was loaded for `cudf`"
+            );
             outcome = Err(CompileError::new(f.span(value), why));
         }
         _ => {}

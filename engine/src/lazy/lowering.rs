@@ -56,7 +56,7 @@ impl Lowering {
             Action::Compare => compare(b, own[0], own[1]),
             Action::Running(hints) => {
                 let totals = b.running(&own[1..], own[0])?;
-                Ok(hinted(b, totals, *hints))
+                Ok(b.annotate(totals, *hints))
             }
             Action::New(merging, element, recipe) => {
                 let builder = self.builder(*merging, element.clone(), recipe)?;
@@ -69,7 +69,7 @@ impl Lowering {
             Action::For(body, hints) => {
                 let filled =
                     b.for_each(own[0], &own[1..], |b, row| self.body(b, body, row, captures))?;
-                Ok(hinted(b, filled, *hints))
+                Ok(b.annotate(filled, *hints))
             }
             Action::Iterate(body) => {
                 b.iterate(own[0], |b, state| self.body(b, body, &[state], captures))
@@ -84,7 +84,7 @@ impl Lowering {
                     }
                     self.body(b, body, &params, captures)
                 })?;
-                Ok(hinted(b, outputs, *hints))
+                Ok(b.annotate(outputs, *hints))
             }
             Action::Sort(order) => b.sort(own[0], |b, x, y| self.body(b, order, &[x, y], captures)),
             Action::SortByKey(key) => b.sort(own[0], |b, x, y| {
@@ -157,16 +157,6 @@ impl Lowering {
         let result = self.body(&mut b, &closure.body, &params, &captures)?;
         Closed::new(b.finish(result)?)
     }
-}
-
-/// Gives hints to the loop that `value` is, or is a result of. Gives `value` back.
-fn hinted(b: &mut Builder, value: Value, hints: Hints) -> Value {
-    let mut for_loop = value;
-    while matches!(b.function().op(for_loop), Op::Result | Op::Field(_)) {
-        for_loop = b.function().args(for_loop)[0];
-    }
-    b.set_hints(for_loop, hints);
-    value
 }
 
 /// Spelled as the text form's `compare` is, in which the optimizer finds a sort's keys.

@@ -115,15 +115,8 @@ impl<'a, R> Rows<'a, R> {
 
     /// Where both have a hint, the earlier one stays.
     fn append<S>(&mut self, other: Rows<'a, S>) {
-        let (own, others) = (self.hints, other.hints);
         self.inputs.extend(other.inputs);
-        self.hints = Hints {
-            threads: own.threads.or(others.threads),
-            grain: own.grain.or(others.grain),
-            lanes: own.lanes.or(others.lanes),
-            interleave: own.interleave.or(others.interleave),
-            predicate: own.predicate.or(others.predicate),
-        };
+        self.hints = self.hints.or(other.hints);
     }
 
     /// The most threads that share the loop. As for the next three, 0 leaves it to the engine.

@@ -8,7 +8,6 @@ use super::infer::Inference;
 use super::pattern::{Head, Pattern, lane_type};
 use super::syntax::Typed;
 use super::{Parsed, simd};
-use crate::schedule::Hints;
 use crate::{
     Builder, Closed, CompileError, Foreign, Function, Monoid, Op, Region, Scalar, Type, Value,
 };
@@ -93,7 +92,7 @@ impl Lowering<'_> {
             Action::New(pattern) => self.empty(pattern, None, &args, step)?,
             Action::Combine => return self.start_combine(args[0]),
             Action::Annotate(hints) => {
-                annotate(b, args[0], *hints);
+                b.annotate(args[0], *hints);
                 return Ok(());
             }
             Action::Expect(pattern, _) if pattern.matches(b.ty(args[0])) => return Ok(()),
@@ -259,24 +258,5 @@ fn typed_call(b: &mut Builder, typed: Typed, result: Type, args: &[Value]) -> Pa
         (Typed::Foreign(name), result) => {
             b.push(Op::Foreign(Foreign { name: name.into(), result, declared: None }.into()), args)
         }
-    }
-}
-
-/// Gives hints to the loop that `value` is, or is a result of, if there is one.
-fn annotate(b: &mut Builder, mut value: Value, hints: Hints) {
-    let f = b.function();
-    while matches!(f.op(value), Op::Result | Op::Field(_)) {
-        value = f.args(value)[0];
-    }
-    if let Op::For(_) = f.op(value) {
-        let earlier = f.hints(value);
-        let both = Hints {
-            threads: hints.threads.or(earlier.threads),
-            grain: hints.grain.or(earlier.grain),
-            lanes: hints.lanes.or(earlier.lanes),
-            interleave: hints.interleave.or(earlier.interleave),
-            predicate: hints.predicate.or(earlier.predicate),
-        };
-        b.set_hints(value, both);
     }
 }

@@ -8,7 +8,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use spelter_ir::schedule::Hints;
-use spelter_ir::{BinaryOp, BuilderType, Function, MergeOp, Op, Scalar, Type, Value};
+use spelter_ir::{BinaryOp, BuilderType, Function, MergeOp, Op, Scalar, Value};
 
 use super::needed_for;
 use crate::facts::{Liveness, is_speculable, nests_deeper, region_size};
