@@ -1,7 +1,6 @@
 //! Turns recorded steps into IR. It runs only when the cache has no plan for them.
 
 use rustc_hash::FxHashMap;
-use spelter_ir::schedule::Hints;
 use spelter_ir::{
     BinaryOp, Builder, BuilderType, Closed, CompileError, Monoid, Op, Span, Type, Value,
 };
