@@ -83,7 +83,9 @@ impl Assembler {
     }
 
     pub fn emit_masked(&mut self, code: Code, operands: &[Operand], mask: WriteMask) {
-        let mut instruction = Instruction::with(code);
+        // `Instruction::with` asserts that there are no operands.
+        let mut instruction = Instruction::default();
+        instruction.set_code(code);
         for (number, &operand) in (0..).zip(operands) {
             let kind = match operand {
                 Operand::Register(register) => {

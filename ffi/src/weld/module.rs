@@ -43,7 +43,7 @@ unsafe extern "C" fn weld_module_compile(
         // SAFETY: the caller passes a C string or null.
         let code = unsafe { c_text(code) }.ok_or_else(|| WeldError::null("code"))?;
         // SAFETY: a Weld client vouches for its programs, which may call its own functions.
-        unsafe { engine::trust_process() }?;
+        unsafe { engine::trust_process() }.map_err(WeldError::compile)?;
         let configured = conf.ok_or_else(|| WeldError::null("configuration"))?.parse()?;
         let (source, start) = (code.to_string_lossy(), Instant::now());
         let program = Program::compile("module", &source, &configured.settings);
