@@ -14,6 +14,7 @@ use cranelift_codegen::ir::types::{F32, F64, I8, I8X16, I32, I64};
 use cranelift_codegen::ir::{
     Block, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, Type, Value,
 };
+use cranelift_codegen::ir::{InstructionData, Opcode};
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 
@@ -216,7 +217,21 @@ impl Translator<'_> {
         let is_mask = self.type_of(args[0]) == I8;
         let condition =
             if is_mask { args[0] } else { self.b.ins().icmp(integer_test(test), args[0], args[1]) };
-        self.b.ins().brif(condition, yes, &[], no, &[]);
+        match self.negated(condition) {
+            Some(opposite) => self.b.ins().brif(opposite, no, &[], yes, &[]),
+            None => self.b.ins().brif(condition, yes, &[], no, &[]),
+        };
+    }
+
+    /// The `x` of a mask `!x`. Cranelift joins a comparison to a branch only if nothing is between.
+    fn negated(&self, mask: Value) -> Option<Value> {
+        let dfg = &self.b.func.dfg;
+        let maker = |value| dfg.value_def(value).inst().map(|inst| dfg.insts[inst]);
+        let InstructionData::Binary { opcode: Opcode::Bxor, args } = maker(mask)? else {
+            return None;
+        };
+        matches!(maker(args[1])?, InstructionData::UnaryImm { imm, .. } if imm.bits() == 1)
+            .then_some(args[0])
     }
 
     fn effect(&mut self, inst: &Inst, args: &[Value]) {

@@ -8,7 +8,7 @@ use super::sinks::REPLAY_ROWS;
 use super::{Lower, Target, Words, frame};
 use crate::emit::{Place, Slot, Val};
 use crate::layout::{column_widths, word_count, word_types};
-use crate::lir::{Bin, Kind, Shift};
+use crate::lir::{Bin, Shift};
 use crate::{Isa, operators};
 
 fn key_type(table: &BuilderType) -> &Type {
@@ -109,7 +109,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
 
     /// Merges `count` rows that were [located](Self::locate) since the table last changed.
     ///
-    /// Those that are in their first slot are merged without a branch. The others wait, and then
+    /// Those that are in their first slot are merged at once. The others wait, and then
     /// probe. All of a key's rows are of one kind, so they keep their order.
     pub(super) fn merge_located(
         &mut self,
@@ -118,38 +118,35 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         count: Val<'e>,
         located: impl Fn(Val<'e>) -> Words<'e>,
     ) {
-        let (e, merger, key_words) = (self.e, Merger::of(ty), word_count(key_type(ty)));
-        let (waiting, unused) = (e.scratch(4 * REPLAY_ROWS), e.scratch(row_bytes(ty) as usize));
+        let (e, waiting) = (self.e, self.e.scratch(4 * REPLAY_ROWS));
         let (waiting_count, row_words) = (e.variable(e.word(0)), 1 + word_count(ty.element()));
         let cursors = table.place().offset(Table::CURSORS).load_word();
         self.target = Target::HotScalar;
-        frame::store(unused, &vec![e.word(0); row_words]);
         e.either(cursors.ne(0), |is_partitioned| {
-            e.count(e.word(0), count, 1, |number| {
-                let row = located(number);
-                let (row, slot) = (&row[..row_words], row[row_words]);
-                if is_partitioned {
-                    return self.store_new(ty, table, row, false, |target| {
+            if is_partitioned {
+                return e.count(e.word(0), count, 1, |number| {
+                    let row = &located(number)[..row_words];
+                    self.store_new(ty, table, row, false, |target| {
                         self.take_place(ty, cursors, row[0], target)
-                    });
-                }
-                let is_there =
-                    slot.place().load_word().eq(row[0]) & self.holds_key(ty, slot.place(), row);
-                let mut merge = |slot: Val<'e>| {
-                    self.merge_at(
-                        &merger,
-                        (1 + key_words..).map(|word| slot.place().word(word)),
-                        &row[1 + key_words..],
-                    )
+                    })
+                });
+            }
+            e.count_unrolled(count, |number| {
+                let row = located(number);
+                let (row, slot) = (&row[..row_words], row[row_words].place());
+                let wait_unless = |condition: Val<'e>| {
+                    e.rarely(!condition, || {
+                        waiting.at(waiting_count.get()).store(Scalar::U32, number.narrow());
+                        waiting_count.set(waiting_count.get() + 1);
+                        e.break_if(e.truth(true));
+                    })
                 };
-                // A function might fault on what the unused row holds.
-                if merger.basic().is_some() {
-                    merge(is_there.select(slot, unused.address()))
-                } else {
-                    e.when(is_there, || merge(slot))
-                }
-                waiting.at(waiting_count.get()).store(Scalar::U32, number.narrow());
-                waiting_count.set(waiting_count.get() + (!is_there).zero_or_one(Kind::I64));
+                e.repeat(|| {
+                    wait_unless(slot.load_word().eq(row[0]));
+                    wait_unless(self.holds_key(ty, slot, row));
+                    self.merge_into_slot(ty, slot, row);
+                    e.break_if(e.truth(true));
+                });
             });
         });
         e.count(e.word(0), waiting_count.get(), 1, |turn| {
@@ -165,8 +162,13 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         self.apply(same, &[&frame::load(slot.word(1), &types), &row[1..=types.len()]])[0]
     }
 
+    fn merge_into_slot(&mut self, ty: &'a BuilderType, slot: Place<'e>, row: &[Val<'e>]) {
+        let value = 1 + word_count(key_type(ty));
+        self.merge_at(&Merger::of(ty), (value..).map(|word| slot.word(word)), &row[value..]);
+    }
+
     fn probe(&mut self, ty: &'a BuilderType, table: Val<'e>, row: &[Val<'e>]) {
-        let (e, key_words) = (self.e, word_count(key_type(ty)));
+        let e = self.e;
         let field = |offset| table.place().offset(offset).load_word();
         let (choice, count) = (first_choice(ty, table, row), field(Table::COUNT));
         let first = field(Table::SLOTS) + choice.binary(Bin::UnsignedMin, count) * row_bytes(ty);
@@ -176,11 +178,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             let tag = slot.load_word();
             e.when(tag.eq(row[0]), || {
                 e.when(self.holds_key(ty, slot, row), || {
-                    self.merge_at(
-                        &Merger::of(ty),
-                        (1 + key_words..).map(|word| slot.word(word)),
-                        &row[1 + key_words..],
-                    );
+                    self.merge_into_slot(ty, slot, row);
                     e.break_if(e.truth(true));
                 });
             });

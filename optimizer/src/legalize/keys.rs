@@ -134,14 +134,14 @@ fn same_vectors(r: &mut Rewriter, a: Value, b: Value, hashes_agree: bool) -> Bui
     // A word past the end is zero, so words need no guard of their own.
     let needs_no_look =
         if hashes_agree || !walk.by_words { walk.is_short(r)? } else { r.literal(false)? };
-    let must_look = r
-        .emit(Op::Unary(spelter_ir::UnaryOp::Not), &[needs_no_look])
-        .and_then(|long| r.and(alike, long))?;
-    r.branch(must_look, None, |r, must_look| match must_look {
-        false => Ok(alike),
-        true => walk.fold(r, alike, |r, _, at| {
-            let parts = [walk.part(r, a, at)?, walk.part(r, b, at)?];
-            same(r, parts[0], parts[1]).map(|is_same| (is_same, is_same))
+    r.branch(needs_no_look, None, |r, needs_no_look| match needs_no_look {
+        true => Ok(alike),
+        false => r.branch(alike, None, |r, is_alike| match is_alike {
+            false => Ok(alike),
+            true => walk.fold(r, alike, |r, _, at| {
+                let parts = [walk.part(r, a, at)?, walk.part(r, b, at)?];
+                same(r, parts[0], parts[1]).map(|is_same| (is_same, is_same))
+            }),
         }),
     })
 }

@@ -29,6 +29,7 @@ const FIRST_SLOTS: u64 = 8;
 const ABSORBED_SLOTS: u64 = 16;
 const MAX_HASHED_BYTES: u64 = 16 << 20;
 const MAX_DIRECT_BYTES: u64 = 64 << 20;
+const SPARSEST_BYTES: u64 = 256 << 10;
 /// Larger slots than this are worth prefetching.
 const NEAR_CACHE_BYTES: u64 = 256 << 10;
 
@@ -159,7 +160,7 @@ impl<'run> Table<'run> {
         base: Option<u64>,
     ) -> Result<Table<'run>, Status> {
         let memory = Table::zeroed(context, self.ty, count)?;
-        let capacity = if base.is_some() { count } else { count / 2 };
+        let capacity = if base.is_some() { count } else { count / self.spacing(count) };
         let renewed = Table {
             slots: memory.start(),
             count,
@@ -175,6 +176,26 @@ impl<'run> Table<'run> {
             ..*self
         };
         Ok(std::mem::replace(self, renewed))
+    }
+
+    /// The least of `count` hashed slots for each entry. The more there are, the more rows find their
+    /// key in the first. Empty slots take no cache, but there must be rows enough to repay them.
+    fn spacing(&self, count: u64) -> u64 {
+        let is_repaid = self.may_partition && count <= self.expected_rows / 16;
+        match count * self.ty.row_bytes() {
+            ..=SPARSEST_BYTES if is_repaid && count >= 32 => 32,
+            bytes if is_repaid && 2 * bytes <= MAX_HASHED_BYTES => 4,
+            _ => 2,
+        }
+    }
+
+    /// How many hashed slots have room for `entries`.
+    fn count_for(&self, entries: u64) -> u64 {
+        let mut count = (2 * entries).next_power_of_two().max(FIRST_SLOTS);
+        while count / self.spacing(count) < entries {
+            count *= 2;
+        }
+        count
     }
 
     fn rows(&mut self) -> impl Iterator<Item = &[u64]> {
@@ -196,8 +217,7 @@ impl<'run> Table<'run> {
 
     /// Moves the entries to hashed slots with room for `entries`.
     fn rehash(&mut self, context: &mut Context<'run>, entries: u64) -> Result<(), Status> {
-        let mut old =
-            self.renew(context, (2 * entries).next_power_of_two().max(FIRST_SLOTS), None)?;
+        let mut old = self.renew(context, self.count_for(entries), None)?;
         old.rows().try_for_each(|row| self.place(row, row[0] >> self.shift))
     }
 
