@@ -107,12 +107,13 @@ impl<'e> Val<'e> {
         })
     }
 
-    /// Asks for the cache line at each row's address.
-    pub fn prefetch_each(self) {
+    /// Asks for the cache line `distance` bytes past the address of every `step`th row.
+    pub fn prefetch_each(self, step: usize, distance: usize) {
         let area = self.e.spill_area();
         area.store(Scalar::I64, self.spread());
-        (0..self.e.rows())
-            .for_each(|row| area.word(row).load_word().place().prefetch_line(Scalar::U8));
+        (0..self.e.rows()).step_by(step).for_each(|row| {
+            area.word(row).load_word().place().offset(distance).prefetch_line(Scalar::U8)
+        });
     }
 
     /// The low bits of these integers that `scalar` has, extended as that type is.

@@ -7,6 +7,10 @@ use super::{Lower, Words, frame};
 use crate::emit::Val;
 use crate::lir::Shift;
 
+/// Eight strings that are shorter than a word fit in a cache line.
+const PREFETCHED_EVERY: usize = 8;
+const PREFETCH_BYTES: usize = 2048;
+
 impl<'e> Lower<'e, '_, '_> {
     pub(super) fn mix(&self, bits: Val<'e>) -> Val<'e> {
         let once = bits * self.seed[0];
@@ -22,6 +26,10 @@ impl<'e> Lower<'e, '_, '_> {
         let (exists, start) = (offset.below(size), words[1] + offset);
         let count = (size - offset).lesser(8);
         let from = (start & !7).greater(start + count - 8);
+        // A column's strings lie one after another, and a gather gives no hint of that.
+        if e.isa.is_wide() && e.has_lanes() && offset.known() == Some(0) {
+            from.prefetch_each(PREFETCHED_EVERY, PREFETCH_BYTES);
+        }
         let loaded = match e.has_lanes() {
             true => from.spread().gather(Scalar::U64, from.with_bits(0), e.running(exists)),
             false => exists.select(from, e.param(0)).place().load_word(),

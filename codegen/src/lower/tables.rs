@@ -101,7 +101,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         let choice = first_choice(ty, table, &row).binary(Bin::UnsignedMin, field(Table::COUNT));
         let slot = field(Table::SLOTS) + choice * row_bytes(ty);
         if self.e.isa.is_wide() {
-            self.e.when(field(Table::PREFETCHES).first().ne(0), || slot.prefetch_each());
+            self.e.when(field(Table::PREFETCHES).first().ne(0), || slot.prefetch_each(1, 0));
         }
         row.push(slot);
         row

@@ -13,6 +13,7 @@
 mod index;
 mod partitions;
 
+use std::convert::Infallible;
 use std::mem::offset_of;
 use std::slice;
 
@@ -205,12 +206,10 @@ impl<'run> Table<'run> {
 
     /// Puts a row whose key is not there in the first empty slot from `first` on.
     fn place(&mut self, row: &[u64], first: u64) -> Result<(), Status> {
-        let slots = self.words()[first as usize * row.len()..].chunks_exact_mut(row.len());
-        slots
-            .take(MAX_PROBES as usize)
-            .find(|slot| slot[0] == 0)
-            .ok_or(Status::RESEED)?
-            .copy_from_slice(row);
+        let (words, length) = (self.words(), row.len());
+        let mut slots = (first..first + MAX_PROBES).map(|slot| slot as usize * length);
+        let empty = slots.find(|&slot| words[slot] == 0).ok_or(Status::RESEED)?;
+        words[empty..][..length].copy_from_slice(row);
         self.free -= 1;
         Ok(())
     }
@@ -218,7 +217,11 @@ impl<'run> Table<'run> {
     /// Moves the entries to hashed slots with room for `entries`.
     fn rehash(&mut self, context: &mut Context<'run>, entries: u64) -> Result<(), Status> {
         let mut old = self.renew(context, self.count_for(entries), None)?;
-        old.rows().try_for_each(|row| self.place(row, row[0] >> self.shift))
+        let (words, length) = (&*old.words(), 1 + self.ty.widths.len());
+        in_batches(words, length, |used| {
+            let mut rows = used.iter().map(|&slot| &words[slot..][..length]);
+            rows.try_for_each(|row| self.place(row, row[0] >> self.shift))
+        })
     }
 
     /// Widens the direct range to take `key`, if it then is still worth its size.
@@ -256,9 +259,14 @@ impl<'run> Table<'run> {
             if self.direct == 0 && self.free > self.capacity / 2 {
                 return Err(Status::RESEED);
             }
-            let growth = if self.prefetches == 0 { 4 } else { 2 };
-            let wanted = if self.direct == 0 { growth * self.capacity } else { self.entries() + 1 };
-            if 2 * wanted * self.ty.row_bytes() <= MAX_HASHED_BYTES || !self.may_partition {
+            let most = 1 << (MAX_HASHED_BYTES / 2 / self.ty.row_bytes()).max(1).ilog2();
+            let is_cheap = self.prefetches == 0 || self.count <= self.expected_rows / 16;
+            let wanted = match self.direct {
+                0 if is_cheap && 4 * self.capacity <= most => 4 * self.capacity,
+                0 => 2 * self.capacity,
+                _ => self.entries() + 1,
+            };
+            if wanted <= most || !self.may_partition {
                 self.rehash(context, wanted)?;
                 return self.place(row, row[0] >> self.shift);
             }
@@ -352,19 +360,12 @@ impl<'run> Table<'run> {
     /// # Safety
     /// The columns have room for those rows, which no other thread uses.
     unsafe fn drain_into(&mut self, columns: &[u64], start: u64) {
-        let (ty, entries) = (self.ty, self.entries() as usize);
-        let (words, length) = (self.words(), 1 + ty.widths.len());
-        // Whether a slot is in use is a coin toss, so this finds a batch of them without branching.
-        let (mut used, mut slot, mut written) = ([0; 257], 0, 0);
-        while written < entries {
-            let mut found = 0;
-            while found < 256 && slot < words.len() {
-                used[found] = slot;
-                (found, slot) = (found + usize::from(words[slot] != 0), slot + length);
-            }
+        let (ty, mut written) = (self.ty, 0);
+        let words = &*self.words();
+        let Ok(()) = in_batches::<Infallible>(words, 1 + ty.widths.len(), |used| {
             for (field, (&column, &width)) in (1..).zip(columns.iter().zip(&ty.widths)) {
                 let (values, to) = (
-                    used[..found].iter().map(|&slot| words[slot + field]),
+                    used.iter().map(|&slot| words[slot + field]),
                     column + (start + written as u64) * width,
                 );
                 // SAFETY: by this function's contract. Words are little-endian.
@@ -377,9 +378,29 @@ impl<'run> Table<'run> {
                     }
                 }
             }
-            written += found;
-        }
+            written += used.len();
+            Ok(())
+        });
     }
+}
+
+/// Visits the positions of the slots in use. Whether one is, is a coin toss, so this finds a batch
+/// of them without branching.
+fn in_batches<E>(
+    words: &[u64],
+    slot_words: usize,
+    mut visit: impl FnMut(&[usize]) -> Result<(), E>,
+) -> Result<(), E> {
+    let (mut used, mut slot) = ([0; 257], 0);
+    while slot < words.len() {
+        let mut found = 0;
+        while found < 256 && slot < words.len() {
+            used[found] = slot;
+            (found, slot) = (found + usize::from(words[slot] != 0), slot + slot_words);
+        }
+        visit(&used[..found])?;
+    }
+    Ok(())
 }
 
 /// # Safety
