@@ -316,11 +316,19 @@ impl<'run> Table<'run> {
         if later.direct == 0 && (self.direct != 0 || self.count < later.count) {
             self.rehash(context, later.capacity.max(self.entries()))?;
         }
+        if later.direct != 0 || self.entries() + later.entries() <= self.count / 2 {
+            let (slots, length) = (later.slots, 1 + self.ty.widths.len());
+            return in_batches(later.words(), length, |used| {
+                let mut rows = used.iter().map(|&slot| slots + 8 * slot as u64);
+                // SAFETY: slots are rows, and both tables are of one type.
+                rows.try_for_each(|row| unsafe { self.insert(context, row, 1) })
+            });
+        }
         // Slots are in the order of their hashes, and would crowd one end of the table if they came
         // in that order. An odd step visits each of a power of two of blocks once.
         let slots = Table::all_slots(later.count);
         let blocks = slots.div_ceil(ABSORBED_SLOTS).next_power_of_two();
-        let step = if later.direct == 0 { (blocks as f64 * 0.618) as u64 | 1 } else { 1 };
+        let step = (blocks as f64 * 0.618) as u64 | 1;
         (0..blocks)
             .map(|block| block * step % blocks * ABSORBED_SLOTS)
             .filter(|&first| first < slots)
