@@ -131,23 +131,36 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
                     })
                 });
             }
-            e.count_unrolled(count, |number| {
-                let row = located(number);
-                let (row, slot) = (&row[..row_words], row[row_words].place());
-                let wait_unless = |condition: Val<'e>| {
-                    e.rarely(!condition, || {
-                        waiting.at(waiting_count.get()).store(Scalar::U32, number.narrow());
-                        waiting_count.set(waiting_count.get() + 1);
+            let mut merge_all = |is_direct: bool| {
+                e.count_unrolled(count, |number| {
+                    let row = located(number);
+                    let (row, slot) = (&row[..row_words], row[row_words].place());
+                    let wait_unless = |condition: Val<'e>| {
+                        e.rarely(!condition, || {
+                            waiting.at(waiting_count.get()).store(Scalar::U32, number.narrow());
+                            waiting_count.set(waiting_count.get() + 1);
+                            e.break_if(e.truth(true));
+                        })
+                    };
+                    e.repeat(|| {
+                        if is_direct {
+                            // No other key has this slot, and the one past the range stays empty.
+                            wait_unless(slot.load_word().ne(0));
+                        } else {
+                            wait_unless(slot.load_word().eq(row[0]));
+                            wait_unless(self.holds_key(ty, slot, row));
+                        }
+                        self.merge_into_slot(ty, slot, row);
                         e.break_if(e.truth(true));
-                    })
-                };
-                e.repeat(|| {
-                    wait_unless(slot.load_word().eq(row[0]));
-                    wait_unless(self.holds_key(ty, slot, row));
-                    self.merge_into_slot(ty, slot, row);
-                    e.break_if(e.truth(true));
-                });
-            });
+                    });
+                })
+            };
+            match ordinal_type(ty) {
+                Some(_) => {
+                    e.either(table.place().offset(Table::DIRECT).load_word().ne(0), merge_all)
+                }
+                None => merge_all(false),
+            }
         });
         e.count(e.word(0), waiting_count.get(), 1, |turn| {
             let row = located(waiting.at(turn).load(Scalar::U32).widen(false));
