@@ -30,9 +30,12 @@ const FIRST_SLOTS: u64 = 8;
 const ABSORBED_SLOTS: u64 = 16;
 const MAX_HASHED_BYTES: u64 = 16 << 20;
 const MAX_DIRECT_BYTES: u64 = 64 << 20;
+/// Up to this size, slots cost so little to clear that they may be nearly all empty.
 const SPARSEST_BYTES: u64 = 256 << 10;
 /// Larger slots than this are worth prefetching.
 const NEAR_CACHE_BYTES: u64 = 256 << 10;
+/// A direct table's loop is so short that the processor overlaps many rows' misses by itself.
+const NEAR_DIRECT_BYTES: u64 = 8 << 20;
 
 type Insert = unsafe extern "C" fn(&mut Context, &mut Table, u64, u64) -> Status;
 
@@ -162,6 +165,7 @@ impl<'run> Table<'run> {
     ) -> Result<Table<'run>, Status> {
         let memory = Table::zeroed(context, self.ty, count)?;
         let capacity = if base.is_some() { count } else { count / self.spacing(count) };
+        let near = if base.is_some() { NEAR_DIRECT_BYTES } else { NEAR_CACHE_BYTES };
         let renewed = Table {
             slots: memory.start(),
             count,
@@ -170,7 +174,7 @@ impl<'run> Table<'run> {
             direct: base.is_some().into(),
             free: capacity,
             cursors: 0,
-            prefetches: (count * self.ty.row_bytes() > NEAR_CACHE_BYTES).into(),
+            prefetches: (count * self.ty.row_bytes() > near).into(),
             memory,
             capacity,
             partitions: None,
