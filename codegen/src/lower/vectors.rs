@@ -8,6 +8,7 @@ use crate::layout::word_types;
 use crate::lir::{Bin, Kind};
 use crate::operators;
 
+const MASKED_PREFETCH_BYTES: usize = 4096;
 const OUT_OF_RANGE: fn([i64; 2]) -> FaultKind =
     |[index, length]| FaultKind::IndexOutOfRange { index, length };
 
@@ -82,6 +83,8 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
                 (false, Form::Scalar | Form::Uniform, _) => place.load_uniform(scalar),
                 (false, Form::Ramp(_), None) => place.load(scalar),
                 (false, Form::Ramp(_), Some(mask)) if place.masks_loads(scalar) => {
+                    // Zen 5 does not prefetch for masked loads by itself.
+                    place.prefetch(scalar, MASKED_PREFETCH_BYTES);
                     place.load_masked(scalar, mask)
                 }
                 _ => column.gather(scalar, index, self.e.running(self.e.truth(true))),
