@@ -10,13 +10,15 @@
 //!
 //! A *row* is a tag, which is the hash and never zero, then the words of the key and of the value.
 
+pub mod calls;
+mod entries;
 mod index;
 mod partitions;
 
-use std::convert::Infallible;
 use std::mem::offset_of;
 use std::slice;
 
+use entries::in_batches;
 pub use index::build_index;
 use partitions::Partitions;
 
@@ -346,121 +348,5 @@ impl<'run> Table<'run> {
                     )
                 }
             })
-    }
-
-    /// Sets `vector` to the entries.
-    pub(crate) fn finish(
-        mut self,
-        context: &mut Context<'run>,
-        vector: &mut [u64],
-    ) -> Result<(), Status> {
-        if let Some(partitions) = self.partitions.take() {
-            return partitions.finish(context, vector);
-        }
-        vector[0] = self.entries();
-        for (column, width) in vector[1..].iter_mut().zip(&self.ty.widths) {
-            let allocated = context.heap.allocate(self.entries() * width);
-            *column = context.record(allocated)?;
-        }
-        // SAFETY: each column has room for the entries.
-        unsafe { self.drain_into(&vector[1..], 0) };
-        Ok(())
-    }
-
-    /// Writes the entries to `columns` from row `start` on. The slots are then of no use until cleared.
-    ///
-    /// # Safety
-    /// The columns have room for those rows, which no other thread uses.
-    unsafe fn drain_into(&mut self, columns: &[u64], start: u64) {
-        let (ty, mut written) = (self.ty, 0);
-        let words = &*self.words();
-        let Ok(()) = in_batches::<Infallible>(words, 1 + ty.widths.len(), |used| {
-            for (field, (&column, &width)) in (1..).zip(columns.iter().zip(&ty.widths)) {
-                let (values, to) = (
-                    used.iter().map(|&slot| words[slot + field]),
-                    column + (start + written as u64) * width,
-                );
-                // SAFETY: by this function's contract. Words are little-endian.
-                unsafe {
-                    match width {
-                        1 => write_all(to, values.map(|word| word as u8)),
-                        2 => write_all(to, values.map(|word| word as u16)),
-                        4 => write_all(to, values.map(|word| word as u32)),
-                        _ => write_all(to, values),
-                    }
-                }
-            }
-            written += used.len();
-            Ok(())
-        });
-    }
-}
-
-/// Visits the positions of the slots in use. Whether one is, is a coin toss, so this finds a batch
-/// of them without branching.
-fn in_batches<E>(
-    words: &[u64],
-    slot_words: usize,
-    mut visit: impl FnMut(&[usize]) -> Result<(), E>,
-) -> Result<(), E> {
-    let (mut used, mut slot) = ([0; 257], 0);
-    while slot < words.len() {
-        let mut found = 0;
-        while found < 256 && slot < words.len() {
-            used[found] = slot;
-            (found, slot) = (found + usize::from(words[slot] != 0), slot + slot_words);
-        }
-        visit(&used[..found])?;
-    }
-    Ok(())
-}
-
-/// # Safety
-/// `address` is aligned, and valid for writing all the values.
-unsafe fn write_all<T>(address: u64, values: impl Iterator<Item = T>) {
-    // SAFETY: by this function's contract.
-    values
-        .enumerate()
-        .for_each(|(row, value)| unsafe { (address as *mut T).add(row).write(value) });
-}
-
-/// What generated code calls. A table is one word: an address that `create` gave.
-pub mod calls {
-    use super::{Table, TableType};
-    use crate::{Context, Status};
-
-    /// The context owns the table until it is finished.
-    pub extern "C" fn create<'run>(
-        context: &mut Context<'run>,
-        ty: &'run TableType,
-        word: &mut u64,
-    ) -> Status {
-        Status::of(Table::new(context, ty).map(|table| {
-            let table = crate::context::OwnedTable::new(table);
-            *word = table.address();
-            context.tables.push(table);
-        }))
-    }
-
-    /// # Safety
-    /// `row` points to a row of the table's type, whose key is `key` if that is one integer.
-    pub unsafe extern "C" fn add<'run>(
-        context: &mut Context<'run>,
-        table: &mut Table<'run>,
-        row: *const u64,
-        key: u64,
-    ) -> Status {
-        // SAFETY: by this function's contract.
-        let row = unsafe { std::slice::from_raw_parts(row, 1 + table.ty.widths.len()) };
-        Status::of(table.add(context, row, key))
-    }
-
-    /// # Safety
-    /// `vector` has room for the words of a vector of the table's entries.
-    pub unsafe extern "C" fn finish(context: &mut Context, table: u64, vector: *mut u64) -> Status {
-        let table = context.take_table(table);
-        // SAFETY: by this function's contract.
-        let vector = unsafe { std::slice::from_raw_parts_mut(vector, 1 + table.ty.widths.len()) };
-        Status::of(table.finish(context, vector))
     }
 }
