@@ -192,8 +192,14 @@ impl<'run> Partitions<'run> {
     /// Leaves one row for each key, so that memory follows the number of keys and not of rows.
     fn compact(&mut self, context: &mut Context<'run>) -> Result<(), Status> {
         self.seal(context)?;
-        let (mut table, mut merged) =
-            (self.workspace(context)?, Partitions::new(context, self.ty)?);
+        // Keys are spread evenly, so one partition tells whether this would save enough.
+        let mut table = self.workspace(context)?;
+        self.aggregate(context, 0, &mut table)?;
+        if 2 * PARTITIONS * table.entries() * self.ty.row_bytes() > self.bytes {
+            self.compact_at = 2 * self.bytes;
+            return Ok(());
+        }
+        let mut merged = Partitions::new(context, self.ty)?;
         for partition in 0..PARTITIONS as usize {
             self.aggregate(context, partition, &mut table)?;
             merged.sorted_rows = merged.sorted_rows.max(table.entries());
