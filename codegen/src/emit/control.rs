@@ -133,7 +133,7 @@ impl Emitter {
 
     /// Emits `body` to run for the words from zero up to `end`, several to a round.
     pub fn count_unrolled<'e>(&'e self, end: Val<'e>, mut body: impl FnMut(Val<'e>)) {
-        const COPIES: i64 = 8;
+        const COPIES: i64 = 4;
         let whole_end = end & -COPIES;
         self.count(self.word(0), whole_end, COPIES as usize, |first| {
             (0..COPIES).for_each(|copy| body(first + copy))

@@ -9,7 +9,7 @@ use crate::lir::Shift;
 
 /// Eight strings that are shorter than a word fit in a cache line.
 const PREFETCHED_EVERY: usize = 8;
-const PREFETCH_BYTES: usize = 2048;
+const PREFETCH_BYTES: usize = 4096;
 
 impl<'e> Lower<'e, '_, '_> {
     pub(super) fn mix(&self, bits: Val<'e>) -> Val<'e> {
