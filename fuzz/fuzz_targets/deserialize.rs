@@ -34,7 +34,7 @@ fn target(ty: &str) -> Target {
         settings.optimize = !ty.contains("dict[{");
         Program::compile("target", &source, &settings).unwrap()
     };
-    let programs = Isa::supported().into_iter().map(compile).collect();
+    let programs = Isa::supported().map(compile).collect();
     Target { function: text::parse(&source).unwrap(), programs }
 }
 
