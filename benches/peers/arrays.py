@@ -20,57 +20,19 @@ import scipy.signal
 from numba import prange
 from sklearn.cluster._k_means_lloyd import lloyd_iter_chunked_dense
 
-from peers import native, rust
+from peers import fused, native, rust
+from peers.array_engines import SIZES, Array, Function, Kernel, inline, share, with_jax
 from peers.core import WORKLOADS, Data, Run, Workload
 from peers.engines import THREADS, add_duckdb, with_polars
 
-jax.config.update("jax_enable_x64", True)
-jax.config.update("jax_cpu_enable_async_dispatch", False)
-
-Array = Any
-Function = Callable[..., Any]
-SIZES = (1_000, 100_000, 10_000_000)
-SERIAL_BELOW = 10_000
 col = pl.col
-inline = numba.njit(fastmath=True, error_model="numpy", inline="always")
-
-
-class Kernel:
-    """A Numba kernel, threaded only if its first argument is large enough to repay that."""
-
-    def __init__(self, function: Function) -> None:
-        self.serial = numba.njit(fastmath=True, error_model="numpy")(function)
-        self.parallel = numba.njit(fastmath=True, error_model="numpy", parallel=True)(function)
-
-    def __call__(self, *args: Any) -> Any:
-        return (self.serial if args[0].size < SERIAL_BELOW else self.parallel)(*args)
-
-
-@inline
-def share(n: int, part: int) -> tuple[Any, Any]:
-    """The bounds of one thread's share of `n` items."""
-    return n * np.int64(part) // THREADS, n * (np.int64(part) + 1) // THREADS
-
-
-def with_jax(workload: Workload) -> Callable[[Function], Function]:
-    """Add a function to be compiled by `jax.jit`, with its inputs already on the device."""
-
-    def add(function: Function) -> Function:
-        @workload.engine("jax")
-        def _(data: Data) -> Run:
-            inputs = jax.block_until_ready([jnp.asarray(value) for value in data.values()])
-            compiled = jax.jit(function)
-            return lambda: jax.block_until_ready(compiled(*inputs))
-
-        return function
-
-    return add
 
 
 def define(reference: Function, generate: Callable[[int], Data], **options: Any) -> Workload:
     """Make a workload that runs `reference` unchanged on every array namespace."""
     workload = Workload(reference.__name__, "arrays", generate, SIZES, **options)
     workload.direct("numpy")(partial(reference, np))
+    fused.add_fuse(workload, reference, np)
     with_jax(workload)(partial(reference, jnp))
     return workload
 
@@ -597,7 +559,16 @@ def plane(n: int) -> Data:
     return Data(re=re.ravel()[:n], im=im.ravel()[:n])
 
 
+def escape_time(re: float, im: float) -> np.int32:
+    x, y, count = re, im, 0
+    while count < STEPS and x * x + y * y <= 4:
+        x, y = x * x - y * y + re, 2 * x * y + im
+        count += 1
+    return np.int32(count)
+
+
 w = define(mandelbrot, plane)
+fused.add_kernel(w, escape_time)
 
 
 @with_jax(w)
@@ -657,7 +628,13 @@ def ewma(xp: Any, x: Array) -> Array:
     return xp.asarray(out)
 
 
+def ewma_step(level: float, value: float) -> tuple[float, float]:
+    level = (1 - ALPHA) * level + ALPHA * value
+    return level, level
+
+
 w = define(ewma, prices, traffic=(8, 8))
+fused.add_fuse(w, lambda x: fused.package().scan(ewma_step, x[0], x))
 w.direct("scipy")(
     lambda x: scipy.signal.lfilter([ALPHA], [1, ALPHA - 1], x, zi=[(1 - ALPHA) * x[0]])[0]
 )

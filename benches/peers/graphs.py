@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from numba import prange
 from scipy.sparse.csgraph import breadth_first_order
 
-from peers.arrays import Array, Kernel
+from peers.array_engines import Array, Kernel
 from peers.core import Data, Run, Workload
 
 DAMPING, ITERATIONS = 0.85, 20

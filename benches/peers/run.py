@@ -8,6 +8,7 @@ import os
 import statistics
 import sys
 import time
+from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,13 +16,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from peers.core import Run, Workload
 
-FAMILIES = ("arrays", "tables", "tpch", "graphs")
+FAMILIES = ("arrays", "everyday", "tables", "tpch", "graphs")
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "NUMBA_NUM_THREADS",
     "NUMEXPR_NUM_THREADS",
     "POLARS_MAX_THREADS",
+    "SPELTER_THREADS",
 )
 TUNING = {  # settings an expert would know about; none is a default
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
@@ -30,6 +32,7 @@ TUNING = {  # settings an expert would know about; none is a default
 }
 TURN_SECONDS = 0.04  # an engine repeats its call for this long before the next one's turn
 SETTLE_SECONDS = 0.02  # lets the previous engine's worker threads stop spinning
+NOT_PEERS = ("spelter*", "rust", "c", "c-*")
 CACHE_BYTES = 64e6  # below this much traffic, main memory is not the limit
 
 
@@ -118,13 +121,57 @@ def measure(
 def show(timings: list[Timing]) -> None:
     best = min((t.median for t in timings if t.median), default=1.0)
     for t in timings:
-        label = f"{t.workload:<18}{t.size:>10} {t.engine:<15}"
+        label = f"{t.workload:<20}{t.size:>10} {t.engine:<15}"
         if t.median is None:
             print(label, t.error)
         else:
             floor = f"{t.median / t.floor:>9.1f}" if t.floor else ""
             print(f"{label}{t.median:>11.4f}{t.first:>10.1f}{t.median / best:>9.1f}{floor}")
     sys.stdout.flush()
+
+
+def show_means(results: list[Timing], family_of: dict[str, str]) -> None:
+    """For each family and size, how many times faster than each workload's best peer we are."""
+    medians: dict[tuple[str, int], dict[str, float]] = defaultdict(dict)
+    for t in results:
+        if t.median:
+            medians[t.workload, t.size][t.engine] = t.median
+    ratios: dict[tuple[str, int, str], dict[str, float]] = defaultdict(dict)
+    for (workload, size), times in medians.items():
+        peers = [times[e] for e in times if not any(fnmatch.fnmatch(e, p) for p in NOT_PEERS)]
+        for engine in fnmatch.filter(times, "spelter*") if peers else ():
+            ratios[family_of[workload], size, engine][workload] = min(peers) / times[engine]
+    if ratios:
+        print(f"\n{'family':<26}size {'engine':<15} workloads  best peer / ours, geometric mean")
+    for (family, size, engine), each in sorted(ratios.items()):
+        mean, worst = statistics.geometric_mean(each.values()), min(each, key=each.__getitem__)
+        label = f"{family:<20}{size:>10} {engine:<15}"
+        print(f"{label}{len(each):>10}{mean:>8.2f}   (worst: {worst}, {each[worst]:.2f})")
+
+
+def set_threads(threads: int) -> None:
+    """Thread pools read these on import."""
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "22")  # stop spinning within SETTLE_SECONDS
+
+
+def choose(
+    parser: argparse.ArgumentParser, patterns: list[str], families: tuple[str, ...]
+) -> dict[str, "Workload"]:
+    """Load `families`, and find the workloads that the patterns name."""
+    for family in families:
+        importlib.import_module(f"peers.{family}")
+    known: dict[str, Workload] = importlib.import_module("peers.core").WORKLOADS
+
+    chosen: dict[str, Workload] = {}
+    for pattern in patterns:
+        found = {
+            k: w for k, w in known.items() if w.family == pattern or fnmatch.fnmatch(k, pattern)
+        }
+        if not found:
+            parser.error(f"no workload matches {pattern!r}")
+        chosen |= found
+    return chosen
 
 
 def main() -> int:
@@ -144,31 +191,18 @@ def main() -> int:
     if not args.untuned and not TUNING.keys() <= os.environ.keys():
         os.execve(sys.executable, sys.orig_argv, TUNING | os.environ)  # glibc reads at start-up
 
-    # Thread pools read these on import.
-    os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(args.threads)))
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "22")  # stop spinning within SETTLE_SECONDS
-    for family in FAMILIES:
-        importlib.import_module(f"peers.{family}")
-    known: dict[str, Workload] = importlib.import_module("peers.core").WORKLOADS
-
-    chosen: dict[str, Workload] = {}
-    for pattern in args.names:
-        found = {
-            k: w for k, w in known.items() if w.family == pattern or fnmatch.fnmatch(k, pattern)
-        }
-        if not found:
-            parser.error(f"no workload matches {pattern!r}")
-        chosen |= found
+    set_threads(args.threads)
+    chosen = choose(parser, args.names, FAMILIES)
     if unknown := set(args.engines or ()) - {e for w in chosen.values() for e in w.engines}:
         parser.error(f"no chosen workload has engine {', '.join(sorted(unknown))}")
     if args.list:
         for workload in chosen.values():
-            print(f"{workload.family:<8}{workload.name:<18}{' '.join(workload.engines)}")
+            print(f"{workload.family:<10}{workload.name:<20}{' '.join(workload.engines)}")
         return 0
 
     limits = json.loads(args.limits.read_text()) if args.limits else {}
     results: list[Timing] = []
-    print(f"{'workload':<24}size {'engine':<19}warm ms  first ms   / best  / floor")
+    print(f"{'workload':<26}size {'engine':<19}warm ms  first ms   / best  / floor")
     for workload in chosen.values():
         for size in args.sizes or workload.sizes:
             timings = measure(workload, size, limits, args)
@@ -176,6 +210,7 @@ def main() -> int:
             results += timings
             if args.json:
                 args.json.write_text(json.dumps([asdict(t) for t in results], indent=1) + "\n")
+    show_means(results, {name: workload.family for name, workload in chosen.items()})
     return int(any(t.error for t in results))
 
 

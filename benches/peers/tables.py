@@ -13,7 +13,7 @@ import pyarrow as pa
 from numba import prange
 
 from peers import arrays, rust
-from peers.arrays import Array, Kernel, share
+from peers.array_engines import Array, Kernel, share
 from peers.core import Data, Run, Workload
 from peers.engines import THREADS, add_sql, with_pandas, with_polars
 

@@ -22,7 +22,7 @@ import pyarrow.parquet as pq
 from numba import prange
 
 from peers import rust
-from peers.arrays import Array, Kernel, share
+from peers.array_engines import Array, Kernel, share
 from peers.core import Data, Run, Workload
 from peers.engines import THREADS, add_sql, float_tables, with_pandas, with_polars
 
