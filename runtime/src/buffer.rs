@@ -14,8 +14,7 @@ use crate::{OutOfMemory, PerProcess, machine_memory};
 const CACHE_LINE: usize = 64;
 const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
-/// The system allocator serves anything smaller.
-const MAPPED_FROM: usize = 64 << 10;
+
 const POOL_BYTES: u64 = 1 << 30;
 const POOL_MAPPINGS: usize = 64;
 
@@ -33,10 +32,13 @@ unsafe impl Send for Buffer {}
 unsafe impl Sync for Buffer {}
 
 impl Buffer {
+    /// The system allocator serves anything smaller. The rest holds zeros, or what it last held.
+    pub const MAPPED_FROM: usize = 64 << 10;
+
     pub fn new(bytes: u64) -> Result<Buffer, OutOfMemory> {
         let refused = OutOfMemory { wanted: bytes };
         let len = isize::try_from(bytes.max(1)).map_err(|_| refused)? as usize;
-        if len < MAPPED_FROM {
+        if len < Buffer::MAPPED_FROM {
             // SAFETY: the size is not zero.
             let start = NonNull::new(unsafe { alloc::alloc(small_layout(len)) }).ok_or(refused)?;
             return Ok(Buffer { start, len, mapping: None });

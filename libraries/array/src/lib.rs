@@ -1,1 +1,44 @@
-//! Lazy arrays.
+//! Lazy n-dimensional arrays with NumPy's rules.
+//!
+//! An [`Array`] is an immutable handle. Its operations build a graph of a few *primitives*, and when
+//! a value is needed the graph is planned as fused loop nests, which the engine compiles and runs.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `array`, `primitives`, `selection`, `view` | Handles, and the primitives that make them |
+//! | `numpy` | NumPy's rules and functions, in terms of those |
+//! | `evaluate`, `plan` | From a graph to loop nests, and the caches of both |
+//! | `memory`, `context`, `report` | Stored values, the host's settings, and `explain` |
+
+mod array;
+mod context;
+mod dtype;
+mod error;
+mod evaluate;
+mod memory;
+mod node;
+mod primitives;
+mod report;
+mod selection;
+mod view;
+
+pub use array::{Array, Strided};
+pub use context::{
+    Runner, current_label, replace_label, replace_recording, replace_settings, run_hosted,
+    set_runner, with_settings,
+};
+pub use dtype::DType;
+pub use error::{Error, Result};
+pub use evaluate::{compiled_kernels, evaluate, evaluate_into, explain};
+pub use memory::{Memory, Raw};
+pub use primitives::{Argument, Fold, broadcast_shapes};
+pub use report::{Call, Cause, Loop, Report, Step};
+pub use view::View;
+
+/// The extent of each axis.
+pub type Shape = smallvec::SmallVec<[usize; 4]>;
+/// The elements from one index to the next, along each axis.
+pub type Strides = smallvec::SmallVec<[isize; 4]>;
+
+/// The most axes that an array may have, as in NumPy.
+pub const MAX_AXES: usize = 64;

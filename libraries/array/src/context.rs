@@ -1,0 +1,90 @@
+//! What a host sets around array code: settings, labels for calls, recording, and a hook on each run.
+
+use std::cell::{Cell, RefCell};
+use std::sync::{Arc, OnceLock};
+
+use spelter::Settings;
+
+use crate::{Report, Result};
+
+/// Calls `run` once, with `settings` or a changed copy. `work` is a rough count of the instructions
+/// that a row-by-row loop would take; compiling and waiting count as `u64::MAX`.
+pub type Runner = fn(work: u64, settings: &Settings, run: &mut (dyn FnMut(&Settings) + Send));
+
+static RUNNER: OnceLock<Runner> = OnceLock::new();
+
+thread_local! {
+    static LABEL: Cell<u32> = const { Cell::new(0) };
+    static SETTINGS: RefCell<Option<Arc<Settings>>> = const { RefCell::new(None) };
+    static RECORDING: RefCell<Option<Vec<Report>>> = const { RefCell::new(None) };
+}
+
+/// Has every run of this process go through `runner`, as a host with a global lock needs. Only the
+/// first call counts. No array's owner is dropped within a run.
+pub fn set_runner(runner: Runner) {
+    _ = RUNNER.set(runner);
+}
+
+/// Runs some work with this thread's settings, through the host's [`Runner`].
+pub fn run_hosted<R: Send>(work: u64, run: impl FnOnce(&Settings) -> R + Send) -> Result<R> {
+    with_current_settings(|settings| run_with(settings, work, run))
+}
+
+pub(crate) fn run_with<R: Send>(
+    settings: &Settings,
+    work: u64,
+    run: impl FnOnce(&Settings) -> R + Send,
+) -> R {
+    let Some(runner) = RUNNER.get() else { return run(settings) };
+    let (mut run, mut result) = (Some(run), None);
+    runner(work, settings, &mut |settings| result = run.take().map(|run| run(settings)));
+    result.expect("a runner calls its work once")
+}
+
+pub(crate) fn with_current_settings<R>(body: impl FnOnce(&Settings) -> R) -> Result<R> {
+    Ok(match SETTINGS.with_borrow(Clone::clone) {
+        Some(settings) => body(&settings),
+        None => body(Settings::ambient()?),
+    })
+}
+
+/// Sets this thread's settings, and gives those that it had. With none, the environment's apply.
+pub fn replace_settings(settings: Option<Arc<Settings>>) -> Option<Arc<Settings>> {
+    SETTINGS.replace(settings)
+}
+
+/// Calls `body`, in which all that this thread evaluates has these settings.
+pub fn with_settings<R>(settings: &Settings, body: impl FnOnce() -> R) -> R {
+    struct Restore(Option<Arc<Settings>>);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            replace_settings(self.0.take());
+        }
+    }
+
+    let _restore = Restore(replace_settings(Some(Arc::new(settings.clone()))));
+    body()
+}
+
+/// Sets the number by which reports name the arrays that this thread makes next. Zero is none.
+pub fn replace_label(label: u32) -> u32 {
+    LABEL.replace(label)
+}
+
+pub fn current_label() -> u32 {
+    LABEL.get()
+}
+
+/// While this thread has a list, each of its evaluations adds a report to it.
+pub fn replace_recording(reports: Option<Vec<Report>>) -> Option<Vec<Report>> {
+    RECORDING.replace(reports)
+}
+
+pub(crate) fn is_recording() -> bool {
+    RECORDING.with_borrow(Option::is_some)
+}
+
+pub(crate) fn record(report: Report) {
+    RECORDING.with_borrow_mut(|reports| reports.as_mut().map(|reports| reports.push(report)));
+}

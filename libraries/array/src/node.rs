@@ -1,0 +1,257 @@
+//! The graph behind handles. A node forgets its arguments once it has a value, so that a long
+//! computation holds no more than its live arrays.
+
+use std::cell::Cell;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use smallvec::SmallVec;
+use spelter::ir::{self, BinaryOp, UnaryOp};
+use spelter::{Fragment, MergeOp, Scalar};
+
+use crate::{DType, Fold, Raw, Shape, View, current_label};
+
+pub(crate) type Args = SmallVec<[Arc<Node>; 3]>;
+
+/// An operation of the IR on one element of each argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Map {
+    Unary(UnaryOp),
+    Binary(BinaryOp),
+    Cast(Scalar),
+    Bitcast(Scalar),
+    Select,
+    Fma,
+}
+
+impl Map {
+    pub fn op(self) -> ir::Op {
+        match self {
+            Map::Unary(op) => ir::Op::Unary(op),
+            Map::Binary(op) => ir::Op::Binary(op),
+            Map::Cast(to) => ir::Op::Cast(to),
+            Map::Bitcast(to) => ir::Op::Bitcast(to),
+            Map::Select => ir::Op::Select,
+            Map::Fma => ir::Op::Fma,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Map::Unary(op) => op.text(),
+            Map::Binary(op) => op.text(),
+            Map::Cast(_) => "cast",
+            Map::Bitcast(_) => "bitcast",
+            Map::Select => "where",
+            Map::Fma => "fma",
+        }
+    }
+
+    /// Roughly how many simple instructions it takes.
+    pub fn cost(self) -> u32 {
+        match self {
+            Map::Unary(op) => op.cost(),
+            Map::Binary(op) => op.cost(),
+            _ => 1,
+        }
+    }
+}
+
+/// What a node does. Each variant lists its arguments.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Op {
+    /// It was made with its value.
+    Given,
+    /// Bits that kernels take as a parameter.
+    Scalar(u64),
+    /// Bits that are compiled in.
+    Constant(u64),
+    Iota,
+    /// `[operands..]`, which are broadcast.
+    Map(Map),
+    /// `[base]`
+    View(Arc<View>),
+    /// `[source]`, in C order.
+    Reshape,
+    /// `[source]`, stored with its axes in this order, slowest first.
+    Copy(SmallVec<[u8; 8]>),
+    /// `[base, value]`; the value is broadcast to the view.
+    Assign(Arc<View>),
+    /// `[pieces..]`
+    Concatenate(usize),
+    /// `[source]` or `[source, gate]`, over the axes whose bits are set.
+    Fold {
+        fold: Fold,
+        axes: u64,
+        keeps_axes: bool,
+    },
+    /// `[source]`
+    Running(MergeOp, usize),
+    /// `[source, positions]`
+    Take,
+    /// `[base, positions, values]` and perhaps a guard, all but the base being broadcast.
+    Scatter(Option<MergeOp>),
+    /// `[arguments..]`; those whose bits are set are passed whole.
+    Call(Fragment, u64),
+    /// `[call]`, if that gives a struct.
+    Field(u32),
+    /// `[values, mask]`; the mask covers the first axes. The first extent is not yet known.
+    Selected,
+}
+
+impl Op {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Op::Given => "array",
+            Op::Scalar(_) | Op::Constant(_) => "number",
+            Op::Iota => "arange",
+            Op::Map(map) => map.name(),
+            Op::View(_) => "view",
+            Op::Reshape => "reshape",
+            Op::Copy(_) => "copy",
+            Op::Assign(_) => "assign",
+            Op::Concatenate(_) => "concatenate",
+            Op::Fold { fold, .. } => fold.name(),
+            Op::Running(..) => "accumulate",
+            Op::Take => "take",
+            Op::Scatter(_) => "scatter",
+            Op::Call(..) | Op::Field(_) => "kernel",
+            Op::Selected => "mask",
+        }
+    }
+}
+
+pub(crate) enum State {
+    Lazy(Args),
+    /// A thread is computing it, and overwriting memory that its arguments read.
+    Busy,
+    /// That run failed.
+    Lost,
+    Evaluated,
+}
+
+pub(crate) struct Node {
+    pub op: Op,
+    pub dtype: DType,
+    pub shape: Shape,
+    /// The host's name for the call that made it.
+    pub label: u32,
+    pub growth: Growth,
+    pub value: OnceLock<Raw>,
+    /// For a selection, what it came to.
+    pub resolved: OnceLock<Arc<Node>>,
+    state: Mutex<State>,
+}
+
+/// What tells when and where a long computation is cut.
+#[derive(Clone, Copy)]
+pub(crate) struct Growth {
+    /// No less than the operations that it waits for.
+    pub weight: u32,
+    /// The operations that are nearest to it, which tell one place in a loop from another.
+    pub outline: u32,
+    /// The clock when the oldest of them was made.
+    since: u32,
+}
+
+thread_local! {
+    /// Goes on by the weight of each node that this thread makes.
+    static CLOCK: Cell<u32> = const { Cell::new(0) };
+}
+
+impl Growth {
+    fn of(op: &Op, args: &[Arc<Node>]) -> Growth {
+        let own = u32::from(!args.is_empty());
+        let now = CLOCK.get().wrapping_add(own);
+        CLOCK.set(now);
+        let name = op.name().as_bytes();
+        let mut outline = u32::from(name[0]) + name.len() as u32;
+        let (mut tree, mut age) = (own, own);
+        for (factor, arg) in (1..).step_by(2).zip(args) {
+            if matches!(arg.op, Op::Given) {
+                tree = tree.saturating_add(arg.growth.weight);
+            } else if arg.growth.weight > 0 && arg.value.get().is_none() {
+                tree = tree.saturating_add(arg.growth.weight);
+                age = age.max(now.wrapping_sub(arg.growth.since));
+                outline = outline.wrapping_add(arg.growth.outline.wrapping_mul(factor) << 6);
+            }
+        }
+        // Either count is too high: one if arguments are shared, the other if other work came between.
+        Growth { weight: tree.min(age), outline, since: now.wrapping_sub(age) }
+    }
+
+    /// Data weighs as well, as a graph keeps alive all that it reads.
+    fn of_data(bytes: usize) -> Growth {
+        let weight = (bytes >> 18).min(200) as u32;
+        CLOCK.set(CLOCK.get().wrapping_add(weight));
+        Growth { weight, outline: 0, since: 0 }
+    }
+}
+
+impl Node {
+    pub fn new(op: Op, dtype: DType, shape: Shape, args: Args) -> Arc<Node> {
+        Arc::new(Node {
+            growth: Growth::of(&op, &args),
+            op,
+            dtype,
+            shape,
+            label: current_label(),
+            value: OnceLock::new(),
+            resolved: OnceLock::new(),
+            state: Mutex::new(State::Lazy(args)),
+        })
+    }
+
+    /// `new_bytes` is the memory that no older node holds.
+    pub fn given(dtype: DType, shape: Shape, raw: Raw, new_bytes: usize) -> Arc<Node> {
+        Arc::new(Node {
+            op: Op::Given,
+            dtype,
+            shape,
+            label: 0,
+            growth: Growth::of_data(new_bytes),
+            value: OnceLock::from(raw),
+            resolved: OnceLock::new(),
+            state: Mutex::new(State::Evaluated),
+        })
+    }
+
+    pub fn size(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Its arguments, while it has them.
+    pub fn args(&self) -> Option<Args> {
+        if let State::Lazy(args) = &*self.state() { Some(args.clone()) } else { None }
+    }
+
+    /// Lets go of the arguments, after the value has been set.
+    pub fn forget_args(&self) {
+        let state = std::mem::replace(&mut *self.state(), State::Evaluated);
+        drop(state);
+    }
+
+    fn take_args(&mut self) -> Args {
+        match self.state.get_mut().unwrap_or_else(PoisonError::into_inner) {
+            State::Lazy(args) => std::mem::take(args),
+            _ => Args::new(),
+        }
+    }
+}
+
+impl Drop for Node {
+    /// A chain may be longer than any stack is deep.
+    fn drop(&mut self) {
+        let mut orphans: SmallVec<[Arc<Node>; 16]> = self.take_args().into_iter().collect();
+        while let Some(mut node) = orphans.pop() {
+            if Arc::strong_count(&node) == 1
+                && let Some(node) = Arc::get_mut(&mut node)
+            {
+                orphans.extend(node.take_args());
+            }
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! What an evaluation did or would do: which calls became which loops.
+
+use std::fmt;
+use std::time::Duration;
+
+/// One evaluation.
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub cause: Cause,
+    /// The thread's label when it began.
+    pub label: u32,
+    /// The time that went on planning and compiling.
+    pub compile_time: Duration,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// A value, or the length of a selection, was needed.
+    Needed,
+    /// The graph had grown to its budget.
+    Budget,
+}
+
+/// One pass over the data: a nest of loops, or work on single numbers if it has no loop.
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// Each once, in the order in which their work is done.
+    pub calls: Vec<Call>,
+    /// Outermost first.
+    pub loops: Vec<Loop>,
+    /// The bytes that it stores.
+    pub written: u64,
+    /// Absent if it did not run.
+    pub time: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Call {
+    pub label: u32,
+    /// The primitive, or for work outside our loops what did it.
+    pub name: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Loop {
+    /// How many loops are around it.
+    pub depth: usize,
+    pub rows: u64,
+    /// The rows of a round, or why it runs one at a time.
+    pub lanes: Result<usize, String>,
+    pub threads: usize,
+}
+
+impl Report {
+    /// Adds to this thread's recording, if it has one, some work that was done outside the planner.
+    pub fn record_call(name: &'static str, written: u64, time: Duration) {
+        if crate::context::is_recording() {
+            let label = crate::current_label();
+            let calls = vec![Call { label, name }];
+            let steps = vec![Step { calls, loops: Vec::new(), written, time: Some(time) }];
+            let compile_time = Duration::ZERO;
+            crate::context::record(Report { cause: Cause::Needed, label, compile_time, steps });
+        }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        for (number, step) in (1..).zip(&self.steps) {
+            let names: Vec<_> = step.calls.iter().map(|call| call.name).collect();
+            write!(out, "step {number}: {}; stores {} bytes", names.join(" "), step.written)?;
+            step.time.iter().try_for_each(|time| write!(out, "; {time:.2?}"))?;
+            writeln!(out)?;
+            for Loop { depth, rows, lanes, threads } in &step.loops {
+                let indent = 2 * depth + 2;
+                write!(out, "{:indent$}loop of {rows} rows, threads: {threads}, lanes: ", "")?;
+                match lanes {
+                    Ok(lanes) => writeln!(out, "{lanes}")?,
+                    Err(why) => writeln!(out, "none, as {why}")?,
+                }
+            }
+        }
+        Ok(())
+    }
+}
