@@ -26,6 +26,11 @@ impl Options {
         Options { isa: settings.isa, optimize: settings.optimize, grain: settings.grain }
     }
 
+    /// The rows of a round of lanes that fills this many registers with 32-bit values.
+    pub fn round_rows(self, interleave: usize) -> usize {
+        self.isa.vector_bytes().map_or(1, |bytes| interleave * bytes / 4)
+    }
+
     pub fn prepare(self, f: &Function) -> Result<(Cow<'_, Function>, Schedules), CompileError> {
         let machine = Machine {
             vector_bytes: self.isa.vector_bytes(),
@@ -88,6 +93,19 @@ impl Compiled {
             .iter()
             .zip(args)
             .try_for_each(|((name, ty), data)| arguments.push(name, ty, data))?;
+        // SAFETY: `Arguments` checked each argument against its parameter, and they stay borrowed.
+        unsafe { self.run_words(&arguments.words, settings, source, observer) }
+    }
+
+    /// # Safety
+    /// As for [`Plan::run`].
+    pub unsafe fn run_words(
+        &self,
+        words: &[u64],
+        settings: &Settings,
+        source: &Source,
+        observer: Option<&(dyn Fn(StageRecord) + Sync)>,
+    ) -> Result<(Data<'static>, Stats), Error> {
         let resources = Resources {
             threads: settings.usable_threads(),
             memory_limit: settings.memory_limit,
@@ -99,9 +117,8 @@ impl Compiled {
         let read = |words: &[u64], heap: &mut spelter_runtime::Heap| unsafe {
             results::read(&self.result, words, heap, settings.memory_limit)
         };
-        // SAFETY: `Arguments` checked each argument against its parameter, and they stay borrowed.
-        let outcome =
-            unsafe { self.plan.run(&arguments.words, self.result_words, &resources, read) };
+        // SAFETY: by this function's contract.
+        let outcome = unsafe { self.plan.run(words, self.result_words, &resources, read) };
         let outcome = outcome.and_then(|(data, stats)| {
             Ok((data.map_err(|kind| Fault { kind, span: Span::Unknown })?, stats))
         });

@@ -1,11 +1,12 @@
 //! Describes what the engine makes of a function, for people.
 
 use std::fmt::Write;
-use std::time::Duration;
+use std::sync::Mutex;
 
 use rustc_hash::FxHashMap;
 use spelter_ir::schedule::{Merges, NotVectorized, Schedule, Sharing};
-use spelter_ir::{Function, Op, Span, Value};
+use spelter_ir::{BuilderType, Function, Monoid, Op, Span, Value};
+use spelter_runtime::StageRecord;
 
 use crate::compiled::Options;
 use crate::error::Source;
@@ -26,8 +27,24 @@ pub(crate) fn explain_run(
     spelter_ir::deeper(|| report(f, settings, source, records))
 }
 
-/// For each stage that ran, by the index of its loop: how often, over how many rows, and for how long.
-pub(crate) type Profile = FxHashMap<usize, (usize, u64, Duration)>;
+/// For each stage that ran, by the index of its loop: how often, and those runs taken together.
+pub(crate) type Profile = FxHashMap<usize, (usize, StageRecord)>;
+
+/// Gives `run` an observer, and gathers what that is told.
+pub(crate) fn observe<R>(run: impl FnOnce(&(dyn Fn(StageRecord) + Sync)) -> R) -> (R, Profile) {
+    let profile = Mutex::new(Profile::default());
+    let result = run(&|record| {
+        let mut profile = profile.lock().expect("nothing panics with it");
+        let add = |(runs, all): &mut (usize, StageRecord)| {
+            *runs += 1;
+            all.rows = all.rows.saturating_add(record.rows);
+            all.threads = all.threads.max(record.threads);
+            all.time += record.time;
+        };
+        profile.entry(record.stage).and_modify(add).or_insert((1, record));
+    });
+    (result, profile.into_inner().expect("nothing panics with it"))
+}
 
 fn report(f: &Function, settings: &Settings, source: &Source, records: Option<&Profile>) -> String {
     let (prepared, schedules) = match Options::of(settings).prepare(f) {
@@ -58,7 +75,7 @@ fn report(f: &Function, settings: &Settings, source: &Source, records: Option<&P
             .filter(|_| schedules[&for_loop].threads.is_some())
             .map(|records| records.get(&for_loop.index()))
         {
-            Some(Some(&(runs, rows, time))) => {
+            Some(Some(&(runs, StageRecord { rows, time, .. }))) => {
                 writeln!(text, "  ran: {}, {rows} rows, {time:.2?}", count(runs, "time"))
             }
             Some(None) => writeln!(text, "  ran: not at all"),
@@ -87,23 +104,30 @@ fn describe(
 ) -> String {
     let builder = f.params(f.op(for_loop).regions()[0])[0];
     let mut text = format!("the loop into b{}{}", builder.index(), place(f.span(for_loop), source));
-    _ = match schedule.threads {
+    let overwrites = f.ty(for_loop).any_leaf(&|leaf| {
+        matches!(leaf.as_builder(), Some(BuilderType::VecMerger(_, Monoid::Last)))
+    });
+    _ = match &schedule.threads {
         Some(_) if settings.usable_threads() == 1 => write!(text, "\n  threads: one"),
-        Some(Sharing { grain, min_rows, max_threads }) => {
+        Some(Sharing { grain, min_rows, max_threads, work }) => {
             let most = max_threads.map(|most| format!("at most {most}, ")).unwrap_or_default();
-            write!(text, "\n  threads: {most}from {min_rows} rows, in pieces of {grain} or more")
+            let when = match work {
+                Some(_) => "by the lengths of its inner loops".into(),
+                None => format!("from {min_rows} rows, in pieces of {grain} or more"),
+            };
+            write!(text, "\n  threads: {most}{when}")
         }
         None if f.hints(for_loop).threads == Some(1) => {
             write!(text, "\n  threads: one, which leaves the others to any loops within it")
         }
-        None if schedule.lanes == Err(NotVectorized::CarriesState) => {
+        None if schedule.lanes == Err(NotVectorized::CarriesState) || overwrites => {
             write!(text, "\n  threads: one, as its rows run in order")
         }
         None => write!(text, "\n  threads: that of the loop around it"),
     };
     _ = match (schedule.lanes, settings.isa.vector_bytes()) {
         (Ok(lanes), Some(bytes)) => {
-            let (rows, bits) = (lanes.interleave * bytes / 4, bytes * 8);
+            let (rows, bits) = (Options::of(settings).round_rows(lanes.interleave), bytes * 8);
             let emitter = if settings.isa == Isa::V128 { "Cranelift" } else { "the wide emitter" };
             let from = if lanes.min_rows > 0 {
                 format!(", from {} rows", lanes.min_rows)

@@ -87,20 +87,10 @@ impl Program {
 
     /// Runs the program, and gives [`Self::explain`] with the rows and the time of each stage.
     pub fn profile(&self, args: &[Data]) -> Result<(Data<'static>, String), Error> {
-        let profile = std::sync::Mutex::new(explain::Profile::default());
-        let observer = |record: spelter_runtime::StageRecord| {
-            let mut profile = profile.lock().expect("nothing panics with it");
-            let (runs, rows, time) = profile.entry(record.stage).or_default();
-            (*runs, *rows, *time) =
-                (*runs + 1, rows.saturating_add(record.rows), *time + record.time);
-        };
-        let (result, _) = self.compiled.run_observed(
-            args.iter(),
-            &self.settings,
-            &self.source,
-            Some(&observer),
-        )?;
-        let profile = profile.into_inner().expect("nothing panics with it");
+        let (outcome, profile) = explain::observe(|observer| {
+            self.compiled.run_observed(args.iter(), &self.settings, &self.source, Some(observer))
+        });
+        let (result, _) = outcome?;
         Ok((
             result,
             explain::explain_run(&self.function, &self.settings, &self.source, Some(&profile)),

@@ -11,6 +11,7 @@ mod maths;
 mod operators;
 mod random;
 mod resources;
+mod routines;
 mod scale;
 mod schedules;
 mod sorting;

@@ -10,7 +10,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::schedule::Hints;
-use crate::{BinaryOp, BuilderType, Literal, Requirement, Scalar, Span, Type, UnaryOp, deeper};
+use crate::{
+    Access, BinaryOp, BuilderType, Literal, Requirement, Scalar, Span, Type, UnaryOp, deeper,
+};
 
 macro_rules! entity {
     ($($(#[$doc:meta])* $name:ident => $prefix:literal),*) => {$(
@@ -178,6 +180,7 @@ pub struct Function {
     pub(crate) regions: Vec<RegionData>,
     pub(crate) hints: FxHashMap<Value, Hints>,
     pub(crate) param_names: Vec<String>,
+    pub(crate) access: FxHashMap<Value, Access>,
 }
 
 impl Function {

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod access;
 mod builder;
 mod compare;
 mod error;
@@ -21,6 +22,7 @@ mod types;
 mod typing;
 mod verifier;
 
+pub use access::Access;
 pub use builder::Builder;
 pub use error::{CompileError, Fault, FaultKind, Requirement, Span};
 pub use function::{Foreign, Function, Node, Op, Region, Value};

@@ -66,7 +66,8 @@ pub enum Monoid {
     /// Only if it `commutes` may items be combined out of order. Items hold no vectors.
     Custom { combine: Closed, identity: Closed, commutes: bool },
     /// The latest item, of any type. It has no identity: a merger is read only after a merge, and a
-    /// loop into one runs in order. That is how `scan` carries state.
+    /// loop into one runs in order. That is how `scan` carries state. In a vecmerger, whose items
+    /// hold no vectors, a merge overwrites.
     Last,
 }
 

@@ -44,9 +44,11 @@ pub struct Schedule {
     pub lanes: Result<Lanes, NotVectorized>,
     /// For each leaf of the loop's builder, how often one row merges into it.
     pub merges: Vec<Merges>,
+    /// For each leaf, whether it is a vecmerger that lanes write themselves, merge by merge.
+    pub direct: Vec<bool>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Sharing {
     /// The fewest rows that are worth dealing out as one piece.
     pub grain: u64,
@@ -54,6 +56,56 @@ pub struct Sharing {
     pub min_rows: u64,
     /// The most threads, if fewer than the run has were asked for.
     pub max_threads: Option<u32>,
+    /// Present if the first two are guesses, which lengths that are known at run time improve on.
+    pub work: Option<Work>,
+}
+
+/// What one row of a stage costs, in instructions on one row with lanes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Work {
+    /// All but what is in `inner`.
+    pub own: u64,
+    /// Each comes after the one around it.
+    pub inner: Vec<InnerWork>,
+    pub least_grain: u64,
+}
+
+/// An inner loop whose length is known before the stage begins.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct InnerWork {
+    /// A vector or an iterator from outside the stage that has this length.
+    pub input: Value,
+    /// The position of the inner loop around it, if any.
+    pub within: Option<usize>,
+    /// The cost of each of its rows, less that of the loops that are listed by themselves.
+    pub each: u64,
+}
+
+impl Work {
+    /// The work in one piece: some microseconds.
+    const PIECE: u64 = 150_000;
+    /// The least work that repays a second thread.
+    const PARALLEL: u64 = 500_000;
+    /// A filter's piece has to wait in a thread's cache.
+    const MAX_GRAIN: u64 = 16 << 10;
+
+    /// The cost of a row, given the length of each inner loop.
+    pub fn per_row(&self, lengths: &[u64]) -> u64 {
+        let rounds = |at: usize| {
+            std::iter::successors(Some(at), |&at| self.inner[at].within)
+                .fold(1u64, |rounds, at| rounds.saturating_mul(lengths[at]))
+        };
+        (0..self.inner.len())
+            .map(|at| rounds(at).saturating_mul(self.inner[at].each))
+            .fold(self.own.max(1), u64::saturating_add)
+    }
+
+    /// [`Sharing::grain`] and [`Sharing::min_rows`] for rows of this cost.
+    pub fn cut(&self, per_row: u64) -> (u64, u64) {
+        let grain =
+            (Work::PIECE / per_row).clamp(self.least_grain, Work::MAX_GRAIN).next_power_of_two();
+        (grain, (Work::PARALLEL / per_row).max(grain + 1))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

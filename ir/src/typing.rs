@@ -230,8 +230,10 @@ fn check_parts(ty: &Type) -> Result<(), String> {
                 Monoid::Custom { identity, .. } if !identity.takes(&[], item) => {
                     format!("needs an identity of type {item}")
                 }
-                Monoid::Last if matches!(**builder, BuilderType::VecMerger(..)) => {
-                    "needs an operation with an identity".to_owned()
+                Monoid::Last
+                    if matches!(**builder, BuilderType::VecMerger(..)) && !all(|_| true) =>
+                {
+                    "can only hold scalars or structs of scalars".to_owned()
                 }
                 _ => return Ok(()),
             };

@@ -1,6 +1,8 @@
 //! What passes want to know of each node: whether it is needed, whether it is safe, what it costs.
 
-use spelter_ir::{BinaryOp, BuilderType, Function, Literal, Monoid, Op, Region, Value, deeper};
+use spelter_ir::{
+    Access, BinaryOp, BuilderType, Function, Literal, Monoid, Op, Region, Value, deeper,
+};
 
 use crate::streams::{Stream, inputs, is_for};
 
@@ -51,6 +53,7 @@ pub(crate) fn cost(f: &Function, value: Value) -> u32 {
         Op::Literal(_) | Op::Undefined(_) | Op::Struct | Op::Field(_) | Op::Len | Op::Result => 0,
         Op::Unary(op) => op.cost(),
         Op::Binary(op) => op.cost(),
+        Op::Lookup if f.access(f.args(value)[0]) != Access::Checked => 3,
         Op::Lookup | Op::Word => 8,
         Op::Mix => 6,
         Op::Foreign(_) | Op::Index | Op::Order { .. } | Op::Sorted { .. } => 500,
@@ -69,6 +72,7 @@ pub(crate) fn cost(f: &Function, value: Value) -> u32 {
 fn merge_cost(builder: &BuilderType) -> u32 {
     let finding = match builder {
         BuilderType::Table(..) => 29,
+        BuilderType::VecMerger(_, Monoid::Last) => 3,
         BuilderType::VecMerger(..) => 11,
         _ => 0,
     };

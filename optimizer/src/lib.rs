@@ -37,6 +37,8 @@ const MAX_ROUNDS: usize = 8;
 /// Optimizes a function that is verified and [legal](legalize).
 pub fn optimize(f: &Function) -> Function {
     let mut f = run("simplification", rewriter::simplify, f).unwrap_or_else(|| f.clone());
+    // What is written in place may also be read by another name, so loops have to keep their order.
+    let keeps_order = f.writes_in_place();
     for round in 0..MAX_ROUNDS {
         let passes: [(&str, Pass); 6] = [
             ("predication", predication::predicate),
@@ -48,7 +50,7 @@ pub fn optimize(f: &Function) -> Function {
             ("nested fusion", fusion::fuse_nested),
         ];
         let mut changed = false;
-        for (name, pass) in passes {
+        for &(name, pass) in if keeps_order { &passes[..2] } else { &passes } {
             if let Some(next) = run(name, pass, &f) {
                 (f, changed) = (next, true);
             }
@@ -57,7 +59,7 @@ pub fn optimize(f: &Function) -> Function {
             break;
         }
     }
-    run("compaction", compaction::compact, &f).unwrap_or(f)
+    if keeps_order { f } else { run("compaction", compaction::compact, &f).unwrap_or(f) }
 }
 
 /// A pass that would take the function past a limit of size or nesting is left out.

@@ -97,7 +97,9 @@ impl<'f> Rewriter<'f> {
             params.into_iter().zip(old.signature()).map(import).collect::<Built<Vec<_>>>()?;
         let result = r.inline(pass, old.body(), &params)?;
         let result = pass.export(&mut r, result, old.result_type())?;
-        r.b.finish(result).map(Some)
+        let mut f = r.b.finish(result)?;
+        f.set_access(old.params(old.body()).iter().map(|&param| old.access(param)));
+        Ok(Some(f))
     }
 
     /// The function so far.

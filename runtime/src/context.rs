@@ -68,6 +68,8 @@ impl Seed {
 pub struct StageRecord {
     pub stage: usize,
     pub rows: u64,
+    /// How many did some of the work.
+    pub threads: usize,
     pub time: std::time::Duration,
 }
 

@@ -30,4 +30,6 @@ pub use heap::Heap;
 pub use process::PerProcess;
 pub use shape::Shape;
 pub use sort::{Sorting, sort};
-pub use stage::{BuilderPlan, Combiner, Combining, Growth, Number, SLACK_ROWS, Stage, run_stage};
+pub use stage::{
+    BuilderPlan, Combiner, Combining, Cut, Growth, Number, SLACK_ROWS, Stage, run_stage,
+};

@@ -12,8 +12,8 @@ use crate::lir::{Access, Kind, Op, Shift, Ty};
 /// Elements in memory: those at `base` from number `index` on, moved by some bytes.
 #[derive(Clone, Copy)]
 pub(crate) struct Place<'e> {
-    base: Val<'e>,
-    index: Val<'e>,
+    pub(super) base: Val<'e>,
+    pub(super) index: Val<'e>,
     offset: i32,
 }
 
@@ -49,7 +49,7 @@ fn from_memory(element: Scalar, loaded: Val) -> Val {
     if element == Scalar::Bool { loaded.ne(0) } else { loaded }
 }
 
-fn to_memory(value: Val) -> Val {
+pub(super) fn to_memory(value: Val) -> Val {
     if value.kind.is_mask() { value.zero_or_one(Kind::I32) } else { value }
 }
 
@@ -146,7 +146,7 @@ impl<'e> Place<'e> {
         self.base + i64::from(self.offset)
     }
 
-    fn access(self, element: Scalar, part: usize) -> Access {
+    pub(super) fn access(self, element: Scalar, part: usize) -> Access {
         let rows_before = part * self.base.e.lanes(Kind::of(element));
         Access { element, offset: self.offset + (rows_before * element.bytes()) as i32 }
     }

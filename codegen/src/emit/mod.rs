@@ -9,6 +9,7 @@ mod arithmetic;
 mod control;
 mod convert;
 mod memory;
+mod stores;
 
 use std::cell::{Cell, RefCell};
 

@@ -242,6 +242,8 @@ pub(crate) enum Op {
         access: Access,
         streaming: bool,
     },
+    /// `[base, index, value, mask]`, wherever there is a `LoadMasked`.
+    StoreMasked(Access),
     Prefetch(Access),
     /// `[address]`: reads a word that another thread may write.
     Poll,
@@ -271,6 +273,7 @@ impl Op {
         matches!(
             self,
             Store { .. }
+                | StoreMasked(_)
                 | Prefetch(_)
                 | Call
                 | If { .. }

@@ -1,6 +1,6 @@
 //! Making, merging into and finishing builders, one row at a time.
 
-use spelter_ir::{BuilderType, Scalar, Span, Type, Value};
+use spelter_ir::{Access, BuilderType, Scalar, Span, Type, Value};
 use spelter_runtime::calls;
 
 use super::mergers::Merger;
@@ -19,6 +19,9 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             BuilderType::Merger(..) => self.empty_merger(&Merger::of(builder)),
             BuilderType::Appender(element) => {
                 self.zeros(&vec![Scalar::I64; 2 + word_count(element)])
+            }
+            BuilderType::VecMerger(..) if self.f.access(args[0]) == Access::InPlace => {
+                self.words(args[0])
             }
             BuilderType::VecMerger(element, _) => {
                 self.update(calls::copy as *const (), element, &self.words(args[0]), &[])
@@ -50,8 +53,14 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
                 words
             }
             BuilderType::Appender(element) => self.append(element, words, &item, guard),
-            builder => self.merge_row(builder, &words, &item, guard, Some(self.f.span(merge))),
+            builder => self.merge_row(builder, &words, &item, guard, self.blame(merge)),
         }
+    }
+
+    /// The place of a merge, unless the host vouches for its index.
+    pub(super) fn blame(&self, merge: Value) -> Option<Span> {
+        let in_place = self.module.lineage.in_place_origin(self.f, self.f.leaf(merge, 0));
+        in_place.is_none().then(|| self.f.span(merge))
     }
 
     /// Merges one row's item, into an appender only if that has room. A vecmerger's index is checked

@@ -27,7 +27,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         if self.e.has_lanes() {
             return self.loop_in_each_lane(for_loop, builder, count);
         }
-        if let Some(sharing) = self.schedule(for_loop).threads {
+        if let Some(sharing) = &self.schedule(for_loop).threads {
             return self.stage(for_loop, sharing, builder, count);
         }
         let builder = self.reserve_exact(for_loop, builder, count);
@@ -137,7 +137,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             collector.iter().for_each(|collector| self.collect_if_due(collector, state));
         });
         // The next piece starts a new count, so this one must leave nothing behind.
-        if let (Some(collector), Some(_)) = (&collector, self.schedule(for_loop).threads) {
+        if let (Some(collector), Some(_)) = (&collector, &self.schedule(for_loop).threads) {
             self.collect(collector, state);
         }
     }

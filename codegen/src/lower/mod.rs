@@ -16,6 +16,7 @@ mod sinks;
 mod sorting;
 mod stages;
 mod steps;
+mod stores;
 mod tables;
 mod vectors;
 

@@ -1,8 +1,8 @@
 //! Where a lane step's merges go, unless each lane can have its own accumulator.
 //!
-//! An appender that one node merges into is written directly, compressed if need be. Other merges
-//! have to happen one row at a time, so the step leaves their items in buffers in its frame, and
-//! a scalar step replays them.
+//! An appender that one node merges into is written directly, compressed if need be, and so are some
+//! vecmergers. Other merges have to happen one row at a time, so the step leaves their items in
+//! buffers in its frame, and a scalar step replays them.
 
 use rustc_hash::FxHashMap;
 use spelter_ir::schedule::Merges;
@@ -49,6 +49,8 @@ impl Site {
 #[derive(Clone, Copy, PartialEq)]
 enum Route {
     Direct,
+    /// See `lower::stores`.
+    Stored,
     /// The items are packed, and their number is at this offset.
     Packed(usize),
     /// There is an item for each row, and a column of bools at this offset says which count.
@@ -68,15 +70,17 @@ impl StepFrame {
             else {
                 return;
             };
-            let origin = lower.module.lineage.origin(f.leaf(value, 0));
+            let mut origins = lower.module.lineage.origins(f.leaf(value, 0));
+            let own = origins.find(|origin| origin.value == f.params(body)[0]);
             let in_lanes = matches!(builder, BuilderType::Merger(_, monoid) if monoid.commutes());
-            if origin.value == f.params(body)[0] && !in_lanes {
+            if let Some(origin) = own.filter(|_| !in_lanes) {
                 counts[origin.index] += 1;
                 merges.push((value, origin.index));
             }
         });
         for (merge, leaf) in merges {
             let route = match (f.ty(merge).as_builder(), counts[leaf]) {
+                _ if lower.schedule(for_loop).direct[leaf] => Route::Stored,
                 (Some(BuilderType::Appender(_)), 1) => Route::Direct,
                 (_, 1) => Route::Packed(frame.allocate(8)),
                 _ => Route::Flagged(frame.allocate_column(Scalar::Bool)),
@@ -105,7 +109,7 @@ impl StepFrame {
     }
 
     pub fn needs_replay(&self) -> bool {
-        self.sites.iter().any(|site| site.route != Route::Direct)
+        self.sites.iter().any(|site| !matches!(site.route, Route::Direct | Route::Stored))
     }
 
     /// Where the count of what a site wrote is kept: an appender's own length, if it is direct.
@@ -113,7 +117,7 @@ impl StepFrame {
         match site.route {
             Route::Direct => Some(frame.offset(self.state).word(site.word + 1)),
             Route::Packed(count) => Some(frame.offset(count)),
-            Route::Flagged(_) => None,
+            Route::Stored | Route::Flagged(_) => None,
         }
     }
 }
@@ -196,9 +200,15 @@ impl<'e> Lower<'e, '_, '_> {
         let (index, cursor) = sinks.sites[&merge];
         let Site { word, route, is_map, .. } = sinks.layout.sites[index];
         let builder = self.f.ty(merge).as_builder().expect("the verifier checked the type");
-        if let BuilderType::VecMerger(..) = builder {
+        if route == Route::Stored {
+            let words = &sinks.state[word..][..word_types(self.f.ty(merge)).len()];
+            self.masked(mask, |lower| lower.store_item(merge, words, item));
+            self.sinks = Some(sinks);
+            return;
+        }
+        if let (BuilderType::VecMerger(..), Some(span)) = (builder, self.blame(merge)) {
             let (position, length) = (item[0].spread(), sinks.state[word]);
-            self.masked(mask, |lower| lower.check_index(position, length, lower.f.span(merge)));
+            self.masked(mask, |lower| lower.check_index(position, length, span));
         }
         let is_located = matches!((builder, route), (BuilderType::Table(..), Route::Packed(_)));
         let item =

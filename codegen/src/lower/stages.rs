@@ -1,8 +1,8 @@
 //! A stage: a loop that is compiled as a kernel over any range of rows, for the runtime to share out.
 
 use spelter_ir::schedule::{Merges, Sharing};
-use spelter_ir::{BuilderType, MergeOp, Scalar, Type, Value};
-use spelter_runtime::{BuilderPlan, Combiner, Combining, Growth, Stage, run_stage};
+use spelter_ir::{BuilderType, MergeOp, Monoid, Scalar, Type, Value};
+use spelter_runtime::{BuilderPlan, Combiner, Combining, Cut, Growth, Stage, run_stage};
 
 use super::frame::{self, Captures};
 use super::mergers::Merger;
@@ -15,7 +15,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
     pub(super) fn stage(
         &mut self,
         for_loop: Value,
-        sharing: Sharing,
+        sharing: &Sharing,
         builder: Words<'e>,
         rows: Val<'e>,
     ) -> Words<'e> {
@@ -39,20 +39,22 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             builders.push(plan);
             identities.extend(identity);
         }
-        let Sharing { grain, min_rows, max_threads } = sharing;
-        let max_threads = max_threads.map_or(usize::MAX, |threads| threads as usize);
+        let max_threads = sharing.max_threads.map_or(usize::MAX, |threads| threads as usize);
+        let inner = sharing.work.iter().flat_map(|work| &work.inner);
+        let lengths: Words = inner.map(|inner| self.scalar(inner.input)).collect();
         let stage = self.pin(Stage {
             id: for_loop.index(),
             kernel,
             combine,
             builders,
-            grain,
-            min_rows,
+            lengths: lengths.len(),
+            cut: Box::new(cutter(sharing.clone())),
             max_threads,
         });
-        let (frame, state) = (e.scratch(captures.bytes), e.scratch(16 * types.len()));
+        let words = [builder, identities, lengths].concat();
+        let (frame, state) = (e.scratch(captures.bytes), e.scratch(8 * words.len()));
         captures.store(self, frame);
-        frame::store(state, &[builder, identities].concat());
+        frame::store(state, &words);
         self.call(
             e.address(run_stage as *const ()),
             &[stage, frame.address(), state.address(), rows],
@@ -81,6 +83,10 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
                 };
                 let unused = vec![self.e.word(0); 2 + widths.len()];
                 (BuilderPlan::Appender { widths, growth }, unused)
+            }
+            BuilderType::VecMerger(_, Monoid::Last) => {
+                let words = 1 + widths.len();
+                (BuilderPlan::Shared { words }, vec![self.e.word(0); words])
             }
             BuilderType::VecMerger(..) => {
                 let merger = Merger::of(builder);
@@ -125,6 +131,16 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
                 .collect();
             self.merge_at(merger, own[1..].iter().map(|column| column.at(row)), &item);
         });
+    }
+}
+
+fn cutter(sharing: Sharing) -> impl Fn(&[u64]) -> Cut {
+    move |lengths| match &sharing.work {
+        Some(work) => {
+            let (grain, min_rows) = work.cut(work.per_row(lengths));
+            Cut { grain, min_rows, rounds: lengths.iter().copied().fold(1, u64::max) }
+        }
+        None => Cut { grain: sharing.grain, min_rows: sharing.min_rows, rounds: 1 },
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reading vectors and iterators, with their checks.
 
-use spelter_ir::{BinaryOp, FaultKind, Op, Scalar, Span, Type, Value};
+use spelter_ir::{Access, BinaryOp, FaultKind, Op, Scalar, Span, Type, Value};
 
 use super::{Lower, Words};
 use crate::emit::{Form, Val};
@@ -145,7 +145,9 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
     }
 
     pub(super) fn lookup(&mut self, vector: Value, index: Val<'e>, span: Span) -> Words<'e> {
-        self.check_index(index, self.scalar(vector), span);
+        if self.f.access(vector) == Access::Checked {
+            self.check_index(index, self.scalar(vector), span);
+        }
         self.load_row(self.element_type(vector), &self.values[&vector][1..], index)
     }
 

@@ -88,11 +88,11 @@ impl X86<'_> {
     pub(super) fn store(&mut self, access: Access, streaming: bool, args: &[Reg]) {
         let (address, size) = (self.address(access, args), access.element.bytes());
         if self.class(args[2]) == Class::Word {
-            debug_assert_eq!(size, 8);
             let place = self.spare(Class::Word, 0);
             self.asm.emit(Code::Lea_r64_m, &[place.into(), address]);
             let word = self.in_register(args[2], 1);
-            return self.copy(Class::Word, Operand::at(place, 0), word.into());
+            let (code, low) = store_word(size, word);
+            return self.asm.emit(code, &[Operand::at(place, 0), low.into()]);
         }
         let value = self.in_register(args[2], 0);
         let (code, value) = match (size, self.isa) {
@@ -103,6 +103,18 @@ impl X86<'_> {
             _ => (Code::VEX_Vmovdqu_xmmm128_xmm, self.pack(value, 2)),
         };
         self.asm.emit(code, &[address, value.into()]);
+    }
+
+    pub(super) fn store_masked(&mut self, access: Access, args: &[Reg]) {
+        let (address, value) = (self.address(access, args), self.in_register(args[2], 0).into());
+        let code = self.codes.store_masked(access.element);
+        if self.isa == Isa::Avx512 {
+            let mask = WriteMask::Merging(self.in_register(args[3], 0));
+            self.asm.emit_masked(code, &[address, value], mask);
+        } else {
+            let mask = self.in_register(args[3], 1);
+            self.asm.emit(code, &[address, mask.into(), value]);
+        }
     }
 
     /// With AVX2, the low `size` bytes of each 32-bit lane, end to end.
@@ -133,5 +145,17 @@ fn load_word(element: Scalar) -> Code {
         (2, false) => Code::Movzx_r64_rm16,
         (4, _) => Code::Movsxd_r64_rm32,
         _ => Code::Mov_r64_rm64,
+    }
+}
+
+/// The instruction that stores the low `size` bytes of a word, and their register.
+fn store_word(size: usize, word: Register) -> (Code, Register) {
+    match size {
+        // `AH` to `BH` stand after the first four.
+        1 if word > Register::RBX => (Code::Mov_rm8_r8, renamed(word, Register::AH)),
+        1 => (Code::Mov_rm8_r8, renamed(word, Register::AL)),
+        2 => (Code::Mov_rm16_r16, renamed(word, Register::AX)),
+        4 => (Code::Mov_rm32_r32, renamed(word, Register::EAX)),
+        _ => (Code::Mov_rm64_r64, word),
     }
 }

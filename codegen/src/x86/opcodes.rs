@@ -407,6 +407,15 @@ impl Opcodes {
         )
     }
 
+    pub fn store_masked(self, element: Scalar) -> Code {
+        match element.bytes() {
+            1 => self.pick(INVALID, EVEX_Vpmovdb_xmmm128_k1z_zmm),
+            2 => self.pick(INVALID, EVEX_Vpmovdw_ymmm256_k1z_zmm),
+            4 => self.pick(VEX_Vmaskmovps_m256_ymm_ymm, EVEX_Vmovups_zmmm512_k1z_zmm),
+            _ => self.pick(VEX_Vmaskmovpd_m256_ymm_ymm, EVEX_Vmovupd_zmmm512_k1z_zmm),
+        }
+    }
+
     pub fn store_whole(self, streaming: bool) -> Code {
         match streaming {
             true => self.pick(VEX_Vmovntps_m256_ymm, EVEX_Vmovntps_m512_zmm),

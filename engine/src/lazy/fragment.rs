@@ -4,28 +4,30 @@
 
 use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use spelter_ir::{
     Builder, BuilderType, Closed, CompileError, Function, Monoid, Op, Region, Span, Type, Value,
-    text,
+    text, verify,
 };
 
-use crate::Error;
 use crate::error::Source;
+use crate::{Error, Sources};
 
 type Built<T = Value> = Result<T, CompileError>;
 
 /// A verified function, to be applied with [`AnyLazy::apply`](super::AnyLazy::apply). Cloning is
-/// cheap. Fragments of one name and text are equal, and share compiled plans.
+/// cheap. Fragments that were parsed from one name and text are equal, and share compiled plans.
 #[derive(Clone)]
 pub struct Fragment(Arc<Parsed>);
 
 struct Parsed {
     source: Arc<Source>,
     function: Function,
-    fingerprint: u64,
+    /// Absent if the function was not parsed from the text.
+    fingerprint: Option<u64>,
 }
 
 impl Fragment {
@@ -33,8 +35,32 @@ impl Fragment {
     pub fn parse(name: &str, text: &str) -> Result<Fragment, Error> {
         let source = Source::new(name, text);
         let function = text::parse(text).map_err(|why| source.compile_error(why))?;
-        let fingerprint = FxBuildHasher.hash_one((name, text));
+        let fingerprint = Some(FxBuildHasher.hash_one((name, text)));
         Ok(Fragment(Arc::new(Parsed { source: Arc::new(source), function, fingerprint })))
+    }
+
+    /// A fragment that is equal only to its clones. Its faults name no text.
+    pub fn from_function(name: &str, function: Function) -> Result<Fragment, Error> {
+        Fragment::from_translation(name, "", function)
+    }
+
+    /// As [`Self::from_function`], for one whose spans are bytes of `text`, in any language.
+    pub fn from_translation(name: &str, text: &str, function: Function) -> Result<Fragment, Error> {
+        let source = Arc::new(Source::new(name, text));
+        verify(&function).map_err(|why| source.compile_error(why))?;
+        Ok(Fragment(Arc::new(Parsed { source, function, fingerprint: None })))
+    }
+
+    /// Adds the fragment's nodes to `b`, and gives its result for `args`. A routine that is
+    /// [compiled with](crate::Routine::compile_with) `sources` shows their faults in its text.
+    pub fn copy_into(&self, b: &mut Builder, args: &[Value], sources: &mut Sources) -> Built {
+        if !self.signature().map(|(_, ty)| ty).eq(args.iter().map(|&arg| b.ty(arg))) {
+            return Err(b.error(format!("the arguments are not those of `{}`", self.name())));
+        }
+        let span = b.span;
+        let result = self.inline(b, args, &mut sources.0);
+        b.span = span;
+        result
     }
 
     pub fn name(&self) -> &str {
@@ -59,14 +85,15 @@ impl Fragment {
         let too_long = || b.error("the fragments of one plan may have at most 4 GiB of text");
         let shift = source.include(&self.0.source).ok_or_else(too_long)?;
         let f = &self.0.function;
-        Copier::new(f, shift).region(b, f.body(), args)
+        Copier::new(f, shift..=shift + self.0.source.text.len() as u32).region(b, f.body(), args)
     }
 }
 
 impl PartialEq for Fragment {
     fn eq(&self, other: &Fragment) -> bool {
         let (own, others) = (&self.0.source, &other.0.source);
-        Arc::ptr_eq(own, others) || own.name == others.name && own.text == others.text
+        let are_parsed = self.0.fingerprint.and(other.0.fingerprint).is_some();
+        Arc::ptr_eq(own, others) || are_parsed && own.name == others.name && own.text == others.text
     }
 }
 
@@ -74,7 +101,7 @@ impl Eq for Fragment {}
 
 impl Hash for Fragment {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(self.0.fingerprint);
+        state.write_u64(self.0.fingerprint.unwrap_or(Arc::as_ptr(&self.0).addr() as u64));
     }
 }
 
@@ -84,18 +111,18 @@ impl fmt::Debug for Fragment {
     }
 }
 
-/// Copies a function, and moves its spans on by `shift` bytes.
+/// Copies a function, and moves its spans to the `offsets` that its text has been given.
 struct Copier<'f> {
     f: &'f Function,
-    shift: u32,
+    offsets: RangeInclusive<u32>,
     copies: Vec<Option<Value>>,
     /// A builder's function is part of its type, so each must have only one copy.
     closed: FxHashMap<Closed, Closed>,
 }
 
 impl<'f> Copier<'f> {
-    fn new(f: &'f Function, shift: u32) -> Copier<'f> {
-        Copier { f, shift, copies: vec![None; f.value_count()], closed: FxHashMap::default() }
+    fn new(f: &'f Function, offsets: RangeInclusive<u32>) -> Copier<'f> {
+        Copier { f, offsets, copies: vec![None; f.value_count()], closed: FxHashMap::default() }
     }
 
     fn region(&mut self, b: &mut Builder, region: Region, params: &[Value]) -> Built {
@@ -115,11 +142,11 @@ impl<'f> Copier<'f> {
     fn node(&mut self, b: &mut Builder, value: Value) -> Built {
         let f = self.f;
         let args: Vec<_> = f.args(value).iter().map(|&arg| self.copy_of(arg)).collect();
+        let moved = |at: u32| self.offsets.start().saturating_add(at).min(*self.offsets.end());
         b.span = match f.span(value) {
-            Span::Text { start, end } => {
-                Span::Text { start: start + self.shift, end: end + self.shift }
-            }
-            other => other,
+            Span::Text { start, end } => Span::Text { start: moved(start), end: moved(end) },
+            Span::Unknown => Span::Text { start: moved(0), end: moved(0) },
+            call => call,
         };
         match *f.op(value) {
             Op::If { branches: [yes, no], predicate } => {
@@ -158,7 +185,7 @@ impl<'f> Copier<'f> {
         let mut b = Builder::default();
         let params = f.signature().map(|(name, ty)| b.param(name, ty.clone()));
         let params = params.collect::<Built<Vec<_>>>()?;
-        let result = Copier::new(f, self.shift).region(&mut b, f.body(), &params)?;
+        let result = Copier::new(f, self.offsets.clone()).region(&mut b, f.body(), &params)?;
         let copy = Closed::new(b.finish(result)?)?;
         self.closed.insert(f.clone(), copy.clone());
         Ok(copy)

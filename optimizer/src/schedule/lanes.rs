@@ -2,11 +2,11 @@
 
 use rustc_hash::FxHashSet;
 use spelter_ir::schedule::{Lanes, NotVectorized};
-use spelter_ir::{BinaryOp, Monoid, Op, Type, Value};
+use spelter_ir::{BinaryOp, Monoid, Op, Value};
 
 use super::{Scheduler, is_short};
 use crate::facts::{is_bulk, nests_deeper, region_cost, region_size};
-use crate::manner::{merger_monoid, own_position};
+use crate::manner::{carried, merger_monoid, own_position};
 use crate::streams::{body, inputs, is_for};
 
 /// Each loop with lanes compiles all that is nested in it once more, so only the innermost have them.
@@ -27,8 +27,7 @@ impl Scheduler<'_> {
         let holds = |test: &dyn Fn(Value) -> bool| {
             f.nodes(body(f, for_loop)).iter().any(|&value| f.any_within(value, &test))
         };
-        let is_last = |ty: &Type| merger_monoid(ty) == Some(&Monoid::Last);
-        let carries = |value| *f.op(value) == Op::Peek || is_last(f.ty(value));
+        let direct = self.direct(for_loop);
         let builds = |value| match f.op(value) {
             Op::New(_) | Op::Vector(_) => merger_monoid(f.ty(value)).is_none(),
             op => is_bulk(op),
@@ -36,15 +35,14 @@ impl Scheduler<'_> {
         // Lanes leave these merges to be replayed row by row, in a buffer with one place for each.
         let is_replayed = |value| {
             *f.op(value) == Op::Merge
-                && merger_monoid(f.ty(value)).is_none_or(|monoid| {
-                    !monoid.commutes() && own_position(f, &self.lineage, for_loop, value).is_some()
-                })
+                && own_position(f, &self.lineage, for_loop, value).is_some_and(|at| !direct[at])
+                && !merger_monoid(f.ty(value)).is_some_and(Monoid::commutes)
         };
         let mut columns = 0;
         f.walk(body(f, for_loop), &mut |value| {
             columns += if is_replayed(value) { f.ty(f.args(value)[1]).leaf_count() } else { 0 };
         });
-        if f.ty(for_loop).any_leaf(&is_last) || holds(&carries) {
+        if !carried(f, &self.lineage, for_loop).is_empty() {
             Some(NotVectorized::CarriesState)
         } else if holds(&|value| matches!(f.op(value), Op::Foreign(_))) {
             Some(NotVectorized::CallsOut)

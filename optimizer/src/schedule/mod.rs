@@ -2,26 +2,17 @@
 
 mod lanes;
 mod merges;
+mod sharing;
+mod stores;
 
+use rustc_hash::FxHashSet;
 use spelter_ir::schedule::{Schedule, Schedules, Sharing};
-use spelter_ir::{BuilderType, Function, Leaf, Lineage, Op, Region, Type, Value, deeper};
+use spelter_ir::{Function, Leaf, Lineage, Region, Value, deeper};
 
-use crate::facts::{most_rows, region_cost};
+use crate::facts::most_rows;
 use crate::manner::carried;
-use crate::streams::{body, inputs, is_for};
+use crate::streams::{body, is_for};
 
-/// Costs are in instructions on one row with lanes. A scalar instruction counts as this many.
-const SCALAR_FACTOR: u64 = 8;
-/// Moving one column's element through the caches.
-const COLUMN_COST: u64 = 4;
-/// The work in one piece: some microseconds.
-const PIECE_WORK: u64 = 150_000;
-/// The least work that repays a second thread.
-const PARALLEL_WORK: u64 = 500_000;
-/// A filter's piece has to wait in a thread's cache.
-const MAX_GRAIN: u64 = 16 << 10;
-/// Every round's size divides this.
-const LANE_GRAIN: u64 = 64;
 /// An inner loop of at most this many rows is left to one thread.
 const SHORT_ROWS: u32 = 4096;
 
@@ -50,6 +41,8 @@ pub(crate) struct Scheduler<'f> {
     f: &'f Function,
     machine: Machine,
     pub lineage: Lineage,
+    /// See [`stores::written_repeatedly`].
+    repeated: FxHashSet<Value>,
     schedules: Schedules,
 }
 
@@ -66,7 +59,9 @@ struct Place {
 
 impl<'f> Scheduler<'f> {
     pub fn new(f: &'f Function, machine: Machine) -> Self {
-        Scheduler { f, machine, lineage: Lineage::of(f), schedules: Schedules::default() }
+        let lineage = Lineage::of(f);
+        let repeated = stores::written_repeatedly(f, &lineage);
+        Scheduler { f, machine, lineage, repeated, schedules: Schedules::default() }
     }
 
     /// How threads would share the loop if it were a stage.
@@ -100,10 +95,10 @@ impl<'f> Scheduler<'f> {
             && carried.is_empty()
             && !holds_carried
             && !is_brief
+            && !self.overwrites_in_order(for_loop)
             && hints.threads.is_none_or(|most| most > 1);
         let is_long = !place.is_nested || most_rows(f, for_loop).is_some_and(|rows| rows >= 1024);
         let lanes = self.lanes(for_loop, is_long, !place.is_taken && !is_stage);
-        let threads = is_stage.then(|| self.sharing(for_loop, lanes.is_ok()));
         let own = carried.iter().map(|&index| f.leaf(f.params(body(f, for_loop))[0], index));
         let inside = Place {
             is_taken: place.is_taken || is_stage || lanes.is_ok(),
@@ -111,33 +106,8 @@ impl<'f> Scheduler<'f> {
             carried: place.carried.iter().copied().chain(own).collect(),
         };
         deeper(|| self.region(body(f, for_loop), &inside));
-        self.schedules.insert(for_loop, Schedule { threads, lanes, merges: self.merges(for_loop) });
-    }
-
-    fn sharing(&self, for_loop: Value, has_lanes: bool) -> Sharing {
-        let (f, hints) = (self.f, self.f.hints(for_loop));
-        let max_threads = hints.threads;
-        if let Some(grain) = hints.grain.or(self.machine.grain) {
-            let grain =
-                grain.clamp(1, 1 << 40).next_multiple_of(if has_lanes { LANE_GRAIN } else { 1 });
-            return Sharing { grain, min_rows: grain + 1, max_threads };
-        }
-        let elements = inputs(f, for_loop)
-            .iter()
-            .filter(|&&input| *f.op(input) != Op::Range)
-            .filter_map(|&input| f.ty(input).element());
-        let appended =
-            f.ty(for_loop).leaves().into_iter().filter_map(|leaf| match leaf.as_builder()? {
-                BuilderType::Appender(element) => Some(element),
-                _ => None,
-            });
-        let columns = elements.chain(appended).map(Type::leaf_count).sum::<usize>() as u64;
-        let cost = u64::from(region_cost(f, body(f, for_loop)).max(1))
-            * if has_lanes { 1 } else { SCALAR_FACTOR }
-            + columns * COLUMN_COST;
-        let grain = (PIECE_WORK / cost)
-            .clamp(if has_lanes { LANE_GRAIN } else { 1 }, MAX_GRAIN)
-            .next_power_of_two();
-        Sharing { grain, min_rows: (PARALLEL_WORK / cost).max(grain + 1), max_threads }
+        let threads = is_stage.then(|| self.measured_sharing(for_loop, lanes.is_ok()));
+        let (merges, direct) = (self.merges(for_loop), self.direct(for_loop));
+        self.schedules.insert(for_loop, Schedule { threads, lanes, merges, direct });
     }
 }

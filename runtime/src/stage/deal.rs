@@ -9,15 +9,20 @@ const MAX_PIECES: u64 = 4096;
 pub(super) struct Pieces {
     rows: u64,
     rows_each: u64,
+    count: usize,
 }
 
 impl Pieces {
     /// Pieces grow with the root of the rows, which keeps both their overhead and their share of the
     /// whole small. Those that must `stay_small` soon stop, unless there would be too many.
     pub fn new(rows: u64, grain: u64, stay_small: bool) -> Pieces {
+        if rows <= grain {
+            return Pieces { rows, rows_each: grain, count: usize::from(rows > 0) };
+        }
         let grains = rows.div_ceil(grain);
         let each = grains.isqrt().div_ceil(8).min(if stay_small { 4 } else { u64::MAX });
-        Pieces { rows, rows_each: grain * each.max(grains.div_ceil(MAX_PIECES)).max(1) }
+        let rows_each = grain * each.max(grains.div_ceil(MAX_PIECES));
+        Pieces { rows, rows_each, count: rows.div_ceil(rows_each) as usize }
     }
 
     pub fn rows(self) -> u64 {
@@ -25,7 +30,7 @@ impl Pieces {
     }
 
     pub fn count(self) -> usize {
-        self.rows.div_ceil(self.rows_each) as usize
+        self.count
     }
 
     pub fn rows_of(self, piece: usize) -> Range<u64> {

@@ -29,7 +29,6 @@ type Kernel = unsafe extern "C" fn(&mut Context, *const u64, *mut u64, u64, u64)
 type Combine = unsafe extern "C" fn(&mut Context, *mut u64, *const u64) -> Status;
 
 /// A compiled loop that threads may share.
-#[derive(Debug)]
 pub struct Stage {
     /// What an observer of the run knows it by.
     pub id: usize,
@@ -39,11 +38,21 @@ pub struct Stage {
     pub combine: Option<usize>,
     /// The builders whose words make up the state, in order.
     pub builders: Vec<BuilderPlan>,
+    /// How many of its inner loops' lengths `cut` takes.
+    pub lengths: usize,
+    pub cut: Box<dyn Fn(&[u64]) -> Cut + Send + Sync>,
+    pub max_threads: usize,
+}
+
+/// How one run of a stage is shared out.
+#[derive(Clone, Copy, Debug)]
+pub struct Cut {
     /// Every piece but the last is a multiple of this many rows.
     pub grain: u64,
     /// Fewer rows than this never wake a worker.
     pub min_rows: u64,
-    pub max_threads: usize,
+    /// How many rounds of inner loops a row is known to run, or 1.
+    pub rounds: u64,
 }
 
 #[derive(Debug)]
@@ -60,6 +69,10 @@ pub enum BuilderPlan {
     VecMerger {
         widths: Vec<u64>,
         combining: Combining,
+    },
+    /// A vecmerger whose rows write places of their own, so that all threads can have it.
+    Shared {
+        words: usize,
     },
     Table,
 }
@@ -84,7 +97,7 @@ pub enum Growth {
 impl BuilderPlan {
     fn words(&self) -> usize {
         match self {
-            BuilderPlan::Merger { words, .. } => *words,
+            BuilderPlan::Merger { words, .. } | BuilderPlan::Shared { words } => *words,
             BuilderPlan::Table => 1,
             BuilderPlan::Appender { widths, .. } => 2 + widths.len(),
             BuilderPlan::VecMerger { widths, .. } => 1 + widths.len(),
@@ -98,7 +111,7 @@ impl BuilderPlan {
 /// `stage` belongs to the plan that `context` is running, `captures` holds what its kernel reads,
 /// with inputs of at least `rows` rows, and `state` holds the words of its live builders.
 /// As many words follow: those of an empty merger for each merger, the identity for each column of
-/// a vecmerger, and the address of each table's type.
+/// a vecmerger, and the address of each table's type. Then come the stage's lengths.
 pub unsafe extern "C" fn run_stage(
     context: &mut Context,
     stage: &Stage,
@@ -108,18 +121,21 @@ pub unsafe extern "C" fn run_stage(
 ) -> Status {
     let words: usize = stage.builders.iter().map(BuilderPlan::words).sum();
     // SAFETY: the builders say how many words there are.
-    let (state, identities) =
-        unsafe { std::slice::from_raw_parts_mut(state, 2 * words) }.split_at_mut(words);
+    let all = unsafe { std::slice::from_raw_parts_mut(state, 2 * words + stage.lengths) };
+    let (state, rest) = all.split_at_mut(words);
+    let (identities, lengths) = rest.split_at(words);
+    let cut = (stage.cut)(lengths);
     // A filter's piece waits in its thread's cache.
     let filters = |plan| matches!(plan, &BuilderPlan::Appender { growth: Growth::AtMost(_), .. });
-    let pieces = Pieces::new(rows, stage.grain, stage.builders.iter().any(filters));
-    let call = Call { stage, captures: captures.expose_provenance(), pieces, identities };
+    let pieces = Pieces::new(rows, cut.grain, stage.builders.iter().any(filters));
+    let call = Call { stage, captures: captures.expose_provenance(), cut, pieces, identities };
     let watch = context.run.observer.map(|observer| (observer, Instant::now()));
     let outcome = call.run(context, state);
     watch.inspect(|(observer, start)| {
-        observer(StageRecord { stage: stage.id, rows, time: start.elapsed() })
+        let threads = outcome.unwrap_or(1);
+        observer(StageRecord { stage: stage.id, rows, threads, time: start.elapsed() })
     });
-    Status::of(outcome)
+    Status::of(outcome.map(drop))
 }
 
 /// One run of a stage. Only [`run_stage`] makes one, so its contract holds for all that is done
@@ -127,12 +143,19 @@ pub unsafe extern "C" fn run_stage(
 struct Call<'a> {
     stage: &'a Stage,
     captures: usize,
+    cut: Cut,
     pieces: Pieces,
     identities: &'a [u64],
 }
 
 impl Call<'_> {
-    fn run(&self, context: &mut Context, state: &mut [u64]) -> Result<(), Status> {
+    /// Gives the number of threads that worked.
+    fn run(&self, context: &mut Context, state: &mut [u64]) -> Result<usize, Status> {
+        let grows = |plan| matches!(plan, &BuilderPlan::Appender { .. } | &BuilderPlan::Table);
+        if self.pieces.count() <= 1 && !self.stage.builders.iter().any(grows) {
+            context.streams = 0;
+            return self.kernel(context, state, 0..self.pieces.rows()).map(|()| 1);
+        }
         let (mut reserved, mut was_new) =
             (SmallVec::<[bool; 8]>::new(), SmallVec::<[bool; 8]>::new());
         for (plan, words) in self.builders() {
@@ -140,10 +163,10 @@ impl Call<'_> {
             reserved.push(self.reserve(context, plan, &mut state[words])?);
         }
         context.streams = streaming::suits(self, state).into();
-        match self.threads(context, state) {
-            1 => self.run_here(context, state)?,
+        let workers = match self.threads(context, state) {
+            1 => self.run_here(context, state).map(|()| 1)?,
             threads => parallel::run(self, context, state, &reserved, threads)?,
-        }
+        };
         // An appender that goes from loop to loop keeps its room, or each loop would copy it whole.
         for (index, (plan, words)) in self.builders().enumerate() {
             if let BuilderPlan::Appender { widths, growth: Growth::AtMost(_) } = plan
@@ -154,7 +177,7 @@ impl Call<'_> {
                 context.heap.trim(&mut state[words], widths);
             }
         }
-        Ok(())
+        Ok(workers)
     }
 
     /// Each builder, and where its words are in a state.
@@ -197,7 +220,7 @@ impl Call<'_> {
 
     fn threads(&self, context: &Context, state: &[u64]) -> usize {
         let rows = self.pieces.rows();
-        if rows < self.stage.min_rows {
+        if rows < self.cut.min_rows {
             return 1;
         }
         // Each further thread fills and combines its own copy of every vecmerger.
@@ -205,7 +228,7 @@ impl Call<'_> {
             |(plan, _): &(&BuilderPlan, _)| matches!(plan, BuilderPlan::VecMerger { .. });
         let copied: u64 =
             self.builders().filter(is_vecmerger).map(|(_, words)| state[words.start]).sum();
-        let worthwhile = (rows / copied.max(1)).saturating_add(1);
+        let worthwhile = (rows.saturating_mul(self.cut.rounds) / copied.max(1)).saturating_add(1);
         context
             .run
             .threads

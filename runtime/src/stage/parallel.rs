@@ -28,6 +28,8 @@ enum Sharing<'a> {
     Gathered(&'a [u64]),
     /// Each share merges into its own copy, except the first, which has the original.
     Copied(&'a [u64], &'a Combining),
+    /// All pieces write the one vector.
+    Shared,
     /// Each share has its own table, except the first.
     Table,
 }
@@ -57,13 +59,14 @@ struct Report<'run> {
     fault: Option<Box<(Status, FaultRecord)>>,
 }
 
+/// Gives the number of threads that worked.
 pub(super) fn run(
     call: &Call,
     context: &mut Context,
     state: &mut [u64],
     reserved: &[bool],
     threads: usize,
-) -> Result<(), Status> {
+) -> Result<usize, Status> {
     let initial = Words::from_slice(state);
     let job = Job::new(call, &initial, reserved, threads);
     let (run, streams, reports) =
@@ -87,7 +90,7 @@ pub(super) fn run(
         context.lanes_used |= report.lanes_used;
         context.heap.adopt(report.heap);
     }
-    Ok(())
+    Ok(workers)
 }
 
 impl<'a> Job<'a> {
@@ -97,7 +100,9 @@ impl<'a> Job<'a> {
                 columns.iter().any(|column| column.rounds)
             }
             BuilderPlan::VecMerger { .. } | BuilderPlan::Table => true,
-            BuilderPlan::Merger { .. } | BuilderPlan::Appender { .. } => false,
+            BuilderPlan::Merger { .. }
+            | BuilderPlan::Appender { .. }
+            | BuilderPlan::Shared { .. } => false,
         };
         let whole_shares = call.stage.builders.iter().any(is_ordered);
         let (pieces, piece_rows) = (call.pieces.count(), call.pieces.rows_of(0).end);
@@ -111,6 +116,7 @@ impl<'a> Job<'a> {
             }
             BuilderPlan::Appender { widths, .. } => Sharing::Gathered(widths),
             BuilderPlan::VecMerger { widths, combining } => Sharing::Copied(widths, combining),
+            BuilderPlan::Shared { .. } => Sharing::Shared,
             BuilderPlan::Table => Sharing::Table,
         });
         let sharings: Vec<_> = sharings.collect();
@@ -256,7 +262,7 @@ impl<'a> Job<'a> {
                         self.initial[length] + self.call.pieces.rows_of(piece).start * each
                 }
                 Sharing::Gathered(_) => state[length] = 0,
-                Sharing::Merger | Sharing::Ordered(_) | Sharing::Copied(..) | Sharing::Table => {}
+                _ => {}
             }
         }
     }
@@ -293,7 +299,7 @@ impl<'a> Job<'a> {
             let own = &mut state[words.clone()];
             let mut later = copies.iter().map(|(_, copy)| &copy[words.clone()]);
             match sharing {
-                Sharing::Merger => {}
+                Sharing::Merger | Sharing::Shared => {}
                 Sharing::Window(each) => own[1] += self.call.pieces.rows() * each,
                 Sharing::Ordered(output) => own[1] += output.added(),
                 Sharing::Gathered(widths) => {

@@ -1,0 +1,51 @@
+//! Stores that write the running rows' elements and no other byte.
+
+use spelter_ir::Scalar;
+use spelter_runtime::MAX_LANES;
+
+use super::memory::to_memory;
+use super::{Form, Place, Val};
+use crate::lir::{Kind, Op, Ty};
+
+impl<'e> Place<'e> {
+    /// Stores an element for each running row.
+    pub fn store_running(self, element: Scalar, value: Val<'e>) {
+        let (e, value) = (value.e, value.spread());
+        let Some(mask) = e.mask() else { return self.store(element, value) };
+        if !self.masks_loads(element) {
+            return value.store_one_by_one(element, |row| self.at(self.index + row));
+        }
+        let masks = mask.mask_for(Kind::of(element)).spread().registers();
+        for (part, (value, mask)) in to_memory(value).registers().zip(masks).enumerate() {
+            let args = [self.base, self.index, value, mask].map(Val::reg);
+            e.lir.borrow_mut().pinned(Op::StoreMasked(self.access(element, part)), Ty::WORD, &args);
+        }
+    }
+}
+
+impl<'e> Val<'e> {
+    /// For each running row in order, stores element `index` of the column that this word points to.
+    pub fn scatter(self, element: Scalar, index: Val<'e>, value: Val<'e>) {
+        let indices = self.e.spill_area().offset(8 * MAX_LANES);
+        indices.store(Scalar::I64, index.spread());
+        value.spread().store_one_by_one(element, |row| self.at(indices.at(row).load_word()));
+    }
+
+    /// Stores each running row's value at the place for that row's number.
+    fn store_one_by_one(self, element: Scalar, place: impl Fn(Val<'e>) -> Place<'e>) {
+        let (e, values) = (self.e, self.e.spill_area());
+        values.store(element, self);
+        // A lane step has only integers in its scalar registers.
+        let bits = [Scalar::U8, Scalar::U16, Scalar::U32, Scalar::U64];
+        let bits = bits[element.bytes().ilog2() as usize];
+        let copy = |row| place(row).store(bits, values.at(row).load_as(bits, Form::Scalar));
+        let Some(mask) = e.mask() else { return e.count_unrolled(e.word(e.rows() as i64), copy) };
+        let (left, row) = (e.variable(mask.spread().row_bits()), e.variable(e.word(0)));
+        e.repeat(|| {
+            e.when((left.get() & 1).ne(0), || copy(row.get()));
+            row.set(row.get() + 1);
+            left.set(left.get() >> 1);
+            e.break_if(left.get().eq(0));
+        });
+    }
+}

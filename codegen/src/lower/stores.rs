@@ -1,0 +1,36 @@
+//! Merges that a lane step makes into a vecmerger by itself, where the schedule allows that.
+//!
+//! Only the running rows' elements are written, so another thread may own their neighbours.
+
+use spelter_ir::{Monoid, Value};
+
+use super::Lower;
+use super::mergers::Merger;
+use crate::emit::{Form, Val};
+
+impl<'e> Lower<'e, '_, '_> {
+    /// Merges `item`, whose first word is its index, for the running rows. `words` are the vecmerger's.
+    pub(super) fn store_item(&mut self, merge: Value, words: &[Val<'e>], item: &[Val<'e>]) {
+        let (e, builder) = (self.e, self.f.ty(merge).as_builder().expect("it is a vecmerger"));
+        let (merger, columns) = (Merger::of(builder), &words[1..]);
+        // The schedule lets lanes combine only where it has shown the indices to be consecutive.
+        let overwrites = *merger.monoid == Monoid::Last;
+        let index = if overwrites { item[0] } else { e.ramp(item[0].first()) };
+        if let Some(span) = self.blame(merge) {
+            // Under a guard there may be no running row at all.
+            let checked = if e.mask().is_some() { index.spread() } else { index };
+            self.check_index(checked, words[0], span);
+        }
+        let mut values = item[1..].to_vec();
+        if !overwrites {
+            let earlier = self.load_row(builder.element(), columns, index);
+            values = self.combine(&merger, &earlier, &values);
+        }
+        for ((column, &scalar), value) in columns.iter().zip(&merger.fields).zip(values) {
+            match index.form {
+                Form::Ramp(_) => column.first().at(index.first()).store_running(scalar, value),
+                _ => column.first().scatter(scalar, index, value),
+            }
+        }
+    }
+}
