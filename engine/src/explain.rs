@@ -140,6 +140,9 @@ fn describe(
             )
         }
         (Ok(_), None) => Ok(()),
+        (Err(_), _) if schedule.nest.is_some() => {
+            write!(text, "\n  lanes: none, but it runs in one step with the loops that have them")
+        }
         (Err(why), _) => write!(text, "\n  lanes: none, as {why}"),
     };
     for (leaf, merges) in f.ty(for_loop).leaves().into_iter().zip(&schedule.merges) {

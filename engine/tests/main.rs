@@ -8,6 +8,7 @@ mod lazy;
 mod lazy_fragments;
 mod lazy_language;
 mod maths;
+mod nests;
 mod operators;
 mod random;
 mod resources;

@@ -72,6 +72,11 @@ impl Lineage {
         std::iter::successors(Some(self.origin(leaf)), |origin| self.entries.get(origin).copied())
     }
 
+    /// Which leaf of a loop's builder parameter `own` this is a later state of, at any depth.
+    pub fn position_in(&self, own: Value, leaf: Leaf) -> Option<usize> {
+        self.origins(leaf).find(|origin| origin.value == own).map(|origin| origin.index)
+    }
+
     /// Whether a loop's body gives back a later state of the builder it took at `position`.
     pub fn hands_back(&self, f: &Function, body: Region, position: usize) -> bool {
         self.origin(f.leaf(f.result(body), position)) == f.leaf(f.params(body)[0], position)

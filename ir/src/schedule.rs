@@ -46,6 +46,28 @@ pub struct Schedule {
     pub merges: Vec<Merges>,
     /// For each leaf, whether it is a vecmerger that lanes write themselves, merge by merge.
     pub direct: Vec<bool>,
+    /// Present if it has no lanes itself, but runs in one lane step with the inner loops that do.
+    pub nest: Option<Nest>,
+}
+
+/// A nest of loops whose lengths are all known before it begins.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Nest {
+    pub locals: Vec<Local>,
+    /// The greatest [`Lanes::interleave`] within it.
+    pub interleave: usize,
+}
+
+/// A map that a row of a nest makes and drops, so that every row can use the same memory.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Local {
+    /// The `New` node of its appender.
+    pub new: Value,
+    /// The one `Merge` node, and the index of the loop that it is in.
+    pub merge: Value,
+    pub index: Value,
+    /// A vector or an iterator from outside the nest that is as long.
+    pub length: Value,
 }
 
 #[derive(Clone, Debug, PartialEq)]

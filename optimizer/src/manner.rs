@@ -12,6 +12,11 @@ pub(crate) fn merger_monoid(ty: &Type) -> Option<&Monoid> {
     if let Some(BuilderType::Merger(_, monoid)) = ty.as_builder() { Some(monoid) } else { None }
 }
 
+/// Likewise for a `vecmerger`.
+pub(crate) fn vecmerger_monoid(ty: &Type) -> Option<&Monoid> {
+    if let Some(BuilderType::VecMerger(_, monoid)) = ty.as_builder() { Some(monoid) } else { None }
+}
+
 /// Which leaf of the loop's builder a `Merge` or `Peek` at any depth within it works on, if any.
 pub(crate) fn own_position(
     f: &Function,
@@ -19,8 +24,7 @@ pub(crate) fn own_position(
     for_loop: Value,
     node: Value,
 ) -> Option<usize> {
-    let own = f.params(body(f, for_loop))[0];
-    lineage.origins(f.leaf(node, 0)).find(|origin| origin.value == own).map(|origin| origin.index)
+    lineage.position_in(f.params(body(f, for_loop))[0], f.leaf(node, 0))
 }
 
 /// The leaves of a loop's builder that make its rows run in order: the mergers that it peeks, and

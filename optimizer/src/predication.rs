@@ -7,10 +7,11 @@
 //! A loop's merges then stand directly in its body, which is the form that fusion looks for.
 
 use rustc_hash::FxHashSet;
-use spelter_ir::{Function, Lineage, Op, Region, UnaryOp, Value, deeper};
+use spelter_ir::{Function, Lineage, Op, Region, Type, UnaryOp, Value, deeper};
 
 use crate::Built;
 use crate::facts::{Liveness, is_speculable, region_cost};
+use crate::manner::vecmerger_monoid;
 use crate::rewriter::{Rewrite, Rewriter};
 
 /// A side that costs more than this is not run on speculation, unless the user asks.
@@ -18,8 +19,11 @@ const MAX_SPECULATED_COST: u32 = 20;
 
 pub(crate) fn predicate(f: &Function) -> Built<Option<Function>> {
     let (live, lineage) = (Liveness::of(f), Lineage::of(f));
+    let is_vecmerger = |leaf: &Type| vecmerger_monoid(leaf).is_some();
     let applies = |&value: &Value| match *f.op(value) {
         Op::If { predicate: Some(false), .. } => false,
+        // Nothing will fuse, and an index that came out of the branch would no longer look consecutive.
+        Op::If { .. } if f.writes_in_place() && f.ty(value).any_leaf(&is_vecmerger) => false,
         Op::If { .. } if f.ty(value).holds_builder() => merges_can_leave(f, &lineage, value),
         Op::If { branches, predicate } => {
             branches.iter().all(|&side| speculates(f, side, predicate, |_| false))

@@ -5,8 +5,9 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
+use crate::budget::Charge;
 use crate::table::Table;
-use crate::{Budget, Heap, OutOfMemory};
+use crate::{Budget, Buffer, Heap, OutOfMemory};
 
 /// The most rows that one round of a lane step handles.
 pub const MAX_LANES: usize = 64;
@@ -150,6 +151,8 @@ pub struct Context<'run> {
     pub(crate) streams: u64,
     seed: Seed,
     pub(crate) tables: Vec<OwnedTable<'run>>,
+    /// See [`calls::scratch`].
+    scratch: Option<(Buffer, Charge<'run>)>,
     pub heap: Heap<'run>,
     pub fault: FaultRecord,
     pub(crate) run: &'run Run<'run>,
@@ -178,6 +181,7 @@ impl<'run> Context<'run> {
             functions: run.functions.as_ptr(),
             seed: run.seed,
             tables: Vec::new(),
+            scratch: None,
             lanes_used: 0,
             streams: 0,
             heap: Heap::new(&run.budget),
@@ -207,7 +211,23 @@ pub mod calls {
     use std::slice;
 
     use super::{Context, Status};
-    use crate::Shape;
+    use crate::{Buffer, Shape};
+
+    /// Gives the `address` of `bytes` bytes that start on a cache line, and are this thread's until it
+    /// calls again.
+    pub extern "C" fn scratch(context: &mut Context, bytes: u64, address: &mut u64) -> Status {
+        let mut kept = context.scratch.take().filter(|(_, charge)| charge.bytes() >= bytes);
+        if kept.is_none() {
+            let charge = context.run.budget.charge(bytes);
+            match context.record(charge.and_then(|charge| Ok((Buffer::new(bytes)?, charge)))) {
+                Ok(new) => kept = Some(new),
+                Err(status) => return status,
+            }
+        }
+        *address = kept.as_ref().map_or(0, |(buffer, _)| buffer.addresses().start);
+        context.scratch = kept;
+        Status::OK
+    }
 
     /// Makes room in an appender for `more` rows.
     ///

@@ -239,6 +239,10 @@ impl Translator<'_> {
         match inst.op {
             Op::Set(var) => self.b.def_var(self.variable(var), args[0]),
             Op::Store { access, .. } => self.store(inst, access, args),
+            Op::StoreFirst(access) => {
+                let first = self.b.ins().extractlane(args[2], 0);
+                self.store(inst, access, &[args[0], args[1], first]);
+            }
             Op::Prefetch(_) => {}
             Op::If { test, cold } => {
                 let (yes, no, end) = (self.block(cold), self.block(false), self.block(false));

@@ -5,6 +5,7 @@
 //! copies and lets 32-bit and 64-bit values share a loop. What an instruction set lacks is
 //! expanded here, in terms of what it has.
 
+mod across;
 mod arithmetic;
 mod control;
 mod convert;

@@ -8,6 +8,12 @@ use super::{Form, Place, Val};
 use crate::lir::{Kind, Op, Ty};
 
 impl<'e> Place<'e> {
+    /// Stores one element of a value that is the same for every row.
+    pub fn store_first(self, element: Scalar, value: Val<'e>) {
+        let args = [self.base, self.index, to_memory(value)].map(Val::reg);
+        value.e.lir.borrow_mut().pinned(Op::StoreFirst(self.access(element, 0)), Ty::WORD, &args);
+    }
+
     /// Stores an element for each running row.
     pub fn store_running(self, element: Scalar, value: Val<'e>) {
         let (e, value) = (value.e, value.spread());
@@ -25,7 +31,17 @@ impl<'e> Place<'e> {
 
 impl<'e> Val<'e> {
     /// For each running row in order, stores element `index` of the column that this word points to.
-    pub fn scatter(self, element: Scalar, index: Val<'e>, value: Val<'e>) {
+    pub fn store_at(self, element: Scalar, index: Val<'e>, value: Val<'e>) {
+        match (index.form, value.form, self.e.mask()) {
+            (Form::Ramp(_), ..) => self.at(index.first()).store_running(element, value),
+            (Form::Uniform, Form::Uniform, None) => {
+                self.at(index.first()).store_first(element, value)
+            }
+            _ => self.scatter(element, index, value),
+        }
+    }
+
+    fn scatter(self, element: Scalar, index: Val<'e>, value: Val<'e>) {
         let indices = self.e.spill_area().offset(8 * MAX_LANES);
         indices.store(Scalar::I64, index.spread());
         value.spread().store_one_by_one(element, |row| self.at(indices.at(row).load_word()));

@@ -244,6 +244,8 @@ pub(crate) enum Op {
     },
     /// `[base, index, value, mask]`, wherever there is a `LoadMasked`.
     StoreMasked(Access),
+    /// `[base, index, vector]`: its first lane alone.
+    StoreFirst(Access),
     Prefetch(Access),
     /// `[address]`: reads a word that another thread may write.
     Poll,
@@ -274,6 +276,7 @@ impl Op {
             self,
             Store { .. }
                 | StoreMasked(_)
+                | StoreFirst(_)
                 | Prefetch(_)
                 | Call
                 | If { .. }

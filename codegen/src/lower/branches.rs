@@ -11,11 +11,11 @@ const SKIP_COST: u32 = 24;
 impl<'e> Lower<'e, '_, '_> {
     pub(super) fn branch(&mut self, condition: Val<'e>, [yes, no]: [Region; 2]) -> Words<'e> {
         let e = self.e;
-        if e.has_lanes() {
+        if self.has_rows() {
             let (yes, no) = (self.masked_side(condition, yes), self.masked_side(!condition, no));
             return select(condition, &yes, &no);
         }
-        e.begin_if(condition);
+        e.begin_if(condition.any());
         let taken = self.region(yes, []);
         let results = self.variables(&taken);
         e.begin_else();

@@ -52,6 +52,10 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
                 self.merge_into_sink(merge, &item, guard);
                 words
             }
+            BuilderType::Appender(_) | BuilderType::VecMerger(..) if self.nest.is_some() => {
+                self.merge_in_nest(merge, &item, guard);
+                words
+            }
             BuilderType::Appender(element) => self.append(element, words, &item, guard),
             builder => self.merge_row(builder, &words, &item, guard, self.blame(merge)),
         }

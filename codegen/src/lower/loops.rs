@@ -24,8 +24,11 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         let elements = &f.params(f.op(for_loop).regions()[0])[2..];
         let count = self.common_length(&args[1..], |input| f.span(elements[input]));
         let builder = self.words(args[0]);
-        if self.e.has_lanes() {
+        if self.has_rows() {
             return self.loop_in_each_lane(for_loop, builder, count);
+        }
+        if self.nest.is_some() {
+            return self.nested_loop(for_loop, builder, count);
         }
         if let Some(sharing) = &self.schedule(for_loop).threads {
             return self.stage(for_loop, sharing, builder, count);
@@ -68,7 +71,10 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
     ) -> Words<'e> {
         let (e, state) = (self.e, self.variables(&builder));
         match self.schedule(for_loop).lanes {
-            Err(_) => self.row_by_row(for_loop, &state, start, end),
+            Err(_) => match &self.schedule(for_loop).nest {
+                Some(nest) => self.call_nest(for_loop, nest, &state, [start, end]),
+                None => self.row_by_row(for_loop, &state, start, end),
+            },
             Ok(lanes) if lanes.min_rows == 0 => self.in_lanes(for_loop, lanes, &state, start, end),
             Ok(lanes) => {
                 // The whole length decides, so that the cut into pieces cannot change a result.
@@ -184,7 +190,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         let kept: Vec<bool> = leaf_words(ty).enumerate().flat_map(is_read).collect();
         let keeps_long = initial.iter().zip(&kept).any(|(word, &kept)| kept && word.kind.is_long());
         let all = e.running(e.truth(true)).mask_for(if keeps_long { Kind::I64 } else { Kind::I32 });
-        let running = e.has_lanes().then(|| e.variable(all.spread()));
+        let running = self.has_rows().then(|| e.variable(all.spread()));
         if !e.has_lanes() {
             self.target = Target::HotScalar;
         }

@@ -66,9 +66,12 @@ impl<'a> Merger<'a> {
     }
 
     pub fn result<'e>(&self, words: &[Val<'e>]) -> Words<'e> {
-        self.positions()
-            .map(|(at, is_sum)| if is_sum { words[at + 1] + words[at] } else { words[at] })
-            .collect()
+        // A sum starts from zero, so it is never the `-0.0` that adding zero would change.
+        let total = |(at, is_sum): (usize, bool)| match is_sum && words[at + 1].known() != Some(0) {
+            true => words[at + 1] + words[at],
+            false => words[at],
+        };
+        self.positions().map(total).collect()
     }
 
     pub fn settle(&self, words: &mut [Val]) {

@@ -12,6 +12,7 @@ mod frame;
 mod hashing;
 mod loops;
 mod mergers;
+mod nests;
 mod sinks;
 mod sorting;
 mod stages;
@@ -116,6 +117,7 @@ impl<'a> Module<'a> {
                 .map(|part| context.offset(Context::SEED).word(part).load_uniform(Scalar::U64)),
             values: FxHashMap::default(),
             sinks: None,
+            nest: None,
             target: if e.has_lanes() { Target::Lanes } else { Target::Glue },
         };
         let result = body(&mut lower);
@@ -137,6 +139,7 @@ struct Lower<'e, 'm, 'a> {
     values: FxHashMap<Value, Words<'e>>,
     /// Where a lane step's appenders and vecmergers write.
     sinks: Option<sinks::Sinks<'e>>,
+    nest: Option<nests::InNest<'e>>,
     target: Target,
 }
 
@@ -240,7 +243,9 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             Op::Slice => self.slice(args[0], self.scalar(args[1]), self.scalar(args[2]), span),
             Op::Range => self.range(args, span),
             Op::Strided => self.strided(args[0], &args[1..], span),
-            Op::New(builder) => self.new_builder(builder, args),
+            Op::New(builder) => {
+                self.local(value).unwrap_or_else(|| self.new_builder(builder, args))
+            }
             Op::Merge => self.merge(value),
             Op::Result => self.result(args[0]),
             Op::If { branches, .. } => self.branch(self.scalar(args[0]), *branches),
@@ -349,7 +354,8 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
 
     /// Variables that start as `words`, and that each row may then set for itself.
     fn variables(&self, words: &[Val<'e>]) -> Vec<Slot<'e>> {
-        words.iter().map(|word| self.e.variable(word.spread())).collect()
+        let shaped = |word: Val<'e>| if self.has_rows() { word.spread() } else { word };
+        words.iter().map(|&word| self.e.variable(shaped(word))).collect()
     }
 }
 

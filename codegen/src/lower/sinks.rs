@@ -70,12 +70,11 @@ impl StepFrame {
             else {
                 return;
             };
-            let mut origins = lower.module.lineage.origins(f.leaf(value, 0));
-            let own = origins.find(|origin| origin.value == f.params(body)[0]);
+            let own = lower.module.lineage.position_in(f.params(body)[0], f.leaf(value, 0));
             let in_lanes = matches!(builder, BuilderType::Merger(_, monoid) if monoid.commutes());
-            if let Some(origin) = own.filter(|_| !in_lanes) {
-                counts[origin.index] += 1;
-                merges.push((value, origin.index));
+            if let Some(leaf) = own.filter(|_| !in_lanes) {
+                counts[leaf] += 1;
+                merges.push((value, leaf));
             }
         });
         for (merge, leaf) in merges {

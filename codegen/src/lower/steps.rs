@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use spelter_ir::schedule::{Lanes, Merges};
 use spelter_ir::{BuilderType, MergeOp, Scalar, Type, Value};
-use spelter_runtime::{Context, SLACK_ROWS};
+use spelter_runtime::SLACK_ROWS;
 
 use super::frame::{self, Captures};
 use super::mergers::Merger;
@@ -53,9 +53,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             .function(self.module.isa, 4, |lower| lower.step(for_loop, lanes, &captures, layout));
         let frame = e.aligned_scratch(step.frame.bytes);
         captures.store(self, frame);
-        let used = self.context(Context::LANES_USED);
-        used.store(Scalar::I64, used.load_word() | step.round_rows as i64);
-        let function = self.context(Context::FUNCTIONS).load_word().place().word(index).load_word();
+        let function = self.step_address(index, step.round_rows);
         let block = if step.frame.needs_replay() { REPLAY_ROWS } else { BLOCK_ROWS };
         e.count(start, end, block, |first| {
             let rows = (end - first).lesser(block as i64);
@@ -145,7 +143,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         });
         let state = self.variables(&initial);
         e.count(whole_end, end, e.rows(), |first| {
-            let running = e.iota(Kind::I64).lt((end - first).splat());
+            let running = e.first_rows(end - first);
             self.masked(Some(running), |lower| lower.lane_round(for_loop, &state, first, start));
         });
 

@@ -6,7 +6,7 @@ use spelter_ir::{Monoid, Value};
 
 use super::Lower;
 use super::mergers::Merger;
-use crate::emit::{Form, Val};
+use crate::emit::Val;
 
 impl<'e> Lower<'e, '_, '_> {
     /// Merges `item`, whose first word is its index, for the running rows. `words` are the vecmerger's.
@@ -15,7 +15,7 @@ impl<'e> Lower<'e, '_, '_> {
         let (merger, columns) = (Merger::of(builder), &words[1..]);
         // The schedule lets lanes combine only where it has shown the indices to be consecutive.
         let overwrites = *merger.monoid == Monoid::Last;
-        let index = if overwrites { item[0] } else { e.ramp(item[0].first()) };
+        let index = if overwrites || !self.has_rows() { item[0] } else { e.ramp(item[0].first()) };
         if let Some(span) = self.blame(merge) {
             // Under a guard there may be no running row at all.
             let checked = if e.mask().is_some() { index.spread() } else { index };
@@ -27,10 +27,7 @@ impl<'e> Lower<'e, '_, '_> {
             values = self.combine(&merger, &earlier, &values);
         }
         for ((column, &scalar), value) in columns.iter().zip(&merger.fields).zip(values) {
-            match index.form {
-                Form::Ramp(_) => column.first().at(index.first()).store_running(scalar, value),
-                _ => column.first().scatter(scalar, index, value),
-            }
+            column.first().store_at(scalar, index, value);
         }
     }
 }

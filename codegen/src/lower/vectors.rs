@@ -145,8 +145,9 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
     }
 
     pub(super) fn lookup(&mut self, vector: Value, index: Val<'e>, span: Span) -> Words<'e> {
-        if self.f.access(vector) == Access::Checked {
-            self.check_index(index, self.scalar(vector), span);
+        let length = self.scalar(vector);
+        if self.f.access(vector) == Access::Checked && !self.counts_up_to(index, length) {
+            self.check_index(index, length, span);
         }
         self.load_row(self.element_type(vector), &self.values[&vector][1..], index)
     }

@@ -117,6 +117,13 @@ impl X86<'_> {
         }
     }
 
+    pub(super) fn store_first(&mut self, access: Access, args: &[Reg]) {
+        let (address, value) = (self.address(access, args), self.in_register(args[2], 0));
+        let operands = [address, renamed(value, Register::XMM0).into(), Operand::Byte(0)];
+        let count = if access.element.bytes() < 4 { 3 } else { 2 };
+        self.asm.emit(self.codes.store_first(access.element), &operands[..count]);
+    }
+
     /// With AVX2, the low `size` bytes of each 32-bit lane, end to end.
     fn pack(&mut self, value: Register, size: u64) -> Register {
         let [packed, order] = [0, 1].map(|number| self.spare(Class::Vector, number));

@@ -190,6 +190,7 @@ impl X86<'_> {
             Op::Call => self.call(position, &inst.args),
             Op::Store { access, streaming } => self.store(access, streaming, &inst.args),
             Op::StoreMasked(access) => self.store_masked(access, &inst.args),
+            Op::StoreFirst(access) => self.store_first(access, &inst.args),
             Op::Prefetch(access) => self.prefetch(access, &inst.args),
             Op::Load(_) | Op::LoadSplat(_) | Op::LoadMasked(_) | Op::Gather { .. } | Op::Poll => {
                 self.define(reg, |x86, to| x86.load(inst, to));

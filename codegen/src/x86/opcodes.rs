@@ -416,6 +416,16 @@ impl Opcodes {
         }
     }
 
+    /// For elements narrower than 32 bits, it takes the number of one.
+    pub fn store_first(self, element: Scalar) -> Code {
+        match element.bytes() {
+            1 => self.pick(VEX_Vpextrb_r32m8_xmm_imm8, EVEX_Vpextrb_r32m8_xmm_imm8),
+            2 => self.pick(VEX_Vpextrw_r32m16_xmm_imm8, EVEX_Vpextrw_r32m16_xmm_imm8),
+            4 => self.pick(VEX_Vmovss_m32_xmm, EVEX_Vmovss_m32_k1_xmm),
+            _ => self.pick(VEX_Vmovsd_m64_xmm, EVEX_Vmovsd_m64_k1_xmm),
+        }
+    }
+
     pub fn store_whole(self, streaming: bool) -> Code {
         match streaming {
             true => self.pick(VEX_Vmovntps_m256_ymm, EVEX_Vmovntps_m512_zmm),

@@ -10,7 +10,7 @@ use crate::manner::{carried, merger_monoid, own_position};
 use crate::streams::{body, inputs, is_for};
 
 /// Each loop with lanes compiles all that is nested in it once more, so only the innermost have them.
-const MAX_LEVELS_IN_LANES: usize = 6;
+pub(super) const MAX_LEVELS_IN_LANES: usize = 6;
 /// A step may buffer each word that it merges into a vector, in some 2 KB of stack.
 const MAX_COLUMNS_IN_LANES: usize = 2048;
 

@@ -2,6 +2,7 @@
 
 mod lanes;
 mod merges;
+mod nests;
 mod sharing;
 mod stores;
 
@@ -108,6 +109,7 @@ impl<'f> Scheduler<'f> {
         deeper(|| self.region(body(f, for_loop), &inside));
         let threads = is_stage.then(|| self.measured_sharing(for_loop, lanes.is_ok()));
         let (merges, direct) = (self.merges(for_loop), self.direct(for_loop));
-        self.schedules.insert(for_loop, Schedule { threads, lanes, merges, direct });
+        let nest = if lanes.is_err() { self.nest(for_loop) } else { None };
+        self.schedules.insert(for_loop, Schedule { threads, lanes, merges, direct, nest });
     }
 }

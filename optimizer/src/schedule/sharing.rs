@@ -5,8 +5,9 @@ use spelter_ir::schedule::{InnerWork, Sharing, Work};
 use spelter_ir::{BuilderType, Op, Region, Type, Value, deeper};
 
 use super::Scheduler;
+use super::nests::length_outside;
 use crate::facts::{cost, most_rows, region_cost};
-use crate::streams::{Stream, body, inputs, is_for};
+use crate::streams::{body, inputs, is_for};
 
 /// Costs are in instructions on one row with lanes. A scalar instruction counts as this many.
 const SCALAR_FACTOR: u64 = 8;
@@ -92,14 +93,9 @@ impl Survey<'_> {
     }
 
     /// What from outside is as long as this node, if it is a loop whose length the text does not show.
-    fn length(&self, mut for_loop: Value) -> Option<Value> {
+    fn length(&self, node: Value) -> Option<Value> {
         let f = self.scheduler.f;
-        (is_for(f, for_loop) && most_rows(f, for_loop).is_none()).then_some(())?;
-        loop {
-            match inputs(f, for_loop).iter().find(|input| self.outside.contains(input)) {
-                None => for_loop = Stream::of(f, inputs(f, for_loop)[0])?.producer,
-                input => return input.copied(),
-            }
-        }
+        (is_for(f, node) && most_rows(f, node).is_none()).then_some(())?;
+        length_outside(f, &self.outside, node)
     }
 }

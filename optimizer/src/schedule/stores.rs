@@ -4,15 +4,11 @@
 //! row has one merge, if no two rows write one place, or if the order of items does not matter.
 
 use rustc_hash::FxHashSet;
-use spelter_ir::{BinaryOp, BuilderType, Function, Lineage, Monoid, Op, Type, Value};
+use spelter_ir::{BinaryOp, Function, Lineage, Monoid, Op, Value};
 
 use super::Scheduler;
-use crate::manner::own_position;
+use crate::manner::{own_position, vecmerger_monoid};
 use crate::streams::{body, inputs, is_for, outer_loops};
-
-fn vecmerger_monoid(ty: &Type) -> Option<&Monoid> {
-    if let Some(BuilderType::VecMerger(_, monoid)) = ty.as_builder() { Some(monoid) } else { None }
-}
 
 /// The vecmergers in place of which two rows may write one element. The host says so by keeping
 /// the outermost loop on one thread.
