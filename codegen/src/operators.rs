@@ -56,10 +56,7 @@ pub(crate) fn binary<'e>(op: BinaryOp, scalar: Scalar, a: Val<'e>, b: Val<'e>) -
         Xor => a ^ b,
         // When the two orders disagree, the union of the bits is a NaN or `-0.0`.
         Min if scalar.is_float() => a.lesser(b) | b.lesser(a),
-        Max if scalar.is_float() => {
-            let (one, other) = (a.greater(b), b.greater(a));
-            (one | other) ^ ((one ^ other) & a.sign_bit())
-        }
+        Max if scalar.is_float() => a.greater(b).union_of_magnitudes(b.greater(a)),
         Min => a.binary(if unsigned { Bin::UnsignedMin } else { Bin::Min }, b),
         Max => a.binary(if unsigned { Bin::UnsignedMax } else { Bin::Max }, b),
         Shl => b.below(width).select(a.shift_by(Shift::Left, b), 0).wrap(scalar),

@@ -145,6 +145,12 @@ fn describe(
         }
         (Err(why), _) => write!(text, "\n  lanes: none, as {why}"),
     };
+    if let Some(chains) = schedule.chains {
+        _ = write!(
+            text,
+            "\n  chains: {chains} blocks at once, from guessed states that are checked"
+        );
+    }
     for (leaf, merges) in f.ty(for_loop).leaves().into_iter().zip(&schedule.merges) {
         _ = match *merges {
             Merges::Exactly(each) => {

@@ -89,7 +89,8 @@ impl Routine {
     /// - Each vector is valid and aligned for what its [`Access`] lets the function touch. One that
     ///   is checked, iterated over, returned or combined into has its true length.
     /// - Nothing else writes any of them, or reads one that is in place. That may share memory
-    ///   with another parameter only if each element is read before it is written, by the same row.
+    ///   with another parameter only if each element is read before it is written, by the same row,
+    ///   of a loop that carries no `last` merger. Such a loop may run a row twice.
     /// - No element of a `last` vecmerger in place is merged into twice by one nest of loops, unless
     ///   the outermost has the hint `threads: 1`.
     pub unsafe fn run(&self, words: &[u64], settings: &Settings) -> Result<Data<'static>, Error> {

@@ -40,6 +40,8 @@ fn nothing_is_read_beyond_an_input() {
                 map(v, |x| x),
                 map(iter(v, n - 1L, -1L, -1L), |x| x),
                 map(iter(v, 0L, n, 3L), |x| x),
+                map(rangeiter(0L, n / 3L, 1L), |i| {{lookup(v, 3L * i), lookup(v, 3L * i + 2L)}}),
+                map(rangeiter(0L, n / 2L, 1L), |i| lookup(v, n - 1L - 2L * i)),
                 result(for(v, appender, |b, i, x| if(i + 1L < n, merge(b, lookup(v, i + 1L)), b))),
                 result(for(v, appender, |b, i, x| if(i < 0L, merge(b, lookup(v, n)), b))),
                 result(for({rows}, appender, |b, i, k| if(k >= 0L && k < n, merge(b, lookup(v, k)), b))),
@@ -49,7 +51,9 @@ fn nothing_is_read_beyond_an_input() {
         let function = parse(&source);
         for isa in Isa::supported() {
             let program = Program::compile("program", &source, &settings(isa, 1)).unwrap();
-            for bytes in [0, 1, 3, 15, 16, 17, 63, 64, 65].map(|rows| rows * scalar.bytes()) {
+            for bytes in
+                [0, 1, 3, 15, 16, 17, 63, 64, 65, 128, 190, 192].map(|rows| rows * scalar.bytes())
+            {
                 for bytes in [&page[..bytes], &page[page.len() - bytes..]] {
                     let data =
                         Data::from(Column::shared(scalar, std::sync::Arc::new(Fenced(bytes))));

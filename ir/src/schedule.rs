@@ -48,6 +48,10 @@ pub struct Schedule {
     pub direct: Vec<bool>,
     /// Present if it has no lanes itself, but runs in one lane step with the inner loops that do.
     pub nest: Option<Nest>,
+    /// Present if the loop has lanes although it peeks its mergers.
+    pub scan: Option<Scan>,
+    /// How many blocks of a recurrence run at once, all but the first from a guess at its state.
+    pub chains: Option<usize>,
 }
 
 /// A nest of loops whose lengths are all known before it begins.
@@ -71,6 +75,15 @@ pub struct Local {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+pub struct Scan {
+    /// The one `Merge` into each merger that is peeked. It is directly in the body, before the peeks.
+    pub merges: Vec<Value>,
+    /// The nodes of the body that their items need, in order, unless they need a peek. Only then can
+    /// a piece's totals be found ahead of its turn, so that threads can share the loop.
+    pub for_totals: Option<Vec<Value>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Sharing {
     /// The fewest rows that are worth dealing out as one piece.
     pub grain: u64,
@@ -90,6 +103,8 @@ pub struct Work {
     /// Each comes after the one around it.
     pub inner: Vec<InnerWork>,
     pub least_grain: u64,
+    /// The work that a piece needs to make up for its builders.
+    pub least_piece: u64,
 }
 
 /// An inner loop whose length is known before the stage begins.
@@ -124,8 +139,9 @@ impl Work {
 
     /// [`Sharing::grain`] and [`Sharing::min_rows`] for rows of this cost.
     pub fn cut(&self, per_row: u64) -> (u64, u64) {
-        let grain =
-            (Work::PIECE / per_row).clamp(self.least_grain, Work::MAX_GRAIN).next_power_of_two();
+        let grain = (Work::PIECE.max(self.least_piece) / per_row)
+            .clamp(self.least_grain, Work::MAX_GRAIN)
+            .next_power_of_two();
         (grain, (Work::PARALLEL / per_row).max(grain + 1))
     }
 }

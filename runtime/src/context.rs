@@ -149,6 +149,9 @@ pub struct Context<'run> {
     pub lanes_used: u64,
     /// Not zero if the running stage may write its maps past the cache; see `stage::streaming`.
     pub(crate) streams: u64,
+    /// The address of a state whose mergers come before those that a scan's kernel is given, or zero
+    /// if only its totals are wanted; see `stage::relay`.
+    pub(crate) scan_start: usize,
     seed: Seed,
     pub(crate) tables: Vec<OwnedTable<'run>>,
     /// See [`calls::scratch`].
@@ -169,6 +172,7 @@ impl<'run> Context<'run> {
     pub const HEAP_MARK: usize = offset_of!(Context, heap.next_serial);
     pub const LANES_USED: usize = offset_of!(Context, lanes_used);
     pub const STREAMS: usize = offset_of!(Context, streams);
+    pub const SCAN_START: usize = offset_of!(Context, scan_start);
     pub const SEED: usize = offset_of!(Context, seed);
     pub const FAULT_LANES: usize = offset_of!(Context, fault.lanes);
     pub const FAULT_OPERANDS: usize = offset_of!(Context, fault.operands);
@@ -184,6 +188,7 @@ impl<'run> Context<'run> {
             scratch: None,
             lanes_used: 0,
             streams: 0,
+            scan_start: 0,
             heap: Heap::new(&run.budget),
             fault: FaultRecord { lanes: 0, operands: [[0; MAX_LANES]; 2] },
             run,

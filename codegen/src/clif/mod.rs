@@ -349,6 +349,9 @@ impl Translator<'_> {
             Op::Bits => self.b.ins().vhigh_bits(I64, args[0]),
             Op::CountOnes => self.b.ins().popcnt(args[0]),
             Op::Swap(distance) => self.shuffle(ty, [args[0]; 2], |byte| byte ^ distance),
+            Op::Permute(order) => self.shuffle(ty, [args[0], args[1]], |byte| {
+                order[usize::from(byte / 4)] % 8 * 4 + byte % 4
+            }),
             Op::Shuffle => {
                 let [bytes, order] = [0, 1].map(|arg| self.bitcast(I8X16, args[arg]));
                 let picked = if X86 {

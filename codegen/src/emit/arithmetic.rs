@@ -110,12 +110,11 @@ impl<'e> Val<'e> {
             (a, b) = (a.mask_for(kind), b.mask_for(kind));
         }
         debug_assert_eq!(a.kind, b.kind);
+        if let Some(progression) = a.linear(bin, b) {
+            return progression;
+        }
         let lacking = a.in_avx2() && a.kind == Kind::I64;
         match (bin, a.form, b.form) {
-            (Bin::Add | Bin::Sub, Form::Ramp(_), Form::Uniform) => {
-                a.e.ramp(a.first().binary(bin, b.first()))
-            }
-            (Bin::Add, Form::Uniform, Form::Ramp(_)) => b + a,
             (Bin::Mul, ..) if !a.kind.is_float() && b.known() == Some(1) => a,
             (Bin::Mul, Form::Uniform, Form::Uniform) if lacking => (a.first() * b.first()).splat(),
             (Bin::Mul, ..) if lacking && !b.known().is_some_and(u64::is_power_of_two) => {
@@ -138,6 +137,31 @@ impl<'e> Val<'e> {
             }
             _ => a.e.lanewise(Op::Bin(bin), a.kind, &[a, b]),
         }
+    }
+
+    /// The result of an operation, if it rises by a known stride from row to row as an operand does.
+    fn linear(self, bin: Bin, other: Val<'e>) -> Option<Val<'e>> {
+        let stride = match (bin, self.form.stride()?, other.form.stride()?) {
+            (_, 0, 0) => None,
+            (Bin::Add, a, b) => Some(a + b),
+            (Bin::Sub, a, b) => Some(a - b),
+            (Bin::Mul, stride, 0) => stride.checked_mul(other.known()? as i64),
+            (Bin::Mul, 0, stride) => stride.checked_mul(self.known()? as i64),
+            _ => None,
+        }?;
+        self.e.progression(self.first().binary(bin, other.first()), stride)
+    }
+
+    /// `self | other`, but with the sign bit only if both have it.
+    pub fn union_of_magnitudes(self, other: Val<'e>) -> Val<'e> {
+        if self.e.isa == Isa::Avx512 && self.form != Form::Scalar {
+            return self.e.lanewise(
+                Op::Logic(0b1101_0100),
+                self.kind,
+                &[self, other, self.sign_bit()],
+            );
+        }
+        (self | other) ^ ((self ^ other) & self.sign_bit())
     }
 
     fn shift(self, shift: Shift, count: u32) -> Val<'e> {

@@ -9,8 +9,8 @@ use crate::lir::{Kind, Op, Ty, Var};
 #[derive(Clone, Copy)]
 pub(crate) struct Slot<'e> {
     e: &'e Emitter,
-    kind: Kind,
-    form: Form,
+    pub kind: Kind,
+    pub form: Form,
     vars: [Var; MAX_PARTS],
 }
 
@@ -108,6 +108,11 @@ impl Emitter {
         result
     }
 
+    /// How many loops are open.
+    pub fn loop_depth(&self) -> usize {
+        self.lir.borrow().loop_depth()
+    }
+
     pub fn break_if(&self, condition: Val) {
         self.lir.borrow_mut().break_if(condition.reg());
     }
@@ -166,6 +171,12 @@ impl<'e> Val<'e> {
     /// A scalar mask: whether this mask is false for every row.
     pub fn none(self) -> Val<'e> {
         if self.form == Form::Scalar { !self } else { self.union().eq(0) }
+    }
+
+    /// A scalar mask: whether this mask of lanes is true for every row.
+    pub fn all(self) -> Val<'e> {
+        let common = self.registers().reduce(|a, b| a & b).expect("there is a part");
+        common.union().eq((1i64 << self.e.lanes(self.kind)) - 1)
     }
 
     /// This mask as a word with one bit per row.

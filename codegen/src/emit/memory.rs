@@ -45,7 +45,7 @@ impl Emitter {
     }
 }
 
-fn from_memory(element: Scalar, loaded: Val) -> Val {
+pub(super) fn from_memory(element: Scalar, loaded: Val) -> Val {
     if element == Scalar::Bool { loaded.ne(0) } else { loaded }
 }
 
@@ -128,6 +128,10 @@ impl<'e> Val<'e> {
 
 impl<'e> Place<'e> {
     pub fn offset(self, bytes: usize) -> Place<'e> {
+        self.moved(bytes as i64)
+    }
+
+    pub(super) fn moved(self, bytes: i64) -> Place<'e> {
         Place { offset: self.offset + bytes as i32, ..self }
     }
 
@@ -173,15 +177,15 @@ impl<'e> Place<'e> {
         let (e, kind) = (self.base.e, Kind::of(element));
         // An `I64` goes by way of a word, as it is often wanted for an address.
         if e.has_lanes() && element.bytes() >= 4 && kind != Kind::I64 {
-            return e.pinned(
-                Op::LoadSplat(self.access(element, 0)),
-                kind,
-                Form::Uniform,
-                &[self.base, self.index],
-            );
+            return self.load_splat(element);
         }
         let stored = if element == Scalar::Bool { Scalar::U8 } else { element };
         from_memory(element, self.load_as(stored, Form::Scalar).splat())
+    }
+
+    pub(super) fn load_splat(self, element: Scalar) -> Val<'e> {
+        let (op, args) = (Op::LoadSplat(self.access(element, 0)), [self.base, self.index]);
+        self.base.e.pinned(op, Kind::of(element), Form::Uniform, &args)
     }
 
     /// Whether [`Self::load_masked`] exists for this type.
@@ -246,6 +250,22 @@ impl<'e> Place<'e> {
     pub fn prefetch(self, element: Scalar, distance: usize) {
         let lines = (0..self.base.e.rows() * element.bytes()).step_by(64);
         lines.for_each(|line| self.offset(distance + line).prefetch_line(element));
+    }
+
+    /// Asks for the cache lines that [`Self::load_strided`] will read `distance` bytes ahead, or in
+    /// the next round.
+    pub fn prefetch_strided(self, element: Scalar, stride: i64, columns: &[i64], distance: usize) {
+        let (rows, size) = (self.base.e.rows() as i64, element.bytes() as i64);
+        let ahead = (distance as i64 / (stride.abs() * size)).max(rows);
+        let lines = (ahead..ahead + rows).flat_map(|row| {
+            columns.iter().map(move |column| ((stride * row + column) * size).div_euclid(64))
+        });
+        let mut lines: Vec<i64> = lines.collect();
+        lines.sort_unstable();
+        lines.dedup();
+        let period = stride * rows * size / 64;
+        let is_new = |line: &&i64| period == 0 || lines.binary_search(&(*line + period)).is_err();
+        lines.iter().filter(is_new).for_each(|line| self.moved(64 * line).prefetch_line(element));
     }
 
     fn prefetch_line(self, element: Scalar) {

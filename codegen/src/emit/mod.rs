@@ -10,6 +10,7 @@ mod arithmetic;
 mod control;
 mod convert;
 mod memory;
+mod permute;
 mod stores;
 
 use std::cell::{Cell, RefCell};
@@ -23,6 +24,8 @@ use crate::lir::{self, Kind, Op, Reg, Ty};
 
 /// Four registers of 32-bit lanes are eight of 64-bit lanes.
 const MAX_PARTS: usize = 8;
+/// The bytes that some rounds of this many elements a row span fit an instruction's offset.
+const MAX_STRIDE: u64 = 1 << 18;
 
 /// Emits one function.
 pub(crate) struct Emitter {
@@ -48,6 +51,8 @@ pub(crate) enum Form {
     Varying,
     /// Varying, and known to be this word plus each row's number within the round.
     Ramp(Reg),
+    /// The same with a multiple of each row's number, which is neither 0 nor 1.
+    Strided(Reg, i32),
 }
 
 impl Form {
@@ -62,7 +67,17 @@ impl Form {
     }
 
     pub fn varies(self) -> bool {
-        matches!(self, Form::Varying | Form::Ramp(_))
+        matches!(self, Form::Varying | Form::Ramp(_) | Form::Strided(..))
+    }
+
+    /// What an `I64` gains from each row to the next, if that is known.
+    pub fn stride(self) -> Option<i64> {
+        match self {
+            Form::Uniform => Some(0),
+            Form::Ramp(_) => Some(1),
+            Form::Strided(_, stride) => Some(stride.into()),
+            _ => None,
+        }
     }
 }
 
@@ -86,7 +101,11 @@ impl Emitter {
     }
 
     pub fn finish(self) -> lir::Function {
-        self.lir.into_inner().finish()
+        let mut function = self.lir.into_inner().finish();
+        if self.isa == Isa::Avx512 {
+            lir::fuse_selects(&mut function);
+        }
+        function
     }
 
     pub fn has_lanes(&self) -> bool {
@@ -171,6 +190,18 @@ impl Emitter {
         Val { form: Form::Ramp(first.reg()), ..first.splat() + self.iota(Kind::I64) }
     }
 
+    /// The word `first`, plus `stride` for each row before in the round, unless that is too far.
+    fn progression<'e>(&'e self, first: Val<'e>, stride: i64) -> Option<Val<'e>> {
+        match stride {
+            0 => Some(first.splat()),
+            1 => Some(self.ramp(first)),
+            _ => (stride.unsigned_abs() <= MAX_STRIDE).then(|| Val {
+                form: Form::Strided(first.reg(), stride as i32),
+                ..first.splat() + self.iota(Kind::I64) * stride
+            }),
+        }
+    }
+
     fn part_count(&self, kind: Kind, form: Form) -> usize {
         if form.varies() { self.rows() / self.lanes(kind) } else { 1 }
     }
@@ -238,6 +269,11 @@ impl<'e> Val<'e> {
         self.e.build(self.kind, form, |_, _, part| self.part(part))
     }
 
+    /// The first register by itself.
+    pub fn single(self) -> Val<'e> {
+        Val { form: Form::Single, ..self }
+    }
+
     /// The bits, if they are known and the same for every row.
     pub fn known(self) -> Option<u64> {
         let function = &self.e.lir.borrow().function;
@@ -269,7 +305,9 @@ impl<'e> Val<'e> {
     pub fn first(self) -> Val<'e> {
         match self.form {
             Form::Scalar => self,
-            Form::Ramp(first) => self.e.build(Kind::I64, Form::Scalar, |_, _, _| first),
+            Form::Ramp(first) | Form::Strided(first, _) => {
+                self.e.build(Kind::I64, Form::Scalar, |_, _, _| first)
+            }
             _ => self.e.pure(Op::First, Kind::I64, Form::Scalar, &[self]),
         }
     }
@@ -292,9 +330,10 @@ impl<'e> Val<'e> {
         }
     }
 
-    /// Combines all rows of the round, in a tree.
+    /// Combines all rows of the round, or the lanes of a single register, in a tree.
     pub fn reduce(self, combine: impl Fn(Val<'e>, Val<'e>) -> Val<'e>) -> Val<'e> {
-        let mut total = Val { form: Form::Single, ..self.fold_parts(1, &combine) };
+        let mut total =
+            if self.form == Form::Single { self } else { self.fold_parts(1, &combine).single() };
         let mut distance = self.e.lanes(self.kind) * self.kind.bytes() / 2;
         while distance >= self.kind.bytes() {
             total = combine(total, self.e.lanewise(Op::Swap(distance as u8), self.kind, &[total]));

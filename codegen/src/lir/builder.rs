@@ -100,6 +100,10 @@ impl Builder {
         self.open(Op::Loop, &[]);
     }
 
+    pub fn loop_depth(&self) -> usize {
+        self.scopes.iter().filter(|scope| scope.is_loop).count()
+    }
+
     pub fn break_if(&mut self, condition: Reg) {
         let (test, args) = self.test(condition);
         self.pinned(Op::BreakIf(test), Ty::WORD, &args);

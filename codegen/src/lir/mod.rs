@@ -5,12 +5,14 @@
 //! scalar `I64`. Values are assigned once, and whatever changes in a loop or branch is a [`Var`].
 
 mod builder;
+mod masking;
 mod prune;
 
 use smallvec::SmallVec;
 use spelter_ir::Scalar;
 
 pub(crate) use builder::Builder;
+pub(crate) use masking::fuse_selects;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
@@ -169,6 +171,9 @@ pub(crate) enum Rounding {
     TowardsZero,
 }
 
+/// In an [`Op::Permute`], bits that do not matter.
+pub(crate) const ANY_UNIT: u8 = u8::MAX;
+
 /// Elements at `base + index * element size + offset`. The arguments start `[base, index]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Access {
@@ -225,6 +230,13 @@ pub(crate) enum Op {
     Compress,
     /// `[value, indices]`: picks bytes at 128 bits, and 32-bit lanes with AVX2.
     Shuffle,
+    /// `[a, b]`: for each 32 bits of the result, their number in the two vectors end to end, or
+    /// [`ANY_UNIT`]. Lanes move whole.
+    Permute([u8; 16]),
+    /// `[a, b, c]`: each bit is bit `4a + 2b + c` of this table. AVX-512 only.
+    Logic(u8),
+    /// `[a, b, mask, otherwise]`: the operation where the mask is true. AVX-512 only.
+    Masked(Bin),
     Load(Access),
     /// One element, of 32 or 64 bits, in every lane.
     LoadSplat(Access),

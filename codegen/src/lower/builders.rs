@@ -44,6 +44,9 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
     }
 
     pub(super) fn merge(&mut self, merge: Value) -> Words<'e> {
+        if self.totals.takes(merge) {
+            return self.merge_into_total(merge);
+        }
         let args = self.f.args(merge);
         let (words, item) = (self.words(args[0]), self.words(args[1]));
         let guard = args.get(2).map(|&guard| self.scalar(guard));
@@ -129,7 +132,8 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         item: &[Val<'e>],
         guard: Option<Val<'e>>,
     ) -> Words<'e> {
-        let appender = self.reserve(element, appender, self.e.word(1));
+        let appender =
+            if self.has_room { appender } else { self.reserve(element, appender, self.e.word(1)) };
         self.append_reserved(element, appender, item, guard)
     }
 

@@ -90,9 +90,15 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
 
     /// The loop's body, for `row`.
     pub(super) fn round(&mut self, for_loop: Value, builder: Words<'e>, row: Val<'e>) -> Words<'e> {
+        self.bind_row(for_loop, builder, row);
+        self.region(self.f.op(for_loop).regions()[0], [])
+    }
+
+    pub(super) fn bind_row(&mut self, for_loop: Value, builder: Words<'e>, row: Val<'e>) {
         let elements = self.f.args(for_loop)[1..].iter().map(|&input| self.element(input, row));
         let args: Vec<_> = [builder, vec![row]].into_iter().chain(elements).collect();
-        self.region(self.f.op(for_loop).regions()[0], args)
+        self.values
+            .extend(self.f.params(self.f.op(for_loop).regions()[0]).iter().copied().zip(args));
     }
 
     /// Sets the state after a round, except for rows that are not running.
@@ -136,6 +142,9 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
 
     fn row_by_row(&mut self, for_loop: Value, state: &[Slot<'e>], start: Val<'e>, end: Val<'e>) {
         self.target = Target::HotScalar;
+        let chains = self.schedule(for_loop).chains;
+        let start =
+            chains.map_or(start, |chains| self.in_chains(for_loop, chains, state, start, end));
         let collector = self.collector(for_loop, &get(state));
         self.e.count(start, end, 1, |row| {
             set(state, &self.round(for_loop, get(state), row));

@@ -50,7 +50,7 @@ impl<'a> Merger<'a> {
     }
 
     /// The position of each field's first word, and whether it is a float sum.
-    fn positions(&self) -> impl Iterator<Item = (usize, bool)> {
+    pub fn positions(&self) -> impl Iterator<Item = (usize, bool)> {
         self.fields.iter().scan(0, |end, &scalar| {
             let words = accumulator_words(scalar, self.monoid);
             Some((std::mem::replace(end, *end + words), words == 2))

@@ -6,6 +6,7 @@
 
 mod branches;
 mod builders;
+mod chains;
 mod collection;
 pub(crate) mod foreign;
 mod frame;
@@ -18,7 +19,9 @@ mod sorting;
 mod stages;
 mod steps;
 mod stores;
+mod strides;
 mod tables;
+mod totals;
 mod vectors;
 
 use std::any::Any;
@@ -70,6 +73,7 @@ struct Module<'a> {
     schedules: &'a Schedules,
     lineage: Lineage,
     last_uses: FxHashMap<Leaf, usize>,
+    groups: strides::Groups,
     isa: Isa,
     functions: Vec<(lir::Function, Target)>,
     tables: Tables,
@@ -89,6 +93,7 @@ pub(crate) fn lower(
         schedules,
         lineage,
         last_uses,
+        groups: strides::Groups::of(f),
         isa,
         functions: Vec::new(),
         tables: Tables::default(),
@@ -116,8 +121,11 @@ impl<'a> Module<'a> {
             seed: [0, 1]
                 .map(|part| context.offset(Context::SEED).word(part).load_uniform(Scalar::U64)),
             values: FxHashMap::default(),
+            loaded_ahead: FxHashMap::default(),
             sinks: None,
             nest: None,
+            totals: Default::default(),
+            has_room: false,
             target: if e.has_lanes() { Target::Lanes } else { Target::Glue },
         };
         let result = body(&mut lower);
@@ -137,9 +145,14 @@ struct Lower<'e, 'm, 'a> {
     cancelled: Val<'e>,
     seed: [Val<'e>; 2],
     values: FxHashMap<Value, Words<'e>>,
+    /// The lookups that were loaded with an earlier one of their group.
+    loaded_ahead: FxHashMap<Value, Words<'e>>,
     /// Where a lane step's appenders and vecmergers write.
     sinks: Option<sinks::Sinks<'e>>,
     nest: Option<nests::InNest<'e>>,
+    totals: totals::Totals<'e, 'a>,
+    /// Whether appenders are known to have room for what is merged.
+    has_room: bool,
     target: Target,
 }
 
@@ -239,6 +252,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             }
             Op::Vector(element) => self.vector(element, args),
             Op::Len => vec![self.common_length(args, |_| span)],
+            Op::Lookup if let Some(words) = self.lookup_in_group(value) => words,
             Op::Lookup => self.lookup(args[0], self.scalar(args[1]), span),
             Op::Slice => self.slice(args[0], self.scalar(args[1]), self.scalar(args[2]), span),
             Op::Range => self.range(args, span),

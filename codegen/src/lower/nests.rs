@@ -164,7 +164,9 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         let (f, e) = (self.f, self.e);
         let param = f.params(f.op(for_loop).regions()[0])[0];
         self.in_nest().in_lanes = Some((param, builder.clone()));
-        let mergers: Vec<_> = Merger::within(f.ty(for_loop)).collect();
+        self.begin_nested_scans(for_loop, &builder);
+        let mut mergers: Vec<_> = Merger::within(f.ty(for_loop)).collect();
+        mergers.retain(|(_, own)| !self.totals.all.contains_key(&own.start));
         let identities: Vec<_> = mergers.iter().map(|(merger, _)| self.identity(merger)).collect();
         let totals: Vec<_> = identities.iter().map(|identity| self.variables(identity)).collect();
         let holding = |totals: &[Words<'e>]| {
@@ -211,6 +213,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         };
         let totals: Vec<_> = mergers.iter().zip(&totals).map(fold).collect();
         self.in_nest().in_lanes = None;
+        self.end_nested_scans(&mut builder);
         for (((merger, own), total), identity) in mergers.iter().zip(totals).zip(identities) {
             let (words, empty) = (&mut builder[own.clone()], merger.holding(&identity));
             let is_empty = words.iter().zip(empty).all(|(word, empty)| word.is(empty));

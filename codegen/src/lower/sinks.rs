@@ -126,7 +126,7 @@ pub(super) struct Sinks<'e> {
     layout: StepFrame,
     frame: Place<'e>,
     /// The words of the loop's state, as the step was given them.
-    state: Words<'e>,
+    pub state: Words<'e>,
     sites: FxHashMap<Value, (usize, Slot<'e>)>,
     /// The number of the round's first row within the step.
     offset: Val<'e>,

@@ -50,6 +50,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             lengths: lengths.len(),
             cut: Box::new(cutter(sharing.clone())),
             max_threads,
+            is_scan: self.schedule(for_loop).scan.is_some(),
         });
         let words = [builder, identities, lengths].concat();
         let (frame, state) = (e.scratch(captures.bytes), e.scratch(8 * words.len()));

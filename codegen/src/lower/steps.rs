@@ -13,7 +13,7 @@ use super::frame::{self, Captures};
 use super::mergers::Merger;
 use super::sinks::{REPLAY_ROWS, Sinks, StepFrame};
 use super::{Lower, Words, get, set};
-use crate::emit::{Slot, Val};
+use crate::emit::{Form, Slot, Val};
 use crate::layout::{leaf_words, word_types};
 use crate::lir::Kind;
 use crate::operators;
@@ -21,7 +21,7 @@ use crate::operators;
 /// The rows of one call when nothing is replayed. A filter reserves room for this many at a time.
 const BLOCK_ROWS: usize = 16 << 10;
 /// How many bytes of all inputs together are asked for ahead of their use.
-const PREFETCH_BYTES: usize = 8192;
+pub(super) const PREFETCH_BYTES: usize = 8192;
 
 /// What the caller needs to know of a step.
 struct Step {
@@ -108,11 +108,13 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         };
         let totals: Vec<(Vec<usize>, usize)> = in_lanes(ty).map(room).collect();
         captures.load(self, frame);
-        self.sinks = Some(Sinks::new(self, for_loop, layout, frame));
+        let sinks = Sinks::new(self, for_loop, layout, frame);
+        self.begin_totals(for_loop, &sinks.state);
+        self.sinks = Some(sinks);
 
         e.set_interleave(lanes.interleave);
         let initial = self.empty_lanes(ty);
-        let state = self.variables(&initial);
+        let state = self.lane_state(&initial);
         let whole_end = end - ((end - start) & (round_rows - 1) as i64);
         e.count(start, whole_end, round_rows, |first| {
             self.prefetch_inputs(for_loop, first);
@@ -122,6 +124,9 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
 
         let mut folded = Vec::new();
         for ((merger, words), (offsets, _)) in in_lanes(ty).zip(&totals) {
+            if self.totals.all.contains_key(&words.start) {
+                continue;
+            }
             let fields = merger.result(&get(&state[words.clone()])).into_iter().zip(&merger.fields);
             if let Some(op) = merger.basic() {
                 let fold = |(total, &scalar): (Val<'e>, &Scalar)| {
@@ -141,7 +146,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         folded.into_iter().for_each(|(words, total, merger)| {
             initial[words].copy_from_slice(&merger.holding(&total))
         });
-        let state = self.variables(&initial);
+        let state = self.lane_state(&initial);
         e.count(whole_end, end, e.rows(), |first| {
             let running = e.first_rows(end - first);
             self.masked(Some(running), |lower| lower.lane_round(for_loop, &state, first, start));
@@ -167,11 +172,32 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         empty
     }
 
+    /// Variables that start as `initial`, and those that the totals have already.
+    fn lane_state(&self, initial: &[Val<'e>]) -> Vec<Slot<'e>> {
+        let mut state = Vec::new();
+        while let Some(word) = initial.get(state.len()) {
+            match self.totals.all.get(&state.len()) {
+                Some(total) => state.extend(&total.slots),
+                None => state.push(self.e.variable(word.spread())),
+            }
+        }
+        state
+    }
+
     fn lane_round(&mut self, for_loop: Value, state: &[Slot<'e>], first: Val<'e>, start: Val<'e>) {
         self.sinks.as_mut().expect("this is a lane step").begin_round(first - start, self.e.mask());
-        let before = get(state);
-        let after = self.round(for_loop, before.clone(), self.e.ramp(first));
-        self.advance_state(state, &before, &after);
+        // A total is set where it is merged into, and the body hands on words that mean nothing.
+        let unless_total = |slot: &Slot<'e>| match slot.form {
+            Form::Single => self.e.constant(slot.kind, 0),
+            _ => slot.get(),
+        };
+        let before: Words = state.iter().map(unless_total).collect();
+        self.bind_row(for_loop, before.clone(), self.e.ramp(first));
+        self.body_with_totals(for_loop, |lower, after| {
+            for word in (0..state.len()).filter(|&word| state[word].form != Form::Single) {
+                lower.advance_state(&[state[word]], &[before[word]], &[after[word]]);
+            }
+        });
     }
 
     fn prefetch_inputs(&self, for_loop: Value, first: Val<'e>) {

@@ -8,7 +8,7 @@ use crate::layout::word_types;
 use crate::lir::{Bin, Kind};
 use crate::operators;
 
-const MASKED_PREFETCH_BYTES: usize = 4096;
+const PREFETCH_BYTES: usize = 4096;
 const OUT_OF_RANGE: fn([i64; 2]) -> FaultKind =
     |[index, length]| FaultKind::IndexOutOfRange { index, length };
 
@@ -84,8 +84,12 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
                 (false, Form::Ramp(_), None) => place.load(scalar),
                 (false, Form::Ramp(_), Some(mask)) if place.masks_loads(scalar) => {
                     // Zen 5 does not prefetch for masked loads by itself.
-                    place.prefetch(scalar, MASKED_PREFETCH_BYTES);
+                    place.prefetch(scalar, PREFETCH_BYTES);
                     place.load_masked(scalar, mask)
+                }
+                (false, Form::Strided(_, stride), None) => {
+                    place.prefetch_strided(scalar, stride.into(), &[0], PREFETCH_BYTES);
+                    place.load_strided(scalar, stride.into(), &[0])[0]
                 }
                 _ => column.gather(scalar, index, self.e.running(self.e.truth(true))),
             }
@@ -98,7 +102,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         let words = &self.values[&input];
         let position = || match row.form {
             // The steps between lanes do not change from round to round.
-            Form::Ramp(_) if words[2].known() != Some(1) => {
+            Form::Ramp(_) if words[2].known().is_none() => {
                 (words[1] + row.first().splat() * words[2]) + self.e.iota(Kind::I64) * words[2]
             }
             _ => words[1] + row * words[2],
@@ -131,11 +135,11 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
     }
 
     pub(super) fn check_index(&mut self, index: Val<'e>, length: Val<'e>, span: Span) {
-        // Where the running rows' indices are the same or consecutive, words can check them.
+        // Where the running rows' indices are the same or evenly spaced, words can check them.
         let ends = match (index.form, length.form.varies(), self.e.mask()) {
             (Form::Uniform, false, _) => vec![index.first()],
-            (Form::Ramp(_), false, None) => {
-                vec![index.first(), index.first() + (self.e.rows() - 1) as i64]
+            (form, false, None) if let Some(stride) = form.stride() => {
+                vec![index.first(), index.first() + stride * (self.e.rows() - 1) as i64]
             }
             _ => return self.check(index.not_below(length), OUT_OF_RANGE, span, &[index, length]),
         };

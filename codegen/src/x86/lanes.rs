@@ -5,7 +5,7 @@ use iced_x86::{Code, Register};
 
 use super::allocation::Class;
 use super::assembler::Operand::{self, Byte};
-use super::assembler::WriteMask;
+use super::assembler::{Assembler, WriteMask};
 use super::opcodes::FmaForm;
 use super::{X86, renamed};
 use crate::Isa;
@@ -98,8 +98,37 @@ impl X86<'_> {
                 );
             }
             Op::Shuffle => self.binary(Code::VEX_Vpermd_ymm_ymm_ymmm256, to, args[1], args[0], &[]),
+            Op::Permute(order) => self.permute(to, [args[0], args[1]], &order),
+            Op::Logic(table) => {
+                self.overwrite(to, args[0], [args[1], args[2]], |asm, [to, b, c]| {
+                    let code = Code::EVEX_Vpternlogd_zmm_k1z_zmm_zmmm512b32_imm8;
+                    asm.emit(code, &[to, b, c, Byte(table)]);
+                })
+            }
+            Op::Masked(bin) => {
+                let mask = WriteMask::Merging(self.in_register(args[2], 0));
+                self.overwrite(to, args[3], [args[0], args[1]], |asm, operands| {
+                    asm.emit_masked(codes.binary(bin, kind), &operands, mask)
+                });
+            }
             op => unreachable!("{op:?} is not an operation on lanes"),
         }
+    }
+
+    /// Lets `emit` change a copy of `old`. It gets that, `a` in a register, and `b`.
+    fn overwrite(
+        &mut self,
+        to: Register,
+        old: Reg,
+        [a, b]: [Reg; 2],
+        emit: impl FnOnce(&mut Assembler, [Operand; 3]),
+    ) {
+        let [old, a, b] = [self.source(old), self.in_register(a, 1).into(), self.source(b)];
+        let is_free = old == to.into() || ![a, b].contains(&to.into());
+        let result = if is_free { to } else { self.spare(Class::Vector, 0) }.into();
+        self.copy(Class::Vector, result, old);
+        emit(&mut self.asm, [result, a, b]);
+        self.copy(Class::Vector, to.into(), result);
     }
 
     fn unary(&mut self, code: Code, to: Register, value: Reg, rest: &[Operand]) {
@@ -107,7 +136,7 @@ impl X86<'_> {
         self.asm.emit(code, &operands[..2 + rest.len()]);
     }
 
-    fn binary(&mut self, code: Code, to: Register, a: Reg, b: Reg, rest: &[Operand]) {
+    pub(super) fn binary(&mut self, code: Code, to: Register, a: Reg, b: Reg, rest: &[Operand]) {
         let operands = [
             to.into(),
             self.in_register(a, 0).into(),

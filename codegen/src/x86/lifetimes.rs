@@ -156,6 +156,8 @@ impl Lifetimes {
             let inst = f.inst(reg);
             let candidates = match inst.op {
                 Op::Fma { .. } => &inst.args[..],
+                Op::Logic(_) => &inst.args[..1],
+                Op::Masked(_) => &inst.args[3..],
                 Op::Bin(_) | Op::Shift(..) if !inst.ty.vector => &inst.args[..1],
                 _ => continue,
             };

@@ -11,6 +11,7 @@ mod lanes;
 mod lifetimes;
 mod memory;
 mod opcodes;
+mod permute;
 mod words;
 
 use iced_x86::{Code, Register};

@@ -343,6 +343,20 @@ impl Opcodes {
         self.pick(VEX_Vpermilps_ymm_ymmm256_imm8, EVEX_Vpermilps_zmm_k1z_zmmm512b32_imm8)
     }
 
+    /// Two 32-bit lanes of one vector and two of another, alike within each 128 bits.
+    pub fn shuffle_within_blocks(self) -> Code {
+        self.pick(VEX_Vshufps_ymm_ymm_ymmm256_imm8, EVEX_Vshufps_zmm_k1z_zmm_zmmm512b32_imm8)
+    }
+
+    /// Whole blocks of 128 bits from two vectors.
+    pub fn shuffle_blocks(self) -> Code {
+        self.pick(VEX_Vperm2f128_ymm_ymm_ymmm256_imm8, EVEX_Vshuff64x2_zmm_k1z_zmm_zmmm512b64_imm8)
+    }
+
+    pub fn pick_units(self) -> Code {
+        self.pick(VEX_Vpermd_ymm_ymm_ymmm256, EVEX_Vpermd_zmm_k1z_zmm_zmmm512b32)
+    }
+
     pub fn compress(self, kind: Kind) -> Code {
         self.by_width(
             kind,

@@ -20,7 +20,7 @@ pub fn parallelize(f: Function, machine: Machine) -> Function {
 
 /// What a second loop over the rows of `body` has to compute for `wanted`, those included. None if
 /// that takes the loop's builder, or a call that may have effects.
-fn needed_for(
+pub(crate) fn needed_for(
     f: &Function,
     body: Region,
     wanted: impl IntoIterator<Item = Value>,

@@ -1,4 +1,4 @@
-//! A loop that reads a running total runs on all threads, in blocks of a fixed size.
+//! A loop that reads a running total, but cannot do so in lanes, runs on all threads in blocks.
 //!
 //! The rows that fill no block come first, in the loop as it was; a short input has only those. Then:
 //!
@@ -23,6 +23,7 @@ use crate::{Built, Machine};
 pub(super) fn share_scans(f: &Function, machine: Machine) -> Built<Option<Function>> {
     let scheduler = Scheduler::new(f, machine);
     let scan = |for_loop| {
+        (!scheduler.scans_in_lanes(for_loop)).then_some(())?;
         let prefix = Prefix::of(f, &scheduler.lineage, for_loop)?;
         let (hints, sharing) = (f.hints(for_loop), scheduler.as_stage(for_loop));
         let has_output = prefix.carried.len() < f.ty(for_loop).leaf_count();

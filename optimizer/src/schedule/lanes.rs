@@ -42,7 +42,7 @@ impl Scheduler<'_> {
         f.walk(body(f, for_loop), &mut |value| {
             columns += if is_replayed(value) { f.ty(f.args(value)[1]).leaf_count() } else { 0 };
         });
-        if !carried(f, &self.lineage, for_loop).is_empty() {
+        if !carried(f, &self.lineage, for_loop).is_empty() && self.scan(for_loop).is_none() {
             Some(NotVectorized::CarriesState)
         } else if holds(&|value| matches!(f.op(value), Op::Foreign(_))) {
             Some(NotVectorized::CallsOut)

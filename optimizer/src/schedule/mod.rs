@@ -1,13 +1,15 @@
 //! Chooses how each loop maps to threads and lanes, from its shape and a guess at its cost.
 
+mod chains;
 mod lanes;
 mod merges;
 mod nests;
+mod scans;
 mod sharing;
 mod stores;
 
 use rustc_hash::FxHashSet;
-use spelter_ir::schedule::{Schedule, Schedules, Sharing};
+use spelter_ir::schedule::{Scan, Schedule, Schedules, Sharing};
 use spelter_ir::{Function, Leaf, Lineage, Region, Value, deeper};
 
 use crate::facts::most_rows;
@@ -70,6 +72,10 @@ impl<'f> Scheduler<'f> {
         self.sharing(for_loop, self.lanes(for_loop, true, false).is_ok())
     }
 
+    pub fn scans_in_lanes(&self, for_loop: Value) -> bool {
+        self.scan(for_loop).is_some() && self.lanes(for_loop, true, false).is_ok()
+    }
+
     fn region(&mut self, region: Region, place: &Place) {
         let f = self.f;
         for &value in f.nodes(region) {
@@ -93,7 +99,7 @@ impl<'f> Scheduler<'f> {
         // Calling the runtime would cost an inner loop of a few rows more than they do.
         let is_brief = place.is_nested && is_short(f, for_loop) && hints.grain.is_none();
         let is_stage = !place.is_taken
-            && carried.is_empty()
+            && (carried.is_empty() || self.scans_in_lanes(for_loop))
             && !holds_carried
             && !is_brief
             && !self.overwrites_in_order(for_loop)
@@ -107,9 +113,15 @@ impl<'f> Scheduler<'f> {
             carried: place.carried.iter().copied().chain(own).collect(),
         };
         deeper(|| self.region(body(f, for_loop), &inside));
-        let threads = is_stage.then(|| self.measured_sharing(for_loop, lanes.is_ok()));
+        let scan = lanes.ok().and_then(|_| self.scan(for_loop));
+        let mut threads = is_stage.then(|| self.measured_sharing(for_loop, lanes.is_ok()));
+        if let (Some(sharing), Some(Scan { for_totals: None, .. })) = (&mut threads, &scan) {
+            sharing.max_threads = Some(1);
+        }
         let (merges, direct) = (self.merges(for_loop), self.direct(for_loop));
         let nest = if lanes.is_err() { self.nest(for_loop) } else { None };
-        self.schedules.insert(for_loop, Schedule { threads, lanes, merges, direct, nest });
+        let chains = self.chains(for_loop, &merges);
+        let schedule = Schedule { threads, lanes, merges, direct, nest, scan, chains };
+        self.schedules.insert(for_loop, schedule);
     }
 }

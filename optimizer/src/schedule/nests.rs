@@ -10,7 +10,7 @@ use spelter_ir::{BuilderType, Function, Op, Region, Type, Value, deeper};
 use super::Scheduler;
 use super::lanes::MAX_LEVELS_IN_LANES;
 use crate::facts::{is_bulk, nests_deeper};
-use crate::manner::{carried, merger_monoid};
+use crate::manner::merger_monoid;
 use crate::streams::{Stream, body, inputs, is_for};
 
 /// What from `outside` is as long as the loop.
@@ -107,6 +107,5 @@ impl Survey<'_> {
             _ => direct || merger_monoid(leaf).is_some_and(|monoid| monoid.commutes()),
         };
         f.ty(for_loop).leaves().into_iter().zip(&schedule.direct).all(is_direct)
-            && carried(f, &self.scheduler.lineage, for_loop).is_empty()
     }
 }

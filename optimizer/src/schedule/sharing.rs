@@ -7,6 +7,7 @@ use spelter_ir::{BuilderType, Op, Region, Type, Value, deeper};
 use super::Scheduler;
 use super::nests::length_outside;
 use crate::facts::{cost, most_rows, region_cost};
+use crate::manner::merger_monoid;
 use crate::streams::{body, inputs, is_for};
 
 /// Costs are in instructions on one row with lanes. A scalar instruction counts as this many.
@@ -15,6 +16,8 @@ const SCALAR_FACTOR: u64 = 8;
 const COLUMN_COST: u64 = 4;
 /// Starting and finishing an inner loop.
 const LOOP_COST: u64 = 100;
+/// A piece starts, sums up and hands in each merger, which this much work makes up for.
+const MERGER_WORK: u64 = 40_000;
 /// Every round's size divides this.
 const LANE_GRAIN: u64 = 64;
 
@@ -29,7 +32,8 @@ impl Scheduler<'_> {
         }
         let own = u64::from(region_cost(f, body(f, for_loop)).max(1)) * factor(has_lanes)
             + self.traffic(for_loop);
-        let work = Work { own, inner: Vec::new(), least_grain };
+        let mergers = f.ty(for_loop).leaves().into_iter().filter_map(merger_monoid).count() as u64;
+        let work = Work { own, inner: Vec::new(), least_grain, least_piece: mergers * MERGER_WORK };
         let (grain, min_rows) = work.cut(own);
         Sharing { grain, min_rows, max_threads, work: Some(work) }
     }

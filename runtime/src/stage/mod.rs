@@ -7,6 +7,7 @@
 mod deal;
 mod ordered;
 mod parallel;
+mod relay;
 mod streaming;
 mod vecmerger;
 
@@ -42,6 +43,8 @@ pub struct Stage {
     pub lengths: usize,
     pub cut: Box<dyn Fn(&[u64]) -> Cut + Send + Sync>,
     pub max_threads: usize,
+    /// Whether the kernel reads its mergers, and so needs to know what came before a piece.
+    pub is_scan: bool,
 }
 
 /// How one run of a stage is shared out.
@@ -125,9 +128,9 @@ pub unsafe extern "C" fn run_stage(
     let (state, rest) = all.split_at_mut(words);
     let (identities, lengths) = rest.split_at(words);
     let cut = (stage.cut)(lengths);
-    // A filter's piece waits in its thread's cache.
+    // A filter's piece waits in its thread's cache, and a scan's is read from there again.
     let filters = |plan| matches!(plan, &BuilderPlan::Appender { growth: Growth::AtMost(_), .. });
-    let pieces = Pieces::new(rows, cut.grain, stage.builders.iter().any(filters));
+    let pieces = Pieces::new(rows, cut.grain, stage.is_scan || stage.builders.iter().any(filters));
     let call = Call { stage, captures: captures.expose_provenance(), cut, pieces, identities };
     let watch = context.run.observer.map(|observer| (observer, Instant::now()));
     let outcome = call.run(context, state);
@@ -151,6 +154,7 @@ struct Call<'a> {
 impl Call<'_> {
     /// Gives the number of threads that worked.
     fn run(&self, context: &mut Context, state: &mut [u64]) -> Result<usize, Status> {
+        context.scan_start = self.identities.as_ptr().expose_provenance();
         let grows = |plan| matches!(plan, &BuilderPlan::Appender { .. } | &BuilderPlan::Table);
         if self.pieces.count() <= 1 && !self.stage.builders.iter().any(grows) {
             context.streams = 0;
@@ -218,9 +222,22 @@ impl Call<'_> {
         context.record(outcome).map(|()| true)
     }
 
+    /// Whether a thread's copy of some builder must always get the same rows.
+    fn needs_whole_shares(&self) -> bool {
+        self.stage.builders.iter().any(|plan| match plan {
+            BuilderPlan::VecMerger { combining: Combining::Precompiled(columns), .. } => {
+                columns.iter().any(|column| column.rounds)
+            }
+            BuilderPlan::VecMerger { .. } | BuilderPlan::Table => true,
+            BuilderPlan::Merger { .. }
+            | BuilderPlan::Appender { .. }
+            | BuilderPlan::Shared { .. } => false,
+        })
+    }
+
     fn threads(&self, context: &Context, state: &[u64]) -> usize {
         let rows = self.pieces.rows();
-        if rows < self.cut.min_rows {
+        if rows < self.cut.min_rows || self.stage.is_scan && self.needs_whole_shares() {
             return 1;
         }
         // Each further thread fills and combines its own copy of every vecmerger.
@@ -246,6 +263,7 @@ impl Call<'_> {
         let mut own = Words::from_slice(state);
         for piece in 0..self.pieces.count() {
             self.clear_mergers(&mut own);
+            context.scan_start = state.as_ptr().expose_provenance();
             self.kernel(context, &mut own, self.pieces.rows_of(piece))?;
             self.combine_mergers(context, state, &own)?;
         }

@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::deal::{Pieces, Shares};
 use super::ordered::{Output, Writer};
+use super::relay::Relay;
 use super::vecmerger::filled;
 use super::{BuilderPlan, Call, Combiner, Combining, Growth, Words};
 use crate::context::OwnedTable;
@@ -41,6 +42,7 @@ struct Job<'a> {
     shares: Shares,
     /// Whether a thread takes a share whole, so that its copies always get the same rows.
     whole_shares: bool,
+    relay: Option<Relay>,
     failed: AtomicBool,
 }
 
@@ -95,16 +97,7 @@ pub(super) fn run(
 
 impl<'a> Job<'a> {
     fn new(call: &'a Call, initial: &'a [u64], reserved: &[bool], threads: usize) -> Job<'a> {
-        let is_ordered = |plan: &BuilderPlan| match plan {
-            BuilderPlan::VecMerger { combining: Combining::Precompiled(columns), .. } => {
-                columns.iter().any(|column| column.rounds)
-            }
-            BuilderPlan::VecMerger { .. } | BuilderPlan::Table => true,
-            BuilderPlan::Merger { .. }
-            | BuilderPlan::Appender { .. }
-            | BuilderPlan::Shared { .. } => false,
-        };
-        let whole_shares = call.stage.builders.iter().any(is_ordered);
+        let whole_shares = call.needs_whole_shares();
         let (pieces, piece_rows) = (call.pieces.count(), call.pieces.rows_of(0).end);
         let sharings = call.builders().zip(reserved).map(|((plan, words), &reserved)| match plan {
             BuilderPlan::Merger { .. } => Sharing::Merger,
@@ -121,8 +114,9 @@ impl<'a> Job<'a> {
         });
         let sharings: Vec<_> = sharings.collect();
         let in_order = sharings.iter().any(|sharing| matches!(sharing, Sharing::Ordered(_)));
-        let shares = Shares::new(pieces, if in_order { 1 } else { threads });
-        Job { call, initial, sharings, shares, whole_shares, failed: AtomicBool::new(false) }
+        let relay = call.stage.is_scan.then(|| Relay::new(initial));
+        let shares = Shares::new(pieces, if in_order || relay.is_some() { 1 } else { threads });
+        Job { call, initial, sharings, shares, whole_shares, relay, failed: AtomicBool::new(false) }
     }
 
     fn builders(&self) -> impl Iterator<Item = (&Sharing<'a>, std::ops::Range<usize>)> {
@@ -191,6 +185,13 @@ impl<'a> Job<'a> {
                         &mut state[words.clone()],
                         &mut report.scratch,
                     ))?;
+                }
+                let before;
+                if let Some(relay) = &self.relay {
+                    before =
+                        relay.pass(self.call, context, &mut state, piece, || self.has_failed())?;
+                    let Some(before) = &before else { return Ok(()) };
+                    context.scan_start = before.as_ptr().expose_provenance();
                 }
                 let given = state.clone();
                 self.call.kernel(context, &mut state, self.call.pieces.rows_of(piece))?;

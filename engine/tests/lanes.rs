@@ -1,0 +1,145 @@
+//! Strided loads, scans and guessed recurrences, on inputs long enough for whole rounds and blocks.
+
+use spelter::ir::{Scalar, interpret};
+use spelter::{Data, Datum, Isa, Literal, Program};
+
+use crate::answers::{same, show_outcome};
+use crate::ways::{parse, run_every_way, settings};
+
+fn column(scalar: Scalar, rows: usize, mut number: impl FnMut(usize) -> f64) -> Datum {
+    let element = |row| Datum::Scalar(Literal::from(number(row)).cast(scalar));
+    Datum::Vector((0..rows).map(element).collect())
+}
+
+/// Small whole numbers, so that float sums are exact in any order.
+fn random(scalar: Scalar, rows: usize) -> Datum {
+    let mut random = fastrand::Rng::with_seed(1);
+    column(scalar, rows, |_| f64::from(random.i8(..)) * f64::from(random.u8(0..2)))
+}
+
+fn assert_agree(source: &str, args: &[Datum]) {
+    let outcomes = run_every_way(source, args);
+    let expected = outcomes[0].1.as_ref().unwrap_or_else(|fault| panic!("{fault}\n{source}"));
+    for (way, outcome) in &outcomes {
+        let agrees = outcome.as_ref().is_ok_and(|found| same(found, expected));
+        assert!(agrees, "{way}: {source}\n{:.400}", show_outcome(outcome));
+    }
+}
+
+#[test]
+fn strided_lookups_find_their_elements() {
+    let mut choices = fastrand::Rng::with_seed(2);
+    for scalar in [Scalar::Bool, Scalar::U8, Scalar::I16, Scalar::F32, Scalar::F64] {
+        for stride in [-9i64, -2, -1, 2, 3, 4, 5, 8, 16, 19] {
+            let all = (0..stride.abs()).collect::<Vec<_>>();
+            let some = (0..3).map(|_| choices.i64(-20..20)).collect();
+            let lookups = |(vector, columns): (&str, Vec<i64>)| {
+                let lookup =
+                    move |column| format!("lookup({vector}, at + i * {stride}L + {column}L)");
+                columns.into_iter().map(lookup).collect::<Vec<_>>()
+            };
+            let row = [("a", all), ("b", some), ("c", vec![1])].map(lookups).concat().join(", ");
+            let source = format!(
+                "|a: vec[{scalar}], b: vec[{scalar}], c: vec[{scalar}], at: i64|
+                   map(rangeiter(0L, 70L, 1L), |i| {{{row}}})"
+            );
+            let (vector, at) = (random(scalar, 2100), Datum::Scalar(700i64.into()));
+            assert_agree(&source, &[vector.clone(), vector.clone(), vector, at]);
+        }
+    }
+}
+
+#[test]
+fn a_strided_lookup_out_of_range_is_a_fault() {
+    let source = "|v: vec[f64], at: i64|
+        map(rangeiter(0L, 64L, 1L), |i| lookup(v, at + 3L * i + 1L) + lookup(v, 3L * i + at)
+                                        + lookup(v, at + 3L * i + 2L))";
+    for (at, index) in [(-1i64, "-1"), (1, "192")] {
+        for (way, outcome) in
+            run_every_way(source, &[random(Scalar::F64, 192), Datum::Scalar(at.into())])
+        {
+            assert!(outcome.is_err_and(|fault| fault.contains(index)), "{way}");
+        }
+    }
+}
+
+#[test]
+fn running_totals_match_the_interpreter() {
+    for scalar in [Scalar::I8, Scalar::U32, Scalar::I64, Scalar::F32, Scalar::F64] {
+        let source = format!(
+            "|v: vec[{scalar}]| {{
+               scan(v, merger[{scalar}, +]), scan(v, merger[{scalar}, min]), scan(v, merger[{scalar}, max]),
+               scan(map(v, |x| if(x > {scalar}(99), {scalar}(-1), {scalar}(1))), merger[{scalar}, *])
+            }}"
+        );
+        assert_agree(&source, &[random(scalar, 333)]);
+    }
+}
+
+#[test]
+fn running_extremes_keep_nans_and_the_order_of_zeros() {
+    let source =
+        "|v: vec[f64]| {scan(v, merger[f64, max]), scan(map(v, |x| -x), merger[f64, min])}";
+    for at in [0, 7, 31, 32, 70] {
+        let number = |row: usize| match row.checked_sub(at) {
+            Some(0) => -0.0,
+            Some(41) => 0.0,
+            Some(101) => f64::NAN,
+            _ => -1.0 - row as f64,
+        };
+        assert_agree(source, &[column(Scalar::F64, 260, number)]);
+    }
+}
+
+#[test]
+fn scans_fuse_with_the_work_around_them() {
+    for body in [
+        "scan(scan(v, merger[i64, +]), merger[i64, max])",
+        "scan(filter(v, |x| x > 0L), merger[i64, +])",
+        "filter(scan(v, merger[i64, +]), |s| s % 3L == 0L)",
+        "sum(map(zip(scan(v, merger[i64, max]), v), |p| p.$0 - p.$1))",
+        "scan(zip(v, map(v, |x| f32(x))), merger[{i64, f32}, +])",
+        "map(scan(v, merger[i64, +]), |s| if(s > 0L, lookup(v, s % 7L), s))",
+        "map(range(3L), |k| scan(slice(v, k * 5L, 10L + k * 90L), merger[i64, +]))",
+        "result(for(scan(v, merger[i64, +]), vecmerger[f64, +]([0.0, 0.0]), |b, i, s| merge(b, {s & 1L, 1.0})))",
+        "let b = for(v, {merge(merger[i64, +], 9L), merger[f64, +]}, |b, i, x|
+           let p = peek(merge(b.$0, x)); {p.$0, merge(b.$1, f64(p.$1))});
+         {result(b.$0), result(b.$1)}",
+    ] {
+        assert_agree(&format!("|v: vec[i64]| {body}"), &[random(Scalar::I64, 700)]);
+    }
+}
+
+#[test]
+fn guessed_recurrences_are_exact() {
+    let rows = 30_000;
+    let noise = random(Scalar::F64, rows);
+    // Guesses come right at first, and then never.
+    let late = column(Scalar::F64, rows, |row| if row < 9000 { 0.0 } else { 0.1 });
+    for (scan, input) in [
+        ("0.0, |s, x| let t = 0.9 * s + 0.1 * x; {t, t}", &noise),
+        ("0.0, |s, x| let t = 0.9999 * s + x; {t, s}", &noise),
+        ("0.0, |s, x| {s + x, s}", &late),
+        (
+            "{0.0, 1.0f, true}, |s, x| {{x + 0.5 * s.$0 - 0.2 * f64(s.$1), f32(s.$0), x > s.$0}, s}",
+            &noise,
+        ),
+    ] {
+        let source = format!("|v: vec[f64]| scan(v, {scan})");
+        let (function, args) = (parse(&source), std::slice::from_ref(input));
+        let expected = interpret(&function, args).unwrap();
+        let data = Data::from_datum(function.signature().next().unwrap().1, input).unwrap();
+        let program = Program::compile("program", &source, &settings(Isa::best(), 1)).unwrap();
+        assert!(program.explain().contains("guessed"), "{source}");
+        assert!(same(&program.run(&[data]).unwrap().to_datum(), &expected), "{source}");
+    }
+}
+
+#[test]
+fn a_state_that_could_fault_is_not_guessed() {
+    for step in ["lookup(v, i64(s)) * 0.5 * s", "s * 0.5 + f64(7L / i64(s))"] {
+        let source = format!("|v: vec[f64]| scan(v, 1.0, |s, x| {{{step}, s}})");
+        let program = Program::compile("program", &source, &settings(Isa::best(), 1)).unwrap();
+        assert!(!program.explain().contains("guessed"), "{source}");
+    }
+}
