@@ -41,7 +41,7 @@ struct State {
 static BOARD: PerProcess<Board> = PerProcess::new(Board::default);
 
 /// Calls `work(0)` here, and `work(seat)` for seats below `threads` on the helpers that come in time.
-pub(crate) fn share(threads: usize, work: &Work) {
+pub fn share(threads: usize, work: &Work) {
     if threads <= 1 {
         return work(0);
     }

@@ -91,6 +91,7 @@ static ROUTINES: &[Routine] = routines! {
     // What the others expand to, so that a printed program reads back.
     "word" [ITEMS, INDEX] -> Of(Scalar::U64), |b, args| b.push(Op::Word, args);
     "order" [ITEMS] -> INDICES, |b, args| b.push(Op::Order { descending: false }, args);
+    "sorted" [ITEMS] -> ITEMS, |b, args| b.push(Op::Sorted { descending: false }, args);
     "require_key" [BOOL, A] -> A, |b, args| b.require(Requirement::KeyExists, args[0], args[1]);
     "require_fit" [BOOL, A] -> A, |b, args| b.require(Requirement::Fits, args[0], args[1]);
     "require_bytes" [BOOL, A] -> A, |b, args| b.require(Requirement::Deserializes, args[0], args[1]);

@@ -17,6 +17,7 @@ mod error;
 mod evaluate;
 mod memory;
 mod node;
+pub mod numpy;
 mod primitives;
 mod report;
 mod selection;

@@ -1,0 +1,136 @@
+//! Large matrix products, by `faer`. They run at the call.
+//!
+//! The result is cut into tiles, which the engine's own workers take in turn. So the thread
+//! setting, cancellation and `fork` work as they do for kernels, and `faer` starts no threads.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
+
+use bytemuck::Pod;
+use faer::linalg::matmul::matmul;
+use faer::traits::ComplexField;
+use faer::{Accum, MatMut, MatRef, Par};
+use spelter::ir::{Fault, Span};
+use spelter::{Element, FaultKind, MergeOp, Settings};
+
+use super::broadcast_to;
+use crate::context::with_current_settings;
+use crate::{Array, DType, Report, Result, Shape, Strided, evaluate, run_hosted};
+
+/// The fewest multiplications that repay another thread.
+const WORK_PER_THREAD: usize = 1 << 19;
+/// The most multiplications between two looks for cancellation: about a tenth of a second.
+const WORK_PER_TILE: usize = 1 << 32;
+/// A tile is a multiple of this across, which suits every width of `faer`'s kernels.
+const TILE_STEP: usize = 48;
+/// A sum is shared instead of the result if it is this many times longer than the result is wide.
+const LONG_SUM: usize = 16;
+
+/// Stacks of `float32` or `float64` matrices with as many axes each, which are broadcast.
+pub(super) fn multiply<'a>(a: &Array<'a>, b: &Array<'a>) -> Result<Array<'a>> {
+    evaluate(&[a, b])?;
+    let outer = a.ndim() - 2;
+    let batch = crate::broadcast_shapes([&a.shape()?[..outer], &b.shape()?[..outer]].into_iter())?;
+    let prepared = |own: &Array<'a>| {
+        let strides = &own.stored()?.strides[outer..];
+        let is_usable = strides.contains(&1) && strides.iter().all(|&stride| stride > 0);
+        let own = if is_usable { own.clone() } else { own.contiguous()? };
+        broadcast_to(&own, &[&batch, &own.shape()?[outer..]].concat())
+    };
+    match a.dtype() {
+        DType::F32 => multiply_as(&prepared(a)?, &prepared(b)?, 1f32),
+        _ => multiply_as(&prepared(a)?, &prepared(b)?, 1f64),
+    }
+}
+
+fn multiply_as<'a, T: Element + Pod + ComplexField>(
+    a: &Array<'a>,
+    b: &Array<'a>,
+    one: T,
+) -> Result<Array<'a>> {
+    let (a, b) = (a.strided::<T>()?, b.strided::<T>()?);
+    let outer = a.shape.len() - 2;
+    let (m, k, n) = (a.shape[outer], a.shape[outer + 1], b.shape[outer + 1]);
+    let count: usize = a.shape[..outer].iter().product();
+    let work = [m, k, n].into_iter().fold(count, usize::saturating_mul);
+    let threads =
+        with_current_settings(|settings| settings.threads.min(work / WORK_PER_THREAD).max(1))?;
+    let tiles = (work / WORK_PER_TILE + 1).next_multiple_of(threads).div_ceil(count.max(1));
+    let terms = if k >= LONG_SUM * m.max(n) { tiles.min(k / m.max(n)) } else { 1 };
+    let across = m.max(n).div_ceil(tiles.div_ceil(terms)).next_multiple_of(TILE_STEP);
+
+    let shape: Shape = a.shape[..outer]
+        .iter()
+        .copied()
+        .chain((terms > 1).then_some(terms))
+        .chain([m, n])
+        .collect();
+    let (mut outcome, started) = (Ok(false), Instant::now());
+    let products = Array::filled_by(&shape, |out: &mut [T]| {
+        let tasks = out.chunks_mut(m * n).enumerate().flat_map(|(at, out)| {
+            let (term, (a, b)) = (at % terms, (matrix(&a, at / terms), matrix(&b, at / terms)));
+            let (first, end) = (k * term / terms, k * (term + 1) / terms);
+            let out = MatMut::from_row_major_slice_mut(out, m, n);
+            cut(out, a.subcols(first, end - first), b.subrows(first, end - first), across)
+        });
+        let tasks = Mutex::new(tasks);
+        let take = || tasks.lock().unwrap_or_else(PoisonError::into_inner).next();
+        outcome = run_hosted(work as u64, |settings: &Settings| {
+            spelter_runtime::share(threads, &|_| {
+                while let Some((out, a, b)) = take().filter(|_| !settings.cancel.is_cancelled()) {
+                    matmul(out, Accum::Replace, a, b, one, Par::Seq);
+                }
+            });
+            settings.cancel.is_cancelled()
+        });
+    })?;
+    if outcome? {
+        let fault = Fault { kind: FaultKind::Cancelled, span: Span::Unknown };
+        return Err(spelter::Error::Fault { report: format!("error: {fault}"), fault }.into());
+    }
+    let written = shape.iter().product::<usize>() * size_of::<T>();
+    Report::record_call("faer", written as u64, started.elapsed());
+    if terms > 1 { products.fold(MergeOp::Add, &[outer], false) } else { Ok(products) }
+}
+
+/// The matrix that comes `at` in a stack. One of its strides is 1, and the other is positive.
+fn matrix<'s, T>(stack: &Strided<'s, T>, mut at: usize) -> MatRef<'s, T> {
+    let (outer, mut first) = (stack.shape.len() - 2, stack.first as isize);
+    for axis in (0..outer).rev() {
+        first += (at % stack.shape[axis]) as isize * stack.strides[axis];
+        at /= stack.shape[axis];
+    }
+    let (data, rows, columns) =
+        (&stack.data[first as usize..], stack.shape[outer], stack.shape[outer + 1]);
+    match stack.strides[outer..] {
+        [stride, 1] => {
+            MatRef::from_row_major_slice_with_stride(data, rows, columns, stride as usize)
+        }
+        _ => MatRef::from_column_major_slice_with_stride(
+            data,
+            rows,
+            columns,
+            stack.strides[outer + 1] as usize,
+        ),
+    }
+}
+
+/// Cuts a product into tiles of `across` rows or columns, whichever it has more of.
+fn cut<'s, T>(
+    out: MatMut<'s, T>,
+    a: MatRef<'s, T>,
+    b: MatRef<'s, T>,
+    across: usize,
+) -> impl Iterator<Item = (MatMut<'s, T>, MatRef<'s, T>, MatRef<'s, T>)> {
+    let mut rest = Some(match out.nrows() >= out.ncols() {
+        true => (out, a, b),
+        false => (out.transpose_mut(), b.transpose(), a.transpose()),
+    });
+    std::iter::from_fn(move || {
+        let (out, a, b) = rest.take()?;
+        let rows = across.min(out.nrows());
+        let ((tile, below), (own, others)) = (out.split_at_row_mut(rows), a.split_at_row(rows));
+        rest = (below.nrows() > 0).then_some((below, others, b));
+        Some((tile, own, b))
+    })
+}

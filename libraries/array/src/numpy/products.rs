@@ -1,0 +1,203 @@
+//! Sums of products. Every one is a contraction of two arrays whose axes have labels.
+//!
+//! A thin or integer product is a fold of a broadcast, which fuses with its neighbours and is never
+//! stored. A product of floats that is large every way goes to [`dense`](super::dense).
+
+use spelter::MergeOp;
+use spelter::ir::BinaryOp;
+
+use super::conversion::{computed_as, numeric};
+use super::plain::{binary, invalid, normalize_axes};
+use super::*;
+use crate::error::shown;
+use crate::{Array, DType, Result, Shape, View};
+
+/// A product is thin if two of its three extents multiply to no more than this.
+const THIN: usize = 256;
+
+/// An array with a distinct label for each axis. An axis of extent 1 is broadcast.
+#[derive(Clone)]
+pub(super) struct Labelled<'a> {
+    pub array: Array<'a>,
+    pub labels: Shape,
+}
+
+impl<'a> Labelled<'a> {
+    fn new(array: &Array<'a>, labels: impl IntoIterator<Item = usize>) -> Labelled<'a> {
+        Labelled { array: array.clone(), labels: labels.into_iter().collect() }
+    }
+
+    pub fn axis(&self, label: usize) -> Option<usize> {
+        self.labels.iter().position(|&own| own == label)
+    }
+
+    pub fn extent(&self, label: usize) -> Result<Option<usize>> {
+        let shape = self.array.shape()?;
+        Ok(self.axis(label).map(|axis| shape[axis]))
+    }
+
+    /// The array with its axes in the order of `labels`, and new ones for those that it lacks.
+    pub fn arranged(&self, labels: &[usize]) -> Result<Array<'a>> {
+        // Broadcasting supplies the first ones.
+        let labels =
+            &labels[labels.iter().take_while(|&&label| self.axis(label).is_none()).count()..];
+        if *self.labels == *labels {
+            return Ok(self.array.clone());
+        }
+        let order: Shape = labels.iter().filter_map(|&label| self.axis(label)).collect();
+        let mut lacking = (0..labels.len()).filter(|&at| self.axis(labels[at]).is_none());
+        let view = View::whole(self.array.shape()?).permute(&order)?;
+        self.array.view(&lacking.try_fold(view, View::insert_axis)?)
+    }
+}
+
+/// Of arrays of one type.
+pub(super) fn product<'a>(a: &Array<'a>, b: &Array<'a>) -> Result<Array<'a>> {
+    binary(if a.dtype() == DType::Bool { BinaryOp::And } else { BinaryOp::Mul }, a, b)
+}
+
+/// A sum that keeps its type, so integers wrap and bools are joined by "or".
+pub(super) fn total<'a>(a: &Array<'a>, axes: &[usize]) -> Result<Array<'a>> {
+    let op = if a.dtype() == DType::Bool { MergeOp::Max } else { MergeOp::Add };
+    if axes.is_empty() {
+        Ok(a.clone())
+    } else {
+        astype(&numeric(a)?.fold(op, axes, false)?, a.dtype())
+    }
+}
+
+/// Multiplies `a` and `b`, and sums over the labels that are not in `result`, which both must have.
+pub(super) fn contract<'a>(
+    mut a: Labelled<'a>,
+    mut b: Labelled<'a>,
+    result: &[usize],
+) -> Result<Array<'a>> {
+    let dtype = promote_types(a.array.dtype(), b.array.dtype());
+    a.array = astype(&a.array, computed_as(dtype))?;
+    b.array = astype(&b.array, computed_as(dtype))?;
+    let only_in = |own: &Labelled, other: &Labelled| -> Shape {
+        own.labels.iter().copied().filter(|&label| other.axis(label).is_none()).collect()
+    };
+    let (rows, columns) = (only_in(&a, &b), only_in(&b, &a));
+    let summed: Shape = a.labels.iter().copied().filter(|label| !result.contains(label)).collect();
+    let extents = |own: &Labelled, labels: &[usize]| -> Result<Shape> {
+        labels.iter().map(|&label| Ok(own.extent(label)?.unwrap_or(1))).collect()
+    };
+    let shapes = [extents(&a, &rows)?, extents(&a, &summed)?, extents(&b, &columns)?];
+    let [m, k, n] = shapes.each_ref().map(|shape| shape.iter().product::<usize>());
+    let is_thin =
+        [(m, k), (k, n), (m, n)].iter().any(|&(x, y)| x.min(y) <= 1 || x.saturating_mul(y) <= THIN);
+    if is_thin || !dtype.is_float() || shapes[1] != extents(&b, &summed)? {
+        return astype(&folded(&a, &b, result)?, dtype);
+    }
+
+    let batch: Shape = a
+        .labels
+        .iter()
+        .copied()
+        .filter(|label| !rows.contains(label) && !summed.contains(label))
+        .collect();
+    let matrices = |own: &Labelled<'a>, first: &[usize], second: &[usize], shape: [usize; 2]| {
+        own.arranged(&[&batch, first, second].concat())?
+            .reshape(&[&extents(own, &batch)?, &shape[..]].concat())
+    };
+    let products = dense::multiply(
+        &matrices(&a, &rows, &summed, [m, k])?,
+        &matrices(&b, &summed, &columns, [k, n])?,
+    )?;
+    let shape = [&products.shape()?[..batch.len()], &shapes[0], &shapes[2]].concat();
+    let labels = batch.iter().chain(&rows).chain(&columns).copied();
+    astype(&Labelled::new(&products.reshape(&shape)?, labels).arranged(result)?, dtype)
+}
+
+fn folded<'a>(a: &Labelled<'a>, b: &Labelled<'a>, result: &[usize]) -> Result<Array<'a>> {
+    // Summed axes keep their places in the operand with more axes, which then needs no transpose.
+    let guide = if a.labels.len() > b.labels.len() { a } else { b };
+    let (mut labels, mut before) = (Shape::from_slice(result), result.len());
+    for &label in guide.labels.iter().rev() {
+        match labels.iter().position(|&placed| placed == label) {
+            Some(at) => before = at,
+            None => labels.insert(before, label),
+        }
+    }
+    let summed: Shape = (0..labels.len()).filter(|&at| !result.contains(&labels[at])).collect();
+    total(&product(&a.arranged(&labels)?, &b.arranged(&labels)?)?, &summed)
+}
+
+fn misaligned<T>(a: &Array, b: &Array, first: usize, second: usize) -> Result<T> {
+    let (a, b) = (a.shape()?, b.shape()?);
+    let (own, other) = (a[first], b[second]);
+    invalid(format!(
+        "shapes {} and {} not aligned: {own} (dim {first}) != {other} (dim {second})",
+        shown(a),
+        shown(b)
+    ))
+}
+
+/// `a @ b`
+pub fn matmul<'a>(a: &Array<'a>, b: &Array<'a>) -> Result<Array<'a>> {
+    if a.ndim() == 0 || b.ndim() == 0 {
+        return invalid("matmul: an operand does not have enough dimensions");
+    }
+    let (a_batch, b_batch) = (a.ndim().saturating_sub(2), b.ndim().saturating_sub(2));
+    if a.shape()?[a.ndim() - 1] != b.shape()?[b_batch] {
+        return misaligned(a, b, a.ndim() - 1, b_batch);
+    }
+    let batch =
+        crate::broadcast_shapes([&a.shape()?[..a_batch], &b.shape()?[..b_batch]].into_iter())?
+            .len();
+    let (row, inner, column) =
+        ((a.ndim() > 1).then_some(batch), batch + 1, (b.ndim() > 1).then_some(batch + 2));
+    let result: Shape = (0..batch).chain(row).chain(column).collect();
+    let a = Labelled::new(a, (batch - a_batch..batch).chain(row).chain([inner]));
+    contract(a, Labelled::new(b, (batch - b_batch..batch).chain([inner]).chain(column)), &result)
+}
+
+/// Sums over the given axes of `a`, each with the same entry of those of `b`.
+pub fn tensordot<'a>(
+    a: &Array<'a>,
+    b: &Array<'a>,
+    a_axes: &[isize],
+    b_axes: &[isize],
+) -> Result<Array<'a>> {
+    let (a_axes, b_axes) =
+        (normalize_axes(Some(a_axes), a.ndim())?, normalize_axes(Some(b_axes), b.ndim())?);
+    if a_axes.len() != b_axes.len() {
+        return invalid("shape-mismatch for sum");
+    }
+    let mut labels: Shape = (a.ndim()..a.ndim() + b.ndim()).collect();
+    for (&first, &second) in a_axes.iter().zip(&b_axes) {
+        if a.shape()?[first] != b.shape()?[second] {
+            return misaligned(a, b, first, second);
+        }
+        labels[second] = first;
+    }
+    let result: Shape =
+        (0..a.ndim()).chain(labels.clone()).filter(|label| !a_axes.contains(label)).collect();
+    contract(Labelled::new(a, 0..a.ndim()), Labelled::new(b, labels), &result)
+}
+
+pub fn dot<'a>(a: &Array<'a>, b: &Array<'a>) -> Result<Array<'a>> {
+    match (a.ndim(), b.ndim()) {
+        (0, _) | (_, 0) | (_, 1) => inner(a, b),
+        _ => tensordot(a, b, &[-1], &[-2]),
+    }
+}
+
+pub fn inner<'a>(a: &Array<'a>, b: &Array<'a>) -> Result<Array<'a>> {
+    if a.ndim() == 0 || b.ndim() == 0 { MULTIPLY.of(a, b) } else { tensordot(a, b, &[-1], &[-1]) }
+}
+
+pub fn outer<'a>(a: &Array<'a>, b: &Array<'a>) -> Result<Array<'a>> {
+    MULTIPLY.outer(&ravel(a)?, &ravel(b)?)
+}
+
+pub fn trace<'a>(
+    a: &Array<'a>,
+    offset: isize,
+    first: isize,
+    second: isize,
+    dtype: Option<DType>,
+) -> Result<Array<'a>> {
+    sum(&diagonal(a, offset, first, second)?, &Reduce { dtype, ..Reduce::along(&[-1]) })
+}

@@ -1,0 +1,3 @@
+//! The array library against plain loops and NumPy's documented answers.
+
+mod formulas;
