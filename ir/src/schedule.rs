@@ -10,6 +10,9 @@ use crate::Value;
 /// The schedule of every `For` node of one function.
 pub type Schedules = FxHashMap<Value, Schedule>;
 
+/// From this many fields on, a stage's mergers would not stay in registers.
+pub const TALLIED_FROM: usize = 8;
+
 /// A user's annotations on a loop. Each overrides the automatic choice, where it can be obeyed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Hints {

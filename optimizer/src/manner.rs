@@ -17,6 +17,12 @@ pub(crate) fn vecmerger_monoid(ty: &Type) -> Option<&Monoid> {
     if let Some(BuilderType::VecMerger(_, monoid)) = ty.as_builder() { Some(monoid) } else { None }
 }
 
+/// How many fields the mergers among a type's leaves have in all.
+pub(crate) fn merged_fields(ty: &Type) -> usize {
+    let mergers = ty.leaves().into_iter().filter(|leaf| merger_monoid(leaf).is_some());
+    mergers.filter_map(|leaf| Some(leaf.as_builder()?.element().leaf_count())).sum()
+}
+
 /// Which leaf of the loop's builder a `Merge` or `Peek` at any depth within it works on, if any.
 pub(crate) fn own_position(
     f: &Function,

@@ -9,6 +9,10 @@ impl Emitter {
         self.interleave.get()
     }
 
+    pub fn register_bytes(&self) -> usize {
+        4 * self.lanes(Kind::I32)
+    }
+
     /// A mask of as many of the round's first rows as the word `count` says.
     pub fn first_rows<'e>(&'e self, count: Val<'e>) -> Val<'e> {
         self.iota(Kind::I64).lt(count.splat())

@@ -164,6 +164,11 @@ impl<'e> Place<'e> {
         self.load_as(element, self.base.e.varying())
     }
 
+    /// One register's worth of whole lanes.
+    pub fn load_register(self, kind: Kind) -> Val<'e> {
+        self.load_as(kind.storage(), Form::Single)
+    }
+
     pub(super) fn load_as(self, element: Scalar, form: Form) -> Val<'e> {
         let args = [self.base.reg(), self.index.reg()];
         let loaded = self.base.e.build(Kind::of(element), form, |lir, ty, part| {

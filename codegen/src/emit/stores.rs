@@ -8,6 +8,12 @@ use super::{Form, Place, Val};
 use crate::lir::{Kind, Op, Ty};
 
 impl<'e> Place<'e> {
+    /// How many bytes its first element lies past the start of an aligned register.
+    pub fn misalignment(self, element: Scalar) -> Val<'e> {
+        let address = self.address() + self.index * element.bytes() as i64;
+        address & (self.base.e.register_bytes() - 1) as i64
+    }
+
     /// Stores one element of a value that is the same for every row.
     pub fn store_first(self, element: Scalar, value: Val<'e>) {
         let args = [self.base, self.index, to_memory(value)].map(Val::reg);

@@ -5,7 +5,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Bin, Cmp, Function, Inst, Kind, Op, Reg, Shift, Ty, Var};
+use super::{Access, Bin, Cmp, Function, Inst, Kind, Op, Reg, Shift, Ty, Var};
+
+/// The most terms that are moved out of one index.
+const MAX_TERMS: usize = 4;
 
 #[derive(Default)]
 struct Scope {
@@ -72,16 +75,47 @@ impl Builder {
     /// An instruction that stays where it is put.
     pub fn pinned(&mut self, op: Op, ty: Ty, args: &[Reg]) -> Reg {
         let mut inst = Inst { op, ty, args: args.into() };
-        // A small constant that is added to an index becomes part of the address.
-        if let Op::Load(access) | Op::LoadSplat(access) | Op::Store { access, .. } = &mut inst.op
-            && let Inst { op: Op::Bin(Bin::Add), args: terms, .. } = self.function.inst(args[1])
-            && let Some(Ok(rows)) =
-                self.function.constant(terms[1]).map(|bits| i16::try_from(bits as i64))
+        if let Op::Load(access)
+        | Op::LoadSplat(access)
+        | Op::LoadMasked(access)
+        | Op::Store { access, .. }
+        | Op::StoreMasked(access) = &mut inst.op
         {
-            access.offset += i32::from(rows) * access.element.bytes() as i32;
-            inst.args[1] = terms[0];
+            // A store's type says nothing, so its value is asked.
+            let in_lanes = args.get(2).map_or(ty, |&value| self.function.inst(value).ty).vector;
+            self.simplify_address(access, &mut inst.args, in_lanes);
         }
         self.push(self.scopes.len() - 1, inst)
+    }
+
+    /// Moves terms out of an index: a small constant to the offset, and for a whole register's
+    /// elements, what the innermost loop does not change to the base.
+    fn simplify_address(&mut self, access: &mut Access, args: &mut [Reg], in_lanes: bool) {
+        let (size, innermost) =
+            (access.element.bytes(), self.scopes.iter().rposition(|scope| scope.is_loop));
+        for _ in 0..MAX_TERMS {
+            let Inst { op: Op::Bin(Bin::Add), args: terms, .. } = self.function.inst(args[1])
+            else {
+                return;
+            };
+            let is_fixed = |reg: Reg| Some(self.homes[reg.index()].0 as usize) < innermost;
+            let [rest, term] = if is_fixed(terms[0]) && !is_fixed(terms[1]) {
+                [terms[1], terms[0]]
+            } else {
+                [terms[0], terms[1]]
+            };
+            if let Some(Ok(rows)) = self.function.constant(term).map(|it| i16::try_from(it as i64))
+            {
+                access.offset += i32::from(rows) * size as i32;
+            } else if in_lanes && is_fixed(args[0]) && is_fixed(term) && !is_fixed(rest) {
+                let bytes =
+                    self.pure(Op::Shift(Shift::Left, size.ilog2() as u8), Ty::WORD, &[term]);
+                args[0] = self.pure(Op::Bin(Bin::Add), Ty::WORD, &[args[0], bytes]);
+            } else {
+                return;
+            }
+            args[1] = rest;
+        }
     }
 
     pub fn begin_if(&mut self, condition: Reg, cold: bool) {

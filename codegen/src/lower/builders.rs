@@ -55,10 +55,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
                 self.merge_into_sink(merge, &item, guard);
                 words
             }
-            BuilderType::Appender(_) | BuilderType::VecMerger(..) if self.nest.is_some() => {
-                self.merge_in_nest(merge, &item, guard);
-                words
-            }
+            _ if self.merge_in_nest(merge, &item, guard) => words,
             BuilderType::Appender(element) => self.append(element, words, &item, guard),
             builder => self.merge_row(builder, &words, &item, guard, self.blame(merge)),
         }
@@ -111,17 +108,14 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         places: impl Iterator<Item = Place<'e>>,
         item: &[Val<'e>],
     ) {
-        let fields: Vec<_> = places.zip(merger.fields.iter().copied()).collect();
+        let mut fields = places.zip(item);
         // Field by field where it can be, so that each may become one instruction.
-        let group = if merger.basic().is_some() { 1 } else { fields.len() };
-        for (fields, item) in fields.chunks(group).zip(item.chunks(group)) {
-            let part = Merger {
-                monoid: merger.monoid,
-                fields: fields.iter().map(|&(_, scalar)| scalar).collect(),
-            };
-            let earlier: Words = fields.iter().map(|&(place, scalar)| place.load(scalar)).collect();
-            let total = self.combine(&part, &earlier, item);
-            fields.iter().zip(total).for_each(|(&(place, scalar), word)| place.store(scalar, word));
+        for (part, _) in merger.parts() {
+            let (places, item): (Vec<_>, Words) = fields.by_ref().take(part.fields.len()).unzip();
+            let typed = || places.iter().zip(&part.fields);
+            let earlier: Words = typed().map(|(place, &scalar)| place.load(scalar)).collect();
+            let total = self.combine(&part, &earlier, &item);
+            typed().zip(total).for_each(|((place, &scalar), word)| place.store(scalar, word));
         }
     }
 

@@ -6,6 +6,9 @@ use super::{Lower, Words};
 use crate::emit::{Emitter, Place, Val};
 use crate::lir::Kind;
 
+/// This many equal words are stored by a loop.
+const LOOPED_FROM: usize = 16;
+
 /// The type in memory that holds a word.
 pub(super) fn stored_type(word: Val) -> Scalar {
     if word.kind.is_mask() { Scalar::Bool } else { word.kind.storage() }
@@ -22,10 +25,20 @@ pub(super) fn load<'e>(place: Place<'e>, types: &[Scalar]) -> Words<'e> {
 
 /// Stores scalar words.
 pub(super) fn store<'e>(place: Place<'e>, words: &[Val<'e>]) {
-    words
-        .iter()
-        .enumerate()
-        .for_each(|(index, &word)| place.word(index).store(stored_type(word), word));
+    let mut start = 0;
+    for run in words.chunk_by(|a, b| a.is(*b)) {
+        let (e, word, first) = (run[0].e, run[0], place.word(start));
+        // The state of many mergers is mostly one identity.
+        match run.len() {
+            ..LOOPED_FROM => {
+                (0..run.len()).for_each(|at| first.word(at).store(stored_type(word), word))
+            }
+            count => e.count(e.word(0), e.word(8 * count as i64), 8, |offset| {
+                (first.address() + offset).place().store(stored_type(word), word)
+            }),
+        }
+        start += run.len();
+    }
 }
 
 /// How one function finds a word that another has: constants need no memory.

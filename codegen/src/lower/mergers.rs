@@ -17,6 +17,7 @@ use crate::operators;
 pub(super) const SETTLE_EVERY: usize = 16;
 
 /// How a builder combines its items, and the types of their words.
+#[derive(PartialEq)]
 pub(super) struct Merger<'a> {
     pub monoid: &'a Monoid,
     pub fields: Vec<Scalar>,
@@ -41,6 +42,23 @@ impl<'a> Merger<'a> {
     /// The operator, if fields are combined one by one.
     pub fn basic(&self) -> Option<MergeOp> {
         if let Monoid::Basic(op) = self.monoid { Some(*op) } else { None }
+    }
+
+    /// The operator of a merger of one field, on two of its items.
+    pub fn operate<'e>(&self, earlier: Val<'e>, later: Val<'e>) -> Val<'e> {
+        let op = self.basic().expect("it has an operator");
+        operators::binary(op.binary(), self.fields[0], earlier, later)
+    }
+
+    pub fn words(&self) -> usize {
+        self.fields.iter().map(|&scalar| accumulator_words(scalar, self.monoid)).sum()
+    }
+
+    /// The smallest parts that are combined by themselves, each with the position of its first word.
+    pub fn parts(&self) -> impl Iterator<Item = (Merger<'a>, usize)> {
+        let each = if self.basic().is_some() { 1 } else { self.fields.len() };
+        let part = |fields: &[Scalar]| Merger { monoid: self.monoid, fields: fields.to_vec() };
+        self.fields.chunks(each).map(part).zip(self.positions().map(|(at, _)| at))
     }
 
     /// Whether the result may depend on how items are grouped.
@@ -87,6 +105,32 @@ impl<'a> Merger<'a> {
 }
 
 impl<'e, 'a> Lower<'e, '_, 'a> {
+    /// Emits `body` for each [part](Merger::parts) of each merger in `ty`, with the number of its
+    /// first word. Neighbours that are alike share a loop.
+    pub(super) fn for_each_field(
+        &mut self,
+        ty: &'a Type,
+        mut body: impl FnMut(&mut Self, &Merger<'a>, Val<'e>),
+    ) {
+        let mut runs: Vec<(Merger, Range<usize>)> = Vec::new();
+        for (merger, words) in Merger::within(ty) {
+            for (part, at) in merger.parts() {
+                let own = words.start + at..words.start + at + part.words();
+                match runs.last_mut() {
+                    Some((last, run)) if *last == part && run.end == own.start => run.end = own.end,
+                    _ => runs.push((part, own)),
+                }
+            }
+        }
+        for (part, run) in runs {
+            let (e, [start, end]) = (self.e, [run.start, run.end].map(|at| self.e.word(at as i64)));
+            match run.len() == part.words() {
+                true => body(self, &part, start),
+                false => e.count(start, end, part.words(), |word| body(self, &part, word)),
+            }
+        }
+    }
+
     pub(super) fn identity(&mut self, merger: &Merger<'a>) -> Words<'e> {
         match merger.monoid {
             Monoid::Basic(op) => merger

@@ -21,6 +21,7 @@ mod steps;
 mod stores;
 mod strides;
 mod tables;
+mod tallies;
 mod totals;
 mod vectors;
 
@@ -118,6 +119,7 @@ impl<'a> Module<'a> {
             module: self,
             e: &e,
             cancelled: context.offset(Context::CANCELLED).load_word(),
+            streams: context.offset(Context::STREAMS).load_word(),
             seed: [0, 1]
                 .map(|part| context.offset(Context::SEED).word(part).load_uniform(Scalar::U64)),
             values: FxHashMap::default(),
@@ -143,6 +145,8 @@ struct Lower<'e, 'm, 'a> {
     e: &'e Emitter,
     /// The address of the run's cancellation flag.
     cancelled: Val<'e>,
+    /// A word that is not zero if the running stage's output should pass by the cache.
+    streams: Val<'e>,
     seed: [Val<'e>; 2],
     values: FxHashMap<Value, Words<'e>>,
     /// The lookups that were loaded with an earlier one of their group.
@@ -345,6 +349,16 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
 
     fn context(&self, offset: usize) -> crate::emit::Place<'e> {
         self.e.param(0).place().offset(offset)
+    }
+
+    fn function_address(&self, index: usize) -> Val<'e> {
+        self.context(Context::FUNCTIONS).load_word().place().word(index).load_word()
+    }
+
+    /// Records for the run's statistics that rounds of this many rows are used.
+    fn note_lanes(&self, rows: usize) {
+        let used = self.context(Context::LANES_USED);
+        used.store(Scalar::I64, used.load_word() | rows as i64);
     }
 
     fn poll_cancellation(&self) {

@@ -4,12 +4,15 @@
 //! masked. An inner loop that has lanes runs as a step would, and then combines its mergers' lanes
 //! in registers. The maps that a row makes are in the thread's scratch memory.
 
+use std::ops::Range;
+
 use spelter_ir::schedule::{Lanes, Local, Nest};
 use spelter_ir::{BuilderType, Scalar, Type, Value};
-use spelter_runtime::{Context, SLACK_ROWS, calls};
+use spelter_runtime::{SLACK_ROWS, calls};
 
 use super::frame::{self, Captures};
 use super::mergers::Merger;
+use super::tallies::Tallies;
 use super::{Lower, Words, get, select, set};
 use crate::emit::{Place, Slot, Val};
 use crate::layout::{column_widths, leaf_words, word_types};
@@ -21,10 +24,27 @@ const MAX_LOCAL_ROWS: i64 = 1 << 40;
 pub(super) struct InNest<'e> {
     /// Each with the words of its appender, whose length is already the final one.
     locals: Vec<(Local, Words<'e>)>,
-    /// The builder parameter of the loop whose lanes are being lowered, and what that loop was given.
-    in_lanes: Option<(Value, Words<'e>)>,
+    /// Those of the loop whose lanes are being lowered.
+    in_lanes: Option<OwnBuilders<'e>>,
     /// The index and the length of the innermost loop that is part of the nest.
     bound: Option<[Val<'e>; 2]>,
+}
+
+/// The builders of a loop that has lanes.
+pub(super) struct OwnBuilders<'e> {
+    param: Value,
+    /// The words that it began with. Under masks a builder's own would not stay uniform.
+    given: Words<'e>,
+    leaves: Vec<Range<usize>>,
+    /// Where its mergers are, if in memory.
+    tallies: Option<Tallies<'e>>,
+}
+
+impl<'e> InNest<'e> {
+    /// For a step that is just one loop with lanes.
+    pub fn of_lanes(own: OwnBuilders<'e>) -> InNest<'e> {
+        InNest { locals: Vec::new(), in_lanes: Some(own), bound: None }
+    }
 }
 
 impl<'e, 'a> Lower<'e, '_, 'a> {
@@ -64,8 +84,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             let frame = e.scratch(captures.bytes + 8 * words.len());
             captures.store(self, frame);
             frame::store(frame.offset(captures.bytes), &words);
-            let round_rows = nest.interleave * self.module.isa.vector_bytes().unwrap_or(4) / 4;
-            self.call(self.step_address(step, round_rows), &[frame.address(), rows[0], rows[1]]);
+            self.call(self.function_address(step), &[frame.address(), rows[0], rows[1]]);
             set(state, &frame::load(frame.offset(captures.bytes), &types));
         });
     }
@@ -99,6 +118,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             locals.push((*local, [lengths, frame::load(place, &columns)].concat()));
             place = place.word(columns.len());
         }
+        self.note_lanes(nest.interleave * e.rows());
         self.nest = Some(InNest { locals, in_lanes: None, bound: None });
         let after = self.uniform_rows(for_loop, frame::load(state, types), e.param(2), e.param(3));
         for (_, words) in Merger::within(self.f.ty(for_loop)) {
@@ -162,8 +182,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         count: Val<'e>,
     ) -> Words<'e> {
         let (f, e) = (self.f, self.e);
-        let param = f.params(f.op(for_loop).regions()[0])[0];
-        self.in_nest().in_lanes = Some((param, builder.clone()));
+        self.in_nest().in_lanes = Some(self.own_builders(for_loop, &builder, None));
         self.begin_nested_scans(for_loop, &builder);
         let mut mergers: Vec<_> = Merger::within(f.ty(for_loop)).collect();
         mergers.retain(|(_, own)| !self.totals.all.contains_key(&own.start));
@@ -177,12 +196,21 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             words
         };
         let (long_rows, rows) = (lanes.interleave * e.rows(), e.rows());
-        let [long_end, end] = [long_rows, rows].map(|rows| count & -(rows as i64));
+        let head = self.rows_to_align(for_loop, &builder, count);
+        let start = head.unwrap_or(e.word(0));
+        let [long_end, end] = [long_rows, rows].map(|rows| start + ((count - start) & -(rows as i64)));
 
-        e.when(long_end.ne(0), || {
+        if let Some(head) = head {
+            e.when(head.ne(0), || {
+                self.masked(Some(e.first_rows(head)), |lower| {
+                    lower.nested_round(for_loop, builder.clone(), e.ramp(e.word(0)))
+                });
+            });
+        }
+        e.when(long_end.ne(start), || {
             e.set_interleave(lanes.interleave);
             let state = self.variables(&holding(&identities));
-            e.count(e.word(0), long_end, long_rows, |first| {
+            e.count(start, long_end, long_rows, |first| {
                 let before = self.current(for_loop, &builder, &state);
                 set(&state, &self.nested_round(for_loop, before, e.ramp(first)));
                 self.checkpoint(for_loop, &state, first, long_rows);
@@ -251,35 +279,57 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         locals.find(|(local, _)| local.new == new).map(|(_, words)| words.clone())
     }
 
-    /// A merge into a local or a vecmerger.
-    pub(super) fn merge_in_nest(&mut self, merge: Value, item: &[Val<'e>], guard: Option<Val<'e>>) {
-        let (f, e, nest) = (self.f, self.e, self.nest.as_ref().expect("this is a nest's step"));
+    /// Makes a merge if it goes to memory, and says whether it does.
+    pub(super) fn merge_in_nest(
+        &mut self,
+        merge: Value,
+        item: &[Val<'e>],
+        guard: Option<Val<'e>>,
+    ) -> bool {
+        let (f, e, Some(nest)) = (self.f, self.e, &self.nest) else { return false };
         if let Some((local, words)) = nest.locals.iter().find(|(local, _)| local.merge == merge) {
             // Whole registers may be stored, as a local has slack.
             let (types, row) = (word_types(self.local_type(local)), self.scalar(local.index));
             for ((column, scalar), &word) in words[2..].iter().zip(types).zip(item) {
                 e.with_mask(None, || column.first().store_at(scalar, row, word));
             }
-            return;
+            return true;
         }
-        debug_assert!(matches!(f.ty(merge).as_builder(), Some(BuilderType::VecMerger(..))));
-        let Some((param, given)) = &nest.in_lanes else {
-            let words = self.words(f.args(merge)[0]);
-            let runs = guard.map_or(e.word(0).eq(0), Val::any);
-            return e.when(runs, || self.store_item(merge, &words, item));
+        let Some(builder) = f.ty(merge).as_builder() else { return false };
+        let is_vecmerger = matches!(builder, BuilderType::VecMerger(..));
+        let Some(own) = &nest.in_lanes else {
+            if is_vecmerger {
+                let words = self.words(f.args(merge)[0]);
+                let runs = guard.map_or(e.word(0).eq(0), Val::any);
+                e.when(runs, || self.store_item(merge, &words, item));
+            }
+            return is_vecmerger;
         };
-        // Under masks a builder's own words do not stay uniform.
-        let own = self.module.lineage.position_in(*param, f.leaf(merge, 0));
-        let (_, words) =
-            own.and_then(|at| leaf_words(f.ty(*param)).nth(at)).expect("it is the loop's");
-        let (words, mask) = (given[words].to_vec(), guard.map(|it| e.running(it)).or(e.mask()));
-        self.masked(mask, |lower| lower.store_item(merge, &words, item));
+        let Some(leaf) = self.module.lineage.position_in(own.param, f.leaf(merge, 0)) else {
+            return false;
+        };
+        let (words, mask) = (own.leaves[leaf].clone(), guard.map(|it| e.running(it)).or(e.mask()));
+        match own.tallies {
+            _ if is_vecmerger => {
+                let words = own.given[words].to_vec();
+                self.masked(mask, |lower| lower.store_item(merge, &words, item));
+            }
+            Some(tallies) => {
+                self.merge_into_tally(tallies, words.start, &Merger::of(builder), item, mask)
+            }
+            None => return false,
+        }
+        true
     }
 
-    /// The address of a step, which is noted as having run rounds of this many rows.
-    pub(super) fn step_address(&self, step: usize, round_rows: usize) -> Val<'e> {
-        let used = self.context(Context::LANES_USED);
-        used.store(Scalar::I64, used.load_word() | round_rows as i64);
-        self.context(Context::FUNCTIONS).load_word().place().word(step).load_word()
+    pub(super) fn own_builders(
+        &self,
+        for_loop: Value,
+        given: &[Val<'e>],
+        tallies: Option<Tallies<'e>>,
+    ) -> OwnBuilders<'e> {
+        let param = self.f.params(self.f.op(for_loop).regions()[0])[0];
+        let leaves = leaf_words(self.f.ty(param)).map(|(_, words)| words).collect();
+        OwnBuilders { param, given: given.to_vec(), leaves, tallies }
     }
 }

@@ -7,7 +7,7 @@
 use rustc_hash::FxHashMap;
 use spelter_ir::schedule::Merges;
 use spelter_ir::{BuilderType, Monoid, Op, Scalar, Value};
-use spelter_runtime::{Context, SLACK_ROWS};
+use spelter_runtime::SLACK_ROWS;
 
 use super::frame::{self, Passed};
 use super::{Lower, Target, Words, get, set};
@@ -155,7 +155,7 @@ impl<'e> Sinks<'e> {
             .map(|(index, site)| (site.merge, (index, e.variable(cursor(site)))))
             .collect();
         let can_stream = e.isa.is_wide() && lower.schedule(for_loop).threads.is_some();
-        let streams = can_stream.then(|| lower.context(Context::STREAMS).load_word());
+        let streams = can_stream.then_some(lower.streams);
         Sinks { layout, frame, state, sites, offset: e.word(0), tail: None, streams }
     }
 

@@ -21,7 +21,12 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
     ) -> Words<'e> {
         let (e, ty) = (self.e, self.f.ty(for_loop));
         let (captures, types) = (Captures::of_loop(self, for_loop), word_types(ty));
-        let (kernel, ()) = self.module.function(Isa::Scalar, 5, |kernel| {
+        let tallied = self.tallied(for_loop);
+        let isa = if tallied.is_some() { self.module.isa } else { Isa::Scalar };
+        let (kernel, ()) = self.module.function(isa, 5, |kernel| {
+            if let Some(lanes) = tallied {
+                return kernel.tally(for_loop, lanes, &captures);
+            }
             let [frame, state, start, end] = [1, 2, 3, 4].map(|index| kernel.e.param(index));
             captures.load(kernel, frame.place());
             let builder = kernel.rows(for_loop, frame::load(state.place(), &types), start, end);
@@ -70,6 +75,11 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         merges: Merges,
     ) -> (BuilderPlan, Words<'e>) {
         let widths = column_widths(builder.element());
+                let growth = match merges {
+                    Merges::Exactly(each) => Growth::Exactly(each.into()),
+                    Merges::AtMost(each) => Growth::AtMost(each.into()),
+                    Merges::Unbounded => Growth::Unbounded,
+                };
         match builder {
             BuilderType::Merger(..) => {
                 let (merger, empty) =
@@ -77,17 +87,12 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
                 (BuilderPlan::Merger { words: empty.len(), rounds: merger.rounds() }, empty)
             }
             BuilderType::Appender(_) => {
-                let growth = match merges {
-                    Merges::Exactly(each) => Growth::Exactly(each.into()),
-                    Merges::AtMost(each) => Growth::AtMost(each.into()),
-                    Merges::Unbounded => Growth::Unbounded,
-                };
                 let unused = vec![self.e.word(0); 2 + widths.len()];
                 (BuilderPlan::Appender { widths, growth }, unused)
             }
             BuilderType::VecMerger(_, Monoid::Last) => {
-                let words = 1 + widths.len();
-                (BuilderPlan::Shared { words }, vec![self.e.word(0); words])
+                let unused = vec![self.e.word(0); 1 + widths.len()];
+                (BuilderPlan::Shared { widths, growth }, unused)
             }
             BuilderType::VecMerger(..) => {
                 let merger = Merger::of(builder);
@@ -112,12 +117,12 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
 
     /// `combine(context, state, later state)`
     fn combine_mergers(&mut self, ty: &'a Type) {
-        let types = word_types(ty);
-        for (merger, words) in Merger::within(ty) {
-            let [own, later] = [1, 2].map(|param| self.e.param(param).place().word(words.start));
-            let later = merger.result(&frame::load(later, &types[words.clone()]));
-            frame::store(own, &self.absorb(&merger, &frame::load(own, &types[words]), &later));
-        }
+        self.for_each_field(ty, |lower, part, word| {
+            let [own, later] = [1, 2].map(|param| (lower.e.param(param) + word * 8).place());
+            let types: Vec<_> = part.fields.iter().cycle().take(part.words()).copied().collect();
+            let later = part.result(&frame::load(later, &types));
+            frame::store(own, &lower.absorb(part, &frame::load(own, &types), &later));
+        });
     }
 
     /// `combine(context, vecmerger, later vecmerger)`

@@ -53,7 +53,8 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             .function(self.module.isa, 4, |lower| lower.step(for_loop, lanes, &captures, layout));
         let frame = e.aligned_scratch(step.frame.bytes);
         captures.store(self, frame);
-        let function = self.step_address(index, step.round_rows);
+        self.note_lanes(step.round_rows);
+        let function = self.function_address(index);
         let block = if step.frame.needs_replay() { REPLAY_ROWS } else { BLOCK_ROWS };
         e.count(start, end, block, |first| {
             let rows = (end - first).lesser(block as i64);
@@ -200,7 +201,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         });
     }
 
-    fn prefetch_inputs(&self, for_loop: Value, first: Val<'e>) {
+    pub(super) fn prefetch_inputs(&self, for_loop: Value, first: Val<'e>) {
         let vectors =
             self.f.args(for_loop)[1..].iter().filter(|&&input| !self.f.op(input).is_iterator());
         let typed_columns = |&input| {

@@ -1,12 +1,12 @@
 //! Whether a loop runs in lanes, and with how many copies of its body.
 
 use rustc_hash::FxHashSet;
-use spelter_ir::schedule::{Lanes, NotVectorized};
+use spelter_ir::schedule::{Lanes, NotVectorized, TALLIED_FROM};
 use spelter_ir::{BinaryOp, Monoid, Op, Value};
 
 use super::{Scheduler, is_short};
 use crate::facts::{is_bulk, nests_deeper, region_cost, region_size};
-use crate::manner::{carried, merger_monoid, own_position};
+use crate::manner::{carried, merged_fields, merger_monoid, own_position};
 use crate::streams::{body, inputs, is_for};
 
 /// Each loop with lanes compiles all that is nested in it once more, so only the innermost have them.
@@ -108,6 +108,7 @@ impl Scheduler<'_> {
         let (size, cost) = (region_size(f, body), region_cost(f, body));
         let registers = match self.machine.vector_registers {
             _ if size > 1500 || !is_long && cost > 16 => 2,
+            _ if merged_fields(f.ty(for_loop)) >= 4 * TALLIED_FROM => 2,
             32.. => 4,
             _ if cost <= 16 || cost >= 60 && !has_inner_loop => 4,
             _ => 2,

@@ -7,7 +7,7 @@ use spelter_ir::{BuilderType, Op, Region, Type, Value, deeper};
 use super::Scheduler;
 use super::nests::length_outside;
 use crate::facts::{cost, most_rows, region_cost};
-use crate::manner::merger_monoid;
+use crate::manner::merged_fields;
 use crate::streams::{body, inputs, is_for};
 
 /// Costs are in instructions on one row with lanes. A scalar instruction counts as this many.
@@ -32,7 +32,7 @@ impl Scheduler<'_> {
         }
         let own = u64::from(region_cost(f, body(f, for_loop)).max(1)) * factor(has_lanes)
             + self.traffic(for_loop);
-        let mergers = f.ty(for_loop).leaves().into_iter().filter_map(merger_monoid).count() as u64;
+        let mergers = merged_fields(f.ty(for_loop)) as u64;
         let work = Work { own, inner: Vec::new(), least_grain, least_piece: mergers * MERGER_WORK };
         let (grain, min_rows) = work.cut(own);
         Sharing { grain, min_rows, max_threads, work: Some(work) }

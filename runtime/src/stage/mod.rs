@@ -75,7 +75,9 @@ pub enum BuilderPlan {
     },
     /// A vecmerger whose rows write places of their own, so that all threads can have it.
     Shared {
-        words: usize,
+        widths: Vec<u64>,
+        /// How many of its elements a row writes.
+        growth: Growth,
     },
     Table,
 }
@@ -100,10 +102,10 @@ pub enum Growth {
 impl BuilderPlan {
     fn words(&self) -> usize {
         match self {
-            BuilderPlan::Merger { words, .. } | BuilderPlan::Shared { words } => *words,
+            BuilderPlan::Merger { words, .. } => *words,
             BuilderPlan::Table => 1,
             BuilderPlan::Appender { widths, .. } => 2 + widths.len(),
-            BuilderPlan::VecMerger { widths, .. } => 1 + widths.len(),
+            BuilderPlan::VecMerger { widths, .. } | BuilderPlan::Shared { widths, .. } => 1 + widths.len(),
         }
     }
 }
@@ -157,7 +159,6 @@ impl Call<'_> {
         context.scan_start = self.identities.as_ptr().expose_provenance();
         let grows = |plan| matches!(plan, &BuilderPlan::Appender { .. } | &BuilderPlan::Table);
         if self.pieces.count() <= 1 && !self.stage.builders.iter().any(grows) {
-            context.streams = 0;
             return self.kernel(context, state, 0..self.pieces.rows()).map(|()| 1);
         }
         let (mut reserved, mut was_new) =
@@ -171,6 +172,7 @@ impl Call<'_> {
             1 => self.run_here(context, state).map(|()| 1)?,
             threads => parallel::run(self, context, state, &reserved, threads)?,
         };
+        context.streams = 0;
         // An appender that goes from loop to loop keeps its room, or each loop would copy it whole.
         for (index, (plan, words)) in self.builders().enumerate() {
             if let BuilderPlan::Appender { widths, growth: Growth::AtMost(_) } = plan

@@ -20,7 +20,7 @@ fn cache_bytes() -> u64 {
     *BYTES.get()
 }
 
-/// Whether a stage's appenders can outgrow the cache, and each map starts on a cache line. Then so
+/// Whether a stage's outputs can outgrow the cache, and each map starts on a cache line. Then so
 /// does every whole round of every piece.
 pub(super) fn suits(call: &Call, state: &[u64]) -> bool {
     let mut row_bytes = 0;
@@ -39,6 +39,13 @@ pub(super) fn suits(call: &Call, state: &[u64]) -> bool {
                 return false;
             }
             row_bytes += each * widths.iter().sum::<u64>();
+        } else if let BuilderPlan::Shared { widths, growth } = plan {
+            let each = match *growth {
+                Growth::Exactly(each) | Growth::AtMost(each) => each,
+                Growth::Unbounded => call.cut.rounds.min(u32::MAX.into()),
+            };
+            if std::env::var("NOSTREAM").is_err() {
+            row_bytes += each * widths.iter().sum::<u64>(); }
         }
     }
     call.pieces.count() > 1 && call.pieces.rows().saturating_mul(row_bytes) > cache_bytes()
