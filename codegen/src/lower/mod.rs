@@ -19,6 +19,7 @@ mod sorting;
 mod stages;
 mod steps;
 mod stores;
+mod stretches;
 mod strides;
 mod tables;
 mod tallies;

@@ -4,8 +4,10 @@
 //! masked. An inner loop that has lanes runs as a step would, and then combines its mergers' lanes
 //! in registers. The maps that a row makes are in the thread's scratch memory.
 
+use std::mem::replace;
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
 use spelter_ir::schedule::{Lanes, Local, Nest};
 use spelter_ir::{BuilderType, Scalar, Type, Value};
 use spelter_runtime::{SLACK_ROWS, calls};
@@ -21,7 +23,12 @@ use crate::layout::{column_widths, leaf_words, word_types};
 const MAX_LOCAL_ROWS: i64 = 1 << 40;
 
 /// What is known while a nest's step is lowered.
+#[derive(Default)]
 pub(super) struct InNest<'e> {
+    /// The values that it reads from outside.
+    pub outside: Vec<Value>,
+    /// Each vector and the terms of the index at which an inner loop has begun to read it.
+    pub stretches_read: FxHashSet<(Value, Vec<Value>)>,
     /// Each with the words of its appender, whose length is already the final one.
     locals: Vec<(Local, Words<'e>)>,
     /// Those of the loop whose lanes are being lowered.
@@ -43,7 +50,7 @@ pub(super) struct OwnBuilders<'e> {
 impl<'e> InNest<'e> {
     /// For a step that is just one loop with lanes.
     pub fn of_lanes(own: OwnBuilders<'e>) -> InNest<'e> {
-        InNest { locals: Vec::new(), in_lanes: Some(own), bound: None }
+        InNest { in_lanes: Some(own), ..InNest::default() }
     }
 }
 
@@ -53,7 +60,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         self.e.has_lanes() && self.nest.as_ref().is_none_or(|nest| nest.in_lanes.is_some())
     }
 
-    fn in_nest(&mut self) -> &mut InNest<'e> {
+    pub(super) fn in_nest(&mut self) -> &mut InNest<'e> {
         self.nest.as_mut().expect("this is a nest's step")
     }
 
@@ -119,7 +126,8 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             place = place.word(columns.len());
         }
         self.note_lanes(nest.interleave * e.rows());
-        self.nest = Some(InNest { locals, in_lanes: None, bound: None });
+        self.nest =
+            Some(InNest { outside: self.f.captures(for_loop), locals, ..InNest::default() });
         let after = self.uniform_rows(for_loop, frame::load(state, types), e.param(2), e.param(3));
         for (_, words) in Merger::within(self.f.ty(for_loop)) {
             words.for_each(|at| state.word(at).store_first(types[at], after[at]));
@@ -196,21 +204,21 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             words
         };
         let (long_rows, rows) = (lanes.interleave * e.rows(), e.rows());
-        let head = self.rows_to_align(for_loop, &builder, count);
-        let start = head.unwrap_or(e.word(0));
-        let [long_end, end] = [long_rows, rows].map(|rows| start + ((count - start) & -(rows as i64)));
+        let traffic = self.traffic(for_loop, &builder, count);
+        let (start, streams) = (traffic.head, replace(&mut self.streams, traffic.streams));
+        let [long_end, end] =
+            [long_rows, rows].map(|rows| start + ((count - start) & -(rows as i64)));
 
-        if let Some(head) = head {
-            e.when(head.ne(0), || {
-                self.masked(Some(e.first_rows(head)), |lower| {
-                    lower.nested_round(for_loop, builder.clone(), e.ramp(e.word(0)))
-                });
+        e.when(start.ne(0), || {
+            self.masked(Some(e.first_rows(start)), |lower| {
+                lower.nested_round(for_loop, builder.clone(), e.ramp(e.word(0)))
             });
-        }
+        });
         e.when(long_end.ne(start), || {
             e.set_interleave(lanes.interleave);
             let state = self.variables(&holding(&identities));
             e.count(start, long_end, long_rows, |first| {
+                traffic.prefetch(first);
                 let before = self.current(for_loop, &builder, &state);
                 set(&state, &self.nested_round(for_loop, before, e.ramp(first)));
                 self.checkpoint(for_loop, &state, first, long_rows);
@@ -230,7 +238,10 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             }
         };
         if lanes.interleave > 1 {
-            e.count(long_end, end, rows, |first| short_round(self, first));
+            e.count(long_end, end, rows, |first| {
+                traffic.prefetch(first);
+                short_round(self, first)
+            });
         }
         e.when(end.ne(count), || {
             self.masked(Some(e.first_rows(count - end)), |lower| short_round(lower, end));
@@ -240,7 +251,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             self.fold_rows(merger, get(total))
         };
         let totals: Vec<_> = mergers.iter().zip(&totals).map(fold).collect();
-        self.in_nest().in_lanes = None;
+        (self.in_nest().in_lanes, self.streams) = (None, streams);
         self.end_nested_scans(&mut builder);
         for (((merger, own), total), identity) in mergers.iter().zip(totals).zip(identities) {
             let (words, empty) = (&mut builder[own.clone()], merger.holding(&identity));

@@ -75,11 +75,11 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         merges: Merges,
     ) -> (BuilderPlan, Words<'e>) {
         let widths = column_widths(builder.element());
-                let growth = match merges {
-                    Merges::Exactly(each) => Growth::Exactly(each.into()),
-                    Merges::AtMost(each) => Growth::AtMost(each.into()),
-                    Merges::Unbounded => Growth::Unbounded,
-                };
+        let growth = match merges {
+            Merges::Exactly(each) => Growth::Exactly(each.into()),
+            Merges::AtMost(each) => Growth::AtMost(each.into()),
+            Merges::Unbounded => Growth::Unbounded,
+        };
         match builder {
             BuilderType::Merger(..) => {
                 let (merger, empty) =

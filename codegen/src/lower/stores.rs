@@ -2,15 +2,11 @@
 //!
 //! Only the running rows' elements are written, so another thread may own their neighbours.
 
-use spelter_ir::{BinaryOp, BuilderType, Monoid, Op, Scalar, Type, Value};
+use spelter_ir::{Monoid, Scalar, Value};
 
 use super::Lower;
 use super::mergers::Merger;
 use crate::emit::{Form, Place, Val};
-use crate::layout::leaf_words;
-
-/// A loop of this many registers of 32-bit lanes repays a first round that aligns its stores.
-const ALIGNED_FROM: i64 = 8;
 
 impl<'e> Lower<'e, '_, '_> {
     /// Merges `item`, whose first word is its index, for the running rows. `words` are the vecmerger's.
@@ -33,7 +29,7 @@ impl<'e> Lower<'e, '_, '_> {
         for ((column, &scalar), value) in columns.iter().zip(&merger.fields).zip(values) {
             let can_stream = overwrites && e.mask().is_none() && self.can_stream(merge, scalar);
             match index.form {
-                Form::Ramp(_) if can_stream => {
+                Form::Ramp(_) if can_stream && self.streams.known() != Some(0) => {
                     self.stream(column.first().at(index.first()), scalar, value.spread())
                 }
                 _ => column.first().store_at(scalar, index, value),
@@ -41,7 +37,7 @@ impl<'e> Lower<'e, '_, '_> {
         }
     }
 
-    fn can_stream(&self, merge: Value, scalar: Scalar) -> bool {
+    pub(super) fn can_stream(&self, merge: Value, scalar: Scalar) -> bool {
         self.e.isa.is_wide() && scalar.bytes() >= 4 && self.blame(merge).is_none()
     }
 
@@ -54,41 +50,5 @@ impl<'e> Lower<'e, '_, '_> {
             }),
             false => place.store(scalar, value),
         });
-    }
-
-    /// For a loop in a nest that only writes: how many of its `count` rows to run first, so that the
-    /// others store whole registers at aligned addresses.
-    pub(super) fn rows_to_align(
-        &self,
-        for_loop: Value,
-        builder: &[Val<'e>],
-        count: Val<'e>,
-    ) -> Option<Val<'e>> {
-        let (f, e, body) = (self.f, self.e, self.f.op(for_loop).regions()[0]);
-        // A merger's bits would depend on an address.
-        let overwrites = |leaf: &Type| {
-            matches!(leaf.as_builder(), Some(BuilderType::VecMerger(_, Monoid::Last)))
-        };
-        f.ty(for_loop).leaves().into_iter().all(overwrites).then_some(())?;
-        let merge = *f.nodes(body).iter().rfind(|&&value| *f.op(value) == Op::Merge)?;
-        let leaf = self.module.lineage.position_in(f.params(body)[0], f.leaf(merge, 0))?;
-        let (ty, words) = leaf_words(f.ty(for_loop)).nth(leaf)?;
-        let scalar = ty.as_builder()?.element().as_scalar().filter(|&it| self.can_stream(merge, it))?;
-        let (outside, mut first) = (f.captures(for_loop), e.word(0));
-        let mut index = f.leaf(f.args(merge)[1], 0).value;
-        while index != f.params(body)[1] {
-            let (Op::Binary(BinaryOp::Add), &[a, b]) = (f.op(index), f.args(index)) else {
-                return None;
-            };
-            let (fixed, rest) = [(a, b), (b, a)].into_iter().find(|it| outside.contains(&it.0))?;
-            (first, index) = (first + self.scalar(fixed).first(), rest);
-        }
-        let (head, place) = (e.variable(e.word(0)), builder[words.start + 1].first().at(first));
-        let from: i64 = std::env::var("PEEL").map_or(ALIGNED_FROM, |it| it.parse().unwrap());
-        e.when(count.ge(from * e.rows() as i64), || {
-            let bytes = -place.misalignment(scalar) & (e.register_bytes() - 1) as i64;
-            head.set(bytes >> scalar.bytes().ilog2());
-        });
-        Some(head.get())
     }
 }

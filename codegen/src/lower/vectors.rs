@@ -81,11 +81,10 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             let place = column.first().at(index.first());
             match (column.form.varies(), index.form, self.e.mask()) {
                 (false, Form::Scalar | Form::Uniform, _) => place.load_uniform(scalar),
-                (false, Form::Ramp(_), None) => { if let Ok(d) = std::env::var("PF") { place.prefetch(scalar, d.parse().unwrap()); } place.load(scalar) }
+                (false, Form::Ramp(_), None) => place.load(scalar),
                 (false, Form::Ramp(_), Some(mask)) if place.masks_loads(scalar) => {
                     // Zen 5 does not prefetch for masked loads by itself.
-                    if self.nest.is_none() || std::env::var("TAILPF").is_ok() {
-                    place.prefetch(scalar, PREFETCH_BYTES); }
+                    place.prefetch(scalar, PREFETCH_BYTES);
                     place.load_masked(scalar, mask)
                 }
                 (false, Form::Strided(_, stride), None) => {

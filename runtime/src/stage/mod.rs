@@ -105,7 +105,9 @@ impl BuilderPlan {
             BuilderPlan::Merger { words, .. } => *words,
             BuilderPlan::Table => 1,
             BuilderPlan::Appender { widths, .. } => 2 + widths.len(),
-            BuilderPlan::VecMerger { widths, .. } | BuilderPlan::Shared { widths, .. } => 1 + widths.len(),
+            BuilderPlan::VecMerger { widths, .. } | BuilderPlan::Shared { widths, .. } => {
+                1 + widths.len()
+            }
         }
     }
 }

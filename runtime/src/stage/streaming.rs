@@ -44,8 +44,7 @@ pub(super) fn suits(call: &Call, state: &[u64]) -> bool {
                 Growth::Exactly(each) | Growth::AtMost(each) => each,
                 Growth::Unbounded => call.cut.rounds.min(u32::MAX.into()),
             };
-            if std::env::var("NOSTREAM").is_err() {
-            row_bytes += each * widths.iter().sum::<u64>(); }
+            row_bytes += each * widths.iter().sum::<u64>();
         }
     }
     call.pieces.count() > 1 && call.pieces.rows().saturating_mul(row_bytes) > cache_bytes()
