@@ -2,7 +2,7 @@
 
 use spelter::{Data, FaultKind, Isa, Program};
 
-use crate::routines::{agrees, nest};
+use crate::routines::{agrees, compile, nest};
 use crate::ways::{parse, settings};
 
 /// Rows on both sides of every size of round, and one long enough for sums to settle.
@@ -114,5 +114,60 @@ fn a_nest_still_checks_and_counts_its_memory() {
         let fault = |m, shift| run(m, shift).unwrap_err().fault_kind().unwrap();
         assert_eq!(fault(100, 1), FaultKind::IndexOutOfRange { index: 100, length: 100 });
         assert!(matches!(fault(i64::MAX, 0), FaultKind::OutOfMemory { .. }));
+    }
+}
+
+#[test]
+fn many_accumulators_live_in_memory() {
+    let body = "let r = rows({b, merger[{f64, f64, f64, f64, f32}, +], merger[i8, +], merger[i8, +],
+          merge(merger[{f32, u16}, max], {3f, u16(300)}), merger[i64, *]}, |s, i, e|
+        let v = lookup(x, i);
+        let w = lookup(x, 2L * i + 1L);
+        {merge(s.$0, {i + 8L, v - w}),
+         if(v > 2.0, merge(s.$1, {v, w, v * w, 1.0, f32(w)}), s.$1),
+         merge(merge(s.$2, i8(v)), i8(w)),
+         for([1c, 2c, 4c], s.$3, |t, k, c| merge(t, c * i8(v))),
+         merge(s.$4, {f32(v * w), u16(i)}),
+         if(w > 8.0, merge(s.$5, i64(v) | 1L), s.$5)});
+      let sums = result(r.$1);
+      let most = result(r.$4);
+      for([sums.$0, sums.$1, sums.$2, sums.$3, f64(sums.$4), f64(result(r.$2)) + 0.5 * f64(result(r.$3)),
+           f64(most.$0) + f64(most.$1), f64(result(r.$5))], r.$0, |b, i, v| merge(b, {i, v}))";
+    agrees(&nest("f64", "last", &format!("({body})")), &[(0, 1), (1, 1), (33, 1), (1500, 1)]);
+}
+
+#[test]
+fn many_sums_are_as_accurate_as_one() {
+    let source = "|n: i64| result(@(grain: 100000000) for(rangeiter(0L, n, 1L),
+        merger[{f32, f32, f32, f32, f32, f32, f32, f32}, +],
+        |b, i, x| merge(b, {0.1f, 1f, 1f, 1f, 1f, 1f, 1f, 1f}))).$0";
+    for isa in Isa::supported() {
+        let program = Program::compile("sums", source, &settings(isa, 1)).unwrap();
+        let total = program.run(&[Data::Scalar(4_000_000i64.into())]).unwrap();
+        assert!(
+            matches!(total, Data::Scalar(it) if (it.as_float() - 4e5).abs() < 0.2),
+            "{total:?}"
+        );
+    }
+}
+
+#[test]
+fn outputs_larger_than_the_cache_are_right_at_any_alignment() {
+    let (n, m) = (8500, 1001);
+    let flat = "for(rangeiter(0L, n * m, 1L), b, |b, i, e| merge(b, {i, i32(i)}))";
+    let by_rows = "@(lanes: 1) rows(b, |b, i, e|
+        columns(b, |b, j, e| merge(b, {i * m + j, i32(i * m + j)})))";
+    let mut out = vec![0i32; n * m + 32];
+    let aligned = out.as_ptr().align_offset(64);
+    for isa in Isa::supported().filter(|&isa| isa >= Isa::Avx2) {
+        for (body, start) in [(flat, aligned), (flat, aligned + 1), (by_rows, aligned + 3)] {
+            out.fill(-1);
+            let words = [n, m, 0, 0, 0, out[start..].as_mut_ptr().expose_provenance()];
+            let routine = compile(&nest("i32", "last", body), isa);
+            // SAFETY: `out` has room for `n * m` elements from `start` on, and `x` is not read.
+            unsafe { routine.run(&words.map(|word| word as u64), &settings(isa, 2)) }.unwrap();
+            assert!(out[start..][..n * m].iter().copied().eq(0..(n * m) as i32), "{isa} {body}");
+            assert!(out[..start].iter().chain(&out[start + n * m..]).all(|&it| it == -1));
+        }
     }
 }

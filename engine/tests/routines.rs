@@ -96,7 +96,7 @@ pub fn lanes_of(source: &str) -> Vec<bool> {
 }
 
 /// For parameters `n`, `m`, `x` and `out`.
-fn compile(source: &str, isa: Isa) -> Routine {
+pub fn compile(source: &str, isa: Isa) -> Routine {
     let access = [Access::Checked, Access::Checked, Access::InRange, Access::InPlace];
     Routine::compile(parse(source), &access, &settings(isa, 1)).unwrap()
 }
