@@ -1,1 +1,77 @@
-//! The extension module.
+//! The extension module `spelter._native`. It adds mutation and aliasing to the array library's
+//! immutable values, and translates between them and NumPy.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `handle`, `storage`, `layout`, `elements` | A mutable array, and what its views share |
+//! | `fuse`, `call`, `scope` | A fused function, and the arguments that one call borrows |
+//! | `class`, `attributes`, `disguise`, `operators`, `ufunc`, `indexing` | The protocols of `Array` |
+//! | `stand_in`, `functions`, `hand_over` | NumPy's functions: dispatched, compiled or handed over |
+//! | `operand`, `export`, `ndarray`, `dtype`, `containers` | Python's objects, in and out |
+//! | `runner`, `trace`, `error`, `gil` | Settings, the GIL, Ctrl-C, `explain` and exceptions |
+
+mod attributes;
+mod call;
+mod class;
+mod containers;
+mod disguise;
+mod dtype;
+mod elements;
+mod error;
+mod export;
+mod fuse;
+mod gil;
+mod hand_over;
+mod handle;
+mod indexing;
+mod layout;
+mod ndarray;
+mod operand;
+mod operators;
+mod runner;
+mod scope;
+mod stand_in;
+mod storage;
+mod trace;
+mod ufunc;
+
+use pyo3::prelude::*;
+
+/// The compiled `functions` or `methods`, by NumPy's names.
+fn table<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+    py.import("spelter._native")?.getattr(name)
+}
+
+/// What a module of implementations in Python has for `key`, or `None`.
+fn lookup<'py>(
+    py: Python<'py>,
+    module: &str,
+    key: &Bound<'py, PyAny>,
+) -> PyResult<Bound<'py, PyAny>> {
+    py.import(module)?.call_method1("lookup", (key,))
+}
+
+#[pymodule(gil_used = true)]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let py = module.py();
+    spelter_array::set_runner(runner::run);
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("HandOver", py.get_type::<error::HandOver>())?;
+    module.add("StrictError", py.get_type::<error::StrictError>())?;
+    module.add("namespace", stand_in::stand_in(stand_in::numpy(py)?)?)?;
+    module.add_class::<handle::Handle>()?;
+    module.add_class::<fuse::Fused>()?;
+    module.add_class::<fuse::Lookup>()?;
+    attributes::install(py)?;
+
+    macro_rules! add {
+        ($($function:path),*) => { $(module.add_function(wrap_pyfunction!($function, module)?)?;)* };
+    }
+    add!(export::evaluate, export::plain, operand::lazy, operand::snapshot, operand::borrow);
+    add!(stand_in::stand_in, stand_in::real, stand_in::call, stand_in::is_generator);
+    add!(fuse::is_fusing, class::is_writable, runner::push_settings, runner::pop_settings);
+
+    let (functions, methods) = (PyModule::new(py, "functions")?, PyModule::new(py, "methods")?);
+    module.add("functions", functions)?;
+    module.add("methods", methods)
+}

@@ -31,7 +31,7 @@ pub use context::{
 pub use dtype::DType;
 pub use error::{Error, Result};
 pub use evaluate::{compiled_kernels, evaluate, evaluate_into, explain};
-pub use memory::{Memory, Raw};
+pub use memory::{Memory, Raw, is_distinct, reshaped};
 pub use primitives::{Argument, Fold, broadcast_shapes};
 pub use report::{Call, Cause, Loop, Report, Step};
 pub use view::View;

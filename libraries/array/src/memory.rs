@@ -128,7 +128,7 @@ pub(crate) fn same_layout(shape: &[usize], a: &[isize], b: &[isize]) -> bool {
 }
 
 /// The strides that give the same elements, in C order, another shape; if there are any.
-pub(crate) fn reshaped(shape: &[usize], strides: &[isize], wanted: &[usize]) -> Option<Strides> {
+pub fn reshaped(shape: &[usize], strides: &[isize], wanted: &[usize]) -> Option<Strides> {
     let mut result = c_strides(wanted);
     if shape.contains(&0) {
         return Some(result);
@@ -153,7 +153,7 @@ pub(crate) fn reshaped(shape: &[usize], strides: &[isize], wanted: &[usize]) -> 
 }
 
 /// Whether it is plain that no two indices name one element.
-pub(crate) fn is_distinct(shape: &[usize], strides: &[isize]) -> bool {
+pub fn is_distinct(shape: &[usize], strides: &[isize]) -> bool {
     let mut axes: smallvec::SmallVec<[(usize, usize); 4]> = (strides.iter().zip(shape))
         .filter_map(|(stride, &extent)| (extent > 1).then_some((stride.unsigned_abs(), extent)))
         .collect();

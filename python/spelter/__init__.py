@@ -1,0 +1,49 @@
+"""NumPy code, unchanged, as fused SIMD loops on every core.
+
+>>> import numpy as np, spelter
+>>> @spelter.fuse
+... def norm(x):
+...     return np.sqrt(np.sum(x * x))
+>>> norm(np.array([3.0, 4.0]))
+np.float64(5.0)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from spelter._fuse import asarray, fuse, settings
+from spelter._native import Array, StrictError, __version__, evaluate
+
+if TYPE_CHECKING:
+    from spelter._explain import explain
+    from spelter._kernel import kernel, reduce, scan
+
+__all__ = [
+    "Array",
+    "StrictError",
+    "__version__",
+    "asarray",
+    "evaluate",
+    "explain",
+    "fuse",
+    "kernel",
+    "reduce",
+    "scan",
+    "settings",
+]
+
+# Imported at first use, which keeps `import spelter` quick.
+_HOMES = {"explain": "_explain", "kernel": "_kernel", "reduce": "_kernel", "scan": "_kernel"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "array_api":
+        return import_module("spelter.array_api")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'spelter' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"spelter.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

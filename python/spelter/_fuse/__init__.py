@@ -1,0 +1,96 @@
+"""The ways in: `fuse`, `asarray` and `settings`. The work of each call is in the extension."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from spelter import _native
+from spelter._fuse import stand_ins
+
+
+def fuse(function: Callable[..., Any] | None = None, /, *, strict: bool = False) -> Any:
+    """Run a NumPy function lazily, as fused loops, and give NumPy's answer.
+
+    The body runs on every call. Arrays among the arguments are borrowed without a copy, and the
+    results are real NumPy arrays. What cannot be compiled is handed to NumPy; with `strict=True`
+    it raises `StrictError` instead.
+    """
+    if function is None:
+        return functools.partial(fuse, strict=strict)
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(fuse(function.__func__, strict=strict))
+    if not callable(function):
+        raise TypeError(f"fuse needs a function, not {type(function).__name__}")
+    inner, leading, keywords = _unbind(function)
+    if _resumes(inner):
+        if strict:
+            raise TypeError("a generator or coroutine cannot be fused: it outlives its call")
+        return function
+    fused = _native.Fused(inner, leading, keywords, strict)
+    return functools.update_wrapper(fused, function)
+
+
+def reduced(fused: Any, strict: bool) -> Any:
+    """How a fused function is pickled: by name if it is a decorated one, else by what it wraps."""
+    name, found = getattr(fused, "__qualname__", ""), sys.modules.get(fused.__module__)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return (
+        name if found is fused else (functools.partial(fuse, strict=strict), (fused.__wrapped__,))
+    )
+
+
+def _unbind(function: Any) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]:
+    """Split off bound arguments, so that they are treated like the others."""
+    if type(function) is functools.partial:
+        inner, leading, keywords = _unbind(function.func)
+        return inner, leading + function.args, keywords | function.keywords
+    if inspect.ismethod(function):
+        return function.__func__, (function.__self__,), {}
+    if inspect.isfunction(type(function).__call__) and not stand_ins.is_library(type(function)):
+        return type(function).__call__, (function,), {}
+    return function, (), {}
+
+
+def _resumes(function: Callable[..., Any]) -> bool:
+    kinds = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+    return inspect.isfunction(function) and bool(function.__code__.co_flags & kinds)
+
+
+def asarray(data: Any, /, dtype: Any = None, *, copy: bool | None = None) -> _native.Array:
+    """A lazy array over a snapshot of `data`.
+
+    With `copy=False` it borrows a NumPy array instead. Both are then read-only until the lazy
+    array, and all that is waiting to be computed from it, is gone.
+    """
+    if isinstance(data, _native.Array):
+        unchanged = dtype is None or data.dtype == dtype
+        if copy is False and not unchanged:
+            raise ValueError(f"a change from {data.dtype} to {np.dtype(dtype)} needs a copy")
+        return data if unchanged and not copy else data.astype(dtype or data.dtype)
+    if isinstance(data, np.ma.MaskedArray):
+        raise TypeError("a lazy array has no mask; pass `data.filled()` or `data.compressed()`")
+    if copy is False:
+        return _native.borrow(np.asarray(data, dtype, copy=False))
+    return _native.snapshot(np.asarray(data, dtype))
+
+
+@contextmanager
+def settings(
+    *, threads: int | None = None, isa: str | None = None, memory_limit: int | str | None = None
+) -> Iterator[None]:
+    """Change settings for this thread, within a `with` block.
+
+    The defaults come from `SPELTER_THREADS`, `SPELTER_ISA` and `SPELTER_MEMORY_LIMIT`.
+    """
+    given = {"threads": threads, "isa": isa, "memory_limit": memory_limit}
+    _native.push_settings([(name, str(to)) for name, to in given.items() if to is not None])
+    try:
+        yield
+    finally:
+        _native.pop_settings()

@@ -1,0 +1,263 @@
+//! One call of a fused function: it borrows the arguments, runs the body, evaluates what is still
+//! alive, and leaves real arrays wherever it can reach.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use numpy::{PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::exceptions::PyException;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyFloat, PyInt, PyString, PyTuple};
+use smallvec::SmallVec;
+
+use crate::containers::{self, Change};
+use crate::handle::Handle;
+use crate::ndarray::{self, Holder, Lock, NdArray};
+use crate::scope::{self, Mode, Scope};
+use crate::storage::{Storage, Tenure};
+use crate::{dtype, export, hand_over, stand_in, trace};
+
+type Object<'py> = Bound<'py, PyAny>;
+/// A global, as its module's dictionary and its name, or a closure's cell, that held an array.
+pub type Named = (Py<PyAny>, Py<PyString>);
+
+#[derive(Clone, Copy)]
+pub struct Arguments<'r, 'py> {
+    pub leading: &'r Bound<'py, PyTuple>,
+    pub args: &'r Bound<'py, PyTuple>,
+    pub kwargs: Option<&'r Bound<'py, PyDict>>,
+}
+
+/// What a call has taken, and must give back.
+#[derive(Default)]
+struct Borrowed<'py> {
+    /// None within another fused call, where real arrays count as captured.
+    scope: Option<Rc<Scope>>,
+    handles: SmallVec<[(usize, Bound<'py, Handle>); 4]>,
+    locks: SmallVec<[Lock; 4]>,
+    /// The memory of arguments that the body gets as they are.
+    left_alone: Vec<Range<usize>>,
+    /// Each list or dictionary that holds arrays, with the copy that the body gets.
+    containers: Vec<(Object<'py>, Object<'py>)>,
+}
+
+/// Calls `body`, which is `function` with stand-ins.
+pub fn run<'py>(
+    function: &Object<'py>,
+    body: &Object<'py>,
+    named: &[Named],
+    arguments: Arguments<'_, 'py>,
+    mode: Mode,
+) -> PyResult<Object<'py>> {
+    let py = body.py();
+    if scope::mode() != Mode::Plain {
+        return scope::in_mode(mode.max(scope::mode()), || run_nested(body, arguments));
+    }
+    let scope = Rc::new(Scope::default());
+    let mut borrowed = Borrowed { scope: Some(scope.clone()), ..Borrowed::default() };
+    let mut before = Vec::new();
+    let result = scope.enter(mode, || {
+        let (args, kwargs) = borrowed.lend_all(arguments)?;
+        borrowed.guard_against(py, &scope, named)?;
+        before = borrowed.copies_of_containers()?;
+        body.call(args, kwargs.as_ref())
+    });
+    borrowed.handles.clear();
+    let is_interrupted = result.as_ref().is_err_and(|it| !it.is_instance_of::<PyException>(py));
+    let closed = scope.close(py, is_interrupted);
+    borrowed.locks.clear();
+    let given_back = borrowed.give_back(&before, is_interrupted || closed.is_err());
+    let mut result = result.and_then(|result| closed.and(given_back).map(|()| result));
+    result = result.and_then(|result| borrowed.made_real(&result));
+    drop(before);
+    borrowed.scope = None;
+    borrowed.containers.clear();
+    // Each array of the call holds its scope.
+    if Rc::strong_count(&scope) > 1 && !is_interrupted {
+        let replaced = replace_escaped(scope, function, arguments, result.as_ref().ok());
+        result = result.and_then(|result| replaced.map(|()| result));
+    }
+    result
+}
+
+fn run_nested<'py>(body: &Object<'py>, arguments: Arguments<'_, 'py>) -> PyResult<Object<'py>> {
+    let mut borrowed = Borrowed::default();
+    let (args, kwargs) = borrowed.lend_all(arguments)?;
+    body.call(args, kwargs.as_ref())
+}
+
+impl<'py> Borrowed<'py> {
+    fn lend_all(
+        &mut self,
+        arguments: Arguments<'_, 'py>,
+    ) -> PyResult<(Bound<'py, PyTuple>, Option<Bound<'py, PyDict>>)> {
+        let (py, mut args) = (arguments.args.py(), SmallVec::<[Object; 8]>::new());
+        for arg in arguments.leading.iter_borrowed().chain(arguments.args.iter_borrowed()) {
+            args.push(self.lend_within(&arg)?);
+        }
+        let kwargs = arguments.kwargs.map(|_| PyDict::new(py));
+        for (lent, given) in kwargs.iter().zip(arguments.kwargs) {
+            given
+                .iter()
+                .try_for_each(|(key, value)| lent.set_item(key, self.lend_within(&value)?))?;
+        }
+        Ok((PyTuple::new(py, args)?, kwargs))
+    }
+
+    #[inline]
+    fn lend_within(&mut self, thing: &Object<'py>) -> PyResult<Object<'py>> {
+        if self.scope.is_none()
+            || ndarray::exact(thing).is_some()
+            || !containers::is_container(thing)
+        {
+            return Ok(self.lend(thing)?.unwrap_or_else(|| thing.clone()));
+        }
+        let mut lent = std::mem::take(&mut self.containers);
+        let result = containers::map(thing, Change::Lends(&mut lent), &mut |item| self.lend(item));
+        self.containers = lent;
+        result
+    }
+
+    /// What the body gets for `thing`, unless that is `thing` itself.
+    fn lend(&mut self, thing: &Object<'py>) -> PyResult<Option<Object<'py>>> {
+        let Some(array) = ndarray::exact(thing) else {
+            if thing.is_exact_instance_of::<PyFloat>() || thing.is_exact_instance_of::<PyInt>() {
+                return Ok(None);
+            }
+            return match thing.cast::<PyUntypedArray>() {
+                Ok(subclass) => self.leave_alone(subclass).map(|()| None),
+                Err(_) => stand_in::of_argument(thing),
+            };
+        };
+        let key = array.as_ptr().addr();
+        if let Some((_, handle)) = self.handles.iter().find(|(known, _)| *known == key) {
+            return Ok(Some(handle.clone().into_any()));
+        }
+        let Some((dtype, layout)) = ndarray::describe(array) else {
+            return self.leave_alone(array).map(|()| None);
+        };
+        let Some(scope) = &self.scope else { return Ok(Some(Handle::of(array)?.into_any())) };
+        let is_writable = ndarray::is_writable_by_call(array);
+        let tenure =
+            if !is_writable || layout.is_distinct() { Tenure::Lent } else { Tenure::Shared };
+        let storage = Storage::hosted(array, (dtype, layout), tenure, Some(scope.clone()));
+        scope.borrow(storage.clone(), storage.span(storage.layout()?));
+        self.locks.extend(Lock::new(array, Holder::Call));
+        let handle = Handle::standing_for(array, storage, is_writable)?;
+        self.handles.push((key, handle.clone()));
+        Ok(Some(handle.into_any()))
+    }
+
+    /// NumPy will do all work on this argument, unless only its byte order or alignment is odd.
+    #[cold]
+    fn leave_alone(&mut self, array: &NdArray<'py>) -> PyResult<()> {
+        self.left_alone.push(ndarray::span(array));
+        let why = match (ndarray::exact(array), dtype::in_any_byte_order(&array.dtype())) {
+            (None, _) => format!("it is a `{}`", array.get_type().name()?),
+            (_, None) => format!("the dtype {} is not supported", array.dtype()),
+            _ => return Ok(()),
+        };
+        let is_watched = scope::mode() == Mode::Strict || trace::is_on();
+        if is_watched { hand_over::note(array.py(), "argument", why) } else { Ok(()) }
+    }
+
+    /// Deals with the other names for an argument's memory that the body is known to have.
+    fn guard_against(&mut self, py: Python<'py>, scope: &Scope, named: &[Named]) -> PyResult<()> {
+        for (holder, name) in named {
+            let value = match holder.bind(py).cast::<PyDict>() {
+                Ok(globals) => globals.get_item(name)?,
+                Err(_) => holder.bind(py).getattr(intern!(py, "cell_contents")).ok(),
+            };
+            let Some(array) = value.as_ref().and_then(|it| it.cast::<PyUntypedArray>().ok()) else {
+                continue;
+            };
+            match self.handles.iter().any(|(key, _)| *key == array.as_ptr().addr()) {
+                // It is locked, but may be read.
+                true => _ = scope.demote(&ndarray::span(array), Tenure::Shared),
+                false => self.left_alone.push(ndarray::span(array)),
+            }
+        }
+        for span in &self.left_alone {
+            scope.demote(span, Tenure::Foreign);
+        }
+        Ok(())
+    }
+
+    fn copies_of_containers(&self) -> PyResult<Vec<Object<'py>>> {
+        self.containers
+            .iter()
+            .map(|(_, copy)| copy.call_method0(intern!(copy.py(), "copy")))
+            .collect()
+    }
+
+    /// Repeats in each container what the body did to its copy.
+    fn give_back(&self, before: &[Object<'py>], has_failed: bool) -> PyResult<()> {
+        for ((original, copy), before) in self.containers.iter().zip(before) {
+            let is_changed = !containers::are_alike(copy, before)?;
+            let real =
+                &mut |item: &Object<'py>| if item.is(copy) { Ok(None) } else { self.real(item) };
+            // After a failure, a handle that has no value stays, and says so when it is used.
+            match containers::map(copy, Change::InPlace, real) {
+                Err(error) if !has_failed => return Err(error),
+                _ if is_changed => containers::refill(original, copy)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn real(&self, item: &Object<'py>) -> PyResult<Option<Object<'py>>> {
+        if let Ok(handle) = item.cast_exact::<Handle>() {
+            // An array of `asarray`, or of an outer call, would stay exposed if it kept its twin.
+            let scopes = handle.get().storage().scope.as_ref().zip(self.scope.as_ref());
+            let is_ours = scopes.is_some_and(|(its, ours)| Rc::ptr_eq(its, ours));
+            return if is_ours { export::lasting(handle) } else { export::real(handle) }.map(Some);
+        }
+        let original = self.containers.iter().find(|(_, copy)| copy.is(item));
+        Ok(original.map(|(original, _)| original.clone()).or_else(|| stand_in::unwrapped(item)))
+    }
+
+    #[inline]
+    fn made_real(&self, result: &Object<'py>) -> PyResult<Object<'py>> {
+        containers::map(result, Change::InPlace, &mut |item| self.real(item))
+    }
+}
+
+/// Gives the real objects for the handles that one call left behind.
+#[pyclass(unsendable, module = "spelter._native")]
+struct Escapes(Rc<Scope>);
+
+#[pymethods]
+impl Escapes {
+    /// The replacement for a handle or for a tuple of them. Anything else is given back as it is.
+    fn real<'py>(&self, thing: &Object<'py>) -> PyResult<Object<'py>> {
+        containers::map(thing, Change::Copies, &mut |item| {
+            let Ok(handle) = item.cast_exact::<Handle>() else {
+                let is_mutable =
+                    containers::is_container(item) && !item.is_instance_of::<PyTuple>();
+                return Ok(stand_in::unwrapped(item).or_else(|| is_mutable.then(|| item.clone())));
+            };
+            let storage = handle.get().storage();
+            let is_ours = storage.scope.as_ref().is_some_and(|scope| Rc::ptr_eq(scope, &self.0));
+            (is_ours && storage.value().is_ok()).then(|| export::lasting(handle)).transpose()
+        })
+    }
+
+    fn remaining(&self) -> usize {
+        Rc::strong_count(&self.0) - 1
+    }
+}
+
+#[cold]
+fn replace_escaped<'py>(
+    scope: Rc<Scope>,
+    function: &Object<'py>,
+    arguments: Arguments<'_, 'py>,
+    result: Option<&Object<'py>>,
+) -> PyResult<()> {
+    let (py, escapes) = (function.py(), Bound::new(function.py(), Escapes(scope))?);
+    let roots = (result, arguments.leading, arguments.args, arguments.kwargs, function);
+    let how = (roots, escapes.getattr("real")?, escapes.getattr("remaining")?);
+    py.import("spelter._fuse.escapes")?.call_method1("replace", how).map(drop)
+}

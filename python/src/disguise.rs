@@ -1,0 +1,76 @@
+//! How a handle passes for the real array or scalar with code that knows nothing of Spelter.
+
+use numpy::PyArrayDescrMethods;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyType};
+use pyo3::{ffi, intern};
+
+use crate::export::real;
+use crate::hand_over::note;
+use crate::handle::{Handle, wrap_in};
+use crate::scope::{self, Mode};
+use crate::stand_in::numpy;
+use crate::{dtype, fuse, trace};
+
+type This<'py> = Bound<'py, Handle>;
+type Answer<'py> = PyResult<Bound<'py, PyAny>>;
+
+/// `np.ndarray`, or the type of the scalar that `handle` stands for.
+pub fn real_class<'py>(py: Python<'py>, handle: &Handle) -> PyResult<Bound<'py, PyType>> {
+    if handle.is_scalar() {
+        return Ok(dtype::descriptor(py, handle.dtype()).typeobj());
+    }
+    Ok(numpy(py)?.getattr(intern!(py, "ndarray"))?.cast_into()?)
+}
+
+/// The real array or scalar, to be read at once. It may be a copy, which spares other arrays
+/// from being evaluated.
+pub fn glimpse<'py>(this: &This<'py>) -> Answer<'py> {
+    let (py, handle) = (this.py(), this.get());
+    let _label = trace::operation(py, "value");
+    let is_small = handle.layout()?.size() <= 16 && handle.storage().host.is_some();
+    if is_small && !handle.storage().is_exposed() {
+        return real(&wrap_in(py, handle.read()?, &handle.order())?);
+    }
+    real(this)
+}
+
+/// The real array, for code that we cannot see. That is a hand-over, unless it is only copied by
+/// `real[key] = lazy`.
+pub fn exposed<'py>(this: &This<'py>) -> Answer<'py> {
+    let py = this.py();
+    let is_watched =
+        scope::mode() == Mode::Strict || trace::is_on() && scope::mode() != Mode::Plain;
+    if is_watched
+        && this.get().ndim() > 0
+        && !py.import("spelter._fuse.callers")?.call_method0("is_assigning")?.is_truthy()?
+    {
+        note(py, "__array__", "code that Spelter does not see asked for a real array".into())?;
+    }
+    let _label = trace::operation(py, "asarray");
+    let real = real(this)?;
+    if this.get().is_scalar() { real.call_method0(intern!(py, "__array__")) } else { Ok(real) }
+}
+
+/// Whether the running code is Spelter's own, which must tell handles from real arrays.
+fn is_caller_ours(globals: &Bound<'_, PyDict>) -> PyResult<bool> {
+    let name = globals.get_item(intern!(globals.py(), "__name__"))?;
+    let name = name.as_ref().and_then(|name| name.extract::<&str>().ok());
+    Ok(name.is_some_and(|name| name.starts_with("spelter.")))
+}
+
+/// `__class__`, which `isinstance` consults. An installed library would take an array's claim on
+/// trust and pass it to C, so only the user's own code hears that.
+pub fn apparent_class<'py>(this: &This<'py>) -> PyResult<Bound<'py, PyType>> {
+    let (py, handle) = (this.py(), this.get());
+    // SAFETY: it gives a borrowed reference to the running frame's globals, or null.
+    let globals = unsafe { Bound::from_borrowed_ptr_or_opt(py, ffi::PyEval_GetGlobals()) };
+    let globals = globals.and_then(|globals| globals.cast_into::<PyDict>().ok());
+    let Some(globals) = globals.filter(|_| handle.storage().scope.is_some()) else {
+        return Ok(this.get_type());
+    };
+    let is_users =
+        || fuse::helpers(py)?.call_method1(intern!(py, "is_users"), (&globals,))?.is_truthy();
+    let pretends = !is_caller_ours(&globals)? && (handle.is_scalar() || is_users()?);
+    if pretends { real_class(py, handle) } else { Ok(this.get_type()) }
+}

@@ -1,0 +1,184 @@
+//! Work that is not compiled: its arguments are evaluated, NumPy does it, and the results are lazy
+//! arrays again. Bad input goes the same way, so that the exception is NumPy's own.
+
+use std::cell::RefCell;
+
+use numpy::PyUntypedArrayMethods;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyList, PyTuple};
+
+use crate::containers::{self, Change};
+use crate::error::{StrictError, is_refusal};
+use crate::export::Exported;
+use crate::gil::UnderGil;
+use crate::scope::{self, Mode};
+use crate::{ndarray, operand, stand_in, trace};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+/// A smaller array that a library has made from plain values is cheap to copy when it is used.
+const ADOPTED_FROM_ELEMENTS: usize = 256;
+
+/// A call as the user made it.
+#[derive(Clone, Copy)]
+pub struct Call<'r, 'py> {
+    pub name: &'r str,
+    pub args: &'r Bound<'py, PyTuple>,
+    pub kwargs: Option<&'r Bound<'py, PyDict>>,
+}
+
+/// Why NumPy is asked.
+pub enum Reason {
+    /// All operands are single numbers that are known, or plain Python values.
+    Trivial,
+    NotCompiled,
+    RaisesFloatErrors,
+    Refused(PyErr),
+}
+
+impl Reason {
+    fn text(&self, py: Python<'_>) -> String {
+        match self {
+            Reason::Trivial | Reason::NotCompiled => "it is not compiled".into(),
+            Reason::RaisesFloatErrors => "np.errstate asks for floating-point errors".into(),
+            Reason::Refused(error) => error.value(py).to_string(),
+        }
+    }
+}
+
+/// What `compiled` gives, or the reason to ask NumPy instead.
+#[inline]
+pub fn attempt<T>(
+    py: Python<'_>,
+    name: &str,
+    compiled: impl FnOnce() -> PyResult<Option<T>>,
+) -> PyResult<Result<T, Reason>> {
+    let _label = trace::operation(py, name);
+    match compiled() {
+        Ok(result) => Ok(result.ok_or(Reason::Trivial)),
+        Err(error) if is_refusal(py, &error) => Ok(Err(Reason::Refused(error))),
+        Err(error) => Err(error),
+    }
+}
+
+/// As [`attempt`], for arithmetic, whose floating-point errors kernels do not report.
+#[inline]
+pub fn attempt_arithmetic<T>(
+    py: Python<'_>,
+    name: &str,
+    compiled: impl FnOnce() -> PyResult<Option<T>>,
+) -> PyResult<Result<T, Reason>> {
+    if wants_float_errors(py)? {
+        Ok(Err(Reason::RaisesFloatErrors))
+    } else {
+        attempt(py, name, compiled)
+    }
+}
+
+/// Whether `np.errstate` asks for more than a warning.
+fn wants_float_errors(py: Python<'_>) -> PyResult<bool> {
+    static GET: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    // The settings that were last seen. They never change: `errstate` makes new ones.
+    static LAST: UnderGil<RefCell<Option<(Py<PyAny>, bool)>>> = UnderGil::new(RefCell::new(None));
+    let find = || py.import("numpy._core.umath")?.getattr("_extobj_contextvar")?.getattr("get");
+    let settings = GET.get_or_try_init(py, || find().map(Bound::unbind))?.call0(py)?;
+    if let Some((_, wants)) = LAST.get(py).borrow().as_ref().filter(|last| last.0.is(&settings)) {
+        return Ok(*wants);
+    }
+    let actions = py.import("numpy")?.call_method0("geterr")?.cast_into::<PyDict>()?.values();
+    let actions: Vec<String> = actions.extract()?;
+    let wants = actions.iter().any(|action| action != "ignore" && action != "warn");
+    LAST.get(py).replace(Some((settings, wants)));
+    Ok(wants)
+}
+
+/// Makes `call` on real arrays, by `function`.
+#[cold]
+pub fn to_numpy<'py>(
+    call: Call<'_, 'py>,
+    function: &Object<'py>,
+    reason: Reason,
+) -> PyResult<Object<'py>> {
+    let py = function.py();
+    let label = trace::operation(py, call.name);
+    let things: Vec<&Object> =
+        [call.args.as_any()].into_iter().chain(call.kwargs.map(|it| it.as_any())).collect();
+    // A refusal's traceback may hold arrays, which would be evaluated for nothing.
+    let is_noted = scope::mode() == Mode::Strict || trace::is_on();
+    let why = (is_noted && !matches!(reason, Reason::Trivial)).then(|| reason.text(py));
+    drop(reason);
+    let exported = Exported::of(py, &things)?;
+    drop(label);
+    let args = exported.within(call.args)?.cast_into::<PyTuple>()?;
+    let kwargs = call.kwargs.map(|it| exported.within(it)).transpose()?;
+    let kwargs = kwargs.map(Bound::cast_into::<PyDict>).transpose()?;
+    let result = scope::in_mode(Mode::Plain, || function.call(args, kwargs.as_ref()))?;
+    let has_arrays = exported.0.iter().any(|(handle, _)| handle.get().ndim() > 0);
+    if let Some(why) = why.filter(|_| has_arrays) {
+        note(py, call.name, why)?;
+    }
+    if exported.0.is_empty() && scope::mode() == Mode::Plain {
+        return Ok(result);
+    }
+    taken_back(result, &exported, if has_arrays { 0 } else { ADOPTED_FROM_ELEMENTS })
+}
+
+/// As [`to_numpy`], for a function of Python's `operator` module.
+#[cold]
+pub fn to_operator<'py>(
+    name: &str,
+    operands: &[&Object<'py>],
+    reason: Reason,
+) -> PyResult<Object<'py>> {
+    static OPERATOR: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    let py = operands[0].py();
+    let module =
+        OPERATOR.get_or_try_init(py, || py.import("operator").map(Bound::unbind))?.bind(py);
+    let function = if name == "divmod" {
+        py.import("builtins")?.getattr(name)?
+    } else {
+        module.getattr(name)?
+    };
+    to_numpy(Call { name, args: &PyTuple::new(py, operands)?, kwargs: None }, &function, reason)
+}
+
+/// Records a hand-over for `explain`, or in strict mode refuses it.
+pub fn note(py: Python<'_>, name: &str, why: String) -> PyResult<()> {
+    let place = trace::place(py, name);
+    if scope::mode() == Mode::Strict {
+        let trace::Place { file, line, .. } = place;
+        return Err(StrictError::new_err(format!("`{name}` ({file}:{line}) needs NumPy: {why}")));
+    }
+    trace::handed_over(place, why);
+    Ok(())
+}
+
+/// A result, with the handles for the arrays that went in and new ones for fresh arrays.
+fn taken_back<'py>(
+    result: Object<'py>,
+    exported: &Exported<'py>,
+    from_size: usize,
+) -> PyResult<Object<'py>> {
+    let lazy = |item: Object<'py>, others: isize| {
+        let Some(array) = ndarray::exact(&item) else {
+            return stand_in::of_generator(&item).map(|stand_in| stand_in.unwrap_or(item));
+        };
+        match exported.0.iter().find(|(_, real)| real.is(&item)) {
+            Some((handle, _)) => Ok(handle.clone().into_any()),
+            None if array.len() >= from_size => operand::adopt(item, others),
+            None => Ok(item),
+        }
+    };
+    let is_sequence = result.is_instance_of::<PyTuple>() || result.is_instance_of::<PyList>();
+    if !is_sequence || !containers::is_container(&result) || ndarray::references(&result) > 1 {
+        return lazy(result, 0);
+    }
+    // Nothing else holds the sequence. It, the walk and `item.clone()` each hold an item.
+    containers::map(&result, Change::Copies, &mut |item| {
+        if item.is(&result) {
+            return Ok(None);
+        }
+        lazy(item.clone(), 2).map(Some)
+    })
+}

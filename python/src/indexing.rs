@@ -1,0 +1,229 @@
+//! `x[key]` and `x[key] = value`. A basic index gives an alias, and any other a copy.
+
+use pyo3::exceptions::PyIndexError;
+use pyo3::prelude::*;
+use pyo3::types::{PyEllipsis, PyFloat, PyInt, PyList, PySlice, PyTuple};
+use smallvec::SmallVec;
+use spelter_array::numpy::{self as np, Index};
+use spelter_array::{DType, Shape};
+
+use crate::dtype;
+use crate::elements::{self, Element};
+use crate::error::OrRaise;
+use crate::hand_over::{attempt, to_operator};
+use crate::handle::{Handle, deliver};
+use crate::layout::Order;
+use crate::operand::{self, Input};
+
+type Object<'py> = Bound<'py, PyAny>;
+type Indices = SmallVec<[Index<'static>; 3]>;
+
+pub fn parse(key: &Object<'_>) -> PyResult<Indices> {
+    let mut indices = Indices::new();
+    match key.cast::<PyTuple>() {
+        Ok(items) => {
+            for item in items.iter_borrowed() {
+                indices.push(parse_one(&item)?);
+            }
+        }
+        Err(_) => indices.push(parse_one(key)?),
+    }
+    Ok(indices)
+}
+
+#[inline]
+fn parse_one(item: &Object<'_>) -> PyResult<Index<'static>> {
+    if item.is_exact_instance_of::<PySlice>() {
+        let (mut start, mut stop, mut step) = (0, 0, 0);
+        // SAFETY: it is a slice. Its missing ends become the extremes, which mean the same.
+        if unsafe { pyo3::ffi::PySlice_Unpack(item.as_ptr(), &mut start, &mut stop, &mut step) } < 0
+        {
+            return Err(PyErr::fetch(item.py()));
+        }
+
+        return Ok(Index::Slice { start: Some(start), stop: Some(stop), step: Some(step) });
+    }
+    if is_integer(item) {
+        return Ok(Index::At(item.extract()?));
+    }
+    if item.is_none() {
+        return Ok(Index::NewAxis);
+    }
+    if item.is_exact_instance_of::<PyEllipsis>() {
+        return Ok(Index::Ellipsis);
+    }
+    let array = operand::array(item)?;
+    let is_list = item.is_instance_of::<PyList>() || item.is_instance_of::<PyTuple>();
+    if is_list && array.shape().or_raise()?.contains(&0) {
+        return Ok(Index::Array(np::astype(&array, DType::I64).or_raise()?));
+    }
+    Ok(Index::Array(array))
+}
+
+#[inline]
+fn is_integer(item: &Object<'_>) -> bool {
+    item.is_exact_instance_of::<PyInt>()
+        || match item.cast_exact::<Handle>() {
+            Ok(handle) => handle.get().is_scalar() && handle.get().dtype().is_integer(),
+            Err(_) => dtype::of_scalar(item).is_some_and(DType::is_integer),
+        }
+}
+
+/// The place that `indices` name, if they name one element.
+#[inline]
+fn place(handle: &Handle, indices: &[Index]) -> PyResult<Option<Shape>> {
+    if indices.len() != handle.ndim() || !indices.iter().all(|it| matches!(it, Index::At(_))) {
+        return Ok(None);
+    }
+    let mut place = Shape::new();
+    for (index, &extent) in indices.iter().zip(handle.shape()?) {
+        let &Index::At(at) = index else { unreachable!("it was checked") };
+        let at = if at < 0 { extent.wrapping_add_signed(at) } else { at as usize };
+        if at >= extent {
+            return Err(PyIndexError::new_err("the index is out of bounds"));
+        }
+        place.push(at);
+    }
+    Ok(Some(place))
+}
+
+fn has_arrays(indices: &[Index]) -> bool {
+    indices.iter().any(|index| matches!(index, Index::Array(_)))
+}
+
+pub fn get<'py>(array: &Bound<'py, Handle>, key: &Object<'py>) -> PyResult<Object<'py>> {
+    let (py, this) = (array.py(), array.get());
+    let compiled = || {
+        let indices = parse(key)?;
+        if this.is_scalar()
+            && indices.iter().any(|it| !matches!(it, Index::NewAxis | Index::Ellipsis))
+        {
+            return Ok(None);
+        }
+        let place = place(this, &indices)?;
+        if let Some(place) = &place
+            && let Some(element) = elements::get(py, this, place)?
+        {
+            return dtype::scalar(py, this.dtype(), element).map(Some);
+        }
+        if place.is_none()
+            && !has_arrays(&indices)
+            && let Some(view) = np::basic_view(this.shape()?, &indices).or_raise()?
+        {
+            return Ok(Some(this.view(py, &view)?.into_any()));
+        }
+        let value = np::index(&this.read()?, &indices).or_raise()?;
+        let is_sized = value.known_shape().is_some();
+        let order = if is_sized { gathered_order(this, &indices, value.ndim()) } else { Order::C };
+        deliver(py, value, &order, None).map(Some)
+    };
+    attempt(py, "getitem", compiled)?
+        .or_else(|reason| to_operator("getitem", &[array, key], reason))
+}
+
+/// NumPy stores the axes of the index arrays outermost, wherever they are in the result's shape.
+fn gathered_order(source: &Handle, indices: &[Index], ndim: usize) -> Order {
+    let is_advanced = |index: &Index| matches!(index, Index::Array(_) | Index::At(_));
+    let (Some(first), Some(last)) =
+        (indices.iter().position(is_advanced), indices.iter().rposition(is_advanced))
+    else {
+        return Order::C;
+    };
+    let consumed = |index: &Index| match index {
+        Index::Array(mask) if mask.dtype() == DType::Bool => mask.ndim(),
+        Index::NewAxis | Index::Ellipsis => 0,
+        _ => 1,
+    };
+    let made = |index: &Index| match index {
+        Index::Array(array) if array.dtype() == DType::Bool => 1,
+        Index::Array(array) => array.ndim(),
+        _ => 0,
+    };
+    let skipped = source.ndim().saturating_sub(indices.iter().map(consumed).sum());
+    let kept = |index: &Index| if matches!(index, Index::Ellipsis) { skipped } else { 1 };
+    let before: usize = indices[..first].iter().map(kept).sum();
+    let after = before + indices.iter().map(made).max().unwrap_or(0);
+    if !indices[first..=last].iter().all(is_advanced) || after > ndim {
+        return Order::C;
+    }
+    Order::of_axes(&(before..after).chain(0..before).chain(after..ndim).collect::<Shape>())
+}
+
+pub fn set<'py>(
+    array: &Bound<'py, Handle>,
+    key: &Object<'py>,
+    value: &Object<'py>,
+) -> PyResult<()> {
+    let py = array.py();
+    let compiled = || assign(py, array.get(), &parse(key)?, value).map(Some);
+    attempt(py, "setitem", compiled)?
+        .or_else(|reason| to_operator("setitem", &[array, key, value], reason).map(drop))
+}
+
+fn assign(
+    py: Python<'_>,
+    this: &Handle,
+    indices: &[Index<'static>],
+    value: &Object<'_>,
+) -> PyResult<()> {
+    this.expect_writable()?;
+    let dtype = this.dtype();
+    if let Some(place) = place(this, indices)? {
+        return elements::set(py, this, &place, element(value, dtype)?);
+    }
+    let view = if has_arrays(indices) {
+        None
+    } else {
+        np::basic_view(this.shape()?, indices).or_raise()?
+    };
+    let Some(view) = view else {
+        let updated = np::assign(&this.read()?, indices, converted(value, dtype)?.operand());
+        return this.write(py, updated.or_raise()?);
+    };
+    let part = this.view(py, &view)?;
+    // `x[key] += 1` ends by assigning the view to itself.
+    if let Ok(source) = value.cast_exact::<Handle>()
+        && source.get().is_alias_of(part.get())?
+    {
+        return Ok(());
+    }
+    let value = np::assigned(converted(value, dtype)?.operand(), dtype, view.shape());
+    part.get().write(py, value.or_raise()?)
+}
+
+/// The right side of an assignment. The numbers of a list go straight to `dtype`, with its checks.
+fn converted<'py>(value: &Object<'py>, dtype: DType) -> PyResult<Input<'py>> {
+    let py = value.py();
+    let is_list = value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>();
+    let is_lazy = || crate::containers::holds(value, |item| item.is_exact_instance_of::<Handle>());
+    let is_checked = || dtype.is_integer() && dtype::of_scalar(value).is_some_and(|it| it != dtype);
+    if is_list && !is_lazy()? || is_checked() {
+        let items = if is_list { value.clone() } else { PyList::new(py, [value])?.into_any() };
+        let array =
+            py.import("numpy")?.call_method1("array", (items, dtype::descriptor(py, dtype)))?;
+        return Input::of(&if is_list { array } else { array.get_item(0)? });
+    }
+    Input::of(value)
+}
+
+#[inline]
+fn element(value: &Object<'_>, dtype: DType) -> PyResult<Element> {
+    if dtype == DType::F64
+        && let Ok(float) = value.cast::<PyFloat>()
+    {
+        return Ok(Element::Known(float.value().into()));
+    }
+    match dtype::read_scalar(value) {
+        Some((own, element)) if own == dtype => return Ok(Element::Known(element)),
+        Some((own, element)) if own != DType::F16 && matches!(dtype, DType::F32 | DType::F64) => {
+            return Ok(Element::Known(element.cast(dtype.scalar())));
+        }
+        _ => {}
+    }
+    let input = converted(value, dtype)?;
+    if input.handle().is_some_and(|handle| handle.ndim() > 0) {
+        return Err(crate::error::hand_over("an element is set to a sequence"));
+    }
+    let value = np::assigned(input.operand(), dtype, &[]).or_raise()?;
+    Ok(value.get(&[]).map_or(Element::Lazy(value), Element::Known))
+}

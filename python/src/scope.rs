@@ -1,0 +1,242 @@
+//! One fused call: the arguments that it borrows, and the arrays that may still read them.
+//!
+//! Every live storage of the call that may read an argument's memory, or has changes for it, is
+//! *pending*. Settling evaluates them all in one plan and writes the changes back. After that no
+//! graph reads an argument, so its memory may be written, exposed or given back.
+
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::time::Duration;
+
+use pyo3::exceptions::PyException;
+use pyo3::prelude::*;
+use smallvec::SmallVec;
+
+use crate::error::OrRaise;
+use crate::handle::Lazy;
+use crate::ndarray::overlap;
+use crate::storage::{Storage, Tenure};
+
+#[derive(Default)]
+pub struct Scope {
+    pending: RefCell<SmallVec<[Weak<Storage>; 16]>>,
+    /// Each borrowed array, and the addresses that it covers.
+    arguments: RefCell<SmallVec<[(Rc<Storage>, Range<usize>); 4]>>,
+    is_settling: Cell<bool>,
+    is_closed: Cell<bool>,
+}
+
+/// How this thread treats NumPy calls.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mode {
+    /// No fused call is running, or it is waiting for NumPy or another library.
+    Plain,
+    Fusing,
+    Strict,
+}
+
+thread_local! {
+    static MODE: Cell<Mode> = const { Cell::new(Mode::Plain) };
+    static CURRENT: RefCell<Option<Rc<Scope>>> = const { RefCell::new(None) };
+    /// Each array that reads exposed memory without a copy holds a clone.
+    static LOANS: Arc<()> = Arc::new(());
+}
+
+#[inline]
+pub fn mode() -> Mode {
+    MODE.get()
+}
+
+#[inline]
+pub fn current() -> Option<Rc<Scope>> {
+    CURRENT.with_borrow(Clone::clone)
+}
+
+pub fn loan() -> Arc<()> {
+    LOANS.with(Arc::clone)
+}
+
+/// Whether the operation in hand has read exposed memory without a copy.
+#[inline]
+pub fn has_loans() -> bool {
+    LOANS.with(|loans| Arc::strong_count(loans) > 1)
+}
+
+pub fn in_mode<R>(mode: Mode, body: impl FnOnce() -> R) -> R {
+    restoring(MODE.replace(mode), |before| MODE.set(before), body)
+}
+
+fn restoring<T, R>(before: T, restore: impl FnOnce(T), body: impl FnOnce() -> R) -> R {
+    struct Guard<T, F: FnOnce(T)>(Option<(T, F)>);
+
+    impl<T, F: FnOnce(T)> Drop for Guard<T, F> {
+        fn drop(&mut self) {
+            self.0.take().into_iter().for_each(|(before, restore)| restore(before));
+        }
+    }
+
+    let _guard = Guard(Some((before, restore)));
+    body()
+}
+
+impl Scope {
+    /// Runs `body` with this as the thread's scope.
+    pub fn enter<R>(self: &Rc<Scope>, mode: Mode, body: impl FnOnce() -> R) -> R {
+        let outer = CURRENT.replace(Some(self.clone()));
+        restoring(outer, |outer| CURRENT.set(outer), || in_mode(mode, body))
+    }
+
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        !self.is_closed.get()
+    }
+
+    #[inline]
+    pub fn is_current(self: &Rc<Scope>) -> bool {
+        CURRENT.with_borrow(|current| current.as_ref().is_some_and(|it| Rc::ptr_eq(it, self)))
+    }
+
+    #[inline]
+    pub fn enlist(&self, storage: &Rc<Storage>) {
+        let mut pending = self.pending.borrow_mut();
+        storage.slot.set(Some(pending.len() as u32));
+        pending.push(Rc::downgrade(storage));
+    }
+
+    #[inline]
+    pub fn strike(&self, slot: u32) {
+        let mut pending = self.pending.borrow_mut();
+        pending.swap_remove(slot as usize);
+        if let Some(moved) = pending.get(slot as usize).and_then(Weak::upgrade) {
+            moved.slot.set(Some(slot));
+        }
+    }
+
+    /// Notes a borrowed array. If it overlaps another, writes to either are done at once.
+    pub fn borrow(&self, storage: Rc<Storage>, span: Range<usize>) {
+        if self.demote(&span, Tenure::Shared) {
+            demote(&storage, Tenure::Shared);
+        }
+        self.arguments.borrow_mut().push((storage, span));
+    }
+
+    /// Lowers the tenure of the arguments that overlap `span`, and gives whether there are any.
+    pub fn demote(&self, span: &Range<usize>, tenure: Tenure) -> bool {
+        let arguments = self.arguments.borrow();
+        let overlapping = arguments.iter().filter(|(_, own)| overlap(own, span));
+        overlapping.inspect(|(storage, _)| demote(storage, tenure)).count() > 0
+    }
+
+    /// Settles, if `span`, which is about to be reached by another name, is part of an argument.
+    pub fn settle_for(&self, py: Python<'_>, span: &Range<usize>, writes: bool) -> PyResult<()> {
+        let matters = |(storage, own): &(Rc<Storage>, _)| {
+            overlap(own, span) && (writes || storage.slot.get().is_some())
+        };
+        if self.arguments.borrow().iter().any(matters) { self.settle(py) } else { Ok(()) }
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.pending.borrow().is_empty() && !self.is_settling.get()
+    }
+
+    #[inline]
+    pub fn settle(&self, py: Python<'_>) -> PyResult<()> {
+        if self.is_settled() { Ok(()) } else { self.settle_with(py, None) }
+    }
+
+    /// Settles, and in the same plan writes a value to a destination.
+    pub fn settle_with(&self, py: Python<'_>, write: Option<(Lazy, Lazy)>) -> PyResult<()> {
+        // Another thread may be at it, with the GIL released.
+        while self.is_settling.replace(true) {
+            py.detach(|| std::thread::sleep(Duration::from_micros(50)));
+            py.check_signals()?;
+        }
+        let pending = self.take_pending();
+        let result = restoring(false, |no| self.is_settling.set(no), || settle(&pending, write));
+        if result.is_err() {
+            pending.iter().for_each(Storage::mark_pending);
+        }
+        result
+    }
+
+    fn take_pending(&self) -> SmallVec<[Rc<Storage>; 8]> {
+        let mut pending = self.pending.borrow_mut();
+        let storages = pending.drain(..).filter_map(|storage| storage.upgrade());
+        storages.inspect(|storage| storage.slot.set(None)).collect()
+    }
+
+    /// Settles for the last time, unless the call `is_interrupted`, and gives the arguments back.
+    pub fn close(&self, py: Python<'_>, is_interrupted: bool) -> PyResult<()> {
+        let result = if is_interrupted { Ok(()) } else { self.settle(py) };
+        // After a fault in one array, the others may still be had.
+        let mut goes_on = result.as_ref().is_err_and(|it| it.is_instance_of::<PyException>(py));
+        let mut left = self.take_pending();
+        left.sort_by_key(|storage| storage.host.is_some());
+        let (own, borrowed) = left.split_at(left.partition_point(|it| it.host.is_none()));
+        for group in own.chunks(1).chain((!borrowed.is_empty()).then_some(borrowed)) {
+            match goes_on.then(|| settle(group, None)) {
+                Some(Ok(())) => continue,
+                Some(Err(error)) => goes_on = error.is_instance_of::<PyException>(py),
+                None => {}
+            }
+            for storage in group.iter().filter(|it| it.host.is_some() || !it.is_independent()) {
+                storage.replace(storage.host.as_ref().map(|host| host.memory.clone()));
+            }
+        }
+        self.is_closed.set(true);
+        self.arguments.take().iter().for_each(|(storage, _)| demote(storage, Tenure::Foreign));
+        result
+    }
+}
+
+fn demote(storage: &Storage, tenure: Tenure) {
+    if let Some(host) = storage.host.as_ref().filter(|it| it.tenure.get() != Tenure::Foreign) {
+        host.tenure.set(tenure);
+    }
+}
+
+fn settle(storages: &[Rc<Storage>], write: Option<(Lazy, Lazy)>) -> PyResult<()> {
+    let mut outputs = SmallVec::<[Lazy; 8]>::new();
+    let mut changed = SmallVec::<[(&Storage, Lazy, &Lazy); 2]>::new();
+    for storage in storages {
+        match &storage.host {
+            Some(host) => changed.push((storage, storage.value()?, &host.memory)),
+            None if storage.is_independent() => {}
+            None => outputs.push(storage.detach()?),
+        }
+    }
+    let outputs: SmallVec<[&Lazy; 8]> = outputs.iter().collect();
+    let changes = changed.iter().map(|(_, value, memory)| (value, *memory));
+    let writes: SmallVec<[_; 2]> = changes
+        .chain(write.iter().map(|(value, destination)| (value, destination)))
+        .filter(|(value, destination)| !value.is(destination))
+        .collect();
+    match (outputs.is_empty(), writes.is_empty()) {
+        (true, true) => {}
+        (false, true) => spelter_array::evaluate(&outputs).or_raise()?,
+        // SAFETY: only writable handles have changes, and all that reads their memory is pending.
+        (_, false) => unsafe { spelter_array::evaluate_into(&outputs, &writes) }.or_raise()?,
+    }
+    for (storage, written, memory) in &changed {
+        // Another thread may have written to it meanwhile.
+        if storage.value()?.is(written) {
+            storage.replace(Some((*memory).clone()));
+        }
+    }
+    Ok(())
+}
+
+/// Writes a value over memory that is exposed or shared, after all that still reads it.
+pub fn write_now(
+    py: Python<'_>,
+    storage: &Storage,
+    value: Lazy,
+    destination: Lazy,
+) -> PyResult<()> {
+    match storage.open_scope().filter(|_| storage.tenure() == Some(Tenure::Shared)) {
+        Some(scope) => scope.settle_with(py, Some((value, destination))),
+        None => settle(&[], Some((value, destination))),
+    }
+}
