@@ -19,6 +19,7 @@ mod dtype;
 mod elements;
 mod error;
 mod export;
+mod functions;
 mod fuse;
 mod gil;
 mod hand_over;
@@ -72,6 +73,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     add!(fuse::is_fusing, class::is_writable, runner::push_settings, runner::pop_settings);
 
     let (functions, methods) = (PyModule::new(py, "functions")?, PyModule::new(py, "methods")?);
+    functions::register(&functions, &methods)?;
     module.add("functions", functions)?;
     module.add("methods", methods)
 }
