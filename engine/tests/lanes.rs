@@ -1,9 +1,10 @@
-//! Strided loads, scans and guessed recurrences, on inputs long enough for whole rounds and blocks.
+//! Strided loads and stores, scans and guessed recurrences, on inputs long enough for whole rounds and blocks.
 
 use spelter::ir::{Scalar, interpret};
 use spelter::{Data, Datum, Isa, Literal, Program};
 
 use crate::answers::{same, show_outcome};
+use crate::routines::{agrees, nest};
 use crate::ways::{parse, run_every_way, settings};
 
 fn column(scalar: Scalar, rows: usize, mut number: impl FnMut(usize) -> f64) -> Datum {
@@ -61,6 +62,55 @@ fn a_strided_lookup_out_of_range_is_a_fault() {
             assert!(outcome.is_err_and(|fault| fault.contains(index)), "{way}");
         }
     }
+}
+
+#[test]
+fn strided_stores_write_their_elements_and_no_others() {
+    let groups: [(i64, &[i64]); 10] = [
+        (-1, &[0]),
+        (2, &[1]),
+        (2, &[1, 0]),
+        (3, &[0, 1, 2]),
+        (-3, &[2, 0]),
+        (5, &[0, 1, 2, 3, 4]),
+        (8, &[0, 1, 2, 3, 4, 5, 6, 7]),
+        (-9, &[0, 1, 3, 4, 8]),
+        (19, &[2]),
+        (4, &[0, 5]),
+    ];
+    for ty in ["bool", "u8", "i16", "f32", "f64"] {
+        for (stride, columns) in groups {
+            let row = if stride < 0 { "(i + 1L - n)" } else { "i" };
+            let merge = |column| {
+                format!(
+                    "let b = merge(b, {{{row} * {stride}L + {column}L, lookup(x, i + {column}L)}});"
+                )
+            };
+            let body: String = columns.iter().map(merge).collect();
+            agrees(&nest(ty, "last", &format!("rows(b, |b, i, e| {body} b)")), &[(133, 7)]);
+        }
+    }
+}
+
+#[test]
+fn scans_run_along_each_row_of_a_nest() {
+    for (ty, op) in [("f32", "+"), ("f64", "max"), ("u8", "+"), ("i64", "min")] {
+        let row = format!(
+            "let r = columns({{merge(merger[{ty}, {op}], lookup(x, i)), b}}, |s, j, e|
+               let p = peek(merge(s.$0, lookup(x, i * m + j))); {{p.$0, merge(s.$1, {{i * m + j, p.$1}})}});
+             merge(r.$1, {{n * m + i, result(r.$0)}})"
+        );
+        let source = nest(ty, "last", &format!("@(lanes: 1) rows(b, |b, i, e| {row})"));
+        agrees(&source, &[(3, 1), (2, 17), (3, 123)]);
+    }
+}
+
+#[test]
+fn a_guessed_recurrence_writes_in_place() {
+    let rows = "rows({merge(merger[f64, last], 1.0), b}, |s, i, e|
+        let p = peek(s.$0); let t = 0.9 * p.$1 + lookup(x, i);
+        {merge(p.$0, t), merge(s.$1, {n - i, t})}).$1";
+    agrees(&nest("f64", "last", rows), &[(9000, 1)]);
 }
 
 #[test]

@@ -2,12 +2,13 @@
 //!
 //! Rows a constant stride apart are read with contiguous loads and a transposition. Its rounds take
 //! the even and the odd columns of two registers, first within each 128 bits and then across them,
-//! which every instruction set does in one instruction.
+//! which every instruction set does in one instruction. They are written by merging columns into
+//! the order of memory.
 
 use smallvec::SmallVec;
 use spelter_ir::Scalar;
 
-use super::memory::from_memory;
+use super::memory::{from_memory, to_memory};
 use super::{Form, MAX_PARTS, Place, Val};
 use crate::lir::{ANY_UNIT, Kind, Op};
 
@@ -22,15 +23,56 @@ struct Tile<'e> {
 }
 
 impl<'e> Tile<'e> {
-    /// A register of the `wanted` elements, each of which is in one of two others.
-    fn pick(sources: [&Tile<'e>; 2], wanted: impl Fn(usize) -> Option<i64>) -> Tile<'e> {
-        let lanes = sources[0].value.lanes();
-        let elements = std::array::from_fn(|lane| (lane < lanes).then(|| wanted(lane)).flatten());
-        let find = |lane: usize| {
-            let held = sources.iter().flat_map(|source| &source.elements[..lanes]);
-            elements[lane].and_then(|element| held.into_iter().position(|&it| it == Some(element)))
+    fn new(value: Val<'e>, element: impl Fn(usize) -> Option<i64>) -> Tile<'e> {
+        let held = |lane| (lane < value.lanes()).then(|| element(lane)).flatten();
+        Tile { value, elements: std::array::from_fn(held) }
+    }
+
+    fn find(&self, element: i64) -> Option<usize> {
+        self.elements.iter().position(|&held| held == Some(element))
+    }
+
+    /// A register of those `wanted` elements that are in either of two others.
+    fn pick([a, b]: [&Tile<'e>; 2], wanted: impl Fn(usize) -> Option<i64>) -> Tile<'e> {
+        let (lanes, mut sources) = (a.value.lanes(), [None; MAX_LANES]);
+        let mut tile = Tile::new(a.value, wanted);
+        for (element, source) in tile.elements.iter_mut().zip(&mut sources) {
+            *source = element.and_then(|it| a.find(it).or_else(|| Some(lanes + b.find(it)?)));
+            *element = source.and(*element);
+        }
+        Tile { value: a.value.permute(b.value, |lane| sources[lane]), ..tile }
+    }
+
+    /// The same from any number of others, of which some has one.
+    fn collect(tiles: &[Tile<'e>], wanted: impl Fn(usize) -> Option<i64>) -> Tile<'e> {
+        let wanted = Tile::new(tiles[0].value, wanted).elements;
+        let helps = |tile: &&Tile| wanted.iter().flatten().any(|&it| tile.find(it).is_some());
+        let mut sources = tiles.iter().filter(helps);
+        let first = sources.next().expect("some tile has an element");
+        let start = Tile::pick([first, sources.next().unwrap_or(first)], |lane| wanted[lane]);
+        sources.fold(start, |so_far, next| Tile::pick([&so_far, next], |lane| wanted[lane]))
+    }
+
+    /// The elements of `tiles`, rising.
+    fn sorted(tiles: &[Tile]) -> Vec<i64> {
+        let mut elements: Vec<i64> =
+            tiles.iter().flat_map(|tile| tile.elements).flatten().collect();
+        elements.sort_unstable();
+        elements
+    }
+
+    /// As many registers as `columns`, with the elements of each half of those in order.
+    fn sort_halves(columns: &[Tile<'e>]) -> Vec<Tile<'e>> {
+        let sort = |half: &[Tile<'e>]| {
+            if half.len() <= 1 {
+                return half.to_vec();
+            }
+            let (tiles, elements) = (Tile::sort_halves(half), Tile::sorted(half));
+            let registers = elements.chunks(half[0].value.lanes());
+            registers.map(|own| Tile::collect(&tiles, |lane| own.get(lane).copied())).collect()
         };
-        Tile { value: sources[0].value.permute(sources[1].value, find), elements }
+        let (low, high) = columns.split_at(columns.len().next_power_of_two() / 2);
+        [sort(low), sort(high)].concat()
     }
 }
 
@@ -111,14 +153,11 @@ impl<'e> Place<'e> {
                 // A whole register might take in a cache line that nothing needs.
                 if width == 1 && rows == 1 && size >= 4 {
                     let value = self.moved(start * size).load_splat(element);
-                    return Tile {
-                        value,
-                        elements: std::array::from_fn(|at| (at == 0).then_some(start)),
-                    };
+                    return Tile::new(value, |lane| (lane == 0).then_some(start));
                 }
                 let start = start.min(last_start);
                 let value = self.moved(start * size).load_as(stored, Form::Single);
-                Tile { value, elements: std::array::from_fn(|lane| Some(start + lane as i64)) }
+                Tile::new(value, |lane| Some(start + lane as i64))
             };
             for row in (0..e.rows()).step_by(lanes) {
                 let tiles: Vec<Tile> = (row..row + lanes).step_by(rows).map(load).collect();
@@ -128,6 +167,47 @@ impl<'e> Place<'e> {
             }
         }
         registers.iter().map(|parts| from_memory(element, Val::of_registers(parts))).collect()
+    }
+
+    /// Whether [`Self::store_strided`] can write these `columns`, which rise, and is worth it.
+    pub fn stores_strided(self, element: Scalar, stride: i64, columns: &[i64]) -> bool {
+        let (count, period) = (columns.len() as i64, stride.abs());
+        let lanes = self.base.e.lanes(Kind::of(element)) as i64;
+        let is_dense = 2 * period <= count * lanes || count >= 4;
+        columns.is_sorted_by(|a, b| a < b)
+            && columns[columns.len() - 1] - columns[0] < period
+            && (count == period || is_dense && self.masks_loads(element))
+    }
+
+    /// The reverse of [`Self::load_strided`]. It writes no other element.
+    pub fn store_strided(self, element: Scalar, stride: i64, columns: &[i64], values: &[Val<'e>]) {
+        let (e, kind) = (self.base.e, Kind::of(element));
+        let (lanes, size) = (e.lanes(kind), element.bytes() as i64);
+        let mut registers: Vec<_> =
+            values.iter().map(|&it| to_memory(it).spread().registers()).collect();
+        for row in (0..e.rows()).step_by(lanes) {
+            let tile = |(parts, &column): (&mut _, &i64)| {
+                let part = Iterator::next(parts).expect("there is a register for these rows");
+                Tile::new(part, |lane| Some(stride * (row + lane) as i64 + column))
+            };
+            let tiles =
+                Tile::sort_halves(&registers.iter_mut().zip(columns).map(tile).collect::<Vec<_>>());
+            let mut left = &Tile::sorted(&tiles)[..];
+            while let Some(&start) = left.first() {
+                let tile = Tile::collect(&tiles, |lane| Some(start + lane as i64));
+                let (place, count) =
+                    (self.moved(start * size), tile.elements.iter().flatten().count());
+                left = &left[count..];
+                if count == lanes {
+                    place.store(element, tile.value);
+                    continue;
+                }
+                let [no, yes] = [0, 1].map(|bits| e.constant(kind.integer(), bits));
+                let is_held = |lane: usize| usize::from(tile.elements[lane].is_some());
+                let mask = no.permute(yes, |lane| Some(lane + lanes * is_held(lane))).ne(0);
+                place.store_masked(element, 0, tile.value, mask);
+            }
+        }
     }
 }
 

@@ -29,9 +29,15 @@ impl<'e> Place<'e> {
         }
         let masks = mask.mask_for(Kind::of(element)).spread().registers();
         for (part, (value, mask)) in to_memory(value).registers().zip(masks).enumerate() {
-            let args = [self.base, self.index, value, mask].map(Val::reg);
-            e.lir.borrow_mut().pinned(Op::StoreMasked(self.access(element, part)), Ty::WORD, &args);
+            self.store_masked(element, part, value, mask);
         }
+    }
+
+    /// Stores some lanes of one register, which is this `part` of a round.
+    pub(super) fn store_masked(self, element: Scalar, part: usize, value: Val<'e>, mask: Val<'e>) {
+        let (op, args) =
+            (Op::StoreMasked(self.access(element, part)), [self.base, self.index, value, mask]);
+        value.e.lir.borrow_mut().pinned(op, Ty::WORD, &args.map(Val::reg));
     }
 }
 

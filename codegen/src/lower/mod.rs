@@ -93,9 +93,9 @@ pub(crate) fn lower(
     let mut module = Module {
         f,
         schedules,
+        groups: strides::Groups::of(f, &lineage),
         lineage,
         last_uses,
-        groups: strides::Groups::of(f),
         isa,
         functions: Vec::new(),
         tables: Tables::default(),
@@ -124,7 +124,7 @@ impl<'a> Module<'a> {
             seed: [0, 1]
                 .map(|part| context.offset(Context::SEED).word(part).load_uniform(Scalar::U64)),
             values: FxHashMap::default(),
-            loaded_ahead: FxHashMap::default(),
+            waiting: FxHashMap::default(),
             sinks: None,
             nest: None,
             totals: Default::default(),
@@ -150,8 +150,9 @@ struct Lower<'e, 'm, 'a> {
     streams: Val<'e>,
     seed: [Val<'e>; 2],
     values: FxHashMap<Value, Words<'e>>,
-    /// The lookups that were loaded with an earlier one of their group.
-    loaded_ahead: FxHashMap<Value, Words<'e>>,
+    /// The lookups that were loaded with an earlier one of their group, and the items of the merges
+    /// that will be stored with a later one.
+    waiting: FxHashMap<Value, Words<'e>>,
     /// Where a lane step's appenders and vecmergers write.
     sinks: Option<sinks::Sinks<'e>>,
     nest: Option<nests::InNest<'e>>,

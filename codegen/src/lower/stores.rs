@@ -26,6 +26,9 @@ impl<'e> Lower<'e, '_, '_> {
             let earlier = self.load_row(builder.element(), columns, index);
             values = self.combine(&merger, &earlier, &values);
         }
+        if overwrites && self.has_rows() {
+            return self.store_in_group(merge, columns, item);
+        }
         for ((column, &scalar), value) in columns.iter().zip(&merger.fields).zip(values) {
             let can_stream = overwrites && e.mask().is_none() && self.can_stream(merge, scalar);
             match index.form {

@@ -1,16 +1,18 @@
 //! Lookups whose indices differ only by literals are a *group*, such as the columns of a matrix or
 //! the points of a stencil. Where lanes are a constant stride apart, a group is checked, prefetched
-//! and loaded as one.
+//! and loaded as one. So are the merges that overwrite a vecmerger, when the last has its item.
 //!
 //! The members of a group are in one region, so a row that runs one of them runs them all.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use spelter_ir::{Access, BinaryOp, Function, Op, Region, Value, deeper};
+use spelter_ir::{
+    Access, BinaryOp, BuilderType, Function, Lineage, Monoid, Op, Region, Value, deeper,
+};
 
 use super::steps::PREFETCH_BYTES;
 use super::{Lower, Words};
-use crate::emit::Val;
+use crate::emit::{Form, Val};
 use crate::layout::word_types;
 
 /// How deep an index's arithmetic is looked into.
@@ -63,17 +65,28 @@ pub(super) struct Groups {
 }
 
 impl Groups {
-    pub fn of(f: &Function) -> Groups {
+    pub fn of(f: &Function, lineage: &Lineage) -> Groups {
         let mut groups = Groups::default();
-        groups.survey(f, f.body());
+        groups.survey(f, lineage, f.body());
         groups
     }
 
-    fn survey(&mut self, f: &Function, region: Region) {
+    fn survey(&mut self, f: &Function, lineage: &Lineage, region: Region) {
         let mut numbers = FxHashMap::default();
         for &value in f.nodes(region) {
-            f.op(value).regions().iter().for_each(|&inner| deeper(|| self.survey(f, inner)));
-            let (Op::Lookup, &[vector, index]) = (f.op(value), f.args(value)) else { continue };
+            f.op(value)
+                .regions()
+                .iter()
+                .for_each(|&inner| deeper(|| self.survey(f, lineage, inner)));
+            let overwrites =
+                matches!(f.ty(value).as_builder(), Some(BuilderType::VecMerger(_, Monoid::Last)));
+            let (vector, index) = match (f.op(value), f.args(value)) {
+                (Op::Lookup, &[vector, index]) => (f.leaf(vector, 0), index),
+                (Op::Merge, &[builder, item]) if overwrites && *f.op(item) == Op::Struct => {
+                    (lineage.origin(f.leaf(builder, 0)), f.args(item)[0])
+                }
+                _ => continue,
+            };
             let Linear { terms, literal } = Linear::of(f, index);
             let stretch = literal.wrapping_add(1 << (SPREAD_BITS - 1)) >> SPREAD_BITS;
             let number = *numbers.entry((vector, terms, stretch)).or_insert_with(|| {
@@ -87,6 +100,11 @@ impl Groups {
         numbers.values().for_each(|&number| self.neighbours[number] = numbers.len());
     }
 
+    /// Whether a node is the first of its group to run.
+    fn leads(&self, node: Value) -> bool {
+        self.members[self.places[&node].0][0].1 == node
+    }
+
     /// How many groups a node's region has.
     fn beside(&self, node: Value) -> usize {
         self.neighbours[self.places[&node].0]
@@ -94,7 +112,7 @@ impl Groups {
 
     /// The members of a node's group, with how far each is past it, in rising order.
     fn around(&self, node: Value) -> Vec<(i64, Value)> {
-        let (number, own) = self.places[&node];
+        let Some(&(number, own)) = self.places.get(&node) else { return vec![(0, node)] };
         let relative = |&(literal, member): &(i64, Value)| (literal.wrapping_sub(own), member);
         let mut members: Vec<_> = self.members[number].iter().map(relative).collect();
         members.sort_unstable();
@@ -105,7 +123,7 @@ impl Groups {
 impl<'e> Lower<'e, '_, '_> {
     /// A lookup's words, if its group is loaded as one.
     pub(super) fn lookup_in_group(&mut self, lookup: Value) -> Option<Words<'e>> {
-        if let Some(words) = self.loaded_ahead.remove(&lookup) {
+        if let Some(words) = self.waiting.remove(&lookup) {
             return Some(words);
         }
         let (f, vector) = (self.f, self.f.args(lookup)[0]);
@@ -115,6 +133,10 @@ impl<'e> Lower<'e, '_, '_> {
         if self.e.mask().is_some() || words.iter().any(|word| word.form.varies()) {
             return None;
         }
+        // Neighbouring rows share no shuffles, so each member is loaded only when it is needed.
+        if stride == 1 && !self.module.groups.leads(lookup) {
+            return None;
+        }
         let members = self.module.groups.around(lookup);
         let mut offsets: Vec<i64> = members.iter().map(|&(offset, _)| offset).collect();
         offsets.dedup();
@@ -122,13 +144,12 @@ impl<'e> Lower<'e, '_, '_> {
         let places: Vec<_> =
             word_types(self.element_type(vector)).into_iter().zip(&words[1..]).map(place).collect();
         // An inner loop leaves for other memory before it gets that far.
-        if self.e.loop_depth() == 1 && (stride != 1 || members[0].1 == lookup) {
+        if self.e.loop_depth() == 1 {
             let distance = PREFETCH_BYTES / self.module.groups.beside(lookup).clamp(2, 8);
             for &(scalar, place) in &places {
                 place.prefetch_strided(scalar, stride, &offsets, distance);
             }
         }
-        // Neighbouring rows share no shuffles, so each is loaded only when it is needed.
         if stride == 1 {
             return None;
         }
@@ -143,8 +164,32 @@ impl<'e> Lower<'e, '_, '_> {
             .collect();
         for (offset, member) in members {
             let position = offsets.partition_point(|&other| other < offset);
-            self.loaded_ahead.insert(member, columns.iter().map(|all| all[position]).collect());
+            self.waiting.insert(member, columns.iter().map(|all| all[position]).collect());
         }
-        self.loaded_ahead.remove(&lookup)
+        self.waiting.remove(&lookup)
+    }
+
+    /// Overwrites an element of `columns` for each running row. The item's first word is its index.
+    pub(super) fn store_in_group(&mut self, merge: Value, columns: &[Val<'e>], item: &[Val<'e>]) {
+        self.waiting.insert(merge, item.to_vec());
+        let members = self.module.groups.around(merge);
+        if members.iter().any(|&(_, member)| member > merge) {
+            return;
+        }
+        let take =
+            |(offset, member)| (offset, self.waiting.remove(&member).expect("it came before"));
+        let (offsets, items): (Vec<i64>, Vec<Words>) = members.into_iter().map(take).unzip();
+        let element = self.f.ty(merge).as_builder().expect("it is a vecmerger").element();
+        for (word, (column, scalar)) in (1..).zip(columns.iter().zip(word_types(element))) {
+            let place = column.first().at(item[0].first());
+            if let (Form::Strided(_, stride), None) = (item[0].form, self.e.mask())
+                && place.stores_strided(scalar, stride.into(), &offsets)
+            {
+                let values: Words = items.iter().map(|item| item[word]).collect();
+                place.store_strided(scalar, stride.into(), &offsets, &values);
+            } else {
+                items.iter().for_each(|item| column.first().store_at(scalar, item[0], item[word]));
+            }
+        }
     }
 }
