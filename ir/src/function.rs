@@ -22,6 +22,7 @@ macro_rules! entity {
 
         impl $name {
             /// A dense index for side tables.
+            #[inline]
             pub fn index(self) -> usize {
                 self.0 as usize
             }
@@ -145,6 +146,7 @@ pub struct Foreign {
 }
 
 impl Op {
+    #[inline]
     pub fn regions(&self) -> &[Region] {
         match self {
             Op::If { branches, .. } => branches,
@@ -203,22 +205,27 @@ impl Function {
         self.nodes.len()
     }
 
+    #[inline]
     pub fn node(&self, value: Value) -> &Node {
         &self.nodes[value.index()]
     }
 
+    #[inline]
     pub fn op(&self, value: Value) -> &Op {
         &self.node(value).op
     }
 
+    #[inline]
     pub fn args(&self, value: Value) -> &[Value] {
         &self.node(value).args
     }
 
+    #[inline]
     pub fn ty(&self, value: Value) -> &Type {
         &self.types[value.index()]
     }
 
+    #[inline]
     pub fn span(&self, value: Value) -> Span {
         self.spans[value.index()]
     }
@@ -228,18 +235,22 @@ impl Function {
         self.hints.get(&value).copied().unwrap_or_default()
     }
 
+    #[inline]
     pub fn literal(&self, value: Value) -> Option<Literal> {
         if let Op::Literal(literal) = self.op(value) { Some(*literal) } else { None }
     }
 
+    #[inline]
     pub fn params(&self, region: Region) -> &[Value] {
         &self.regions[region.index()].params
     }
 
+    #[inline]
     pub fn nodes(&self, region: Region) -> &[Value] {
         &self.regions[region.index()].nodes
     }
 
+    #[inline]
     pub fn result(&self, region: Region) -> Value {
         self.regions[region.index()].result
     }

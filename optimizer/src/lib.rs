@@ -18,6 +18,7 @@ mod parallel;
 mod predication;
 mod rewriter;
 mod schedule;
+mod settling;
 mod sizes;
 mod streams;
 
@@ -59,7 +60,10 @@ pub fn optimize(f: &Function) -> Function {
             break;
         }
     }
-    if keeps_order { f } else { run("compaction", compaction::compact, &f).unwrap_or(f) }
+    if !keeps_order {
+        f = run("compaction", compaction::compact, &f).unwrap_or(f);
+    }
+    run("settling", settling::stop_when_settled, &f).unwrap_or(f)
 }
 
 /// A pass that would take the function past a limit of size or nesting is left out.

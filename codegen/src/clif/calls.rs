@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::isa::CallConv;
 use spelter_ir::Scalar;
 
-use super::{Compiler, Translator};
+use super::{Compiler, Effort, Translator};
 use crate::emit::Emitter;
 use crate::executable::Executable;
 use crate::{CodegenError, Isa};
@@ -41,7 +41,7 @@ pub(super) fn trampoline() -> Result<u64, CodegenError> {
     e.ret(e.word(0));
     let code = Executable::new(&[Compiler::default().compile_as(
         &e.finish(),
-        false,
+        Effort::Plain,
         Some(CallConv::PreserveAll),
         None,
     )?])?;

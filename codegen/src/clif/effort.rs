@@ -8,6 +8,7 @@ use cranelift_codegen::settings::{self, Configurable};
 
 use crate::CodegenError;
 use crate::lir::{Function, Op};
+use crate::lower::Target;
 
 const MAX_SIZE: usize = 20_000;
 /// The usual register allocator works out what is alive in every block once per level of loops.
@@ -15,7 +16,7 @@ const MAX_LOOP_DEPTH: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Effort {
-    /// Values stay in memory between blocks.
+    /// Values stay in memory between blocks. It takes half the time, so code that only calls gets it too.
     SinglePass,
     /// Each constant is made where it is used. Made once, it would be alive in every block.
     Outsized,
@@ -26,7 +27,7 @@ pub(super) enum Effort {
 }
 
 impl Effort {
-    pub fn of(f: &Function, optimize: bool) -> Effort {
+    pub fn of(f: &Function, target: Target) -> Effort {
         let (mut depth, mut deepest) = (0, 0);
         for &reg in &f.order {
             match f.inst(reg).op {
@@ -39,8 +40,10 @@ impl Effort {
             Effort::SinglePass
         } else if f.order.len() > MAX_SIZE {
             Effort::Outsized
-        } else if optimize {
+        } else if target == Target::HotScalar {
             Effort::Optimized
+        } else if target == Target::Glue && every_loop_calls(f) {
+            Effort::SinglePass
         } else {
             Effort::Plain
         }
@@ -73,4 +76,20 @@ impl Effort {
         });
         target.as_ref().map_err(|why| CodegenError::Unsupported(why.clone()))
     }
+}
+
+/// Whether no loop does rows' work itself: each makes a call that is in no cold branch.
+fn every_loop_calls(f: &Function) -> bool {
+    let (mut has_called, mut branches) = (false, Vec::new());
+    f.order.iter().all(|&reg| {
+        match f.inst(reg).op {
+            Op::If { cold, .. } => branches.push(cold),
+            Op::EndIf => _ = branches.pop(),
+            Op::Loop => has_called = false,
+            Op::Call => has_called |= !branches.contains(&true),
+            Op::EndLoop => return has_called,
+            _ => {}
+        }
+        true
+    })
 }

@@ -49,17 +49,16 @@ impl Compiler {
     ) -> Result<MachineCode, CodegenError> {
         let has_calls = f.order.iter().any(|&reg| f.inst(reg).op == Op::Call);
         let trampoline = (has_calls && kind != Target::Glue).then(calls::trampoline).transpose()?;
-        self.compile_as(f, kind == Target::HotScalar, None, trampoline)
+        self.compile_as(f, Effort::of(f, kind), None, trampoline)
     }
 
     fn compile_as(
         &mut self,
         f: &lir::Function,
-        optimize: bool,
+        effort: Effort,
         call_conv: Option<CallConv>,
         trampoline: Option<u64>,
     ) -> Result<MachineCode, CodegenError> {
-        let effort = Effort::of(f, optimize);
         let isa = effort.target()?;
         self.context.clear();
         self.context.func.signature =

@@ -241,7 +241,9 @@ impl Emitter {
 }
 
 fn regs(args: &[Val], part: usize) -> smallvec::SmallVec<[Reg; 6]> {
-    args.iter().map(|arg| arg.part(part)).collect()
+    let mut regs = smallvec::SmallVec::new();
+    args.iter().for_each(|arg| regs.push(arg.part(part)));
+    regs
 }
 
 impl<'e> Val<'e> {

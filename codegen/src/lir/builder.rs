@@ -3,7 +3,10 @@
 //! Doing this here lets every back end translate instructions one by one, in the order given,
 //! which keeps interleaved copies interleaved.
 
-use rustc_hash::FxHashMap;
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
 
 use super::{Access, Bin, Cmp, Function, Inst, Kind, Op, Reg, Shift, Ty, Var};
 
@@ -25,7 +28,8 @@ pub(crate) struct Builder {
     scopes_opened: u32,
     /// The depth and the id of the scope of each instruction.
     homes: Vec<(u32, u32)>,
-    shared: FxHashMap<Inst, Reg>,
+    /// The latest pure instruction with each hash. Keeping the hash alone makes the table small.
+    shared: FxHashMap<u64, Reg>,
 }
 
 impl Builder {
@@ -35,7 +39,7 @@ impl Builder {
             scopes: vec![Scope::default()],
             scopes_opened: 0,
             homes: Vec::new(),
-            shared: FxHashMap::with_capacity_and_hasher(100, Default::default()),
+            shared: FxHashMap::with_capacity_and_hasher(400, Default::default()),
         }
     }
 
@@ -60,21 +64,23 @@ impl Builder {
         if let Some(simpler) = self.fold(op, ty, args) {
             return simpler;
         }
-        let inst = Inst { op, ty, args: args.into() };
-        if let Some(&reg) = self.shared.get(&inst)
+        let inst = Inst { op, ty, args: SmallVec::from_slice(args) };
+        let hash = FxBuildHasher.hash_one(&inst);
+        if let Some(&reg) = self.shared.get(&hash)
+            && *self.function.inst(reg) == inst
             && let (depth, id) = self.homes[reg.index()]
             && self.scopes.get(depth as usize).is_some_and(|scope| scope.id == id)
         {
             return reg;
         }
-        let reg = self.push(self.home_for(args), inst.clone());
-        self.shared.insert(inst, reg);
+        let reg = self.push(self.home_for(args), inst);
+        self.shared.insert(hash, reg);
         reg
     }
 
     /// An instruction that stays where it is put.
     pub fn pinned(&mut self, op: Op, ty: Ty, args: &[Reg]) -> Reg {
-        let mut inst = Inst { op, ty, args: args.into() };
+        let mut inst = Inst { op, ty, args: SmallVec::from_slice(args) };
         if let Op::Load(access)
         | Op::LoadSplat(access)
         | Op::LoadMasked(access)
