@@ -15,7 +15,7 @@ fn column(scalar: Scalar, rows: usize, mut number: impl FnMut(usize) -> f64) -> 
 /// Small whole numbers, so that float sums are exact in any order.
 fn random(scalar: Scalar, rows: usize) -> Datum {
     let mut random = fastrand::Rng::with_seed(1);
-    column(scalar, rows, |_| f64::from(random.i8(..)) * f64::from(random.u8(0..2)))
+    column(scalar, rows, |_| f64::from(random.i8(..) * random.i8(0..2)))
 }
 
 fn assert_agree(source: &str, args: &[Datum]) {
@@ -88,6 +88,29 @@ fn strided_stores_write_their_elements_and_no_others() {
             };
             let body: String = columns.iter().map(merge).collect();
             agrees(&nest(ty, "last", &format!("rows(b, |b, i, e| {body} b)")), &[(133, 7)]);
+        }
+    }
+}
+
+#[test]
+fn rows_combine_into_stretches_that_their_data_choose() {
+    for (scalar, op, width) in [
+        (Scalar::F64, "+", 8),
+        (Scalar::F32, "max", 16),
+        (Scalar::I64, "+", 16),
+        (Scalar::I32, "min", 3),
+    ] {
+        let merge =
+            |k| format!("let b = merge(b, {{at * 5L + {k}L, lookup(v, {width}L * i + {k}L)}});");
+        let merges: String = (0..width).rev().map(merge).collect();
+        let source = format!(
+            "|v: vec[{scalar}], n: i64| result(for(rangeiter(0L, n, 1L), vecmerger[{scalar}, {op}](slice(v, 0L, 60L)),
+               |b, i, e| let at = select(i == 200L, 12L, i64(lookup(v, i)) & 7L); {merges} b))"
+        );
+        let args = |rows: i64| [random(scalar, 4800), Datum::Scalar(rows.into())];
+        assert_agree(&source, &args(149));
+        for (way, outcome) in run_every_way(&source, &args(300)) {
+            assert!(outcome.is_err_and(|fault| fault.contains("60")), "{way}");
         }
     }
 }

@@ -49,6 +49,9 @@ pub struct Schedule {
     pub merges: Vec<Merges>,
     /// For each leaf, whether it is a vecmerger that lanes write themselves, merge by merge.
     pub direct: Vec<bool>,
+    /// The merges of each such vecmerger into which a row combines a *stretch* of neighbouring
+    /// elements, in their order. That is done a register at a time.
+    pub stretches: Vec<Vec<Value>>,
     /// Present if it has no lanes itself, but runs in one lane step with the inner loops that do.
     pub nest: Option<Nest>,
     /// Present if the loop has lanes although it peeks its mergers.

@@ -240,6 +240,50 @@ impl<'e> Val<'e> {
         self.e.pure(Op::Permute(order), self.kind, Form::Single, &sources)
     }
 
+    /// For each running row in order, combines its `values` into the elements from `index` on, of the
+    /// column that this word points to. They fill whole registers, and are as wide as their lanes.
+    pub fn combine_stretches(
+        self,
+        element: Scalar,
+        index: Val<'e>,
+        values: &[Val<'e>],
+        combine: impl Fn(Val<'e>, Val<'e>) -> Val<'e>,
+    ) {
+        let (e, lanes, indices) = (self.e, values[0].lanes(), self.e.spill_area());
+        let columns: Vec<i64> = (0..lanes as i64).collect();
+        let window = Window { stride: lanes as i64, columns: &columns };
+        let running = e.mask().map_or(e.word(-1), |mask| mask.spread().row_bits());
+        indices.store(Scalar::I64, index.spread());
+        for part in 0..e.rows() / lanes {
+            let mut rows = vec![Vec::new(); lanes];
+            for square in values.chunks(lanes) {
+                let tile = |(column, value): (usize, &Val<'e>)| {
+                    let register = value.spread().registers().nth(part).expect("it has this part");
+                    Tile::new(register, |lane| Some((column * lanes + lane) as i64))
+                };
+                let tiles: Vec<Tile> = square.iter().enumerate().map(tile).collect();
+                window
+                    .transpose(&tiles, (0, 1), (0, 1), &mut |row, it| rows[row as usize].push(it));
+            }
+            for (row, registers) in (part * lanes..).zip(rows) {
+                let update = || {
+                    let mut place = self.at(indices.word(row).load_word());
+                    for register in registers {
+                        place.store(
+                            element,
+                            combine(place.load_as(element, Form::Single), register),
+                        );
+                        place = place.offset(lanes * element.bytes());
+                    }
+                };
+                match e.mask() {
+                    Some(_) => e.when(((running >> row as u32) & 1).ne(0), update),
+                    None => update(),
+                }
+            }
+        }
+    }
+
     /// For each row, `carry` combined with all rows up to it; and that of the last row, for all rows.
     pub fn running_total(
         self,

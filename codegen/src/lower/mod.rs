@@ -75,7 +75,7 @@ struct Module<'a> {
     schedules: &'a Schedules,
     lineage: Lineage,
     last_uses: FxHashMap<Leaf, usize>,
-    groups: strides::Groups,
+    groups: strides::Groups<'a>,
     isa: Isa,
     functions: Vec<(lir::Function, Target)>,
     tables: Tables,
@@ -93,7 +93,7 @@ pub(crate) fn lower(
     let mut module = Module {
         f,
         schedules,
-        groups: strides::Groups::of(f, &lineage),
+        groups: strides::Groups::of(f, &lineage, schedules),
         lineage,
         last_uses,
         isa,

@@ -11,6 +11,9 @@ use crate::emit::{Form, Place, Val};
 impl<'e> Lower<'e, '_, '_> {
     /// Merges `item`, whose first word is its index, for the running rows. `words` are the vecmerger's.
     pub(super) fn store_item(&mut self, merge: Value, words: &[Val<'e>], item: &[Val<'e>]) {
+        if self.has_rows() && self.merge_in_stretch(merge, words, item) {
+            return;
+        }
         let (e, builder) = (self.e, self.f.ty(merge).as_builder().expect("it is a vecmerger"));
         let (merger, columns) = (Merger::of(builder), &words[1..]);
         // The schedule lets lanes combine only where it has shown the indices to be consecutive.
@@ -21,22 +24,34 @@ impl<'e> Lower<'e, '_, '_> {
             let checked = if e.mask().is_some() { index.spread() } else { index };
             self.check_index(checked, words[0], span);
         }
+        if overwrites && self.has_rows() {
+            return self.store_in_group(merge, columns, item);
+        }
         let mut values = item[1..].to_vec();
         if !overwrites {
             let earlier = self.load_row(builder.element(), columns, index);
             values = self.combine(&merger, &earlier, &values);
         }
-        if overwrites && self.has_rows() {
-            return self.store_in_group(merge, columns, item);
-        }
         for ((column, &scalar), value) in columns.iter().zip(&merger.fields).zip(values) {
-            let can_stream = overwrites && e.mask().is_none() && self.can_stream(merge, scalar);
-            match index.form {
-                Form::Ramp(_) if can_stream && self.streams.known() != Some(0) => {
-                    self.stream(column.first().at(index.first()), scalar, value.spread())
-                }
-                _ => column.first().store_at(scalar, index, value),
+            column.first().store_at(scalar, index, value);
+        }
+    }
+
+    /// Stores one word of the running rows' items, whose old values do not matter.
+    pub(super) fn overwrite(
+        &self,
+        merge: Value,
+        column: Val<'e>,
+        scalar: Scalar,
+        index: Val<'e>,
+        value: Val<'e>,
+    ) {
+        let can_stream = self.e.mask().is_none() && self.can_stream(merge, scalar);
+        match index.form {
+            Form::Ramp(_) if can_stream && self.streams.known() != Some(0) => {
+                self.stream(column.first().at(index.first()), scalar, value.spread())
             }
+            _ => column.first().store_at(scalar, index, value),
         }
     }
 

@@ -5,69 +5,40 @@
 //! The members of a group are in one region, so a row that runs one of them runs them all.
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use spelter_ir::schedule::Schedules;
 use spelter_ir::{
-    Access, BinaryOp, BuilderType, Function, Lineage, Monoid, Op, Region, Value, deeper,
+    Access, BuilderType, Function, Lineage, Linear, Monoid, Op, Region, Value, deeper,
 };
 
+use super::mergers::Merger;
 use super::steps::PREFETCH_BYTES;
 use super::{Lower, Words};
 use crate::emit::{Form, Val};
 use crate::layout::word_types;
+use crate::operators;
 
-/// How deep an index's arithmetic is looked into.
-const MAX_DEPTH: u32 = 6;
 /// The members of a group are fewer than 2 to this power elements apart.
 const SPREAD_BITS: u32 = 16;
 
-/// An index as a sum of multiples of values, and a literal. All arithmetic wraps.
 #[derive(Default)]
-struct Linear {
-    terms: SmallVec<[(Value, i64); 4]>,
-    literal: i64,
-}
-
-impl Linear {
-    fn of(f: &Function, index: Value) -> Linear {
-        let mut linear = Linear::default();
-        linear.add(f, index, 1, MAX_DEPTH);
-        linear.terms.sort_unstable();
-        linear
-    }
-
-    fn add(&mut self, f: &Function, value: Value, factor: i64, depth: u32) {
-        let number = |value| f.literal(value).map(|literal| literal.bits() as i64);
-        if let Some(number) = number(value) {
-            self.literal = self.literal.wrapping_add(factor.wrapping_mul(number));
-            return;
-        }
-        let mut add = |term, by: i64| self.add(f, term, factor.wrapping_mul(by), depth - 1);
-        match (f.op(value), f.args(value), depth) {
-            (Op::Binary(op @ (BinaryOp::Add | BinaryOp::Sub)), &[a, b], 1..) => {
-                add(a, 1);
-                add(b, if *op == BinaryOp::Add { 1 } else { -1 });
-            }
-            (Op::Binary(BinaryOp::Mul), &[a, b], 1..) if let Some(by) = number(b) => add(a, by),
-            (Op::Binary(BinaryOp::Mul), &[a, b], 1..) if let Some(by) = number(a) => add(b, by),
-            _ => self.terms.push((value, factor)),
-        }
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Groups {
+pub(super) struct Groups<'a> {
     /// The literal and the node of each member.
     members: Vec<Vec<(i64, Value)>>,
     /// For each group, how many its region has.
     neighbours: Vec<usize>,
     /// The group and the literal of each node.
     places: FxHashMap<Value, (usize, i64)>,
+    /// See [`Schedule::stretches`](spelter_ir::schedule::Schedule::stretches), for each member.
+    stretches: FxHashMap<Value, &'a [Value]>,
 }
 
-impl Groups {
-    pub fn of(f: &Function, lineage: &Lineage) -> Groups {
+impl<'a> Groups<'a> {
+    pub fn of(f: &Function, lineage: &Lineage, schedules: &'a Schedules) -> Groups<'a> {
         let mut groups = Groups::default();
         groups.survey(f, lineage, f.body());
+        for stretch in schedules.values().flat_map(|schedule| &schedule.stretches) {
+            groups.stretches.extend(stretch.iter().map(|&merge| (merge, &stretch[..])));
+        }
         groups
     }
 
@@ -88,8 +59,8 @@ impl Groups {
                 _ => continue,
             };
             let Linear { terms, literal } = Linear::of(f, index);
-            let stretch = literal.wrapping_add(1 << (SPREAD_BITS - 1)) >> SPREAD_BITS;
-            let number = *numbers.entry((vector, terms, stretch)).or_insert_with(|| {
+            let area = literal.wrapping_add(1 << (SPREAD_BITS - 1)) >> SPREAD_BITS;
+            let number = *numbers.entry((vector, terms, area)).or_insert_with(|| {
                 self.members.push(Vec::new());
                 self.members.len() - 1
             });
@@ -169,6 +140,32 @@ impl<'e> Lower<'e, '_, '_> {
         self.waiting.remove(&lookup)
     }
 
+    /// Merges for each running row, if the merge is one of a stretch. `words` are the vecmerger's.
+    pub(super) fn merge_in_stretch(
+        &mut self,
+        merge: Value,
+        words: &[Val<'e>],
+        item: &[Val<'e>],
+    ) -> bool {
+        let Some(&members) = self.module.groups.stretches.get(&merge) else { return false };
+        if let Some(span) = self.blame(merge) {
+            self.check_index(item[0], words[0], span);
+        }
+        self.waiting.insert(merge, item.to_vec());
+        if members.iter().all(|&member| member <= merge) {
+            let take = |member| self.waiting.remove(member).expect("it came before");
+            let items: Vec<Words> = members.iter().map(take).collect();
+            let merger = Merger::of(self.f.ty(merge).as_builder().expect("it is a vecmerger"));
+            let op = merger.basic().expect("it has an operator").binary();
+            for (word, &scalar) in (1..).zip(&merger.fields) {
+                let values: Words = items.iter().map(|item| item[word]).collect();
+                let combine = |a, b| operators::binary(op, scalar, a, b);
+                words[word].first().combine_stretches(scalar, items[0][0], &values, combine);
+            }
+        }
+        true
+    }
+
     /// Overwrites an element of `columns` for each running row. The item's first word is its index.
     pub(super) fn store_in_group(&mut self, merge: Value, columns: &[Val<'e>], item: &[Val<'e>]) {
         self.waiting.insert(merge, item.to_vec());
@@ -188,7 +185,9 @@ impl<'e> Lower<'e, '_, '_> {
                 let values: Words = items.iter().map(|item| item[word]).collect();
                 place.store_strided(scalar, stride.into(), &offsets, &values);
             } else {
-                items.iter().for_each(|item| column.first().store_at(scalar, item[0], item[word]));
+                items
+                    .iter()
+                    .for_each(|item| self.overwrite(merge, *column, scalar, item[0], item[word]));
             }
         }
     }

@@ -121,7 +121,8 @@ impl<'f> Scheduler<'f> {
         let (merges, direct) = (self.merges(for_loop), self.direct(for_loop));
         let nest = if lanes.is_err() { self.nest(for_loop) } else { None };
         let chains = self.chains(for_loop, &merges);
-        let schedule = Schedule { threads, lanes, merges, direct, nest, scan, chains };
+        let stretches = self.stretches(for_loop);
+        let schedule = Schedule { threads, lanes, merges, direct, stretches, nest, scan, chains };
         self.schedules.insert(for_loop, schedule);
     }
 }

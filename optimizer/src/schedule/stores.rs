@@ -4,11 +4,14 @@
 //! row has one merge, if no two rows write one place, or if the order of items does not matter.
 
 use rustc_hash::FxHashSet;
-use spelter_ir::{BinaryOp, Function, Lineage, Monoid, Op, Value};
+use spelter_ir::{BinaryOp, BuilderType, Function, Lineage, Linear, Monoid, Op, Type, Value};
 
 use super::Scheduler;
 use crate::manner::{own_position, vecmerger_monoid};
 use crate::streams::{body, inputs, is_for, outer_loops};
+
+/// The elements of a stretch are all in registers or on the stack at once.
+const MAX_STRETCH: usize = 128;
 
 /// The vecmergers in place of which two rows may write one element. The host says so by keeping
 /// the outermost loop on one thread.
@@ -28,13 +31,11 @@ impl Scheduler<'_> {
         })
     }
 
-    /// See [`Schedule::direct`](spelter_ir::schedule::Schedule::direct).
-    pub(super) fn direct(&self, for_loop: Value) -> Vec<bool> {
-        let (f, leaves) = (self.f, self.f.ty(for_loop).leaves());
-        if leaves.iter().all(|leaf| vecmerger_monoid(leaf).is_none()) {
-            return vec![false; leaves.len()];
-        }
-        let (mut sites, indices) = (vec![Vec::new(); leaves.len()], Indices::of(f, for_loop));
+    /// The merges into each leaf of the loop's builder, if any is a vecmerger.
+    fn sites(&self, for_loop: Value) -> Option<Vec<Vec<Value>>> {
+        let (f, ty) = (self.f, self.f.ty(for_loop));
+        ty.any_leaf(&|leaf| vecmerger_monoid(leaf).is_some()).then_some(())?;
+        let mut sites = vec![Vec::new(); ty.leaf_count()];
         f.walk(body(f, for_loop), &mut |value| {
             if *f.op(value) == Op::Merge
                 && let Some(position) = own_position(f, &self.lineage, for_loop, value)
@@ -42,6 +43,48 @@ impl Scheduler<'_> {
                 sites[position].push(value);
             }
         });
+        Some(sites)
+    }
+
+    /// See [`Schedule::stretches`](spelter_ir::schedule::Schedule::stretches).
+    pub(super) fn stretches(&self, for_loop: Value) -> Vec<Vec<Value>> {
+        let sites = self.sites(for_loop).unwrap_or_default();
+        sites.iter().filter_map(|sites| self.stretch(for_loop, sites)).collect()
+    }
+
+    /// All the merges into a vecmerger in the order of their indices, if those fill whole registers.
+    fn stretch(&self, for_loop: Value, sites: &[Value]) -> Option<Vec<Value>> {
+        let (f, register) = (self.f, self.machine.vector_bytes?);
+        let Some(BuilderType::VecMerger(item, Monoid::Basic(_))) =
+            f.ty(*sites.first()?).as_builder()
+        else {
+            return None;
+        };
+        let fits = |leaf: &&Type| {
+            leaf.as_scalar().is_some_and(|it| {
+                it.bytes() >= 4 && (sites.len() * it.bytes()).is_multiple_of(register)
+            })
+        };
+        (sites.len() <= MAX_STRETCH && item.leaves().iter().all(fits)).then_some(())?;
+        let index = |&merge: &Value| {
+            let &[_, item] = f.args(merge) else { return None };
+            let always_runs = f.nodes(body(f, for_loop)).contains(&merge);
+            (always_runs && *f.op(item) == Op::Struct)
+                .then(|| (Linear::of(f, f.args(item)[0]), merge))
+        };
+        let mut members = sites.iter().map(index).collect::<Option<Vec<_>>>()?;
+        members.sort_unstable_by_key(|(index, _)| index.literal);
+        let are_neighbours = |[(a, _), (b, _)]: &[(Linear, _); 2]| {
+            a.terms == b.terms && a.literal.checked_add(1) == Some(b.literal)
+        };
+        members.array_windows().all(are_neighbours).then(|| members.iter().map(|it| it.1).collect())
+    }
+
+    /// See [`Schedule::direct`](spelter_ir::schedule::Schedule::direct).
+    pub(super) fn direct(&self, for_loop: Value) -> Vec<bool> {
+        let (f, leaves) = (self.f, self.f.ty(for_loop).leaves());
+        let Some(sites) = self.sites(for_loop) else { return vec![false; leaves.len()] };
+        let indices = Indices::of(f, for_loop);
         let is_direct = |(index, sites): (usize, &Vec<Value>)| {
             let in_place = self.lineage.in_place_origin(f, f.leaf(for_loop, index));
             let is_in_inner_loop = |&merge: &Value| {
@@ -54,7 +97,9 @@ impl Scheduler<'_> {
                     in_place.is_some_and(|new| !self.repeated.contains(&new))
                         || sites.len() == 1 && !is_in_inner_loop(&sites[0])
                 }
-                Some(Monoid::Basic(_)) => sites.iter().all(is_consecutive),
+                Some(Monoid::Basic(_)) => {
+                    sites.iter().all(is_consecutive) || self.stretch(for_loop, sites).is_some()
+                }
                 _ => false,
             }
         };
