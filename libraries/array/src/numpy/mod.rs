@@ -17,7 +17,7 @@
 mod conversion;
 mod counting;
 mod creation;
-mod dense;
+mod direct;
 mod einsum;
 mod elementwise;
 mod expr;

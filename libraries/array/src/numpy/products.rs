@@ -1,7 +1,7 @@
 //! Sums of products. Every one is a contraction of two arrays whose axes have labels.
 //!
 //! A thin or integer product is a fold of a broadcast, which fuses with its neighbours and is never
-//! stored. A product of floats that is large every way goes to [`dense`](super::dense).
+//! stored. A product of floats that is large every way goes to `faer`.
 
 use spelter::MergeOp;
 use spelter::ir::BinaryOp;
@@ -101,7 +101,7 @@ pub(super) fn contract<'a>(
         own.arranged(&[&batch, first, second].concat())?
             .reshape(&[&extents(own, &batch)?, &shape[..]].concat())
     };
-    let products = dense::multiply(
+    let products = direct::multiply(
         &matrices(&a, &rows, &summed, [m, k])?,
         &matrices(&b, &summed, &columns, [k, n])?,
     )?;

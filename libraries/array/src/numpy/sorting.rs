@@ -27,6 +27,7 @@ fn by_lines<'a>(a: &Array<'a>, axis: Option<isize>, gives_positions: bool) -> Re
     let result = match (size(a)?, gives_positions) {
         (size, true) if size == 0 || width == 1 => zeros(shape, DType::I64)?,
         (size, false) if size == 0 || width == 1 => lines.clone(),
+        _ if let Some(sorted) = direct::sort_rows(&lines, gives_positions)? => sorted,
         (size, true) if size == width => Ordering("order_all").run(&[&lines])?,
         (size, false) if size == width => Ordering("sort_all").run(&[&lines])?,
         (_, true) => Ordering("order_rows").run(&[&lines, &width_parameter])?,

@@ -1,24 +1,15 @@
-//! Large matrix products, by `faer`. They run at the call.
-//!
-//! The result is cut into tiles, which the engine's own workers take in turn. So the thread
-//! setting, cancellation and `fork` work as they do for kernels, and `faer` starts no threads.
-
-use std::sync::{Mutex, PoisonError};
-use std::time::Instant;
+//! Large matrix products, by `faer`, in tiles. It starts no threads of its own.
 
 use bytemuck::Pod;
 use faer::linalg::matmul::matmul;
 use faer::traits::ComplexField;
 use faer::{Accum, MatMut, MatRef, Par};
-use spelter::ir::{Fault, Span};
-use spelter::{Element, FaultKind, MergeOp, Settings};
+use spelter::{Element, MergeOp};
 
-use super::broadcast_to;
-use crate::context::with_current_settings;
-use crate::{Array, DType, Report, Result, Shape, Strided, evaluate, run_hosted};
+use super::Job;
+use crate::numpy::broadcast_to;
+use crate::{Array, DType, Result, Shape, Strided, evaluate};
 
-/// The fewest multiplications that repay another thread.
-const WORK_PER_THREAD: usize = 1 << 19;
 /// The most multiplications between two looks for cancellation: about a tenth of a second.
 const WORK_PER_TILE: usize = 1 << 32;
 /// A tile is a multiple of this across, which suits every width of `faer`'s kernels.
@@ -27,7 +18,7 @@ const TILE_STEP: usize = 48;
 const LONG_SUM: usize = 16;
 
 /// Stacks of `float32` or `float64` matrices with as many axes each, which are broadcast.
-pub(super) fn multiply<'a>(a: &Array<'a>, b: &Array<'a>) -> Result<Array<'a>> {
+pub(in crate::numpy) fn multiply<'a>(a: &Array<'a>, b: &Array<'a>) -> Result<Array<'a>> {
     evaluate(&[a, b])?;
     let outer = a.ndim() - 2;
     let batch = crate::broadcast_shapes([&a.shape()?[..outer], &b.shape()?[..outer]].into_iter())?;
@@ -52,10 +43,8 @@ fn multiply_as<'a, T: Element + Pod + ComplexField>(
     let outer = a.shape.len() - 2;
     let (m, k, n) = (a.shape[outer], a.shape[outer + 1], b.shape[outer + 1]);
     let count: usize = a.shape[..outer].iter().product();
-    let work = [m, k, n].into_iter().fold(count, usize::saturating_mul);
-    let threads =
-        with_current_settings(|settings| settings.threads.min(work / WORK_PER_THREAD).max(1))?;
-    let tiles = (work / WORK_PER_TILE + 1).next_multiple_of(threads).div_ceil(count.max(1));
+    let job = Job::new("faer", [m, k, n].into_iter().fold(count, usize::saturating_mul))?;
+    let tiles = (job.work / WORK_PER_TILE + 1).next_multiple_of(job.threads).div_ceil(count.max(1));
     let terms = if k >= LONG_SUM * m.max(n) { tiles.min(k / m.max(n)) } else { 1 };
     let across = m.max(n).div_ceil(tiles.div_ceil(terms)).next_multiple_of(TILE_STEP);
 
@@ -65,31 +54,19 @@ fn multiply_as<'a, T: Element + Pod + ComplexField>(
         .chain((terms > 1).then_some(terms))
         .chain([m, n])
         .collect();
-    let (mut outcome, started) = (Ok(false), Instant::now());
+    let mut outcome = Ok(());
     let products = Array::filled_by(&shape, |out: &mut [T]| {
+        let bytes = size_of_val(out);
         let tasks = out.chunks_mut(m * n).enumerate().flat_map(|(at, out)| {
             let (term, (a, b)) = (at % terms, (matrix(&a, at / terms), matrix(&b, at / terms)));
             let (first, end) = (k * term / terms, k * (term + 1) / terms);
             let out = MatMut::from_row_major_slice_mut(out, m, n);
             cut(out, a.subcols(first, end - first), b.subrows(first, end - first), across)
         });
-        let tasks = Mutex::new(tasks);
-        let take = || tasks.lock().unwrap_or_else(PoisonError::into_inner).next();
-        outcome = run_hosted(work as u64, |settings: &Settings| {
-            spelter_runtime::share(threads, &|_| {
-                while let Some((out, a, b)) = take().filter(|_| !settings.cancel.is_cancelled()) {
-                    matmul(out, Accum::Replace, a, b, one, Par::Seq);
-                }
-            });
-            settings.cancel.is_cancelled()
-        });
+        outcome =
+            job.run(bytes, tasks, |(out, a, b)| matmul(out, Accum::Replace, a, b, one, Par::Seq));
     })?;
-    if outcome? {
-        let fault = Fault { kind: FaultKind::Cancelled, span: Span::Unknown };
-        return Err(spelter::Error::Fault { report: format!("error: {fault}"), fault }.into());
-    }
-    let written = shape.iter().product::<usize>() * size_of::<T>();
-    Report::record_call("faer", written as u64, started.elapsed());
+    outcome?;
     if terms > 1 { products.fold(MergeOp::Add, &[outer], false) } else { Ok(products) }
 }
 

@@ -1,0 +1,119 @@
+//! Matrix products, thin and dense, and `einsum`.
+
+use spelter::Settings;
+use spelter_array::numpy as np;
+use spelter_array::{Array, DType, s, with_settings};
+
+use crate::{Outcome, check, check_close, counted, fails, list, noise};
+
+fn random(seed: u64, shape: &[usize]) -> Array<'static> {
+    Array::from_vec(noise(seed, shape.iter().product()), shape).unwrap()
+}
+
+/// One term for every value of every letter.
+fn by_loops(subscripts: &str, operands: &[Array]) -> Vec<f64> {
+    let (inputs, output) = subscripts.split_once("->").unwrap();
+    let mut extents = [1; 26];
+    let axis = |letter: u8| usize::from(letter - b'a');
+    for (term, operand) in inputs.split(',').zip(operands) {
+        term.bytes()
+            .zip(operand.shape().unwrap())
+            .for_each(|(letter, &n)| extents[axis(letter)] = n);
+    }
+    let elements: Vec<Vec<f64>> =
+        operands.iter().map(|operand| operand.to_vec().unwrap()).collect();
+    let terms: Vec<&str> = inputs.split(',').collect();
+    let mut result = vec![0.0; output.bytes().map(|letter| extents[axis(letter)]).product()];
+    let (used, mut index): (Vec<_>, _) = ((0..26).filter(|&at| extents[at] > 1).collect(), [0; 26]);
+    for mut rest in 0..extents.iter().product::<usize>() {
+        used.iter().for_each(|&at| (index[at], rest) = (rest % extents[at], rest / extents[at]));
+        let flat =
+            |term: &str| term.bytes().map(axis).fold(0, |flat, at| flat * extents[at] + index[at]);
+        result[flat(output)] +=
+            terms.iter().zip(&elements).map(|(term, own)| own[flat(term)]).product::<f64>();
+    }
+    result
+}
+
+#[test]
+fn matrices_of_every_proportion() -> Outcome {
+    let mut settings = Settings::default();
+    settings.threads = 3;
+    for (m, k, n) in [
+        (3, 4, 2),
+        (500, 8, 16),
+        (16, 500, 8),
+        (20, 30, 40),
+        (150, 90, 100),
+        (60, 100, 200),
+        (20, 3000, 21),
+    ] {
+        let (a, b) = (random(1, &[m, k]), random(2, &[n, k]).t().array()?);
+        let expected = by_loops("ik,kj->ij", &[a.clone(), b.clone()]);
+        let found = with_settings(&settings, || np::matmul(&a, &b))?;
+        assert_eq!(found.shape()?, [m, n]);
+        check_close(&found.to_vec()?, &expected, 1e-12);
+        let narrow = a.astype(DType::F32).at(s![..;-1]).matmul(b.astype(DType::F32)).at(s![..;-1]);
+        check_close(&narrow.astype(DType::F64).to_vec()?, &expected, 1e-3);
+    }
+    Ok(())
+}
+
+#[test]
+fn stacks_and_vectors() -> Outcome {
+    for n in [3, 18] {
+        let (a, b) = (random(3, &[2, 1, n, n + 1]), random(4, &[3, n + 1, n + 2]));
+        let expected = by_loops("axik,bkj->abij", &[a.clone(), b.clone()]);
+        check_close(&a.matmul(&b).to_vec()?, &expected, 1e-12);
+        check_close(&np::dot(&a, &b)?.to_vec()?, &by_loops("axik,bkj->axibj", &[a, b]), 1e-12);
+    }
+    let (matrix, vector) = (counted(&[2, 3]), list(&[1i8, 10, 100]));
+    check(matrix.matmul(&vector), &[2], &[210i64, 543]);
+    check(vector.matmul(matrix.t()), &[2], &[210i64, 543]);
+    check(vector.matmul(&vector), &[], &[10101i32 as i8]);
+    check(np::dot(&list(&[true; 256]), &list(&[true; 256])), &[], &[true]);
+    check(np::outer(&list(&[1, 2]), &vector), &[2, 3], &[1, 10, 100, 2, 20, 200]);
+    check(counted(&[2, 0]).matmul(counted(&[0, 1])), &[2, 1], &[0i64, 0]);
+    fails!(matrix.matmul(&matrix).array(), Value);
+    fails!(matrix.matmul(2).array(), Value);
+    Ok(())
+}
+
+#[test]
+fn einsum_is_a_sum_over_letters() -> Outcome {
+    let extent = |letter: u8| [2, 3, 17, 18, 19][usize::from(letter - b'a')];
+    for subscripts in [
+        "ab->ba",
+        "bb->",
+        "abb->ba",
+        "ab,ab->a",
+        "a,b->ba",
+        "acd,aed->eac",
+        "cad,dae->ec",
+        "c,cd,de,e->",
+        "ab,c,->c",
+    ] {
+        let terms = subscripts.split_once("->").unwrap().0.split(',');
+        let operand =
+            |(seed, term): (u64, &str)| random(seed, &term.bytes().map(extent).collect::<Vec<_>>());
+        let operands: Vec<_> = (0..).zip(terms).map(operand).collect();
+        check_close(
+            &np::einsum(subscripts, &operands)?.to_vec()?,
+            &by_loops(subscripts, &operands),
+            1e-12,
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn einsum_infers_its_output_and_refuses_nonsense() {
+    let pair = [counted(&[2, 3]), list(&[1, 10, 100])];
+    check(np::einsum("ji", &pair[..1]), &[3, 2], &[0i64, 3, 1, 4, 2, 5]);
+    check(np::einsum("...i, ...i", &pair), &[2], &[210i64, 543]);
+    for wrong in
+        ["ij", "ij,i", "ijk,j", "ij,j->k", "ij,j->ii", "ii,j", "i1,j", "...i,i->", "i.j,j", "iλ,j"]
+    {
+        fails!(np::einsum(wrong, &pair), Value);
+    }
+}
