@@ -74,7 +74,7 @@ fn check_accuracy(
 
 #[test]
 fn functions_of_one_number() -> Outcome {
-    let references: [(&Ufunc, fn(f64) -> f64); 9] = [
+    let references: [(_, fn(f64) -> f64); 9] = [
         (&np::EXP2, libm::exp2),
         (&np::EXPM1, libm::expm1),
         (&np::LOG2, libm::log2),

@@ -111,6 +111,9 @@ fn einsum_infers_its_output_and_refuses_nonsense() {
     let pair = [counted(&[2, 3]), list(&[1, 10, 100])];
     check(np::einsum("ji", &pair[..1]), &[3, 2], &[0i64, 3, 1, 4, 2, 5]);
     check(np::einsum("...i, ...i", &pair), &[2], &[210i64, 543]);
+    let diagonal = np::einsum_view("ii->i", &[2, 2]).unwrap().unwrap();
+    check(counted(&[2, 2]).view(&diagonal), &[2], &[0i64, 3]);
+    assert_eq!(np::einsum_view("ij->i", &[2, 2]).unwrap(), None);
     for wrong in
         ["ij", "ij,i", "ijk,j", "ij,j->k", "ij,j->ii", "ii,j", "i1,j", "...i,i->", "i.j,j", "iλ,j"]
     {

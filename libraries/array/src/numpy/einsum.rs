@@ -13,31 +13,47 @@ const ELLIPSIS_END: usize = 128 + MAX_AXES;
 /// The search for an order takes time that grows with the cube of this. It is NumPy's limit too.
 const MAX_OPERANDS: usize = 63;
 
-pub fn einsum<'a>(subscripts: &str, operands: &[Array<'a>]) -> Result<Array<'a>> {
+/// The labels of each operand, which has so many axes, and those of the result.
+fn parse(subscripts: &str, ndims: &[usize]) -> Result<(Vec<Shape>, Shape)> {
     let subscripts = subscripts.replace(' ', "");
     let (inputs, output) =
         subscripts.split_once("->").map_or((&*subscripts, None), |(a, b)| (a, Some(b)));
-    let terms: Vec<&str> = inputs.split(',').collect();
-    if terms.len() != operands.len() {
-        let (terms, operands) = (terms.len(), operands.len());
+    let (terms, given) = (inputs.split(',').count(), ndims.len());
+    if terms != given {
         return invalid(format!(
-            "einsum has subscripts for {terms} operands, but was given {operands}"
+            "einsum has subscripts for {terms} operands, but was given {given}"
         ));
-    } else if operands.len() > MAX_OPERANDS {
+    } else if given > MAX_OPERANDS {
         return invalid(format!("einsum takes at most {MAX_OPERANDS} operands"));
     }
-    let spelled = |(term, array): (&&str, &Array)| {
-        let labels = labels(term, |letters| array.ndim().saturating_sub(letters))?;
-        match labels.len() == array.ndim() {
+    let spelled = |(term, &ndim): (&str, &usize)| {
+        let labels = labels(term, |letters| ndim.saturating_sub(letters))?;
+        match labels.len() == ndim {
             true => Ok(labels),
-            false => invalid(format!("the subscripts '{term}' do not fit {} axes", array.ndim())),
+            false => invalid(format!("the subscripts '{term}' do not fit {ndim} axes")),
         }
     };
-    let inputs = terms.iter().zip(operands).map(spelled).collect::<Result<Vec<_>>>()?;
+    let inputs = inputs.split(',').zip(ndims).map(spelled).collect::<Result<Vec<_>>>()?;
     let result = result_labels(&inputs.iter().flatten().copied().collect::<Vec<_>>(), output)?;
+    Ok((inputs, result))
+}
 
+/// The view that subscripts for one operand name, if they sum nothing.
+pub fn einsum_view(subscripts: &str, shape: &[usize]) -> Result<Option<View>> {
+    let (mut inputs, result) = parse(subscripts, &[shape.len()])?;
+    let (view, labels) = without_repeats(shape, inputs.remove(0))?;
+    let axis = |label: &usize| labels.iter().position(|own| own == label);
+    let order: Shape = result.iter().filter_map(axis).collect();
+    (order.len() == labels.len()).then(|| view.permute(&order)).transpose()
+}
+
+pub fn einsum<'a>(subscripts: &str, operands: &[Array<'a>]) -> Result<Array<'a>> {
+    let (inputs, result) = parse(subscripts, &operands.iter().map(Array::ndim).collect::<Shape>())?;
     let dtype = result_type(&operands.iter().map(Operand::Array).collect::<Vec<_>>());
-    let factor = |(array, labels)| without_repeats(astype(array, computed_as(dtype))?, labels);
+    let factor = |(array, labels): (&Array<'a>, Shape)| {
+        let (view, labels) = without_repeats(array.shape()?, labels)?;
+        Ok(Labelled { array: astype(&array.view(&view)?, computed_as(dtype))?, labels })
+    };
     let mut factors = operands.iter().zip(inputs).map(factor).collect::<Result<Vec<_>>>()?;
     let extents = extents(&factors)?;
     for at in 0..factors.len() {
@@ -98,8 +114,8 @@ fn result_labels(inputs: &[usize], output: Option<&str>) -> Result<Shape> {
 }
 
 /// A label that occurs twice takes the diagonal.
-fn without_repeats(array: Array<'_>, mut labels: Shape) -> Result<Labelled<'_>> {
-    let mut view = View::whole(array.shape()?);
+fn without_repeats(shape: &[usize], mut labels: Shape) -> Result<(View, Shape)> {
+    let mut view = View::whole(shape);
     let earlier = |labels: &Shape, at: usize| {
         Some((labels[..at].iter().position(|&own| own == labels[at])?, at))
     };
@@ -113,7 +129,7 @@ fn without_repeats(array: Array<'_>, mut labels: Shape) -> Result<Labelled<'_>> 
         let label = labels.remove(first);
         labels.push(label);
     }
-    Ok(Labelled { array: array.view(&view)?, labels })
+    Ok((view, labels))
 }
 
 fn extents(factors: &[Labelled]) -> Result<FxHashMap<usize, usize>> {

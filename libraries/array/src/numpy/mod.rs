@@ -43,7 +43,7 @@ pub mod views;
 pub use conversion::{asarray, assigned, astype, cast};
 pub use counting::{Bins, bincount, histogram};
 pub use creation::{arange, eye, full, linspace, meshgrid, ones, tril, triu, zeros};
-pub use einsum::einsum;
+pub use einsum::{einsum, einsum_view};
 pub use elementwise::{clip, divmod, isclose, modf, nan_to_num, round, where_};
 pub use expr::{Axes, Expr, Term, keep};
 pub use index::{Index, basic_view};

@@ -1,11 +1,12 @@
 //! Calling a ufunc: the choice of its loop, the conversion of operands, and its meaning there.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use spelter::ir::{BinaryOp, Op, UnaryOp};
 use spelter::{Literal, MergeOp};
 
-use super::conversion::{computed_as, converted, fits};
+use super::conversion::{converted, fits, numeric};
 use super::formula::Formula;
 use super::plain::{binary, constant, placed, select, unsupported};
 use super::promotion::{Kind, Types, is_of_kind};
@@ -118,13 +119,12 @@ impl Ufunc {
             return Ok(answer);
         }
         if dtype != DType::F16 {
-            return self.apply(operands, |operand| converted(operand, dtype));
+            return self.apply(operands, dtype);
         }
         if self.rule == Rule::Representation {
             return unsupported(format!("{} of float16", self.name));
         }
-        let result = self
-            .apply(operands, |operand| astype(&converted(operand, dtype)?, computed_as(dtype)))?;
+        let result = self.apply(operands, dtype)?;
         if result.dtype().is_float() { astype(&result, dtype) } else { Ok(result) }
     }
 
@@ -203,11 +203,12 @@ impl Ufunc {
         self.meanings[Kind::of(dtype) as usize]
     }
 
-    fn apply<'a>(
-        &self,
-        operands: &[Operand<'_, 'a>],
-        convert: impl Fn(Operand<'_, 'a>) -> Result<Array<'a>>,
-    ) -> Result<Array<'a>> {
+    fn apply<'a>(&self, operands: &[Operand<'_, 'a>], dtype: DType) -> Result<Array<'a>> {
+        let convert = |operand| match operand {
+            _ if dtype == DType::F16 => numeric(&converted(operand, dtype)?).map(Cow::Owned),
+            Operand::Array(array) if array.dtype() == dtype => Ok(Cow::Borrowed(array)),
+            _ => converted(operand, dtype).map(Cow::Owned),
+        };
         let a = convert(operands[0])?;
         let meaning = self.meaning(a.dtype());
         let Some(&second) = operands.get(1) else {
@@ -215,7 +216,7 @@ impl Ufunc {
                 Meaning::Unary(op) => Array::apply(Op::Unary(op), &[&a]),
                 Meaning::Twice(op) => binary(op, &a, &a),
                 Meaning::Of(formula) => formula.map(&[&a]),
-                _ => Ok(a),
+                _ => Ok(a.into_owned()),
             };
         };
         let b = convert(second)?;
