@@ -88,14 +88,23 @@ impl<'a> Column<'a> {
     /// Shares bytes that `owner` keeps alive, such as a mapped file. They are copied only if they
     /// are misaligned, or are bools other than 0 and 1. Bytes past the last whole scalar are ignored.
     pub fn shared(scalar: Scalar, owner: Arc<dyn AsRef<[u8]> + Send + Sync>) -> Column<'static> {
-        let bytes = (*owner).as_ref();
+        let repaired = Column::repaired(scalar, (*owner).as_ref());
+        repaired.unwrap_or(Column { scalar, storage: Storage::Shared(owner) })
+    }
+
+    /// As [`Self::shared`], for bytes that are borrowed.
+    pub fn borrowed(scalar: Scalar, bytes: &'a [u8]) -> Column<'a> {
+        Column::repaired(scalar, bytes)
+            .unwrap_or(Column { scalar, storage: Storage::Borrowed(bytes) })
+    }
+
+    /// A copy, if the bytes cannot be used as they are.
+    fn repaired(scalar: Scalar, bytes: &[u8]) -> Option<Column<'static>> {
         if scalar == Scalar::Bool && bytes.iter().fold(0, |all, byte| all | byte) > 1 {
-            return bytes.iter().map(|&byte| byte != 0).collect::<Vec<bool>>().into();
+            return Some(bytes.iter().map(|&byte| byte != 0).collect::<Vec<bool>>().into());
         }
-        if bytes.as_ptr().align_offset(scalar.bytes()) != 0 {
-            return Column::concatenated(scalar, [bytes].into_iter());
-        }
-        Column { scalar, storage: Storage::Shared(owner) }
+        let is_misaligned = bytes.as_ptr().align_offset(scalar.bytes()) != 0;
+        is_misaligned.then(|| Column::concatenated(scalar, [bytes].into_iter()))
     }
 
     /// Copies `pieces` one after another.

@@ -76,4 +76,6 @@ pub enum Requirement {
     ValidShape,
     #[error("the positions are not a permutation")]
     Permutation,
+    #[error("a position is out of range")]
+    InRange,
 }

@@ -75,8 +75,17 @@ impl Fragment {
         self.0.function.result_type()
     }
 
+    /// Whether the length of its inputs does not bound its time: it has a loop that is not over one.
+    pub fn may_loop_for_long(&self) -> bool {
+        let (f, mut is_unbounded) = (&self.0.function, false);
+        f.walk(f.body(), &mut |value| {
+            is_unbounded |= matches!(f.op(value), Op::Iterate(_) | Op::Range)
+        });
+        is_unbounded
+    }
+
     /// The number of operations.
-    pub(super) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         self.0.function.value_count()
     }
 

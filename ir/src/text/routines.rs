@@ -35,6 +35,7 @@ pub fn requirement_name(requirement: Requirement) -> &'static str {
         Requirement::Fits => "require_fit",
         Requirement::ValidShape => "require_shape",
         Requirement::Permutation => "require_permutation",
+        Requirement::InRange => "require_range",
     }
 }
 
@@ -96,6 +97,7 @@ static ROUTINES: &[Routine] = routines! {
     "require_fit" [BOOL, A] -> A, |b, args| b.require(Requirement::Fits, args[0], args[1]);
     "require_bytes" [BOOL, A] -> A, |b, args| b.require(Requirement::Deserializes, args[0], args[1]);
     "require_shape" [BOOL, A] -> A, |b, args| b.require(Requirement::ValidShape, args[0], args[1]);
+    "require_range" [BOOL, A] -> A, |b, args| b.require(Requirement::InRange, args[0], args[1]);
     "require_permutation" [BOOL, A] -> A,
         |b, args| b.require(Requirement::Permutation, args[0], args[1]);
 };

@@ -11,7 +11,7 @@ use spelter::{Column, Element, Literal};
 
 use crate::context::with_current_settings;
 use crate::error::shown;
-use crate::memory::{c_strides, same_layout};
+use crate::memory::{self, c_strides, same_layout};
 use crate::node::{Args, Node, Op};
 use crate::view::check_shape;
 use crate::{DType, Error, Memory, Raw, Result, Shape, evaluate};
@@ -94,9 +94,17 @@ impl<'a> Array<'a> {
         Array::of(Node::given(dtype, shape.into(), raw, bytes))
     }
 
-    pub(crate) fn from_column(column: Column<'static>, shape: Shape) -> Array<'a> {
+    /// If it shares bytes with `sharer`, it holds that one's memory too, so neither is exclusive.
+    pub(crate) fn from_column(
+        column: Column<'static>,
+        shape: Shape,
+        sharer: Option<Raw>,
+    ) -> Array<'a> {
         let (dtype, bytes) = (column.scalar().into(), column.bytes().len());
-        let raw = Raw::of_column(column, c_strides(&shape));
+        let mut raw = Raw::of_column(column, c_strides(&shape));
+        if let Some(sharer) = sharer {
+            raw.memory = Memory::new((raw.memory, sharer.memory), false);
+        }
         Array::of(Node::given(dtype, shape, raw, bytes))
     }
 
@@ -170,7 +178,7 @@ impl<'a> Array<'a> {
         }
         let (raw, offset) = self.locate(index)?;
         // SAFETY: the index is in range.
-        Some(unsafe { raw.read(self.dtype(), offset) })
+        Some(unsafe { memory::read(raw.at(self.dtype(), offset), self.dtype().scalar()) })
     }
 
     /// Changes one element in place, if this [is exclusive](Self::is_exclusive) and no other index
@@ -178,14 +186,13 @@ impl<'a> Array<'a> {
     pub fn try_set(&mut self, index: &[usize], value: Literal) -> bool {
         let may_write = value.scalar() == self.dtype().scalar() && self.is_exclusive();
         let Some((raw, offset)) = self.locate(index).filter(|_| may_write) else { return false };
-        if !crate::memory::is_distinct(&self.known().expect("it is evaluated").shape, &raw.strides)
-        {
+        if !memory::is_distinct(&self.known().expect("it is evaluated").shape, &raw.strides) {
             return false;
         }
         // Whoever held the memory before must have finished with it.
         std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
         // SAFETY: the index is in range, and only this handle, which is borrowed mutably, sees it.
-        unsafe { raw.write(self.dtype(), offset, value) };
+        unsafe { memory::write(raw.at(self.dtype(), offset), value) };
         true
     }
 

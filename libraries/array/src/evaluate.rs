@@ -1,12 +1,28 @@
-//! Evaluation.
+//! Evaluation: when a graph is run, and how its handles get their values.
 
-use spelter::Fragment;
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use crate::{Array, Error, Report, Result};
+use smallvec::SmallVec;
+use spelter::Settings;
+
+use crate::context::{is_recording, record, run_with, with_current_settings};
+use crate::memory::{c_strides, is_distinct, same_layout};
+use crate::node::{Node, Op, State};
+use crate::plan::{Graph, Outcome, Plan, plan};
+use crate::{Array, Cause, Error, Raw, Report, Result, Shape, current_label};
+
+/// The weight at which a graph is cut: about its number of operations.
+const BUDGET: u32 = 1200;
+/// A graph that was never cut is evaluated in parts if it has more items than this.
+const MAX_ITEMS: usize = 5 * BUDGET as usize;
+
+type Write<'w> = (&'w Arc<Node>, &'w Arc<Node>);
 
 /// Computes the arrays in one plan. Each then remembers its value.
-pub fn evaluate(_arrays: &[&Array]) -> Result<()> {
-    Err(Error::Unsupported("evaluation".into()))
+pub fn evaluate(arrays: &[&Array]) -> Result<()> {
+    evaluate_for(Cause::Needed, arrays, &[])
 }
 
 /// As [`evaluate`], and then each `(value, destination)` has the value written over the elements of
@@ -17,36 +33,233 @@ pub fn evaluate(_arrays: &[&Array]) -> Result<()> {
 /// # Safety
 /// The destinations are writable, and nothing else uses them during the call. No handle that reads
 /// their memory, other than `outputs` and the values, is used afterwards as if it had not changed.
-pub unsafe fn evaluate_into(outputs: &[&Array], _writes: &[(&Array, &Array)]) -> Result<()> {
-    evaluate(outputs)
+pub unsafe fn evaluate_into(outputs: &[&Array], writes: &[(&Array, &Array)]) -> Result<()> {
+    let mut pending: Vec<(Array, &Array)> = Vec::new();
+    for &(value, destination) in writes {
+        let (raw, shape) = (destination.stored()?, destination.shape()?);
+        if value.shape()? != shape || value.dtype() != destination.dtype() {
+            return Err(Error::Value(format!("cannot write an {value:?} over an {destination:?}")));
+        }
+        if !is_distinct(shape, &raw.strides) {
+            return Err(Error::Unsupported("writing to an array that overlaps itself".into()));
+        }
+        // Only an item that is still to be computed can be computed into place.
+        let is_taken = value.raw().is_some() || pending.iter().any(|(other, _)| other.is(value));
+        pending.push((
+            if is_taken { copy_for(value, destination)? } else { value.clone() },
+            destination,
+        ));
+    }
+    let overlap = |a: &Array, b: &Array| {
+        let (a, b) = (a.bytes().as_ptr_range(), b.bytes().as_ptr_range());
+        a.start < b.end && b.start < a.end
+    };
+    let are_apart =
+        (0..writes.len()).all(|at| writes[..at].iter().all(|it| !overlap(it.1, writes[at].1)));
+    let mut unchanged =
+        writes.iter().map(|&(value, destination)| are_apart && is_in(value, destination));
+    pending.retain(|(_, destination)| {
+        !unchanged.next().unwrap_or(false) && !destination.bytes().is_empty()
+    });
+    let wanted: Vec<&Array> =
+        outputs.iter().copied().chain(pending.iter().map(|it| &it.0)).collect();
+    let direct: Vec<Write> = pending
+        .iter()
+        .filter(|_| are_apart)
+        .map(|it| (&it.0.node, it.1.known().expect("it is stored")))
+        .collect();
+    evaluate_for(Cause::Needed, &wanted, &direct)?;
+    for (value, destination) in
+        pending.iter().filter(|(value, destination)| !is_in(value, destination))
+    {
+        let copy = copy_for(value, destination)?;
+        evaluate_for(Cause::Needed, &[&copy], &[(&copy.node, destination.sized()?)])?;
+        assert!(is_in(&copy, destination), "a copy of other memory can always be made in place");
+    }
+    Ok(())
+}
+
+fn is_in(value: &Array, destination: &Array) -> bool {
+    let shape = destination.known_shape().unwrap_or_default();
+    (value.raw().zip(destination.raw()))
+        .is_some_and(|(a, b)| a.address == b.address && same_layout(shape, &a.strides, &b.strides))
+}
+
+fn copy_for<'a>(value: &Array<'a>, destination: &Array) -> Result<Array<'a>> {
+    let (strides, mut order) =
+        (&destination.stored()?.strides, (0..value.ndim()).collect::<Shape>());
+    order.sort_by_key(|&axis| std::cmp::Reverse(strides[axis].unsigned_abs()));
+    value.copied(&order)
 }
 
 /// What [`evaluate`] would do. It compiles, but runs nothing.
-pub fn explain(_arrays: &[&Array]) -> Result<Report> {
-    Err(Error::Unsupported("evaluation".into()))
+pub fn explain(arrays: &[&Array]) -> Result<Report> {
+    let wanted: Vec<_> =
+        arrays.iter().filter(|array| array.raw().is_none()).map(|array| &array.node).collect();
+    with_current_settings(|settings| {
+        let (began, graph) = (Instant::now(), listed(&wanted, &[], true, settings)?);
+        let plan = plan(&graph, settings)?;
+        let (compile_time, steps) = (began.elapsed(), plan.describe(&graph, settings));
+        Ok(Report { cause: Cause::Needed, label: current_label(), compile_time, steps })
+    })?
 }
 
-/// How many kernels this process has compiled.
-pub fn compiled_kernels() -> u64 {
-    0
-}
-
-impl<'a> Array<'a> {
+impl Array<'_> {
     /// Evaluates it if its graph has reached the budget. A long loop should call this on each new
     /// array: cuts then fall at the same place in its body, so kernels are reused.
+    #[inline]
     pub fn cut_if_large(&self) -> Result<()> {
+        if self.node.growth.weight < BUDGET { Ok(()) } else { self.cut() }
+    }
+
+    fn cut(&self) -> Result<()> {
+        thread_local! {
+            static LAST_OUTLINE: Cell<Option<u32>> = const { Cell::new(None) };
+        }
+        let growth = self.node.growth;
+        // Neither is worth storing as it is, and what is made from it will be cut.
+        let is_poor_place = matches!(self.node.op, Op::View(_) | Op::Selected);
+        let is_usual_place = LAST_OUTLINE.get().is_none_or(|last| last == growth.outline);
+        if (is_usual_place && !is_poor_place)
+            || growth.weight >= BUDGET * (3 + u32::from(is_poor_place)) / 2
+        {
+            LAST_OUTLINE.set(Some(growth.outline));
+            evaluate_for(Cause::Budget, &[self], &[])?;
+        }
         Ok(())
     }
+}
 
-    /// Evaluates the arguments, and runs a whole-vector program on them at once. An array with no
-    /// axes is a scalar if the parameter is one, and any other is a vector in C order. The result is
-    /// flattened: each scalar gives an array with no axes, and each column of a vector one with one.
-    pub fn run(_fragment: &Fragment, _args: &[&Array<'a>]) -> Result<Vec<Array<'a>>> {
-        Err(Error::Unsupported("evaluation".into()))
+fn evaluate_for(cause: Cause, arrays: &[&Array], writes: &[Write]) -> Result<()> {
+    let mut wanted: SmallVec<[&Arc<Node>; 4]> = SmallVec::new();
+    for array in arrays.iter().filter(|array| array.raw().is_none()) {
+        if !array.resolve_if_empty()? {
+            wanted.push(&array.node);
+        }
+    }
+    if wanted.is_empty() {
+        return Ok(());
+    }
+    with_current_settings(|settings| {
+        let mut may_overwrite = true;
+        loop {
+            let graph =
+                listed(&wanted, if may_overwrite { writes } else { &[] }, may_overwrite, settings)?;
+            if graph.items.len() > MAX_ITEMS {
+                evaluate_start(graph)?;
+            } else if run(cause, &graph, settings)? {
+                return Ok(());
+            } else {
+                may_overwrite = !writes.is_empty();
+            }
+        }
+    })?
+}
+
+fn listed(
+    wanted: &[&Arc<Node>],
+    writes: &[Write],
+    may_reuse_memory: bool,
+    settings: &Settings,
+) -> Result<Graph> {
+    loop {
+        let unfinished: SmallVec<[_; 4]> =
+            wanted.iter().copied().filter(|node| node.resolved.get().is_none()).collect();
+        if let Some(graph) = Graph::new(&unfinished, writes, may_reuse_memory)? {
+            return Ok(graph);
+        }
+        run_with(settings, u64::MAX, |_| std::thread::sleep(Duration::from_micros(50)));
+    }
+}
+
+/// Evaluates all but the end of a long graph, a budget at a time.
+fn evaluate_start(graph: Graph) -> Result<()> {
+    let is_storable = |node: &Node| !matches!(node.op, Op::View(_) | Op::Call(..) | Op::Selected);
+    let last_of = |part: &[crate::plan::Item]| {
+        let lazy = part.iter().rev().filter(|item| !item.args.is_empty());
+        lazy.clone().find(|item| is_storable(&item.node)).map(|item| Array::of(item.node.clone()))
+    };
+    let mut cuts: Vec<Array> =
+        graph.items.chunks_exact(BUDGET as usize).filter_map(last_of).collect();
+    cuts.reverse();
+    drop(graph);
+    while let Some(cut) = cuts.pop() {
+        evaluate_for(Cause::Budget, &[&cut], &[])?;
+    }
+    Ok(())
+}
+
+/// Gives `false`, having done nothing, if another thread has begun to read what it would overwrite.
+fn run(cause: Cause, graph: &Graph, settings: &Settings) -> Result<bool> {
+    let began = is_recording().then(Instant::now);
+    let plan = plan(graph, settings)?;
+    let compile_time = began.map(|began| began.elapsed());
+    let claim = match plan.first_overwrite {
+        Some(_) => match Claim::new(graph, &plan) {
+            None => return Ok(false),
+            claim => claim,
+        },
+        None => None,
+    };
+    let mut outcome = Outcome { report: began.map(|_| Vec::new()), ..Outcome::default() };
+    // SAFETY: it is this graph's plan. It overwrites destinations, which the caller vouches for, and
+    // memory that only the claimed items lead to.
+    let ran = run_with(settings, plan.work, |settings| unsafe {
+        plan.run(graph, settings, &mut outcome)
+    });
+    if let Some(claim) =
+        claim.filter(|_| ran.is_ok() || plan.first_overwrite < Some(outcome.steps_begun))
+    {
+        claim.spend(ran.is_ok());
+    }
+    ran?;
+    for (item, raw) in outcome.stored {
+        _ = graph.items[item].node.value.set(raw);
+        graph.items[item].node.forget_args();
+    }
+    for (item, column) in outcome.selected {
+        let node = &graph.items[item].node;
+        let mut shape = node.shape.clone();
+        shape[0] = column.len() / shape[1..].iter().product::<usize>();
+        let raw = Raw::of_column(column, c_strides(&shape));
+        _ = node.resolved.set(Node::given(node.dtype, shape, raw, 0));
+        node.forget_args();
+    }
+    if let Some((compile_time, steps)) = compile_time.zip(outcome.report) {
+        record(Report { cause, label: current_label(), compile_time, steps });
+    }
+    Ok(true)
+}
+
+/// Keeps other threads from walking into a graph while its inputs are overwritten. Unless it is
+/// spent, its items become lazy again when it is dropped.
+struct Claim<'g> {
+    taken: Vec<(&'g Node, State)>,
+}
+
+impl<'g> Claim<'g> {
+    fn new(graph: &'g Graph, plan: &Plan) -> Option<Claim<'g>> {
+        let mut claim = Claim { taken: Vec::new() };
+        for node in plan.remembered().map(|item| &*graph.items[item].node) {
+            let mut state = node.state();
+            if !matches!(*state, State::Lazy(_)) {
+                return None;
+            }
+            claim.taken.push((node, std::mem::replace(&mut *state, State::Busy)));
+        }
+        // A thread that got past one of those first holds what is beneath it.
+        graph.has_same_holders().then_some(claim)
     }
 
-    /// Bounds on the elements of an integer array, from its type and how it was made.
-    pub fn known_range(&self) -> Option<(i128, i128)> {
-        None
+    fn spend(mut self, has_succeeded: bool) {
+        for (node, _) in self.taken.drain(..).filter(|_| !has_succeeded) {
+            *node.state() = State::Lost;
+        }
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.taken.drain(..).for_each(|(node, state)| *node.state() = state);
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 use spelter::ir::{Fault, Span};
-use spelter::{Column, FaultKind, Literal};
+use spelter::{Column, FaultKind, Literal, Scalar};
 use spelter_runtime::Buffer;
 
 use crate::{DType, Result, Strides};
@@ -71,25 +71,24 @@ impl Raw {
         let (low, high) = reach(shape, &self.strides);
         self.at(dtype, low as isize)..self.at(dtype, high as isize + 1)
     }
+}
 
-    /// # Safety
-    /// `offset` is that of one of its elements, which are of type `dtype`.
-    pub(crate) unsafe fn read(&self, dtype: DType, offset: isize) -> Literal {
-        let mut bits = [0; 8];
-        let source = std::ptr::with_exposed_provenance::<u8>(self.at(dtype, offset));
-        // SAFETY: by this function's contract; `memory` keeps the element alive.
-        unsafe { source.copy_to_nonoverlapping(bits.as_mut_ptr(), dtype.bytes()) };
-        Literal::from_bits(dtype.scalar(), u64::from_le_bytes(bits))
-    }
+/// # Safety
+/// There is an element of this type at the address.
+pub(crate) unsafe fn read(address: usize, scalar: Scalar) -> Literal {
+    let (source, mut bits) = (std::ptr::with_exposed_provenance::<u8>(address), [0; 8]);
+    // SAFETY: by this function's contract.
+    unsafe { source.copy_to_nonoverlapping(bits.as_mut_ptr(), scalar.bytes()) };
+    Literal::from_bits(scalar, u64::from_le_bytes(bits))
+}
 
-    /// # Safety
-    /// As for [`Self::read`], and nothing else may be using the element.
-    pub(crate) unsafe fn write(&self, dtype: DType, offset: isize, value: Literal) {
-        let target = std::ptr::with_exposed_provenance_mut::<u8>(self.at(dtype, offset));
-        let bits = value.bits().to_le_bytes();
-        // SAFETY: by this function's contract.
-        unsafe { target.copy_from_nonoverlapping(bits.as_ptr(), dtype.bytes()) };
-    }
+/// # Safety
+/// As for [`read`], and nothing else is using the element.
+pub(crate) unsafe fn write(address: usize, value: Literal) {
+    let (target, bits) =
+        (std::ptr::with_exposed_provenance_mut::<u8>(address), value.bits().to_le_bytes());
+    // SAFETY: by this function's contract.
+    unsafe { target.copy_from_nonoverlapping(bits.as_ptr(), value.scalar().bytes()) };
 }
 
 pub(crate) fn out_of_memory(wanted: u64, limit: u64) -> spelter::Error {

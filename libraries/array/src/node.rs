@@ -99,6 +99,11 @@ pub(crate) enum Op {
 }
 
 impl Op {
+    /// Only the fields of such a call can be stored.
+    pub fn gives_struct(&self) -> bool {
+        matches!(self, Op::Call(fragment, _) if fragment.result_type().as_scalar().is_none())
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Op::Given => "array",

@@ -16,6 +16,8 @@ use crate::{Array, DType, Error, Raw, Result, Shape, View};
 
 /// The most arguments that a fragment may take.
 const MAX_ARGUMENTS: usize = 64;
+/// More pieces than this are joined one by one, all by the same kernel.
+const MAX_PIECES: usize = 32;
 
 /// How the elements along some axes become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -250,6 +252,17 @@ impl<'a> Array<'a> {
         Ok(match &args[..] {
             [] => (*first).clone(),
             [only] => Array::of(only.clone()),
+            _ if args.len() > MAX_PIECES => {
+                let zero =
+                    Array::zero(first.dtype()).view(&View::whole(&[]).broadcast_to(&shape)?)?;
+                let mut end = 0;
+                args.iter().try_fold(zero, |whole, piece| {
+                    let start = end;
+                    end += piece.shape[axis];
+                    let view = View::whole(&shape).slice(axis, start, 1, piece.shape[axis])?;
+                    whole.assign(&view, &Array::of(piece.clone()))
+                })?
+            }
             _ => first.derived(Op::Concatenate(axis), shape, args),
         })
     }
@@ -375,6 +388,10 @@ impl<'a> Array<'a> {
             Array::of(Node::new(op, dtype(field), shape, smallvec![call.clone()]))
         };
         Ok((0..).zip(fields).map(field).collect())
+    }
+
+    pub(crate) fn zero(dtype: DType) -> Array<'a> {
+        Array::of(Node::new(Op::Constant(0), dtype, Shape::new(), Args::new()))
     }
 
     fn derived(&self, op: Op, shape: Shape, args: Args) -> Array<'a> {

@@ -7,9 +7,10 @@ use smallvec::{SmallVec, smallvec};
 use spelter::{MergeOp, Scalar, ir};
 
 use crate::error::shown;
+use crate::memory::c_strides;
 use crate::node::{Args, Map, Node, Op};
 use crate::primitives::{broadcast_node, sized_nodes};
-use crate::{Array, DType, Error, Fold, Result, Shape, View};
+use crate::{Array, DType, Error, Fold, Raw, Result, Shape, View};
 
 impl<'a> Array<'a> {
     /// The rows where `mask`, which has the shape of the first axes, is true. Those axes become one.
@@ -102,6 +103,19 @@ impl<'a> Array<'a> {
         }))
     }
 
+    /// Gives a selection from an array with no elements its value, and says whether it is one.
+    pub(crate) fn resolve_if_empty(&self) -> Result<bool> {
+        let Some(parts) = self.pending().filter(|parts| parts[0].size() == 0) else {
+            return Ok(false);
+        };
+        let mut shape = self.node.shape.clone();
+        shape[0] = Array::of(parts[1].clone()).count_true()?.item()?.as_integer() as usize;
+        let raw = Raw::allocate(self.dtype(), 0, c_strides(&shape), 0)?;
+        _ = self.node.resolved.set(Node::given(self.dtype(), shape, raw, 0));
+        self.node.forget_args();
+        Ok(true)
+    }
+
     /// The values and the mask of a selection that has not been evaluated.
     pub(crate) fn pending(&self) -> Option<Args> {
         if self.known().is_some() { None } else { self.node.args() }
@@ -137,8 +151,7 @@ impl<'a> Array<'a> {
         let rows =
             self.view(&View::whole(self.shape()?).broadcast_to(&[&[count], row].concat())?)?;
         if count == 0 {
-            return Array::constant(ir::Literal::integer(self.dtype().scalar(), 0))
-                .as_type_of(self);
+            return Ok(Array::zero(self.dtype()));
         }
         let binary = |op, a: &Array<'a>, b: &Array<'a>| Array::apply(ir::Op::Binary(op), &[a, b]);
         let ones = Array::apply(ir::Op::Cast(Scalar::I64), &[mask])?;
@@ -149,9 +162,5 @@ impl<'a> Array<'a> {
         let starts = binary(ir::BinaryOp::Mul, &latest, &Array::scalar(width as i64))?;
         let starts = starts.reshape(mask.shape()?)?.padded(row.len())?;
         rows.take(&binary(ir::BinaryOp::Add, &starts, &Array::iota(width)?.reshape(row)?)?)
-    }
-
-    fn as_type_of(self, other: &Array) -> Result<Array<'a>> {
-        if self.dtype() == other.dtype() { Ok(self) } else { self.retag(other.dtype()) }
     }
 }

@@ -44,6 +44,21 @@ impl View {
         View { base, shape: shape.into(), start, steps: strides.into() }.within_limits()
     }
 
+    /// Each axis moves one of the base's, by a step that may take it past its extent. Only the
+    /// planner can tell when that is right.
+    pub(crate) fn unchecked(
+        base: &[usize],
+        shape: &[usize],
+        moves: &[Option<(usize, isize)>],
+    ) -> View {
+        let along = |moved: &Option<(usize, isize)>| {
+            let (moved, step) = moved.unwrap_or((0, 0));
+            (0..base.len()).map(move |axis| if axis == moved { step } else { 0 })
+        };
+        let steps = moves.iter().flat_map(along).collect();
+        View { base: base.into(), shape: shape.into(), start: smallvec![0; base.len()], steps }
+    }
+
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }

@@ -1,0 +1,313 @@
+//! The unevaluated part of a graph as a list, and the key that its plan is cached under.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+use spelter::Fragment;
+
+use crate::node::{Args, Node, Op, State};
+use crate::{Error, Raw, Result};
+
+pub(crate) type ItemId = usize;
+
+/// Items come after their arguments.
+pub(crate) struct Graph {
+    pub items: Vec<Item>,
+    /// Each value that is to end up in a leaf's memory, and that leaf.
+    pub destinations: Vec<(ItemId, ItemId)>,
+    /// The leaves whose memory a plan may write.
+    pub targets: Vec<Target>,
+}
+
+pub(crate) struct Item {
+    pub node: Arc<Node>,
+    pub args: SmallVec<[u32; 4]>,
+    /// Whether it had its value when the list was made.
+    pub is_leaf: bool,
+    pub role: Role,
+    /// How many arguments name it.
+    pub uses: u32,
+    /// Its count of references when the list was made.
+    holders: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Role {
+    /// Only this graph reads it.
+    Inner,
+    /// So may a handle or another graph.
+    Held,
+    Wanted,
+}
+
+#[derive(Clone, Copy, Hash)]
+pub(crate) struct Target {
+    pub leaf: ItemId,
+    /// The leaf that stands for all that may share bytes with this one.
+    pub region: ItemId,
+    /// The bytes from that leaf's address to this one's.
+    pub offset: isize,
+    /// Whether this graph has all handles to the memory. Otherwise a destination is in it.
+    pub is_owned: bool,
+}
+
+/// All that a plan depends on.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(crate) struct Key {
+    words: Vec<u64>,
+    fragments: Vec<Fragment>,
+}
+
+impl Item {
+    pub fn arg(&self, position: usize) -> ItemId {
+        self.args[position] as ItemId
+    }
+
+    pub fn arg_ids(&self) -> impl ExactSizeIterator<Item = ItemId> + Clone + '_ {
+        self.args.iter().map(|&arg| arg as ItemId)
+    }
+
+    pub fn raw(&self) -> &Raw {
+        self.node.value.get().expect("it is a leaf")
+    }
+
+    fn span(&self) -> std::ops::Range<usize> {
+        self.raw().span(self.node.dtype, &self.node.shape)
+    }
+}
+
+struct Walk {
+    items: Vec<Item>,
+    seen: FxHashMap<*const Node, u32>,
+    updates: bool,
+}
+
+impl Walk {
+    /// Gives `None` if another thread is overwriting what the root reads.
+    fn add(&mut self, root: &Arc<Node>) -> Result<Option<ItemId>> {
+        /// A node, its arguments that are still to be visited, and the items of the others.
+        type Frame = (Arc<Node>, smallvec::IntoIter<[Arc<Node>; 3]>, SmallVec<[u32; 4]>);
+        let mut frames: SmallVec<[Frame; 12]> = SmallVec::new();
+        let mut next = Some(root.clone());
+        loop {
+            let id = if let Some(node) = next {
+                if let Some(&id) = self
+                    .may_recur(&node, frames.len())
+                    .then(|| self.seen.get(&Arc::as_ptr(&node)))
+                    .flatten()
+                {
+                    Some(id)
+                } else if node.value.get().is_some() {
+                    Some(self.push(node, SmallVec::new(), true, frames.len()))
+                } else if matches!(node.op, Op::Scalar(_) | Op::Constant(_)) {
+                    Some(self.push(node, SmallVec::new(), false, frames.len()))
+                } else {
+                    let args = match &*node.state() {
+                        State::Lazy(args) => Args::clone(args),
+                        State::Busy | State::Evaluated => return Ok(None),
+                        State::Lost => return Err(lost()),
+                    };
+                    frames.push((node, args.into_iter(), SmallVec::new()));
+                    None
+                }
+            } else {
+                let (node, _, args) = frames.pop().expect("a node is open");
+                Some(self.push(node, args, false, frames.len()))
+            };
+            let Some((_, waiting, args)) = frames.last_mut() else {
+                return Ok(id.map(|id| id as ItemId));
+            };
+            if let Some(id) = id {
+                self.items[id as usize].uses += 1;
+                args.push(id);
+            }
+            next = waiting.next();
+        }
+    }
+
+    /// With only its parent's reference and ours, a node is met once and need not be looked up.
+    fn may_recur(&self, node: &Arc<Node>, depth: usize) -> bool {
+        depth == 0 || Arc::strong_count(node) > 2
+    }
+
+    fn push(
+        &mut self,
+        node: Arc<Node>,
+        args: SmallVec<[u32; 4]>,
+        is_leaf: bool,
+        depth: usize,
+    ) -> u32 {
+        let id = self.items.len() as u32;
+        if self.may_recur(&node, depth) {
+            self.seen.insert(Arc::as_ptr(&node), id);
+        }
+        self.updates |= matches!(node.op, Op::Assign(_) | Op::Scatter(_));
+        self.items.push(Item { node, args, is_leaf, role: Role::Inner, uses: 0, holders: 0 });
+        id
+    }
+}
+
+fn lost() -> Error {
+    Error::Value("this array was lost when a run that updated it in place failed".into())
+}
+
+impl Graph {
+    /// `writes` are values, which are among `wanted`, with leaves that do not overlap each other.
+    /// Gives `None` if it has to be tried again once another thread has finished.
+    pub fn new(
+        wanted: &[&Arc<Node>],
+        writes: &[(&Arc<Node>, &Arc<Node>)],
+        may_reuse_memory: bool,
+    ) -> Result<Option<Graph>> {
+        let expected = wanted.iter().map(|node| node.growth.weight as usize).max().unwrap_or(0);
+        let items = Vec::with_capacity(2 * expected.min(4096) + 8);
+        let seen = FxHashMap::with_capacity_and_hasher(expected.clamp(14, 4096), FxBuildHasher);
+        let mut walk = Walk { items, seen, updates: false };
+        for root in wanted {
+            let Some(id) = walk.add(root)? else { return Ok(None) };
+            walk.items[id].role = Role::Wanted;
+        }
+        let mut destinations = Vec::new();
+        for (value, leaf) in writes {
+            destinations.extend(walk.add(value)?.zip(walk.add(leaf)?));
+        }
+        for item in &mut walk.items {
+            item.holders = Arc::strong_count(&item.node);
+            if item.role == Role::Inner && item.holders > item.uses as usize + 1 {
+                item.role = Role::Held;
+            }
+        }
+        let mut graph = Graph { items: walk.items, destinations, targets: Vec::new() };
+        graph.find_destinations();
+        if walk.updates && may_reuse_memory {
+            graph.find_owned_memory();
+        }
+        Ok(Some(graph))
+    }
+
+    fn leaves(&self) -> impl Iterator<Item = (ItemId, &Item)> {
+        self.items.iter().enumerate().filter(|(_, item)| item.is_leaf)
+    }
+
+    fn find_destinations(&mut self) {
+        let mut targets = Vec::new();
+        for &(_, region) in &self.destinations {
+            let (own, address) = (self.items[region].span(), self.items[region].raw().address);
+            for (leaf, item) in self.leaves() {
+                if item.span().start < own.end && own.start < item.span().end {
+                    let offset = item.raw().address.wrapping_sub(address) as isize;
+                    targets.push(Target { leaf, region, offset, is_owned: false });
+                }
+            }
+        }
+        self.targets = targets;
+    }
+
+    fn find_owned_memory(&mut self) {
+        let mut readers: FxHashMap<*const (), SmallVec<[ItemId; 2]>> = FxHashMap::default();
+        for (leaf, item) in self.leaves().filter(|(_, item)| item.raw().memory.is_writable) {
+            readers.entry(Arc::as_ptr(&item.raw().memory).cast()).or_default().push(leaf);
+        }
+        let mut targets = Vec::new();
+        for leaves in readers.into_values() {
+            let (region, first) = (leaves[0], self.items[leaves[0]].raw());
+            let is_free = |&leaf: &ItemId| {
+                self.items[leaf].role == Role::Inner
+                    && self.targets.iter().all(|it| it.leaf != leaf)
+            };
+            if Arc::strong_count(&first.memory) == leaves.len() && leaves.iter().all(is_free) {
+                targets.extend(leaves.iter().map(|&leaf| {
+                    let offset =
+                        self.items[leaf].raw().address.wrapping_sub(first.address) as isize;
+                    Target { leaf, region, offset, is_owned: true }
+                }));
+            }
+        }
+        targets.sort_unstable_by_key(|target| target.leaf);
+        self.targets.extend(targets);
+    }
+
+    /// Whether no handle to any item has been made since the list was.
+    pub fn has_same_holders(&self) -> bool {
+        let is_same = |item: &Item| {
+            item.role == Role::Wanted || Arc::strong_count(&item.node) <= item.holders
+        };
+        let is_still_owned = |target: &Target| {
+            let sharing = self.targets.iter().filter(|other| other.region == target.region);
+            Arc::strong_count(&self.items[target.leaf].raw().memory) == sharing.count()
+        };
+        self.items.iter().all(is_same)
+            && self
+                .targets
+                .iter()
+                .filter(|it| it.is_owned && it.leaf == it.region)
+                .all(is_still_owned)
+    }
+
+    pub fn write_key(&self, key: &mut Key) {
+        key.words.clear();
+        key.fragments.clear();
+        for Item { node, args, is_leaf, role, .. } in &self.items {
+            let is_number = matches!(node.op, Op::Scalar(_) | Op::Constant(_));
+            let role = if is_number && *role == Role::Held { Role::Inner } else { *role };
+            let head = node.dtype as u64 | (role as u64) << 8 | u64::from(*is_leaf) << 16;
+            key.words.push(head | (node.shape.len() as u64) << 24 | (args.len() as u64) << 32);
+            key.words.extend(args.iter().map(|&arg| u64::from(arg)));
+            let has_own_shape = *is_leaf || matches!(node.op, Op::Iota | Op::Reshape);
+            if has_own_shape {
+                key.words.extend(node.shape.iter().map(|&extent| extent as u64));
+            }
+            match (node.value.get().filter(|_| *is_leaf), &node.op) {
+                (Some(raw), _) => key.words.extend(raw.strides.iter().map(|&stride| stride as u64)),
+                (_, Op::Scalar(_)) => Op::Scalar(0).hash(key),
+                (_, op) => op.hash(key),
+            }
+            if let (false, Op::Call(fragment, _)) = (is_leaf, &node.op) {
+                key.fragments.push(fragment.clone());
+            }
+        }
+        key.words.push(u64::MAX);
+        (&self.destinations, &self.targets).hash(key);
+    }
+}
+
+impl Key {
+    pub fn size(&self) -> usize {
+        self.words.len()
+    }
+}
+
+/// What a value hashes spells it out, so as a hasher a key records values in full.
+impl Hasher for Key {
+    fn write(&mut self, bytes: &[u8]) {
+        self.words.extend(bytes.chunks(8).map(|chunk| {
+            let mut word = [0; 8];
+            word[..chunk.len()].copy_from_slice(chunk);
+            u64::from_le_bytes(word)
+        }));
+    }
+
+    fn write_usize(&mut self, word: usize) {
+        self.words.push(word as u64);
+    }
+
+    fn write_isize(&mut self, word: isize) {
+        self.words.push(word as u64);
+    }
+
+    fn write_u64(&mut self, word: u64) {
+        self.words.push(word);
+    }
+
+    fn finish(&self) -> u64 {
+        unreachable!("a key is compared, not finished")
+    }
+}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write(bytemuck::cast_slice(&self.words));
+    }
+}
