@@ -37,6 +37,7 @@ pub(crate) fn word_count(ty: &Type) -> usize {
                 2 + word_count(element)
             }
             BuilderType::VecMerger(element, _) => 1 + word_count(element),
+            BuilderType::Merger(Type::Scalar(scalar), monoid) => accumulator_words(*scalar, monoid),
             BuilderType::Merger(..) => word_types(ty).len(),
             BuilderType::DictMerger(..) | BuilderType::Table(..) => 1,
         },

@@ -224,6 +224,7 @@ impl Builder {
     fn allocate(&mut self, op: Op, args: &[Value], ty: Type) -> Value {
         let value = Value(self.function.nodes.len() as u32);
         self.function.nodes.push(Node { op, args: args.into() });
+        self.function.is_flat.push(ty.fields().len() == ty.leaf_count());
         self.function.types.push(ty);
         self.function.spans.push(self.span);
         value

@@ -178,6 +178,8 @@ pub(crate) struct RegionData {
 pub struct Function {
     pub(crate) nodes: Vec<Node>,
     pub(crate) types: Vec<Type>,
+    /// Whether each is a struct with one leaf in each field.
+    pub(crate) is_flat: Vec<bool>,
     pub(crate) spans: Vec<Span>,
     pub(crate) regions: Vec<RegionData>,
     pub(crate) hints: FxHashMap<Value, Hints>,

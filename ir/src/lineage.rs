@@ -17,6 +17,13 @@ impl Function {
     pub fn leaf(&self, mut value: Value, mut index: usize) -> Leaf {
         loop {
             match (self.op(value), self.args(value)) {
+                // A loop may have hundreds of builders, each of which is followed many times.
+                (Op::Field(field), &[whole]) if self.is_flat[whole.index()] => {
+                    (value, index) = (whole, *field as usize)
+                }
+                (Op::Struct, fields) if self.is_flat[value.index()] => {
+                    (value, index) = (fields[index], 0)
+                }
                 (Op::Field(field), &[whole]) => {
                     let before = &self.ty(whole).fields()[..*field as usize];
                     index += before.iter().map(Type::leaf_count).sum::<usize>();

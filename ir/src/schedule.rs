@@ -132,14 +132,19 @@ impl Work {
     /// A filter's piece has to wait in a thread's cache.
     const MAX_GRAIN: u64 = 16 << 10;
 
-    /// The cost of a row, given the length of each inner loop.
-    pub fn per_row(&self, lengths: &[u64]) -> u64 {
-        let rounds = |at: usize| {
+    /// How often one row runs the body of each inner loop, given their lengths.
+    pub fn rounds(&self, lengths: &[u64]) -> impl Iterator<Item = u64> {
+        (0..self.inner.len()).map(|at| {
             std::iter::successors(Some(at), |&at| self.inner[at].within)
                 .fold(1u64, |rounds, at| rounds.saturating_mul(lengths[at]))
-        };
-        (0..self.inner.len())
-            .map(|at| rounds(at).saturating_mul(self.inner[at].each))
+        })
+    }
+
+    /// The cost of a row, given the length of each inner loop.
+    pub fn per_row(&self, lengths: &[u64]) -> u64 {
+        self.rounds(lengths)
+            .zip(&self.inner)
+            .map(|(rounds, inner)| rounds.saturating_mul(inner.each))
             .fold(self.own.max(1), u64::saturating_add)
     }
 

@@ -261,7 +261,7 @@ impl<'e> Place<'e> {
     /// the next round.
     pub fn prefetch_strided(self, element: Scalar, stride: i64, columns: &[i64], distance: usize) {
         let (rows, size) = (self.base.e.rows() as i64, element.bytes() as i64);
-        let ahead = (distance as i64 / (stride.abs() * size)).max(rows);
+        let ahead = (distance as i64 / (stride.abs() * size)).max(2 * rows);
         let lines = (ahead..ahead + rows).flat_map(|row| {
             columns.iter().map(move |column| ((stride * row + column) * size).div_euclid(64))
         });

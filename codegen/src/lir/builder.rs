@@ -47,6 +47,7 @@ impl Builder {
         self.function.order = self.scopes.pop().expect("the body is open").order;
         assert!(self.scopes.is_empty(), "a scope is still open");
         super::prune::prune(&mut self.function);
+        super::prefetches::spread(&mut self.function);
         self.function
     }
 

@@ -6,6 +6,7 @@
 
 mod builder;
 mod masking;
+mod prefetches;
 mod prune;
 
 use smallvec::SmallVec;

@@ -7,7 +7,7 @@ use spelter_ir::schedule::{Merges, Schedule};
 use spelter_ir::{BuilderType, Leaf, Op, Region, Type, Value};
 use spelter_runtime::SLACK_ROWS;
 
-use super::mergers::{SETTLE_EVERY, settle_all};
+use super::mergers::{is_due, settle_all};
 use super::{Lower, Target, Words, get, select, set};
 use crate::emit::{Slot, Val};
 use crate::layout::leaf_words;
@@ -121,13 +121,14 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         // An inner loop leaves up to a whole period of items unsettled.
         let is_loop =
             |value| value != for_loop && matches!(self.f.op(value), Op::For(_) | Op::Iterate(_));
-        let period = if self.f.any_within(for_loop, &is_loop) { 1 } else { SETTLE_EVERY };
-        let last = ((period - 1) * step) as i64;
         let work = || {
             self.settle(self.f.ty(for_loop), state);
             self.poll_cancellation();
         };
-        if period == 1 { work() } else { self.e.rarely((position & last).eq(last), work) }
+        match self.f.any_within(for_loop, &is_loop) {
+            true => work(),
+            false => self.e.rarely(is_due(position, step), work),
+        }
     }
 
     fn settle(&self, ty: &Type, state: &[Slot<'e>]) {

@@ -14,7 +14,13 @@ use crate::layout::{accumulator_words, leaf_words, word_types};
 use crate::operators;
 
 /// How many rounds of a loop may pass between settlings.
-pub(super) const SETTLE_EVERY: usize = 16;
+const SETTLE_EVERY: usize = 16;
+
+/// Whether to settle after the round at `position`, which grows by `step`, a power of two.
+pub(super) fn is_due(position: Val, step: usize) -> Val {
+    let last = ((SETTLE_EVERY - 1) * step) as i64;
+    (position & last).eq(last)
+}
 
 /// How a builder combines its items, and the types of their words.
 #[derive(PartialEq)]

@@ -144,7 +144,7 @@ fn cutter(sharing: Sharing) -> impl Fn(&[u64]) -> Cut {
     move |lengths| match &sharing.work {
         Some(work) => {
             let (grain, min_rows) = work.cut(work.per_row(lengths));
-            Cut { grain, min_rows, rounds: lengths.iter().copied().fold(1, u64::max) }
+            Cut { grain, min_rows, rounds: work.rounds(lengths).fold(1, u64::max) }
         }
         None => Cut { grain: sharing.grain, min_rows: sharing.min_rows, rounds: 1 },
     }

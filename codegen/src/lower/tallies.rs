@@ -8,7 +8,7 @@ use spelter_ir::schedule::{Lanes, Merges, TALLIED_FROM};
 use spelter_ir::{BuilderType, Monoid, Op, Type, Value};
 
 use super::frame::{self, Captures};
-use super::mergers::{Merger, SETTLE_EVERY};
+use super::mergers::{Merger, is_due};
 use super::nests::InNest;
 use super::{Lower, Words, select};
 use crate::emit::{Place, Val};
@@ -25,18 +25,26 @@ pub(super) struct Tallies<'e> {
 }
 
 impl<'e> Tallies<'e> {
-    fn place(self, word: Val<'e>) -> Place<'e> {
-        (self.area + word * self.area.e.register_bytes() as i64).place()
+    /// The accumulator of word number `word + at`.
+    fn place(self, word: Val<'e>, at: usize) -> Place<'e> {
+        let bytes = self.area.e.register_bytes();
+        match word.known() {
+            // An address of its own would be one more value to keep, for each merge.
+            Some(word) => self.area.place().offset((word as usize + at) * bytes),
+            None => (self.area + word * bytes as i64).place().offset(at * bytes),
+        }
     }
 
     /// The accumulators of one field, whose first word is `word`.
     fn load(self, field: &Merger, word: Val<'e>) -> Words<'e> {
-        let load = |at| self.place(word + at as i64).load_register(Kind::of(field.fields[0]));
+        let load = |at| self.place(word, at).load_register(Kind::of(field.fields[0]));
         (0..field.words()).map(load).collect()
     }
 
     fn store(self, word: Val<'e>, words: &[Val<'e>]) {
-        (0..).zip(words).for_each(|(at, &it)| self.place(word + at).store(it.kind.storage(), it));
+        for (at, &value) in words.iter().enumerate() {
+            self.place(word, at).store(value.kind.storage(), value);
+        }
     }
 }
 
@@ -74,19 +82,17 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         e.set_interleave(lanes.interleave);
         let (rows, whole_end) = (e.rows(), end - ((end - start) & (e.rows() - 1) as i64));
         self.note_lanes(rows);
-        e.count(start, whole_end, rows * SETTLE_EVERY, |block| {
-            let block_end =
-                (block + (rows * SETTLE_EVERY) as i64).splat().lesser(whole_end.splat());
-            e.count(block, block_end.first(), rows, |first| {
-                self.prefetch_inputs(for_loop, first);
-                self.round(for_loop, given.clone(), e.ramp(first));
+        e.count(start, whole_end, rows, |first| {
+            self.prefetch_inputs(for_loop, first);
+            self.round(for_loop, given.clone(), e.ramp(first));
+            e.rarely(is_due(first, rows), || {
+                self.for_each_field(ty, |_, field, word| {
+                    let mut words = tallies.load(field, word);
+                    field.settle(&mut words);
+                    tallies.store(word, &words);
+                });
+                self.poll_cancellation();
             });
-            self.for_each_field(ty, |_, field, word| {
-                let mut words = tallies.load(field, word);
-                field.settle(&mut words);
-                tallies.store(word, &words);
-            });
-            self.poll_cancellation();
         });
         e.set_interleave(1);
         e.count(whole_end, end, e.rows(), |first| {
