@@ -114,6 +114,8 @@ impl Generator {
                 // Every merge repeats this text, and the interpreter copies a slice.
                 let like = self.any_vector();
                 let most = if like.extent().most > self.room() { SHORT } else { usize::MAX };
+                let overwrites = matches!(op, Combine::Basic(_)) && self.chance(35);
+                let op = if overwrites { Combine::Last } else { op };
                 Sink::VecMerger(ty, op, self.at_most(like, most.min(self.room())))
             }
         }

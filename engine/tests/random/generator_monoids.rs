@@ -17,6 +17,8 @@ pub enum Combine {
     Affine,
     /// On an integer and anything: the first item whose integer is greatest.
     Argmax,
+    /// On numbers, in a vecmerger.
+    Last,
 }
 
 impl Combine {
@@ -25,6 +27,7 @@ impl Combine {
         let leaves: Vec<_> = item.leaves().iter().filter_map(|leaf| leaf.as_scalar()).collect();
         let operation = match self {
             Combine::Basic(op) => op.to_string(),
+            Combine::Last => "last".into(),
             Combine::Xor { .. } => format!("|l, r| l ^ r, {}", number(leaves[0], 0)),
             Combine::Affine => format!(
                 "|l, r| {{l.$0 * r.$0, l.$1 * r.$0 + r.$1}}, {{{}, {}}}",
@@ -58,6 +61,7 @@ impl Generator {
         let depth = depth.min(2);
         let first = match op {
             Combine::Basic(op) => return self.combinable(ty, op, depth),
+            Combine::Last => return self.combinable(ty, MergeOp::Max, depth),
             Combine::Xor { .. } => return self.row_value(ty, depth),
             Combine::Affine => self.combinable(&ty.fields()[0], MergeOp::Mul, depth),
             // The identity must lose to every item.

@@ -26,6 +26,7 @@ use deal::Pieces;
 pub const SLACK_ROWS: u64 = 16;
 
 type Words = SmallVec<[u64; 16]>;
+type Cutter = dyn Fn(&[u64]) -> Cut + Send + Sync;
 type Kernel = unsafe extern "C" fn(&mut Context, *const u64, *mut u64, u64, u64) -> Status;
 type Combine = unsafe extern "C" fn(&mut Context, *mut u64, *const u64) -> Status;
 
@@ -41,7 +42,7 @@ pub struct Stage {
     pub builders: Vec<BuilderPlan>,
     /// How many of its inner loops' lengths `cut` takes.
     pub lengths: usize,
-    pub cut: Box<dyn Fn(&[u64]) -> Cut + Send + Sync>,
+    pub cut: Box<Cutter>,
     pub max_threads: usize,
     /// Whether the kernel reads its mergers, and so needs to know what came before a piece.
     pub is_scan: bool,
