@@ -55,7 +55,9 @@ impl<'run> Heap<'run> {
             self.add(buffer.addresses(), Memory::Single(buffer), charge);
             return Ok(start);
         }
-        let layout = Layout::from_size_align(bytes as usize, 8).expect("the size is small");
+        // A register that is stored across two cache lines is slow to load again.
+        let alignment = if bytes >= 512 { 64 } else { 8 };
+        let layout = Layout::from_size_align(bytes as usize, alignment).expect("the size is small");
         loop {
             if let Some(Block { memory: Memory::Arena(arena), .. }) = self.blocks.get(self.arena)
                 && let Ok(start) = arena.try_alloc_layout(layout)

@@ -148,7 +148,8 @@ impl<'e> Lower<'e, '_, '_> {
         item: &[Val<'e>],
     ) -> bool {
         let Some(&members) = self.module.groups.stretches.get(&merge) else { return false };
-        if let Some(span) = self.blame(merge) {
+        let is_end = merge == members[0] || merge == members[members.len() - 1];
+        if let Some(span) = self.blame(merge).filter(|_| is_end) {
             self.check_index(item[0], words[0], span);
         }
         self.waiting.insert(merge, item.to_vec());

@@ -9,7 +9,7 @@ mod sharing;
 mod stores;
 
 use rustc_hash::FxHashSet;
-use spelter_ir::schedule::{Scan, Schedule, Schedules, Sharing};
+use spelter_ir::schedule::{Schedule, Schedules, Sharing};
 use spelter_ir::{Function, Leaf, Lineage, Region, Value, deeper};
 
 use crate::facts::most_rows;
@@ -115,8 +115,8 @@ impl<'f> Scheduler<'f> {
         deeper(|| self.region(body(f, for_loop), &inside));
         let scan = lanes.ok().and_then(|_| self.scan(for_loop));
         let mut threads = is_stage.then(|| self.measured_sharing(for_loop, lanes.is_ok()));
-        if let (Some(sharing), Some(Scan { for_totals: None, .. })) = (&mut threads, &scan) {
-            sharing.max_threads = Some(1);
+        if let (Some(sharing), Some(scan)) = (&mut threads, &scan) {
+            self.share_scan(for_loop, scan, sharing);
         }
         let (merges, direct) = (self.merges(for_loop), self.direct(for_loop));
         let nest = if lanes.is_err() { self.nest(for_loop) } else { None };

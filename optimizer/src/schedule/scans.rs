@@ -3,7 +3,7 @@
 //! Each merger that the loop peeks must have an operator and one merge, which is directly in the body
 //! and comes before the peeks. A round's items are then all known before any total is needed.
 
-use spelter_ir::schedule::Scan;
+use spelter_ir::schedule::{Scan, Sharing};
 use spelter_ir::{Monoid, Op, Value};
 
 use super::Scheduler;
@@ -11,7 +11,19 @@ use crate::manner::{carried, merger_monoid, own_position};
 use crate::parallel::needed_for;
 use crate::streams::body;
 
+/// Threads run each piece twice and wait for each other, so it takes this many times the rows to pay.
+const RELAY_FACTOR: u64 = 8;
+
 impl Scheduler<'_> {
+    /// Amends how a loop would be shared if it were no scan.
+    pub(super) fn share_scan(&self, for_loop: Value, scan: &Scan, sharing: &mut Sharing) {
+        if scan.for_totals.is_none() {
+            sharing.max_threads = Some(1);
+        } else if self.f.hints(for_loop).grain.or(self.machine.grain).is_none() {
+            sharing.min_rows *= RELAY_FACTOR;
+        }
+    }
+
     pub(super) fn scan(&self, for_loop: Value) -> Option<Scan> {
         let (f, body) = (self.f, body(self.f, for_loop));
         let carried = carried(f, &self.lineage, for_loop);
