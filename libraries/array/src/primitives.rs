@@ -143,17 +143,24 @@ impl<'a> Array<'a> {
                 let [one, zero] = [1, 0].map(|it| Array::constant(ir::Literal::integer(to, it)));
                 Array::apply(ir::Op::Select, &[args[0], &one, &zero])
             }
-            _ => Array::mapped(map, dtype, args),
+            _ => Array::mapped(Op::Map(map), dtype, args),
         }
     }
 
-    fn mapped(map: Map, dtype: DType, args: &[&Array<'a>]) -> Result<Array<'a>> {
+    fn mapped(op: Op, dtype: DType, args: &[&Array<'a>]) -> Result<Array<'a>> {
         if args.iter().any(|arg| arg.known().is_none())
-            && let Some(selected) = Array::map_selected(map, dtype, args)?
+            && let Some(selected) = Array::map_selected(&op, dtype, args)?
         {
             return Ok(selected);
         }
-        broadcast_node(Op::Map(map), dtype, sized_nodes(args.iter().copied())?).map(Array::of)
+        broadcast_node(op, dtype, sized_nodes(args.iter().copied())?).map(Array::of)
+    }
+
+    /// [`Self::call`] of a function from these arguments' types to a scalar, that never faults and
+    /// so may also run on the rows that a mask leaves out.
+    pub(crate) fn call_pure(fragment: &Fragment, args: &[&Array<'a>]) -> Result<Array<'a>> {
+        let result = fragment.result_type().as_scalar().expect("it gives a scalar");
+        Array::mapped(Op::Call(fragment.clone(), 0), result.into(), args)
     }
 
     /// The same bits as another number type of the same size. That is how a `float16` is made.
@@ -161,7 +168,7 @@ impl<'a> Array<'a> {
         let Some((map, _)) = typed(&ir::Op::Bitcast(dtype.scalar()), &[self]) else {
             return Err(Error::Type(format!("the bits of {} are no {dtype}", self.dtype())));
         };
-        Array::mapped(map, dtype, &[self])
+        Array::mapped(Op::Map(map), dtype, &[self])
     }
 
     pub fn view(&self, view: &View) -> Result<Array<'a>> {

@@ -8,7 +8,7 @@ use spelter::{MergeOp, Scalar, ir};
 
 use crate::error::shown;
 use crate::memory::c_strides;
-use crate::node::{Args, Map, Node, Op};
+use crate::node::{Args, Node, Op};
 use crate::primitives::{broadcast_node, sized_nodes};
 use crate::{Array, DType, Error, Fold, Raw, Result, Shape, View};
 
@@ -54,7 +54,7 @@ impl<'a> Array<'a> {
 
     /// An element-wise operation as a selection, if its operands allow that.
     pub(crate) fn map_selected(
-        map: Map,
+        op: &Op,
         dtype: DType,
         args: &[&Array<'a>],
     ) -> Result<Option<Array<'a>>> {
@@ -72,7 +72,7 @@ impl<'a> Array<'a> {
             });
         }
         // If the shapes do not fit, the message is to name the selection's own.
-        let values = broadcast_node(Op::Map(map), dtype, operands).ok();
+        let values = broadcast_node(op.clone(), dtype, operands).ok();
         Ok(values.map(|values| Array::selected(values, mask)))
     }
 

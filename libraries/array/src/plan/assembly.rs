@@ -310,7 +310,7 @@ impl Assembly<'_> {
                     .collect();
                 shape = &folding.domain.shape;
             }
-            (Task::Patch(_) | Task::Scatter, _, op) => {
+            (Task::Patch(_) | Task::Scatter | Task::Rename, _, op) => {
                 if !self.places.is_in(item.arg(0), &place) {
                     let base = self.places.of(item.arg(0)).clone();
                     self.copy(level + 1, id, &node.shape, &base, (&place, 0));

@@ -138,7 +138,7 @@ impl<'g> Demands<'g> {
             }
             Kind::Fold(folding) => own.clone().all(|it| self.folds_in_place(id, folding, it)),
             &Kind::Running(axis) => own.clone().all(|it| self.runs_along(id, axis, it.index)),
-            Kind::Leaf | Kind::Patch(_) | Kind::Restack | Kind::Scatter | Kind::Selection => false,
+            _ => false,
         };
         if self.graph.items[id].node.op.gives_struct() {
             return true;
@@ -215,7 +215,7 @@ impl<'g> Demands<'g> {
             Kind::Running(_) => {
                 Answer::Apply(smallvec![self.demand(item.arg(0), index, level, true)])
             }
-            Kind::Leaf | Kind::Patch(_) | Kind::Restack | Kind::Scatter | Kind::Selection => {
+            _ => {
                 unreachable!("it is only ever loaded")
             }
         };

@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::domain::{Cuts, Domain, MAX_BOXES};
 use super::{Graph, ItemId, Role};
-use crate::memory::c_strides;
+use crate::memory::{c_strides, same_layout};
 use crate::node::Op;
 use crate::{Fold, View};
 
@@ -32,6 +32,8 @@ pub(super) enum Kind {
     Inlay(SmallVec<[Side; 2]>),
     /// Any other assignment. It is done in memory.
     Patch(Arc<View>),
+    /// A copy of what is stored anyway, and that nothing else reads. It takes over its memory.
+    Renaming,
     /// A reshape that needs its argument in memory, in C order.
     Restack,
     Fold(Box<Folding>),
@@ -68,6 +70,18 @@ pub(super) struct Facts {
     pub is_remembered: bool,
     /// Whether a handle may still read it, or what it is made from, after that.
     pub is_reachable: bool,
+}
+
+impl Kind {
+    pub fn is_always_stored(&self) -> bool {
+        use Kind::*;
+        matches!(self, Leaf | Patch(_) | Renaming | Restack | Scatter | Selection)
+    }
+
+    /// Whether it is its first argument but for some elements, and so may take over its memory.
+    pub fn is_update(&self) -> bool {
+        matches!(self, Kind::Patch(_) | Kind::Inlay(_) | Kind::Scatter | Kind::Renaming)
+    }
 }
 
 impl Facts {
@@ -151,7 +165,7 @@ fn costed(graph: &Graph, all: &[Facts], id: ItemId, kind: Kind, domain: Domain) 
         }
     }
     match &kind {
-        Kind::Leaf | Kind::Patch(_) | Kind::Restack | Kind::Scatter | Kind::Selection => {
+        _ if kind.is_always_stored() => {
             (cost, code, footprint) = (LOAD_COST, 2.0, size);
         }
         Kind::Fold(_) => {
@@ -189,7 +203,16 @@ fn layout(graph: &Graph, all: &[Facts], id: ItemId) -> (Kind, Domain) {
         Op::Copy(order) => {
             domain = arg(0).domain.clone();
             domain.order = order.clone();
-            return (Kind::Pointwise, domain.storable());
+            let is_stored = match &arg(0).kind {
+                Kind::Patch(_) | Kind::Inlay(_) | Kind::Scatter | Kind::Restack => true,
+                Kind::Fold(folding) if arg(0).size() > SMALL_EXTENT => folding.is_across_rows(),
+                Kind::Fold(folding) => arg(0).size() > 1 && folding.has_long_run(),
+                &Kind::Running(axis) => domain.order.last() != Some(&(axis as u8)),
+                _ => false,
+            };
+            let is_alike = same_layout(shape, &domain.dense(), &arg(0).domain.dense());
+            let is_renamed = is_stored && is_alike && item.role == Role::Wanted;
+            return (if is_renamed { Kind::Renaming } else { Kind::Pointwise }, domain.storable());
         }
         Op::Map(_) | Op::Take | Op::Call(..) | Op::Field(_) => {
             elementwise_args(graph, id).for_each(|arg| domain.include_broadcast(&all[arg].domain));

@@ -29,6 +29,8 @@ pub(super) enum Task {
     Write,
     /// There are no points. Every element is this item's one value.
     Fill(ItemId),
+    /// There are no points. It has its argument's memory, or a copy.
+    Rename,
     /// `[value]` goes to where these strides put its index.
     Restack(Strides),
     /// `[value]` goes to its index in the view. If it may be read from what it overwrites, it goes
@@ -61,6 +63,10 @@ impl Demands<'_> {
             _ if facts.size() == 0 => (Task::Write, Vec::new()),
             _ if let Some(value) = self.only_value(id).filter(|_| !is_written_out) => {
                 (Task::Fill(value), Vec::new())
+            }
+            Kind::Renaming => {
+                self.whole_reads[item.arg(0)].push((id, level));
+                (Task::Rename, Vec::new())
             }
             Kind::Restack => {
                 let (mut domain, strides) = (
@@ -226,7 +232,7 @@ impl Demands<'_> {
             |id| self.graph.targets.iter().find(|target| target.leaf == id).map(|it| it.region);
         let mut pending: Vec<ItemId> = vec![value];
         let mut oldest = base;
-        while matches!(self.facts[oldest].kind, Kind::Patch(_) | Kind::Inlay(_) | Kind::Scatter) {
+        while self.facts[oldest].kind.is_update() {
             oldest = self.graph.items[oldest].arg(0);
         }
         for _ in 0..MAX_VISITS {

@@ -4,7 +4,6 @@ use rustc_hash::FxHashSet;
 use smallvec::{SmallVec, smallvec};
 
 use super::demands::{Answer, Demands};
-use super::facts::Kind;
 use super::jobs::{Job, Task};
 use super::space::{Affine, IndexId, Level};
 use super::{ItemId, Slot, SlotId};
@@ -108,7 +107,9 @@ impl Places {
         let needs_c_order = matches!(job.task, Task::Restack(_) | Task::Scatter);
         let fits = |place: &&Place| match job.task {
             Task::Fill(_) => false,
-            Task::Accumulate => same_layout(&node.shape, &place.strides, &facts.domain.dense()),
+            Task::Accumulate | Task::Rename => {
+                same_layout(&node.shape, &place.strides, &facts.domain.dense())
+            }
             _ if needs_c_order => same_layout(&node.shape, &place.strides, &c_strides(&node.shape)),
             _ => is_distinct(&node.shape, &place.strides),
         };
@@ -173,7 +174,5 @@ impl Places {
 
 /// The array that an item is an update of.
 fn base_of(demands: &Demands, id: ItemId) -> Option<ItemId> {
-    let is_update =
-        matches!(demands.facts[id].kind, Kind::Patch(_) | Kind::Inlay(_) | Kind::Scatter);
-    is_update.then(|| demands.graph.items[id].arg(0))
+    demands.facts[id].kind.is_update().then(|| demands.graph.items[id].arg(0))
 }
