@@ -4,12 +4,12 @@
 use std::ops::Range;
 
 use spelter_ir::schedule::{Merges, Schedule};
-use spelter_ir::{BuilderType, Leaf, Op, Region, Type, Value};
+use spelter_ir::{BinaryOp, BuilderType, Leaf, Op, Region, Type, Value};
 use spelter_runtime::SLACK_ROWS;
 
 use super::mergers::{is_due, settle_all};
 use super::{Lower, Target, Words, get, select, set};
-use crate::emit::{Slot, Val};
+use crate::emit::{Form, Slot, Val};
 use crate::layout::leaf_words;
 use crate::lir::Kind;
 
@@ -187,9 +187,20 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         get(&state)
     }
 
+    /// Whether each round of an `iterate` adds a literal to this leaf of its state. If all rows start
+    /// it alike, those that are running then agree on it, and what it indexes needs no gather.
+    fn is_counter(&self, body: Region, index: usize) -> bool {
+        let f = self.f;
+        let (next, own) = (f.leaf(f.result(body), index).value, f.leaf(f.params(body)[0], index));
+        let adds = |a: Value, b: Value| f.leaf(a, 0) == own && f.literal(b).is_some();
+        match (f.op(next), f.args(next)) {
+            (Op::Binary(BinaryOp::Add), &[a, b]) => adds(a, b) || adds(b, a),
+            _ => false,
+        }
+    }
+
     pub(super) fn iterate(&mut self, iterate: Value, body: Region) -> Words<'e> {
         let (e, ty, initial) = (self.e, self.f.ty(iterate), self.words(self.f.args(iterate)[0]));
-        let (state, collector) = (self.variables(&initial), self.collector(iterate, &initial));
         // A row that has finished need keep only what is read after the loop.
         let is_read = |(index, (_, words)): (usize, (_, Range<usize>))| {
             std::iter::repeat_n(
@@ -198,6 +209,17 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             )
         };
         let kept: Vec<bool> = leaf_words(ty).enumerate().flat_map(is_read).collect();
+        let mut shared = vec![false; initial.len()];
+        for (index, (_, words)) in leaf_words(ty).enumerate() {
+            let word = words.start;
+            if self.is_counter(body, index) && !kept[word] && initial[word].form == Form::Uniform {
+                shared[word] = true;
+            }
+        }
+        let variable =
+            |(word, &shared): (&Val<'e>, _)| e.variable(if shared { *word } else { word.spread() });
+        let state: Vec<_> = initial.iter().zip(&shared).map(variable).collect();
+        let collector = self.collector(iterate, &initial);
         let keeps_long = initial.iter().zip(&kept).any(|(word, &kept)| kept && word.kind.is_long());
         let all = e.running(e.truth(true)).mask_for(if keeps_long { Kind::I64 } else { Kind::I32 });
         let running = self.has_rows().then(|| e.variable(all.spread()));
@@ -206,14 +228,16 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         }
         e.repeat(|| {
             let go_on = self.masked(running.map(|rows| rows.get()), |lower| {
-                let mut before = get(&state);
+                let before = get(&state);
                 let mut after = lower.region(body, [before.clone()]);
                 let go_on = e.running(after.pop().expect("the body gives a bool last"));
                 let after = settle_all(ty, after);
-                (0..after.len())
-                    .filter(|&word| !kept[word])
-                    .for_each(|word| before[word] = after[word]);
-                lower.advance_state(&state, &before, &after);
+                for (word, slot) in state.iter().enumerate() {
+                    match e.mask().filter(|_| kept[word]) {
+                        Some(mask) => slot.set(mask.select(after[word], before[word])),
+                        None => slot.set(after[word]),
+                    }
+                }
                 go_on
             });
             running.iter().for_each(|rows| rows.set(go_on));
