@@ -16,10 +16,11 @@ from spelter._native import Array, StrictError, __version__, evaluate
 
 if TYPE_CHECKING:
     from spelter._explain import explain
-    from spelter._kernel import kernel, reduce, scan
+    from spelter._kernel import KernelError, kernel, reduce, run, scan
 
 __all__ = [
     "Array",
+    "KernelError",
     "StrictError",
     "__version__",
     "asarray",
@@ -28,12 +29,14 @@ __all__ = [
     "fuse",
     "kernel",
     "reduce",
+    "run",
     "scan",
     "settings",
 ]
 
 # Imported at first use, which keeps `import spelter` quick.
-_HOMES = {"explain": "_explain", "kernel": "_kernel", "reduce": "_kernel", "scan": "_kernel"}
+_HOMES = dict.fromkeys(("KernelError", "kernel", "reduce", "run", "scan"), "_kernel")
+_HOMES["explain"] = "_explain"
 
 
 def __getattr__(name: str) -> Any:

@@ -58,6 +58,9 @@ fn exception(error: Error) -> PyErr {
 }
 
 fn engine_exception(error: &spelter::Error, message: &str) -> PyErr {
+    if let Some(located) = crate::kernel::fault(error) {
+        return located;
+    }
     let message = message.to_owned();
     match (error, error.fault_kind()) {
         // The signal that cancelled the run is still pending.

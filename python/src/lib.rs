@@ -7,6 +7,7 @@
 //! | `fuse`, `call`, `scope` | A fused function, and the arguments that one call borrows |
 //! | `class`, `attributes`, `disguise`, `operators`, `ufunc`, `indexing` | The protocols of `Array` |
 //! | `stand_in`, `functions`, `hand_over` | NumPy's functions: dispatched, compiled or handed over |
+//! | `kernel`, `explain` | Calls of kernels, scans and text programs; what `explain` presents |
 //! | `operand`, `export`, `ndarray`, `dtype`, `containers` | Python's objects, in and out |
 //! | `runner`, `trace`, `error`, `gil` | Settings, the GIL, Ctrl-C, `explain` and exceptions |
 
@@ -18,6 +19,7 @@ mod disguise;
 mod dtype;
 mod elements;
 mod error;
+mod explain;
 mod export;
 mod functions;
 mod fuse;
@@ -25,6 +27,7 @@ mod gil;
 mod hand_over;
 mod handle;
 mod indexing;
+mod kernel;
 mod layout;
 mod ndarray;
 mod operand;
@@ -71,6 +74,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     add!(export::evaluate, export::plain, operand::lazy, operand::snapshot, operand::borrow);
     add!(stand_in::stand_in, stand_in::real, stand_in::call, stand_in::is_generator);
     add!(fuse::is_fusing, class::is_writable, runner::push_settings, runner::pop_settings);
+    add!(explain::record);
+    kernel::register(module)?;
 
     let (functions, methods) = (PyModule::new(py, "functions")?, PyModule::new(py, "methods")?);
     functions::register(&functions, &methods)?;

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use pyo3::prelude::*;
 use rustc_hash::FxHashMap;
-use spelter_array::{current_label, replace_label};
+use spelter_array::{current_label, replace_label, replace_recording};
 
 /// A call in the user's code.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -17,6 +17,8 @@ pub struct Place {
 pub struct HandedOver {
     pub place: Place,
     pub reason: String,
+    /// How many evaluations came before it.
+    pub reports: usize,
 }
 
 #[derive(Default)]
@@ -76,7 +78,10 @@ fn labelled(py: Python<'_>, call: &str) -> Operation {
 }
 
 pub fn handed_over(place: Place, reason: String) {
-    TRACE.with_borrow_mut(|trace| trace.handed_over.push(HandedOver { place, reason }));
+    let recording = replace_recording(None);
+    let reports = recording.as_ref().map_or(0, Vec::len);
+    replace_recording(recording);
+    TRACE.with_borrow_mut(|trace| trace.handed_over.push(HandedOver { place, reason, reports }));
 }
 
 /// The innermost line that is not Spelter's own.

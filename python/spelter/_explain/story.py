@@ -1,0 +1,178 @@
+"""A record of evaluations as a sequence of events for people, with repetitions folded."""
+
+import linecache
+import os
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+MAX_PERIOD = 64
+"""The longest run of events that is recognised when it repeats."""
+
+_NUMPY_NAMES = {
+    **{"sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"},
+    **{"mod": "remainder", "pow": "power", "neg": "negative", "eq": "equal", "ne": "not_equal"},
+    **{"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"},
+}
+
+
+class Call(NamedTuple):
+    name: str
+    file: str
+    line: int
+
+
+class Line(NamedTuple):
+    """A line of Python, and those of its calls that an event covers."""
+
+    place: str
+    source: str
+    calls: str
+
+
+class Loop(NamedTuple):
+    depth: int
+    rows: int
+    lanes: int | str
+    """The rows of a round, or why they run one at a time, if that needs saying."""
+    threads: int
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One pass over the data."""
+
+    lines: tuple[Line, ...]
+    loops: tuple[Loop, ...]
+    written: int
+    seconds: float | None
+
+
+@dataclass(frozen=True)
+class Stop:
+    """A place past which nothing fuses."""
+
+    title: str
+    reason: str
+    line: Line | None
+    is_hand_over: bool = False
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """Its passes have the sum of the times and bytes of all rounds."""
+
+    count: int
+    events: tuple["Event", ...]
+
+
+Event = Pass | Stop | Repeat
+
+
+def walk(events: Iterable[Event], times: int = 1) -> Iterator[tuple[Pass | Stop, int]]:
+    """Each event, and how often it happened."""
+    for event in events:
+        if isinstance(event, Repeat):
+            yield from walk(event.events, times * event.count)
+        else:
+            yield event, times
+
+
+def _lines(calls: Iterable[Call]) -> tuple[Line, ...]:
+    names: dict[tuple[str, int], dict[str, None]] = {}
+    for name, file, line in calls:
+        names.setdefault((file, line), {})[_NUMPY_NAMES.get(name, name)] = None
+    return tuple(
+        Line(
+            f"{os.path.basename(file)}:{line}" if file else "",
+            linecache.getline(file, line).strip() if file else "",
+            ", ".join(each),
+        )
+        for (file, line), each in names.items()
+    )
+
+
+def _loops(recorded: list[Any]) -> tuple[Loop, ...]:
+    """A loop that leaves the lanes to those within it needs no excuse."""
+    loops = list(map(Loop._make, recorded))
+    return tuple(
+        loop._replace(lanes="")
+        if inner and inner.depth > loop.depth and isinstance(loop.lanes, str)
+        else loop
+        for loop, inner in zip(loops, [*loops[1:], None], strict=False)
+    )
+
+
+def events_of(reports: list[Any], labels: list[Any], hand_overs: list[Any]) -> tuple[Event, ...]:
+    """Takes what `_native.record` gives."""
+    places = [None, *map(Call._make, labels)]
+    handed: dict[int, list[Stop]] = {}
+    for reports_before, place, reason in hand_overs:
+        stop = Stop(f"{place[0]} was handed over", reason, _lines([place])[0], True)
+        handed.setdefault(reports_before, []).append(stop)
+    events: list[Event] = list(handed.get(0, []))
+    for number, (is_cut, label, _, steps) in enumerate(reports, 1):
+        for calls, loops, written, seconds in steps:
+            # Storing a result is no call, and a call of many primitives counts once.
+            work = [call for call in calls if call[1] != "copy"] or calls
+            distinct = dict.fromkeys((label, "" if label else name) for label, name in work)
+            named = (places[label] or Call(name, "", 0) for label, name in distinct)
+            events.append(Pass(_lines(named), _loops(loops), written, seconds))
+        cause = places[label]
+        if is_cut:
+            events.append(Stop("The graph was cut", "it had grown to its budget", None))
+        elif cause and number not in handed and _waited(label, steps):
+            who = "Python" if cause.name in ("asarray", "iter", "value") else cause.name
+            events.append(Stop(f"Evaluated here, as {who} needed values", "", _lines([cause])[0]))
+        events += handed.get(number, [])
+    return _folded(events)
+
+
+def _waited(label: int, steps: list[Any]) -> bool:
+    """Whether the call with this label had others' work done, and not just its own."""
+    return any(other != label for calls, *_ in steps for other, _ in calls)
+
+
+def _likeness(event: Event) -> Hashable:
+    if isinstance(event, Repeat):
+        return event.count, *map(_likeness, event.events)
+    if isinstance(event, Pass):  # how many threads join in is a matter of timing
+        return event.lines, *(loop._replace(threads=0) for loop in event.loops)
+    return event
+
+
+def _summed(same: list[Any]) -> Event:
+    first = same[0]
+    if isinstance(first, Repeat):
+        rounds = zip(*(each.events for each in same), strict=True)
+        return Repeat(first.count, tuple(_summed(list(each)) for each in rounds))
+    if isinstance(first, Pass):
+        seconds = None if first.seconds is None else sum(each.seconds for each in same)
+        loops = tuple(map(max, zip(*(each.loops for each in same), strict=True)))
+        return Pass(first.lines, loops, sum(each.written for each in same), seconds)
+    return first
+
+
+def _folded(events: list[Event]) -> tuple[Event, ...]:
+    """Folds the shortest repetitions first, so that nested loops come out nested."""
+    numbers: dict[Hashable, int] = {}
+    keys = [numbers.setdefault(_likeness(event), len(numbers)) for event in events]
+    period = 1
+    while period <= min(MAX_PERIOD, len(events) // 2):
+        kept: list[Event] = []
+        kept_keys, start = [], 0
+        while start < len(events):
+            end = start + period
+            while keys[end : end + period] == keys[start : start + period]:
+                end += period
+            if end == start + period:
+                event, key, start = events[start], keys[start], start + 1
+            else:
+                rounds = (events[start + offset : end : period] for offset in range(period))
+                event = Repeat((end - start) // period, tuple(map(_summed, rounds)))
+                key, start = numbers.setdefault(_likeness(event), len(numbers)), end
+            kept.append(event)
+            kept_keys.append(key)
+        period = period + 1 if len(kept) == len(events) else 1
+        events, keys = kept, kept_keys
+    return tuple(events)
