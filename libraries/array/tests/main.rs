@@ -1,9 +1,12 @@
 //! The array library against plain loops, and against answers taken from NumPy.
 
 mod counting;
+mod evaluation;
 mod indexing;
 mod maths;
+mod planning;
 mod products;
+mod random;
 mod reductions;
 mod shapes;
 mod sorting;
