@@ -50,7 +50,8 @@ fn a_gradient_reads_its_matrix_once() {
 #[test]
 fn a_stencil_is_one_loop() {
     let u = matrix(300, 200);
-    let sum = u.at(s![2.., 1..-1]) + u.at(s![..-2, 1..-1]) + u.at(s![1..-1, 2..]) + u.at(s![1..-1, ..-2]);
+    let sum =
+        u.at(s![2.., 1..-1]) + u.at(s![..-2, 1..-1]) + u.at(s![1..-1, 2..]) + u.at(s![1..-1, ..-2]);
     let report = planned(sum * 0.25);
     assert_eq!((report.steps.len(), written(&report)), (1, 298 * 198 * 8), "{report}");
 }
@@ -79,7 +80,8 @@ fn contiguous_axes_are_one_loop_in_either_order() -> Outcome {
     let x = matrix(40, 3);
     for x in [x.clone(), x.t().array()?] {
         let report = planned(&x * 2.0 + &x);
-        let rows: Vec<_> = report.steps.iter().flat_map(|step| &step.loops).map(|it| it.rows).collect();
+        let rows: Vec<_> =
+            report.steps.iter().flat_map(|step| &step.loops).map(|it| it.rows).collect();
         assert_eq!(rows, [120]);
     }
     Ok(())
@@ -99,7 +101,8 @@ fn statistics_share_a_pass() -> Outcome {
 #[test]
 fn a_sum_of_a_selection_stores_nothing_else() -> Outcome {
     let x = vector(5000);
-    let report = planned(x.at(s![&x.gt(0.5).array()?]).pow(2).sum(..));
+    let total = x.at(s![&x.gt(0.5).array()?]).pow(2).sum(..);
+    let report = planned(total);
     assert_eq!((report.steps.len(), written(&report)), (1, 8));
     Ok(())
 }

@@ -12,6 +12,10 @@ use crate::{Error, Raw, Result};
 
 pub(crate) type ItemId = usize;
 
+/// In a graph this long, equal numbers are one parameter, so that unrolled steps are seen to be alike.
+/// A short one keeps them apart, or two coefficients that happened to be equal would compile anew.
+const SHARED_NUMBERS_FROM: usize = 48;
+
 /// Items come after their arguments.
 pub(crate) struct Graph {
     pub items: Vec<Item>,
@@ -81,6 +85,7 @@ impl Item {
 struct Walk {
     items: Vec<Item>,
     seen: FxHashMap<*const Node, u32>,
+    numbers: FxHashMap<(crate::DType, u64), u32>,
     updates: bool,
 }
 
@@ -101,6 +106,18 @@ impl Walk {
                     Some(id)
                 } else if node.value.get().is_some() {
                     Some(self.push(node, SmallVec::new(), true, frames.len()))
+                } else if let Op::Scalar(bits) = node.op
+                    && self.items.len() >= SHARED_NUMBERS_FROM
+                    && node.shape.is_empty()
+                    && !frames.is_empty()
+                {
+                    let (key, next) = ((node.dtype, bits), self.items.len() as u32);
+                    let id = *self.numbers.entry(key).or_insert(next);
+                    Some(if id == next {
+                        self.push(node, SmallVec::new(), false, frames.len())
+                    } else {
+                        id
+                    })
                 } else if matches!(node.op, Op::Scalar(_) | Op::Constant(_)) {
                     Some(self.push(node, SmallVec::new(), false, frames.len()))
                 } else {
@@ -164,7 +181,7 @@ impl Graph {
         let expected = wanted.iter().map(|node| node.growth.weight as usize).max().unwrap_or(0);
         let items = Vec::with_capacity(2 * expected.min(4096) + 8);
         let seen = FxHashMap::with_capacity_and_hasher(expected.clamp(14, 4096), FxBuildHasher);
-        let mut walk = Walk { items, seen, updates: false };
+        let mut walk = Walk { items, seen, numbers: FxHashMap::default(), updates: false };
         for root in wanted {
             let Some(id) = walk.add(root)? else { return Ok(None) };
             walk.items[id].role = Role::Wanted;
