@@ -80,7 +80,8 @@ pub fn attempt_arithmetic<T>(
 fn wants_float_errors(py: Python<'_>) -> PyResult<bool> {
     static GET: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     // The settings that were last seen. They never change: `errstate` makes new ones.
-    static LAST: UnderGil<RefCell<Option<(Py<PyAny>, bool)>>> = UnderGil::new(RefCell::new(None));
+    type Seen = (Py<PyAny>, bool);
+static LAST: UnderGil<RefCell<Option<Seen>>> = UnderGil::new(RefCell::new(None));
     let find = || py.import("numpy._core.umath")?.getattr("_extobj_contextvar")?.getattr("get");
     let settings = GET.get_or_try_init(py, || find().map(Bound::unbind))?.call0(py)?;
     if let Some((_, wants)) = LAST.get(py).borrow().as_ref().filter(|last| last.0.is(&settings)) {

@@ -19,11 +19,13 @@ use crate::handle::Lazy;
 use crate::ndarray::overlap;
 use crate::storage::{Storage, Tenure};
 
+/// A borrowed array, and the addresses that it covers.
+type Argument = (Rc<Storage>, Range<usize>);
+
 #[derive(Default)]
 pub struct Scope {
     pending: RefCell<SmallVec<[Weak<Storage>; 16]>>,
-    /// Each borrowed array, and the addresses that it covers.
-    arguments: RefCell<SmallVec<[(Rc<Storage>, Range<usize>); 4]>>,
+    arguments: RefCell<SmallVec<[Argument; 4]>>,
     is_settling: Cell<bool>,
     is_closed: Cell<bool>,
 }

@@ -5,7 +5,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 
 import numpy as np
 
@@ -13,6 +13,28 @@ from spelter import _native
 from spelter._fuse import stand_ins
 
 
+if TYPE_CHECKING:
+    P = ParamSpec("P")
+    R = TypeVar("R", covariant=True)
+
+    class Fused(Protocol[P, R]):
+        """A function that `fuse` has wrapped."""
+
+        __name__: str
+        __wrapped__: Callable[..., R]
+
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+        def explain(self, *args: P.args, **kwargs: P.kwargs) -> Any: ...
+        def __get__(self, instance: Any, owner: Any = None) -> "Fused[..., R]": ...
+
+    class Decorator(Protocol):
+        def __call__(self, function: Callable[P, R], /) -> Fused[P, R]: ...
+
+
+@overload
+def fuse(function: "Callable[P, R]", /, *, strict: bool = False) -> "Fused[P, R]": ...
+@overload
+def fuse(*, strict: bool = False) -> "Decorator": ...
 def fuse(function: Callable[..., Any] | None = None, /, *, strict: bool = False) -> Any:
     """Run a NumPy function lazily, as fused loops, and give NumPy's answer.
 
