@@ -81,7 +81,7 @@ fn wants_float_errors(py: Python<'_>) -> PyResult<bool> {
     static GET: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     // The settings that were last seen. They never change: `errstate` makes new ones.
     type Seen = (Py<PyAny>, bool);
-static LAST: UnderGil<RefCell<Option<Seen>>> = UnderGil::new(RefCell::new(None));
+    static LAST: UnderGil<RefCell<Option<Seen>>> = UnderGil::new(RefCell::new(None));
     let find = || py.import("numpy._core.umath")?.getattr("_extobj_contextvar")?.getattr("get");
     let settings = GET.get_or_try_init(py, || find().map(Bound::unbind))?.call0(py)?;
     if let Some((_, wants)) = LAST.get(py).borrow().as_ref().filter(|last| last.0.is(&settings)) {
