@@ -3,22 +3,22 @@
 use std::ffi::c_int;
 
 use numpy::PyArrayDescr;
-use pyo3::exceptions::{PyKeyboardInterrupt, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyAttributeError, PyKeyboardInterrupt, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
-use pyo3::types::{PyDict, PyRange, PyString, PyTuple, PyType};
+use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 use pyo3::{ffi, intern};
 use spelter_array::numpy::{self as np, views};
 
 use crate::disguise::{apparent_class, exposed, glimpse};
 use crate::error::OrRaise;
-use crate::export::lay_out;
+
 use crate::hand_over::{Reason, to_operator};
 use crate::handle::{Handle, wrap_in};
 use crate::operators as op;
 use crate::stand_in::{numpy, stand_in};
 use crate::ufunc::Rule;
-use crate::{dtype, indexing, ndarray, trace};
+use crate::{dtype, indexing, ndarray};
 
 type Object<'py> = Bound<'py, PyAny>;
 type This<'py> = Bound<'py, Handle>;
@@ -184,27 +184,6 @@ impl Handle {
         to_operator("delitem", &[slf, key], Reason::NotCompiled).map(drop)
     }
 
-    fn __len__(&self) -> PyResult<usize> {
-        self.shape()?
-            .first()
-            .copied()
-            .ok_or_else(|| PyTypeError::new_err("len() of unsized object"))
-    }
-
-    fn __iter__<'py>(slf: &This<'py>) -> Answer<'py> {
-        let (py, this) = (slf.py(), slf.get());
-        let Some(&length) = this.shape()?.first() else {
-            return Err(PyTypeError::new_err("iteration over a 0-d array"));
-        };
-        if this.ndim() == 1 && !this.storage().is_laid_out()? {
-            let _label = trace::operation(py, "iter");
-            lay_out(py, &[this.storage()])?;
-        }
-        let (item, places) =
-            (slf.getattr(intern!(py, "__getitem__"))?, PyRange::new(py, 0, length as isize)?);
-        py.import(intern!(py, "builtins"))?.call_method1(intern!(py, "map"), (item, places))
-    }
-
     fn __contains__<'py>(slf: &This<'py>, item: &Object<'py>) -> PyResult<bool> {
         slf.rich_compare(item, CompareOp::Eq)?.call_method0("any")?.is_truthy()
     }
@@ -275,6 +254,19 @@ impl Handle {
     #[getter(shape)]
     fn extents<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         PyTuple::new(py, self.shape()?)
+    }
+
+    #[setter(shape)]
+    fn set_extents(&self, shape: &Object<'_>) -> PyResult<()> {
+        let wanted: Vec<isize> = shape.extract().or_else(|_| shape.extract().map(|it| vec![it]))?;
+        let wanted = np::resolve_shape(self.size()?, &wanted).or_raise()?;
+        if self.is_scalar() || !self.can_alias_as(&wanted)? {
+            return Err(PyAttributeError::new_err(
+                "this change of shape needs a copy: use `reshape`",
+            ));
+        }
+        self.twin().get().map_or(Ok(()), |twin| twin.setattr(shape.py(), "shape", &wanted))?;
+        self.reshape_in_place(&wanted)
     }
 
     #[getter(strides)]

@@ -93,6 +93,10 @@ impl<'py> Exported<'py> {
         pairs.collect::<PyResult<_>>().map(Exported)
     }
 
+    pub fn has_arrays(&self) -> bool {
+        self.0.iter().any(|(handle, _)| handle.get().ndim() > 0)
+    }
+
     /// `thing` with real objects for its handles and stand-ins. Containers are copied if need be.
     pub fn within(&self, thing: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         containers::map(thing, Change::Copies, &mut |item| {

@@ -6,13 +6,14 @@ use std::rc::Rc;
 use pyo3::exceptions::PyNameError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyString, PyTuple, PyType};
+use pyo3::types::{PyCFunction, PyDict, PyString, PyTuple, PyType};
 use pyo3::{PyTraverseError, PyVisit, intern};
 
 use crate::call::{self, Named};
 use crate::gil::UnderGil;
+use crate::handle::Handle;
 use crate::scope::{self, Mode};
-use crate::stand_in::is_generator;
+use crate::stand_in::StandIn;
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -82,18 +83,67 @@ impl Lookup {
             let missing = || PyNameError::new_err(format!("name '{}' is not defined", self.name));
             return self.builtins.bind(py).get_item(&self.name)?.ok_or_else(missing);
         };
-        let may_have_one = || {
-            Ok::<_, PyErr>(
-                value.is_exact_instance_of::<PyModule>()
-                    || value.is_callable()
-                    || is_generator(&value)?,
-            )
-        };
-        if scope::mode() == Mode::Plain || !may_have_one()? {
+        if scope::mode() == Mode::Plain
+            || !(value.is_exact_instance_of::<PyModule>() || value.is_callable())
+        {
             return Ok(value);
         }
         Ok(self.cache.get(&value, self.is_called, Some(&self.package))?.1.bind(py).clone())
     }
+}
+
+/// Adding an object to it reads a method of that, and under `fuse` gives the method's stand-in.
+#[pyclass(frozen, module = "spelter._native")]
+pub struct MethodLookup {
+    name: Py<PyString>,
+    package: Py<PyString>,
+    cache: Cache,
+}
+
+#[pymethods]
+impl MethodLookup {
+    #[new]
+    fn new(name: Py<PyString>, package: Py<PyString>) -> MethodLookup {
+        MethodLookup { name, package, cache: Cache::default() }
+    }
+
+    fn __add__<'py>(&self, owner: &Object<'py>) -> PyResult<Object<'py>> {
+        let (py, method) = (owner.py(), owner.getattr(&self.name)?);
+        let is_ours =
+            owner.is_exact_instance_of::<Handle>() || owner.is_exact_instance_of::<StandIn>();
+        if is_ours || scope::mode() == Mode::Plain {
+            return Ok(method);
+        }
+        // What is bound anew each time is judged by its function, which stays the same.
+        let bound_to = || method.getattr(intern!(py, "__self__"));
+        let (function, receiver) = if method.get_type_ptr() == method_class(py)?.as_type_ptr() {
+            (method.getattr(intern!(py, "__func__"))?, Some(bound_to()?))
+        } else if method.is_instance_of::<PyCFunction>()
+            && bound_to()?.is(owner)
+            && !owner.is_instance_of::<PyType>()
+            && let Some(function) = owner.get_type().getattr_opt(&self.name)?
+        {
+            (function, Some(owner.clone()))
+        } else {
+            (method.clone(), None)
+        };
+        let prepared = self.cache.get(&function, true, Some(&self.package))?;
+        match receiver {
+            _ if prepared.1.is(&function) => Ok(method),
+            Some(receiver) => bind(prepared.1.bind(py), &receiver),
+            None => Ok(prepared.1.bind(py).clone()),
+        }
+    }
+}
+
+fn method_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
+    static METHOD: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    METHOD.import(py, "types", "MethodType")
+}
+
+/// `function` as a method of `receiver`.
+pub fn bind<'py>(function: &Object<'py>, receiver: &Object<'py>) -> PyResult<Object<'py>> {
+    method_class(function.py())?.call1((function, receiver))
 }
 
 /// A function that runs lazily.
@@ -146,11 +196,7 @@ impl Fused {
         owner: &Object<'py>,
         _class: &Object<'py>,
     ) -> PyResult<Object<'py>> {
-        static METHOD: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-        if owner.is_none() {
-            return Ok(slf.clone().into_any());
-        }
-        METHOD.import(slf.py(), "types", "MethodType")?.call1((slf, owner))
+        if owner.is_none() { Ok(slf.clone().into_any()) } else { bind(slf, owner) }
     }
 
     /// Runs the function, and tells which calls became which loops.

@@ -12,8 +12,10 @@ use crate::containers::{self, Change};
 use crate::error::{StrictError, is_refusal};
 use crate::export::Exported;
 use crate::gil::UnderGil;
+use crate::handle::Handle;
 use crate::scope::{self, Mode};
-use crate::{ndarray, operand, stand_in, trace};
+use crate::stand_in::StandIn;
+use crate::{ndarray, operand, trace};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -102,6 +104,21 @@ pub fn to_numpy<'py>(
     reason: Reason,
 ) -> PyResult<Object<'py>> {
     let py = function.py();
+    let is_plain = |it: &Object<'_>| {
+        !it.is_exact_instance_of::<Handle>()
+            && !it.is_exact_instance_of::<StandIn>()
+            && !containers::is_container(it)
+    };
+    let has_plain_keywords =
+        |kwargs: &Bound<'_, PyDict>| kwargs.iter().all(|(_, it)| is_plain(&it));
+    if call.args.iter_borrowed().all(|it| is_plain(&it))
+        && call.kwargs.is_none_or(has_plain_keywords)
+    {
+        return taken_back(
+            scope::in_mode(Mode::Plain, || function.call(call.args, call.kwargs))?,
+            &Exported::default(),
+        );
+    }
     let label = trace::operation(py, call.name);
     let things: Vec<&Object> =
         [call.args.as_any()].into_iter().chain(call.kwargs.map(|it| it.as_any())).collect();
@@ -115,14 +132,10 @@ pub fn to_numpy<'py>(
     let kwargs = call.kwargs.map(|it| exported.within(it)).transpose()?;
     let kwargs = kwargs.map(Bound::cast_into::<PyDict>).transpose()?;
     let result = scope::in_mode(Mode::Plain, || function.call(args, kwargs.as_ref()))?;
-    let has_arrays = exported.0.iter().any(|(handle, _)| handle.get().ndim() > 0);
-    if let Some(why) = why.filter(|_| has_arrays) {
+    if let Some(why) = why.filter(|_| exported.has_arrays()) {
         note(py, call.name, why)?;
     }
-    if exported.0.is_empty() && scope::mode() == Mode::Plain {
-        return Ok(result);
-    }
-    taken_back(result, &exported, if has_arrays { 0 } else { ADOPTED_FROM_ELEMENTS })
+    taken_back(result, &exported)
 }
 
 /// As [`to_numpy`], for a function of Python's `operator` module.
@@ -156,15 +169,13 @@ pub fn note(py: Python<'_>, name: &str, why: String) -> PyResult<()> {
 }
 
 /// A result, with the handles for the arrays that went in and new ones for fresh arrays.
-fn taken_back<'py>(
-    result: Object<'py>,
-    exported: &Exported<'py>,
-    from_size: usize,
-) -> PyResult<Object<'py>> {
+fn taken_back<'py>(result: Object<'py>, exported: &Exported<'py>) -> PyResult<Object<'py>> {
+    if exported.0.is_empty() && scope::mode() == Mode::Plain {
+        return Ok(result);
+    }
+    let from_size = if exported.has_arrays() { 0 } else { ADOPTED_FROM_ELEMENTS };
     let lazy = |item: Object<'py>, others: isize| {
-        let Some(array) = ndarray::exact(&item) else {
-            return stand_in::of_generator(&item).map(|stand_in| stand_in.unwrap_or(item));
-        };
+        let Some(array) = ndarray::exact(&item) else { return Ok(item) };
         match exported.0.iter().find(|(_, real)| real.is(&item)) {
             Some((handle, _)) => Ok(handle.clone().into_any()),
             None if array.len() >= from_size => operand::adopt(item, others),

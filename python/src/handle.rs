@@ -26,7 +26,7 @@ const MAX_STEPS: usize = 4;
 #[pyclass(frozen, name = "Array", module = "spelter")]
 pub struct Handle {
     storage: Rc<Storage>,
-    alias: Option<Box<Alias>>,
+    alias: OnceCell<Box<Alias>>,
     is_scalar: bool,
     is_writable: Cell<bool>,
     /// The real array that it came from, or has become.
@@ -44,6 +44,8 @@ unsafe impl Send for Handle {}
 struct Alias {
     steps: SmallVec<[Step; 1]>,
     layout: Layout,
+    /// What `x.shape = ..` has put in its place.
+    successor: OnceCell<Box<Alias>>,
 }
 
 #[derive(Clone)]
@@ -136,7 +138,7 @@ impl Handle {
     pub fn whole(storage: Rc<Storage>, is_writable: bool) -> Handle {
         Handle {
             storage,
-            alias: None,
+            alias: OnceCell::new(),
             is_scalar: false,
             is_writable: Cell::new(is_writable),
             twin: OnceCell::new(),
@@ -152,8 +154,15 @@ impl Handle {
         &self.twin
     }
 
+    #[inline]
+    fn newest_alias(&self) -> Option<&Alias> {
+        std::iter::successors(self.alias.get(), |alias| alias.successor.get())
+            .last()
+            .map(Box::as_ref)
+    }
+
     pub fn is_view(&self) -> bool {
-        self.alias.is_some()
+        self.alias.get().is_some()
     }
 
     pub fn dtype(&self) -> DType {
@@ -161,12 +170,12 @@ impl Handle {
     }
 
     pub fn ndim(&self) -> usize {
-        self.alias.as_ref().map_or(self.storage.ndim, |alias| alias.layout.shape.len())
+        self.newest_alias().map_or(self.storage.ndim, |alias| alias.layout.shape.len())
     }
 
     /// A selection is evaluated for this, and for all that needs it.
     pub fn layout(&self) -> PyResult<&Layout> {
-        self.alias.as_ref().map_or_else(|| self.storage.layout(), |alias| Ok(&alias.layout))
+        self.newest_alias().map_or_else(|| self.storage.layout(), |alias| Ok(&alias.layout))
     }
 
     pub fn shape(&self) -> PyResult<&[usize]> {
@@ -178,7 +187,7 @@ impl Handle {
     }
 
     pub fn order(&self) -> Order {
-        self.alias.as_ref().map_or_else(|| self.storage.order.clone(), |alias| alias.layout.order())
+        self.newest_alias().map_or_else(|| self.storage.order.clone(), |alias| alias.layout.order())
     }
 
     pub fn is_plainly_in_c_order(&self) -> bool {
@@ -220,7 +229,7 @@ impl Handle {
     }
 
     fn steps(&self) -> &[Step] {
-        self.alias.as_ref().map_or(&[], |alias| &alias.steps)
+        self.newest_alias().map_or(&[], |alias| &alias.steps)
     }
 
     /// Its value now. That is to be passed to [`wrap`] or [`Self::write`] before Python runs again.
@@ -339,6 +348,21 @@ impl Handle {
         if self.is_scalar {
             return wrap(py, self.read()?)?.get().alias(py, step, layout);
         }
+        let alias = self.followed_by(step, layout)?.into();
+        Bound::new(py, Handle { alias, ..Handle::whole(self.storage.clone(), self.is_writable()) })
+    }
+
+    /// `self.shape = shape`, which [must need no copy](Self::can_alias_as).
+    pub fn reshape_in_place(&self, shape: &[usize]) -> PyResult<()> {
+        if let Some(layout) = self.alias_layout(shape)? {
+            let alias = self.followed_by(Step::Reshape(shape.into()), layout)?;
+            _ = self.newest_alias().map_or(&self.alias, |newest| &newest.successor).set(alias);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn followed_by(&self, step: Step, layout: Layout) -> PyResult<Box<Alias>> {
         let mut steps: SmallVec<[Step; 1]> = self.steps().into();
         match (steps.last_mut(), step) {
             (Some(Step::View(last)), Step::View(next)) => *last = last.then(&next).or_raise()?,
@@ -348,8 +372,7 @@ impl Handle {
         if steps.len() > MAX_STEPS {
             steps = self.direct_steps(&layout)?.unwrap_or(steps);
         }
-        let alias = Some(Box::new(Alias { steps, layout }));
-        Bound::new(py, Handle { alias, ..Handle::whole(self.storage.clone(), self.is_writable()) })
+        Ok(Box::new(Alias { steps, layout, successor: OnceCell::new() }))
     }
 
     /// Steps that flatten a dense storage in its memory order, and stride over that.

@@ -1,19 +1,20 @@
 //! `x[key]` and `x[key] = value`. A basic index gives an alias, and any other a copy.
 
-use pyo3::exceptions::PyIndexError;
+use pyo3::exceptions::{PyIndexError, PyTypeError};
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyEllipsis, PyFloat, PyInt, PyList, PySlice, PyTuple};
+use pyo3::types::{PyEllipsis, PyFloat, PyInt, PyList, PyRange, PySlice, PyTuple};
 use smallvec::SmallVec;
 use spelter_array::numpy::{self as np, Index};
 use spelter_array::{DType, Shape};
 
-use crate::dtype;
 use crate::elements::{self, Element};
 use crate::error::OrRaise;
 use crate::hand_over::{attempt, to_operator};
 use crate::handle::{Handle, deliver};
 use crate::layout::Order;
 use crate::operand::{self, Input};
+use crate::{dtype, export, trace};
 
 type Object<'py> = Bound<'py, PyAny>;
 type Indices = SmallVec<[Index<'static>; 3]>;
@@ -226,4 +227,17 @@ fn element(value: &Object<'_>, dtype: DType) -> PyResult<Element> {
     }
     let value = np::assigned(input.operand(), dtype, &[]).or_raise()?;
     Ok(value.get(&[]).map_or(Element::Lazy(value), Element::Known))
+}
+
+/// `iter(array)`
+pub fn iterate<'py>(array: &Bound<'py, Handle>) -> PyResult<Object<'py>> {
+    let (py, this) = (array.py(), array.get());
+    let length =
+        *this.shape()?.first().ok_or_else(|| PyTypeError::new_err("iteration over a 0-d array"))?;
+    if this.ndim() == 1 && !this.storage().is_laid_out()? {
+        let _label = trace::operation(py, "iter");
+        export::lay_out(py, &[this.storage()])?;
+    }
+    let each = (array.getattr(intern!(py, "__getitem__"))?, PyRange::new(py, 0, length as isize)?);
+    py.import(intern!(py, "builtins"))?.call_method1(intern!(py, "map"), each)
 }

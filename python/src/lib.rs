@@ -66,13 +66,14 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<handle::Handle>()?;
     module.add_class::<fuse::Fused>()?;
     module.add_class::<fuse::Lookup>()?;
+    module.add_class::<fuse::MethodLookup>()?;
     attributes::install(py)?;
 
     macro_rules! add {
         ($($function:path),*) => { $(module.add_function(wrap_pyfunction!($function, module)?)?;)* };
     }
     add!(export::evaluate, export::plain, operand::lazy, operand::snapshot, operand::borrow);
-    add!(stand_in::stand_in, stand_in::real, stand_in::call, stand_in::is_generator);
+    add!(stand_in::stand_in, stand_in::real, stand_in::call);
     add!(fuse::is_fusing, class::is_writable, runner::push_settings, runner::pop_settings);
     add!(explain::record);
     kernel::register(module)?;

@@ -18,7 +18,7 @@ use crate::layout::Layout;
 
 pub type NdArray<'py> = Bound<'py, PyUntypedArray>;
 
-fn class(py: Python<'_>) -> *mut pyo3::ffi::PyTypeObject {
+pub fn class(py: Python<'_>) -> *mut pyo3::ffi::PyTypeObject {
     // SAFETY: NumPy's table has an entry for each of its types.
     unsafe { get_type_object(py, NpyTypes::PyArray_Type) }
 }

@@ -39,10 +39,12 @@ enum Target {
     UfuncMethod(&'static Ufunc, String),
     /// With whether a call that is given no array is left to NumPy.
     Function(Py<PyAny>, bool),
+    /// A method of `ndarray`, and the same of `Array`.
+    Method(Py<PyAny>),
     Library,
 }
 
-/// The stand-in for a module, a function or a random generator.
+/// The stand-in for a module, or for something to be called.
 #[pyfunction]
 pub fn stand_in<'py>(real: &Object<'py>) -> PyResult<Bound<'py, StandIn>> {
     let (py, key) = (real.py(), real.as_ptr().addr());
@@ -53,10 +55,10 @@ pub fn stand_in<'py>(real: &Object<'py>) -> PyResult<Bound<'py, StandIn>> {
         return Ok(already.clone());
     }
     let new = Bound::new(py, StandIn { real: real.clone().unbind(), target: UnderGil::default() })?;
-    // A bound method is a new object each time, and like a generator it may be short-lived.
+    // A bound method is a new object each time, and an object with no name may be large.
     let owner = real.getattr_opt(intern!(py, "__self__"))?;
     if owner.is_none_or(|it| it.is_none() || it.is_instance_of::<PyModule>())
-        && !is_generator(real)?
+        && real.hasattr(intern!(py, "__name__"))?
     {
         let is_full = KNOWN.get(py).borrow().len() >= MAX_KNOWN;
         drop(is_full.then(|| KNOWN.get(py).take()));
@@ -75,28 +77,6 @@ pub fn real<'py>(thing: &Object<'py>) -> Object<'py> {
     unwrapped(thing).unwrap_or_else(|| thing.clone())
 }
 
-/// Whether it is one of NumPy's random generators.
-#[pyfunction]
-pub fn is_generator(thing: &Object<'_>) -> PyResult<bool> {
-    static MODULES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
-    static CLASSES: PyOnceLock<[Py<PyAny>; 2]> = PyOnceLock::new();
-    let py = thing.py();
-    // NumPy imports the module when it is first used.
-    if CLASSES.get(py).is_none()
-        && let Some(module) =
-            MODULES.import(py, "sys", "modules")?.get_item(intern!(py, "numpy.random"))?
-        && let (Ok(new), Ok(old)) = (module.getattr("Generator"), module.getattr("RandomState"))
-    {
-        _ = CLASSES.set(py, [new.unbind(), old.unbind()]);
-    }
-    let is = |class: &Py<PyAny>| class.as_ptr() == thing.get_type_ptr().cast();
-    Ok(CLASSES.get(py).is_some_and(|classes| classes.iter().any(is)))
-}
-
-pub fn of_generator<'py>(thing: &Object<'py>) -> PyResult<Option<Object<'py>>> {
-    is_generator(thing)?.then(|| stand_in(thing).map(Bound::into_any)).transpose()
-}
-
 pub fn numpy(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     static NUMPY: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
     Ok(NUMPY.get_or_try_init(py, || py.import("numpy").map(Bound::unbind))?.bind(py))
@@ -113,12 +93,12 @@ fn is_dispatcher(thing: &Object<'_>) -> PyResult<bool> {
     Ok(thing.get_type_ptr() == EXAMPLE.import(thing.py(), "numpy", "sum")?.get_type_ptr())
 }
 
-/// The stand-in for an argument that is NumPy, one of its functions or a random generator.
+/// The stand-in for an argument that is NumPy or one of its functions.
 pub fn of_argument<'py>(thing: &Object<'py>) -> PyResult<Option<Object<'py>>> {
     if thing.is(numpy(thing.py())?) || is_ufunc(thing)? || is_dispatcher(thing)? {
         return Ok(Some(stand_in(thing)?.into_any()));
     }
-    of_generator(thing)
+    Ok(None)
 }
 
 fn rule_of(ufunc: &Object<'_>) -> PyResult<Option<Rule>> {
@@ -158,6 +138,12 @@ fn resolve(real: &Object<'_>) -> PyResult<(String, Target)> {
             Some(Rule::Ufunc(ufunc)) => (full_name, Target::UfuncMethod(ufunc, name)),
             _ => (full_name, Target::Library),
         });
+    }
+    let owner = real.getattr_opt(intern!(py, "__objclass__"))?;
+    if owner.is_some_and(|owner| owner.as_ptr() == ndarray::class(py).cast())
+        && let Some(method) = py.get_type::<Handle>().getattr_opt(&name)?
+    {
+        return Ok((name, Target::Method(method.unbind())));
     }
     let module = text(real, "__module__").unwrap_or_default();
     let is_top_level = numpy(py)?.dict().get_item(&name)?.is_some_and(|it| it.is(real));
@@ -223,6 +209,14 @@ impl StandIn {
                     attempt(py, name, compiled)?
                 }
             }
+            Target::Method(method) => match args.get_item(0).and_then(|array| Handle::of(&array)) {
+                Ok(array) if holds(call, is_handle)? => {
+                    let args: Vec<_> =
+                        [array.into_any()].into_iter().chain(args.iter().skip(1)).collect();
+                    return method.bind(py).call(PyTuple::new(py, args)?, kwargs);
+                }
+                _ => Err(Reason::NotCompiled),
+            },
             Target::Library => Err(Reason::NotCompiled),
         };
         outcome.or_else(|reason| to_numpy(call, real, reason))

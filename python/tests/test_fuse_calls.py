@@ -232,6 +232,7 @@ def test_a_generator_runs_as_it_is():
         lambda x: (round(x.mean()), round(x.mean(), 1), math.floor(x.sum()), math.sqrt(x.sum())),
         lambda x: ({x.sum(): 1}[6.0], x.sum().is_integer(), divmod(x, 2), pow(2, x)),
         lambda x: ("abc"[x.argmax()], [*range(x.argmin())], [0] * x.argmin(), x[: x.argmin()]),
+        lambda x: [hasattr(it, name) for it in (x, x.sum()) for name in ("__len__", "__iter__")],
         lambda x: (isinstance(x, np.ndarray), isinstance(x.sum(), np.ndarray)),
         lambda x: [isinstance(x.sum(), kind) for kind in (float, np.floating, numbers.Real, int)],
         lambda x: (np.isscalar(x), np.isscalar(x.sum()), np.ndim(x.sum()), np.sqrt(4.0)),

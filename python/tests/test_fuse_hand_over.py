@@ -47,7 +47,7 @@ HANDED_OVER = [
     lambda x: np.fft.fft(x * 2).real + x,
     lambda x: x * 1j,
     lambda x: x.astype(object) + 1,
-    lambda x: x.astype(np.float16) + x,
+    lambda x: x.astype(np.longdouble) + x,
     lambda x: np.add.reduceat(x + 1, [0]),
     lambda x: np.linalg.slogdet(x + 1),
     lambda x: gammaln(x + 1) + 1,
@@ -114,6 +114,22 @@ def test_random_numbers(agrees):
         return buffer + 1, rng.normal(x), 2 * rng.standard_normal(5000)
 
     agrees(draw, np.arange(12.0).reshape(6, 2), strict=False)
+
+
+def test_methods_of_other_objects(agrees):
+    class Model:
+        def __init__(self):
+            self.rng, self.weights = np.random.default_rng(1), M.copy()
+
+        def shuffle(self, x):
+            self.rng.shuffle(x)
+
+        def predict(self, x):
+            return self.weights.dot(x.T) + self.weights.sum()
+
+    x = np.arange(12.0).reshape(6, 2)
+    agrees(lambda x: Model().shuffle(x), x, strict=False)
+    agrees(lambda x: Model().predict(x), x)
 
 
 @pytest.mark.parametrize("f", [lambda x: x / 0, lambda x: np.log(-x), lambda x: x.sum() / 0])

@@ -69,6 +69,8 @@ STATEMENTS = [
     "np.asarray(a)[0] = 3",
     "c = np.array(a); c[0] = 3; return c",
     "a.real[0] = 1; return a.imag",
+    "c = a.copy(); v = c[1]; c.shape = -1; c.shape = 2, 12; c[0] = 1; return c, v",
+    "a.shape = 4, 6, 1; a[0] += 1; return a",
     "c = a + 1; c.flags.writeable = False; return c, c[0]",
     "return (a + 1)[0].base.shape, (a + 1).base",
 ]
@@ -104,6 +106,7 @@ def test_statement(agrees, source, order):
         "np.add(a)",
         "np.broadcast_to(b, (2, 3))[0] = 1",
         "s = a.sum(); s[...] = 1",
+        "a.T.shape = -1",
         "bool(a)",
         "float(a)",
         "len(a.sum())",

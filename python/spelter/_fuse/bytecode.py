@@ -1,8 +1,9 @@
-"""Reroutes a function's reads of some globals, without touching its module.
+"""Reroutes a function's reads of some globals and methods, without touching its module.
 
-`LOAD_GLOBAL` is followed by room for the interpreter's caches. That room fits a load of a
-constant and a negation, and the constant's `__neg__` does the lookup. No instruction moves, so
-jumps, handlers and line numbers stay right. Writes to globals, and `globals()`, are as they were.
+Such a read is followed by room for the interpreter's caches. That room fits the load of a constant
+and an operator, by which the constant does the lookup: `-lookup` or `lookup + owner`. No
+instruction moves, so jumps, handlers and line numbers stay right. Writes to globals, and
+`globals()`, are as they were.
 """
 
 import sys
@@ -15,18 +16,14 @@ from typing import Any
 KNOWN = sys.implementation.name == "cpython" and sys.version_info < (3, 15)
 
 _CACHE, _NOP, _EXTENDED_ARG = opmap["CACHE"], opmap["NOP"], opmap["EXTENDED_ARG"]
+_PUSH_NULL, _SWAP, _NEGATE = opmap["PUSH_NULL"], opmap["SWAP"], opmap["UNARY_NEGATIVE"]
 _LOAD_GLOBAL, _LOAD_CONST = opmap["LOAD_GLOBAL"], opmap["LOAD_CONST"]
-_IMPORT_NAME, _PUSH_NULL, _NEGATE = (
-    opmap["IMPORT_NAME"],
-    opmap["PUSH_NULL"],
-    opmap["UNARY_NEGATIVE"],
-)
+_METHOD_IS_FLAGGED, _NULL_COMES_FIRST = sys.version_info >= (3, 12), sys.version_info < (3, 13)
+_LOAD_METHOD = opmap["LOAD_ATTR" if _METHOD_IS_FLAGGED else "LOAD_METHOD"]
+_IMPORT_NAME = opmap["IMPORT_NAME"]
+_REROUTED = {_LOAD_GLOBAL, _LOAD_METHOD, _IMPORT_NAME}
 _CONSTANT_LOADS = {_LOAD_CONST, opmap.get("LOAD_SMALL_INT")}
 _CELL_WRITES = {opmap["STORE_DEREF"], opmap["DELETE_DEREF"]}
-_NULL_COMES_FIRST = sys.version_info < (3, 13)
-
-# Takes a global's name, and whether it is about to be called. Gives the lookup to use, if any.
-Reroute = Callable[[str, bool], Any]
 
 
 def _instructions(raw: bytes, wanted: set[int]) -> Iterator[tuple[int, int, int, int]]:
@@ -42,35 +39,55 @@ def _instructions(raw: bytes, wanted: set[int]) -> Iterator[tuple[int, int, int,
             yield start, end, operation, argument
 
 
-def rerouted(code: CodeType, reroute: Reroute, numpy_lookup: Any) -> CodeType:
-    """`code` and the code nested in it, with lookups for globals and for `import numpy`."""
+def _addition() -> list[int]:
+    """The instruction for `+`, with this version's room for caches."""
+    raw = (lambda a, b: a + b).__code__.co_code
+    start, end, *_ = next(_instructions(raw, {opmap["BINARY_OP"]}))
+    return list(raw[start:end])
+
+
+_ADD = _addition()
+
+
+def rerouted(
+    code: CodeType,
+    for_global: Callable[[str, bool], Any],
+    for_method: Callable[[str], Any],
+    for_numpy: Any,
+) -> CodeType:
+    """`code` and the code nested in it, with lookups for globals, methods and `import numpy`.
+
+    The first two give the lookup for a name, if any. A global may be about to be called.
+    """
     constants = [
-        rerouted(constant, reroute, numpy_lookup) if type(constant) is CodeType else constant
-        for constant in code.co_consts
+        rerouted(it, for_global, for_method, for_numpy) if type(it) is CodeType else it
+        for it in code.co_consts
     ]
     changed = any(new is not old for new, old in zip(constants, code.co_consts, strict=True))
     raw, patched = code.co_code, bytearray(code.co_code)
-    for start, end, operation, argument in _instructions(raw, {_LOAD_GLOBAL, _IMPORT_NAME}):
-        called = operation == _LOAD_GLOBAL and bool(argument & 1)
+    for start, end, operation, argument in _instructions(raw, _REROUTED):
+        lookup, use, called = None, [_NEGATE, 0], bool(argument & 1)
         if operation == _LOAD_GLOBAL:
-            lookup = reroute(code.co_names[argument >> 1], called)
-        elif code.co_names[argument] == "numpy" and _is_absolute_import(code, start):
-            lookup, start = numpy_lookup, start - 4
-        else:
-            continue
-        if lookup is None or len(constants) > 0xFFFF:
-            continue
-        load = [_EXTENDED_ARG, len(constants) >> 8, _LOAD_CONST, len(constants) & 0xFF, _NEGATE, 0]
+            lookup = for_global(code.co_names[argument >> 1], called)
+        elif operation == _LOAD_METHOD and (called or not _METHOD_IS_FLAGGED):
+            lookup = for_method(code.co_names[argument >> _METHOD_IS_FLAGGED])
+            use, called = [_SWAP, 2, *_ADD], True
+        elif operation == _IMPORT_NAME and _imports_numpy(code, start, argument):
+            lookup, start, called = for_numpy, start - 4, False
+        words = [_EXTENDED_ARG, len(constants) >> 8, _LOAD_CONST, len(constants) & 0xFF, *use]
         if called:
-            load = [_PUSH_NULL, 0, *load] if _NULL_COMES_FIRST else [*load, _PUSH_NULL, 0]
-        patched[start:end] = load + [_NOP, 0] * ((end - start - len(load)) // 2)
-        constants.append(lookup)
-        changed = True
+            words += [_PUSH_NULL, 0, _SWAP, 2] if _NULL_COMES_FIRST else [_PUSH_NULL, 0]
+        if lookup is not None and len(constants) <= 0xFFFF and len(words) <= end - start:
+            patched[start:end] = words + [_NOP, 0] * ((end - start - len(words)) // 2)
+            constants.append(lookup)
+            changed = True
     return code.replace(co_code=bytes(patched), co_consts=tuple(constants)) if changed else code
 
 
-def _is_absolute_import(code: CodeType, start: int) -> bool:
-    """Whether the two words before an import load the level 0 and its list of names."""
+def _imports_numpy(code: CodeType, start: int, argument: int) -> bool:
+    """Whether an import is of `numpy`, after two words that load the level 0 and its names."""
+    if code.co_names[argument] != "numpy":
+        return False
     prefix, _, load_level, level, load_names, _ = code.co_code[start - 6 : start]
     if prefix == _EXTENDED_ARG or load_names != _LOAD_CONST or load_level not in _CONSTANT_LOADS:
         return False

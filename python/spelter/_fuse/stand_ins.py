@@ -1,4 +1,4 @@
-"""Chooses what a fused function sees in place of the modules and functions that it names.
+"""Chooses what a fused function sees in place of the modules, functions and methods that it names.
 
 - NumPy, and any other installed library, is seen through a `StandIn`. That keeps `np.zeros` lazy,
   and gives real arrays to functions that Spelter does not compile.
@@ -8,7 +8,7 @@
 
 import contextlib
 import sys
-from types import CellType, FunctionType, ModuleType
+from types import CellType, FunctionType, MethodDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -31,11 +31,17 @@ class _Findings:
 # The packages that have fused functions. Their code is the user's, even if it is installed.
 _FUSING: set[str] = set()
 _UNBOUND = object()
+# A method of such a name is almost always a built-in container's or a string's.
+_EVERYDAY_METHODS = {*dir(list), *dir(dict), *dir(set), *dir(str)} - {"copy", "partition"}
 _NUMPY = _native.Lookup(sys.modules, {}, "numpy", False, "")
 
 
 def _module_name(thing: Any) -> str:
-    name = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None)
+    if isinstance(thing, ModuleType):
+        return thing.__name__
+    if isinstance(thing, MethodDescriptorType):
+        return thing.__objclass__.__module__
+    name = getattr(thing, "__module__", None)
     return name if isinstance(name, str) else type(thing).__module__
 
 
@@ -80,11 +86,9 @@ def _package_of(function: FunctionType) -> str:
 def _seen_as(thing: Any, called: bool, package: str, found: _Findings) -> Any:
     if type(thing) is ModuleType:
         return _native.stand_in(thing) if is_library(thing, package) else thing
-    if _native.is_generator(thing):
-        return _native.stand_in(thing)
     if not called or not callable(thing) or issubclass(type(thing), type | _native.Fused):
         return thing
-    if is_library(thing, package):
+    if is_library(thing, package) or is_library(type(thing), package):
         return _native.stand_in(thing)
     if type(thing) is not FunctionType or thing in found.functions:
         return thing
@@ -108,8 +112,11 @@ def _copy(function: FunctionType, found: _Findings) -> FunctionType:
         elif type(value) is ModuleType:
             wanted = is_library(value, package)
         else:
-            wanted = _native.is_generator(value) or (called and not isinstance(value, type))
+            wanted = called and not isinstance(value, type)
         return _native.Lookup(names, builtins, name, called, package) if wanted else None
+
+    def reroute_method(name: str) -> Any:
+        return None if name in _EVERYDAY_METHODS else _native.MethodLookup(name, package)
 
     def seen_as(thing: Any) -> Any:
         return _seen_as(thing, hasattr(thing, "__name__"), package, found)
@@ -119,7 +126,7 @@ def _copy(function: FunctionType, found: _Findings) -> FunctionType:
             value = cell.cell_contents
             if isinstance(value, np.ndarray):
                 found.arrays[id(cell), name] = cell, name
-            may_change = callable(value) or type(value) is ModuleType or _native.is_generator(value)
+            may_change = callable(value) or type(value) is ModuleType
             if may_change and name not in assigned and (seen := seen_as(value)) is not value:
                 guards.append((cell, "cell_contents", value))
                 return CellType(seen)
@@ -131,7 +138,7 @@ def _copy(function: FunctionType, found: _Findings) -> FunctionType:
     assigned = bytecode.assigned_cells(code) if code.co_freevars and bytecode.KNOWN else set()
     cells, defaults = function.__closure__ or (), function.__defaults__ or ()
     keywords = function.__kwdefaults__ or {}
-    new_code = bytecode.rerouted(code, reroute, _NUMPY) if bytecode.KNOWN else code
+    new_code = bytecode.rerouted(code, reroute, reroute_method, _NUMPY) if bytecode.KNOWN else code
     new_cells = tuple(map(cell_for, code.co_freevars, cells)) if bytecode.KNOWN else cells
     old = (code, *cells, *defaults, *keywords.values())
     new = (new_code, *new_cells, *map(default_for, (*defaults, *keywords.values())))
