@@ -1,7 +1,6 @@
 //! Gives `Array` every other method and attribute of NumPy's arrays and scalars. Each is compiled if
 //! a table has it, and is otherwise handed over.
 
-use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyAttributeError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -10,7 +9,7 @@ use pyo3::types::{PyDict, PyString, PyTuple};
 use crate::disguise::{glimpse, real_class};
 use crate::hand_over::{Call, Reason, attempt, attempt_arithmetic, to_numpy};
 use crate::handle::Handle;
-use crate::indexing;
+
 use crate::operators::{self, Operator};
 use crate::stand_in::{may_meet_float_errors, numpy};
 
@@ -34,8 +33,6 @@ enum Kind {
     Method,
     Property,
     Conversion,
-    /// Hidden from scalars, which `hasattr` would otherwise take for sequences.
-    Sequence(for<'py> fn(&Bound<'py, Handle>) -> PyResult<Object<'py>>),
     /// PyO3's own in-place operators must return the same object, but a scalar gives a new one.
     InPlace(&'static Operator),
 }
@@ -54,8 +51,7 @@ pub fn install(py: Python<'_>) -> PyResult<()> {
         .iter()
         .try_for_each(|it| add(&format!("__{}__", it.1), Kind::InPlace(it), false))?;
     CONVERSIONS.iter().try_for_each(|name| add(name, Kind::Conversion, false))?;
-    add("__len__", Kind::Sequence(length), true)?;
-    add("__iter__", Kind::Sequence(indexing::iterate), true)?;
+
     let (array, generic) = (numpy.getattr("ndarray")?, numpy.getattr("generic")?);
     for source in [&array, &numpy.getattr("float64")?, &numpy.getattr("int64")?] {
         for key in source.dir()? {
@@ -68,13 +64,6 @@ pub fn install(py: Python<'_>) -> PyResult<()> {
         }
     }
     Ok(())
-}
-
-fn length<'py>(array: &Bound<'py, Handle>) -> PyResult<Object<'py>> {
-    let length = array.get().shape()?.first();
-    length
-        .ok_or_else(|| PyTypeError::new_err("len() of unsized object"))?
-        .into_bound_py_any(array.py())
 }
 
 impl Attribute {
@@ -106,8 +95,7 @@ impl Attribute {
     ) -> PyResult<Object<'py>> {
         let (py, this) = (slf.py(), slf.get());
         let Ok(handle) = owner.cast_exact::<Handle>() else { return Ok(slf.clone().into_any()) };
-        if this.is_partial && (handle.get().is_scalar() || !matches!(this.kind, Kind::Sequence(_)))
-        {
+        if this.is_partial {
             this.of_numpy(handle)?;
         }
         if !matches!(this.kind, Kind::Property) {
@@ -137,7 +125,7 @@ impl Attribute {
             Kind::InPlace(operator) => {
                 return operators::in_place(operator, &handle, &args.get_item(1)?);
             }
-            Kind::Sequence(method) => return method(&handle),
+
             Kind::Conversion => {
                 let missing = || PyTypeError::new_err(format!("an array has no `{name}`"));
                 let method = glimpse(&handle)?.getattr_opt(&self.key)?.ok_or_else(missing)?;

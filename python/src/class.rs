@@ -184,6 +184,31 @@ impl Handle {
         to_operator("delitem", &[slf, key], Reason::NotCompiled).map(drop)
     }
 
+    fn __len__(&self) -> PyResult<usize> {
+        self.shape()?
+            .first()
+            .copied()
+            .ok_or_else(|| PyTypeError::new_err("len() of unsized object"))
+    }
+
+    fn __iter__<'py>(slf: &This<'py>) -> Answer<'py> {
+        indexing::iterate(slf)
+    }
+
+    /// `hasattr` must not take a scalar for a sequence.
+    fn __getattribute__<'py>(slf: &This<'py>, name: &Bound<'py, PyString>) -> Answer<'py> {
+        if slf.get().is_scalar() && (name == "__len__" || name == "__iter__") {
+            return Err(PyAttributeError::new_err(format!("a scalar has no attribute '{name}'")));
+        }
+        // SAFETY: both are live objects, and it gives a new reference or raises.
+        unsafe {
+            Bound::from_owned_ptr_or_err(
+                slf.py(),
+                ffi::PyObject_GenericGetAttr(slf.as_ptr(), name.as_ptr()),
+            )
+        }
+    }
+
     fn __contains__<'py>(slf: &This<'py>, item: &Object<'py>) -> PyResult<bool> {
         slf.rich_compare(item, CompareOp::Eq)?.call_method0("any")?.is_truthy()
     }

@@ -14,6 +14,7 @@ use spelter_array::{DType, Shape, View};
 
 use crate::error::{OrRaise, hand_over};
 use crate::layout::{Layout, Order};
+use crate::scope::Scope;
 use crate::storage::{Storage, Tenure, evaluated};
 use crate::{ndarray, scope};
 
@@ -23,7 +24,7 @@ pub type Lazy = spelter_array::Array<'static>;
 const MAX_STEPS: usize = 4;
 
 /// A lazy array, which behaves like the NumPy array or scalar that it stands for.
-#[pyclass(frozen, name = "Array", module = "spelter")]
+#[pyclass(frozen, sequence, name = "Array", module = "spelter")]
 pub struct Handle {
     storage: Rc<Storage>,
     alias: OnceCell<Box<Alias>>,
@@ -235,6 +236,13 @@ impl Handle {
     /// Its value now. That is to be passed to [`wrap`] or [`Self::write`] before Python runs again.
     #[inline]
     pub fn read(&self) -> PyResult<Lazy> {
+        let is_simple = !self.is_view()
+            && !self.storage.is_exposed()
+            && self.storage.open_scope().is_none_or(Scope::is_current);
+        if is_simple { self.storage.value() } else { self.read_indirectly() }
+    }
+
+    fn read_indirectly(&self) -> PyResult<Lazy> {
         if self.storage.is_exposed() {
             return Python::attach(|py| {
                 self.await_arguments(py, false)?;
@@ -257,11 +265,11 @@ impl Handle {
     }
 
     /// `self[...] = value`
-    pub fn write(&self, py: Python<'_>, value: Lazy) -> PyResult<()> {
+    pub fn write(&self, py: Python<'_>, mut value: Lazy) -> PyResult<()> {
         self.expect_writable()?;
         let (storage, layout) = (&self.storage, self.layout()?);
-        let mut value = np::assigned(&value, self.dtype(), &layout.shape).or_raise()?;
-        if value.shape().or_raise()? != &layout.shape[..] {
+        if value.dtype() != self.dtype() || value.known_shape() != Some(&layout.shape) {
+            value = np::assigned(&value, self.dtype(), &layout.shape).or_raise()?;
             let spread = View::whole(value.shape().or_raise()?).broadcast_to(&layout.shape);
             value = value.view(&spread.or_raise()?).or_raise()?;
         }

@@ -188,8 +188,11 @@ fn assign(
     {
         return Ok(());
     }
-    let value = np::assigned(converted(value, dtype)?.operand(), dtype, view.shape());
-    part.get().write(py, value.or_raise()?)
+    let value = match converted(value, dtype)? {
+        Input::Weak(number) => np::asarray(number, Some(dtype)).or_raise()?,
+        Input::Array(value, _) => value,
+    };
+    part.get().write(py, value)
 }
 
 /// The right side of an assignment. The numbers of a list go straight to `dtype`, with its checks.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use pyo3::prelude::*;
 use smallvec::{SmallVec, smallvec};
-use spelter_array::{Shape, Strides, View};
+use spelter_array::{Shape, Strides, View, per_axis};
 
 use crate::handle::Handle;
 use crate::operand::Input;
@@ -26,7 +26,11 @@ impl Order {
     }
 
     pub fn axes(&self, ndim: usize) -> Shape {
-        self.0.as_deref().map_or_else(|| (0..ndim).collect(), Shape::from_slice)
+        match &self.0 {
+            Some(axes) => per_axis(axes),
+            None if ndim <= 4 => Shape::from_buf_and_len([0, 1, 2, 3], ndim),
+            None => (0..ndim).collect(),
+        }
     }
 
     /// The order of the axes that a reduction leaves.
@@ -91,11 +95,12 @@ pub struct Layout {
 impl Layout {
     pub fn dense(shape: &[usize], order: &Order) -> Layout {
         let (mut strides, mut stride): (Strides, _) = (smallvec![0; shape.len()], 1);
-        for &axis in order.axes(shape.len()).iter().rev() {
+        for place in (0..shape.len()).rev() {
+            let axis = order.0.as_ref().map_or(place, |axes| axes[place]);
             strides[axis] = stride;
             stride *= shape[axis].max(1) as isize;
         }
-        Layout { shape: Shape::from_slice(shape), strides, offset: 0 }
+        Layout { shape: per_axis(shape), strides, offset: 0 }
     }
 
     pub fn size(&self) -> usize {
@@ -119,13 +124,13 @@ impl Layout {
 
     pub fn viewed(&self, view: &View) -> Layout {
         let (offset, strides) = view.strides(&self.strides);
-        Layout { shape: Shape::from_slice(view.shape()), strides, offset: self.offset + offset }
+        Layout { shape: per_axis(view.shape()), strides, offset: self.offset + offset }
     }
 
     /// The same memory with another shape of the same size, if no copy is needed.
     pub fn reshaped(&self, shape: &[usize]) -> Option<Layout> {
         let strides = spelter_array::reshaped(&self.shape, &self.strides, shape)?;
-        Some(Layout { shape: Shape::from_slice(shape), strides, offset: self.offset })
+        Some(Layout { shape: per_axis(shape), strides, offset: self.offset })
     }
 
     /// Whether it is plain that no two indices name one element.

@@ -10,7 +10,7 @@ use numpy::npyffi::{
 };
 use numpy::{PY_ARRAY_API, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use spelter_array::{DType, Shape, Strides};
+use spelter_array::{DType, per_axis};
 
 use crate::dtype;
 use crate::gil::UnderGil;
@@ -65,14 +65,14 @@ pub fn is_fresh(array: &NdArray<'_>, held: isize) -> bool {
 pub fn describe(array: &NdArray<'_>) -> Option<(DType, Layout)> {
     let dtype = dtype::of_descriptor(&array.dtype()).filter(|_| array.is_aligned())?;
     let shift = dtype.bytes().trailing_zeros();
-    let mut strides = Strides::from_slice(array.strides());
+    let mut strides = per_axis(array.strides());
     strides.iter_mut().for_each(|stride| *stride >>= shift);
-    Some((dtype, Layout { shape: Shape::from_slice(array.shape()), strides, offset: 0 }))
+    Some((dtype, Layout { shape: per_axis(array.shape()), strides, offset: 0 }))
 }
 
 /// The addresses from the first byte of any element to the last.
 pub fn span(array: &NdArray<'_>) -> Range<usize> {
-    let (shape, strides) = (Shape::from_slice(array.shape()), Strides::from_slice(array.strides()));
+    let (shape, strides) = (per_axis(array.shape()), per_axis(array.strides()));
     let Range { start, end } = Layout { shape, strides, offset: address(array) as isize }.span();
     start as usize..if start == end {
         end as usize
@@ -99,7 +99,7 @@ pub unsafe fn over<'py>(
     let (py, bytes) = (base.py(), dtype.bytes() as isize);
     let first =
         std::ptr::with_exposed_provenance_mut(address.wrapping_add_signed(layout.offset * bytes));
-    let mut strides = layout.strides.clone();
+    let mut strides = per_axis(&layout.strides);
     strides.iter_mut().for_each(|stride| *stride *= bytes);
     // SAFETY: NumPy copies the shape, whose extents fit an `isize`, and the strides, and takes the
     // references to the descriptor and the base. The rest is this function's contract.

@@ -103,6 +103,7 @@ def test_deep_graphs():
 
 
 def test_empty_input(agrees):
+    agrees(lambda x: x.__setitem__(..., 2), np.zeros((0, 17)))
     agrees(lambda x: (x * x, x.sum(), (x > 0).sum(), x[x > 0]), np.empty(0))
 
 

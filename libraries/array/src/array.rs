@@ -14,7 +14,7 @@ use crate::error::shown;
 use crate::memory::{self, c_strides, same_layout};
 use crate::node::{Args, Node, Op};
 use crate::view::check_shape;
-use crate::{DType, Error, Memory, Raw, Result, Shape, evaluate};
+use crate::{DType, Error, Memory, Raw, Result, Shape, evaluate, per_axis};
 
 /// A lazy n-dimensional array, which borrows its data for `'a`. It never changes, and cloning it
 /// is cheap. Once evaluated, it and its clones remember their value.
@@ -89,9 +89,9 @@ impl<'a> Array<'a> {
         is_writable: bool,
     ) -> Array<'a> {
         let (address, memory) = (first.expose_provenance(), Memory::new(owner, is_writable));
-        let raw = Raw { address, strides: strides.into(), memory };
+        let raw = Raw { address, strides: per_axis(strides), memory };
         let bytes = shape.iter().product::<usize>() * dtype.bytes();
-        Array::of(Node::given(dtype, shape.into(), raw, bytes))
+        Array::of(Node::given(dtype, per_axis(shape), raw, bytes))
     }
 
     /// If it shares bytes with `sharer`, it holds that one's memory too, so neither is exclusive.
@@ -128,30 +128,36 @@ impl<'a> Array<'a> {
         Ok(Array::of(Node::new(Op::Iota, DType::I64, smallvec![length], Args::new())))
     }
 
+    #[inline]
     pub fn dtype(&self) -> DType {
         self.node.dtype
     }
 
+    #[inline]
     pub fn ndim(&self) -> usize {
         self.node.shape.len()
     }
 
     /// A [selection](Self::select) has to be evaluated for this.
+    #[inline]
     pub fn shape(&self) -> Result<&[usize]> {
         Ok(&self.sized()?.shape)
     }
 
     /// The shape, unless that needs an evaluation.
+    #[inline]
     pub fn known_shape(&self) -> Option<&[usize]> {
         self.known().map(|node| &node.shape[..])
     }
 
     /// Whether both are clones of one handle.
+    #[inline]
     pub fn is(&self, other: &Array) -> bool {
         Arc::ptr_eq(&self.node, &other.node)
     }
 
     /// Where its elements are, if it has been evaluated.
+    #[inline]
     pub fn raw(&self) -> Option<&Raw> {
         self.known()?.value.get()
     }
@@ -165,6 +171,7 @@ impl<'a> Array<'a> {
     }
 
     /// Whether it is evaluated, and nothing but this handle can see its memory, which is writable.
+    #[inline]
     pub fn is_exclusive(&self) -> bool {
         let is_sole = |node| Arc::strong_count(node) == 1;
         let is_own = |raw: &Raw| raw.memory.is_writable && Arc::strong_count(&raw.memory) == 1;
@@ -172,6 +179,7 @@ impl<'a> Array<'a> {
     }
 
     /// The element at `index`, if that is in range and is known with no evaluation.
+    #[inline]
     pub fn get(&self, index: &[usize]) -> Option<Literal> {
         if let (Op::Scalar(bits) | Op::Constant(bits), []) = (&self.node.op, index) {
             return Some(Literal::from_bits(self.dtype().scalar(), *bits));
@@ -196,6 +204,7 @@ impl<'a> Array<'a> {
         true
     }
 
+    #[inline]
     fn locate(&self, index: &[usize]) -> Option<(&Raw, isize)> {
         let (raw, shape) = (self.raw()?, self.known_shape()?);
         let is_inside = index.len() == shape.len() && index.iter().zip(shape).all(|(at, n)| at < n);
@@ -261,6 +270,7 @@ impl<'a> Array<'a> {
     }
 
     /// Its node, or that of what a selection came to.
+    #[inline]
     pub(crate) fn known(&self) -> Option<&Arc<Node>> {
         if matches!(self.node.op, Op::Selected) {
             self.node.resolved.get()
@@ -269,6 +279,7 @@ impl<'a> Array<'a> {
         }
     }
 
+    #[inline]
     pub(crate) fn sized(&self) -> Result<&Arc<Node>> {
         if self.known().is_none() {
             evaluate(&[self])?;

@@ -45,5 +45,15 @@ pub type Shape = smallvec::SmallVec<[usize; 4]>;
 /// The elements from one index to the next, along each axis.
 pub type Strides = smallvec::SmallVec<[isize; 4]>;
 
+/// As `SmallVec::from_slice`, whose call of `memcpy` shows in the time that tracing takes.
+#[inline]
+pub fn per_axis<T: Copy + Default>(items: &[T]) -> smallvec::SmallVec<[T; 4]> {
+    if items.len() > 4 {
+        return smallvec::SmallVec::from_slice(items);
+    }
+    let padded = std::array::from_fn(|axis| items.get(axis).copied().unwrap_or_default());
+    smallvec::SmallVec::from_buf_and_len(padded, items.len())
+}
+
 /// The most axes that an array may have, as in NumPy.
 pub const MAX_AXES: usize = 64;

@@ -153,14 +153,16 @@ pub fn reshaped(shape: &[usize], strides: &[isize], wanted: &[usize]) -> Option<
 
 /// Whether it is plain that no two indices name one element.
 pub fn is_distinct(shape: &[usize], strides: &[isize]) -> bool {
-    let mut axes: smallvec::SmallVec<[(usize, usize); 4]> = (strides.iter().zip(shape))
-        .filter_map(|(stride, &extent)| (extent > 1).then_some((stride.unsigned_abs(), extent)))
-        .collect();
+    let clears = |span: usize, (stride, extent): (usize, usize)| {
+        (stride > span).then(|| span + stride * (extent - 1))
+    };
+    let axes = strides.iter().map(|stride| stride.unsigned_abs()).zip(shape.iter().copied());
+    let axes = axes.filter(|&(_, extent)| extent > 1);
+    // Arrays in C order, and slices of them, need no sorting.
+    if shape.contains(&0) || axes.clone().rev().try_fold(0, clears).is_some() {
+        return true;
+    }
+    let mut axes: smallvec::SmallVec<[_; 4]> = axes.collect();
     axes.sort_unstable();
-    let mut span = 0;
-    axes.iter().all(|&(stride, extent)| {
-        let is_clear = stride > span;
-        span += stride * (extent - 1);
-        is_clear
-    })
+    axes.into_iter().try_fold(0, clears).is_some()
 }

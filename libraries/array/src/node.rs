@@ -141,10 +141,30 @@ pub(crate) struct Node {
     /// The host's name for the call that made it.
     pub label: u32,
     pub growth: Growth,
-    pub value: OnceLock<Raw>,
+    pub value: Value,
     /// For a selection, what it came to.
     pub resolved: OnceLock<Arc<Node>>,
     state: Mutex<State>,
+}
+
+/// Its elements, once it has them. Setting a `OnceLock` is too slow for nodes that start with theirs.
+pub(crate) enum Value {
+    Given(Raw),
+    Later(OnceLock<Raw>),
+}
+
+impl Value {
+    #[inline]
+    pub fn get(&self) -> Option<&Raw> {
+        match self {
+            Value::Given(raw) => Some(raw),
+            Value::Later(raw) => raw.get(),
+        }
+    }
+
+    pub fn set(&self, raw: Raw) -> Result<(), Raw> {
+        if let Value::Later(later) = self { later.set(raw) } else { Err(raw) }
+    }
 }
 
 /// What tells when and where a long computation is cut.
@@ -164,6 +184,7 @@ thread_local! {
 }
 
 impl Growth {
+    #[inline]
     fn of(op: &Op, args: &[Arc<Node>]) -> Growth {
         let own = u32::from(!args.is_empty());
         let now = CLOCK.get().wrapping_add(own);
@@ -193,6 +214,7 @@ impl Growth {
 }
 
 impl Node {
+    #[inline]
     pub fn new(op: Op, dtype: DType, shape: Shape, args: Args) -> Arc<Node> {
         Arc::new(Node {
             growth: Growth::of(&op, &args),
@@ -200,13 +222,14 @@ impl Node {
             dtype,
             shape,
             label: current_label(),
-            value: OnceLock::new(),
+            value: Value::Later(OnceLock::new()),
             resolved: OnceLock::new(),
             state: Mutex::new(State::Lazy(args)),
         })
     }
 
     /// `new_bytes` is the memory that no older node holds.
+    #[inline]
     pub fn given(dtype: DType, shape: Shape, raw: Raw, new_bytes: usize) -> Arc<Node> {
         Arc::new(Node {
             op: Op::Given,
@@ -214,7 +237,7 @@ impl Node {
             shape,
             label: 0,
             growth: Growth::of_data(new_bytes),
-            value: OnceLock::from(raw),
+            value: Value::Given(raw),
             resolved: OnceLock::new(),
             state: Mutex::new(State::Evaluated),
         })
@@ -239,10 +262,10 @@ impl Node {
         drop(state);
     }
 
-    fn take_args(&mut self) -> Args {
+    fn own_args(&mut self) -> Option<&mut Args> {
         match self.state.get_mut().unwrap_or_else(PoisonError::into_inner) {
-            State::Lazy(args) => std::mem::take(args),
-            _ => Args::new(),
+            State::Lazy(args) => Some(args),
+            _ => None,
         }
     }
 }
@@ -250,12 +273,23 @@ impl Node {
 impl Drop for Node {
     /// A chain may be longer than any stack is deep.
     fn drop(&mut self) {
-        let mut orphans: SmallVec<[Arc<Node>; 16]> = self.take_args().into_iter().collect();
+        const MAX_NESTED: u32 = 64;
+        thread_local! {
+            static NESTED: Cell<u32> = const { Cell::new(0) };
+        }
+        let Some(args) = self.own_args().filter(|args| !args.is_empty()) else { return };
+        let nested = NESTED.get();
+        if nested < MAX_NESTED {
+            NESTED.set(nested + 1);
+            args.clear();
+            return NESTED.set(nested);
+        }
+        let mut orphans = Vec::from_iter(args.drain(..));
         while let Some(mut node) = orphans.pop() {
             if Arc::strong_count(&node) == 1
                 && let Some(node) = Arc::get_mut(&mut node)
             {
-                orphans.extend(node.take_args());
+                orphans.extend(node.own_args().into_iter().flat_map(|args| args.drain(..)));
             }
         }
     }

@@ -12,7 +12,7 @@ use crate::error::shown;
 use crate::memory::reshaped;
 use crate::node::{Args, Map, Node, Op};
 use crate::view::check_shape;
-use crate::{Array, DType, Error, Raw, Result, Shape, View};
+use crate::{Array, DType, Error, Raw, Result, Shape, View, per_axis};
 
 /// The most arguments that a fragment may take.
 const MAX_ARGUMENTS: usize = 64;
@@ -91,6 +91,7 @@ pub(crate) fn broadcast_node(op: Op, dtype: DType, args: Args) -> Result<Arc<Nod
     Ok(Node::new(op, dtype, shape, args))
 }
 
+#[inline]
 pub(crate) fn sized_nodes<'r, 'a: 'r>(
     arrays: impl IntoIterator<Item = &'r Array<'a>>,
 ) -> Result<Args> {
@@ -148,6 +149,18 @@ impl<'a> Array<'a> {
     }
 
     fn mapped(op: Op, dtype: DType, args: &[&Array<'a>]) -> Result<Array<'a>> {
+        // Most operands have one shape, or no axes.
+        let widest =
+            &args.iter().fold(args[0], |it, arg| if it.ndim() == 0 { arg } else { it }).node;
+        let is_plain = |arg: &&Array| {
+            !matches!(arg.node.op, Op::Selected)
+                && (arg.ndim() == 0 || arg.node.shape.iter().eq(&widest.shape))
+        };
+        if args.iter().all(is_plain) {
+            let mut nodes = Args::new();
+            args.iter().for_each(|arg| nodes.push(arg.node.clone()));
+            return Ok(Array::of(Node::new(op, dtype, per_axis(&widest.shape), nodes)));
+        }
         if args.iter().any(|arg| arg.known().is_none())
             && let Some(selected) = Array::map_selected(&op, dtype, args)?
         {
@@ -177,7 +190,7 @@ impl<'a> Array<'a> {
         if view.is_whole() {
             return Ok(Array::of(node.clone()));
         }
-        let shape = Shape::from_slice(view.shape());
+        let shape = per_axis(view.shape());
         if let Some(raw) = node.value.get() {
             let (offset, strides) = view.strides(&raw.strides);
             let raw =
@@ -212,9 +225,12 @@ impl<'a> Array<'a> {
     /// in this order from the slowest to the fastest.
     pub fn copied(&self, order: &[usize]) -> Result<Array<'a>> {
         let node = self.sized()?;
-        View::whole(&node.shape).permute(order)?;
+        let ndim = node.shape.len();
+        if order.len() != ndim || !(0..ndim).all(|axis| order.contains(&axis)) {
+            return Err(Error::Value(format!("{order:?} is no order of {ndim} axes")));
+        }
         let order = order.iter().map(|&axis| axis as u8).collect();
-        Ok(self.derived(Op::Copy(order), node.shape.clone(), smallvec![node.clone()]))
+        Ok(self.derived(Op::Copy(order), per_axis(&node.shape), smallvec![node.clone()]))
     }
 
     /// This array, but with `value`, broadcast, in the elements of `view`.
@@ -222,14 +238,16 @@ impl<'a> Array<'a> {
         let args = sized_nodes([self, value])?;
         view.expect_base(&args[0].shape)?;
         self.expect_alike(value)?;
-        let spread = View::whole(&args[1].shape).broadcast_to(view.shape())?;
+        let spread = (*args[1].shape != *view.shape())
+            .then(|| View::whole(&args[1].shape).broadcast_to(view.shape()));
+        let spread = spread.transpose()?;
         if !view.is_distinct() {
             return Err(Error::Unsupported("writing to a view that overlaps itself".into()));
         }
         if view.shape().contains(&0) {
             Ok(self.clone())
         } else if view.is_whole() {
-            value.view(&spread)
+            spread.map_or_else(|| Ok(value.clone()), |spread| value.view(&spread))
         } else {
             Ok(self.derived(Op::Assign(Arc::new(view.clone())), args[0].shape.clone(), args))
         }

@@ -4,7 +4,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::error::shown;
 use crate::memory::{c_strides, is_distinct, reach};
-use crate::{Error, MAX_AXES, Result, Shape, Strides};
+use crate::{Error, MAX_AXES, Result, Shape, Strides, per_axis};
 
 /// Slices, transposes, broadcasts, diagonals and windows, and any chain of them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,7 +23,7 @@ impl View {
         let axes = shape.len();
         let mut steps = smallvec![0; axes * axes];
         steps.iter_mut().step_by(axes + 1).for_each(|step| *step = 1);
-        View { base: shape.into(), shape: shape.into(), start: smallvec![0; axes], steps }
+        View { base: per_axis(shape), shape: per_axis(shape), start: smallvec![0; axes], steps }
     }
 
     /// Any strides over a base of one axis, which has `length` elements.
