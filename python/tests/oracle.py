@@ -29,7 +29,7 @@ def examples(count):
 
 @dataclass
 class Raised:
-    error: Exception
+    error: BaseException
 
 
 def outcome(function, arguments):
@@ -38,7 +38,9 @@ def outcome(function, arguments):
         warnings.simplefilter("ignore")
         try:
             return function(*arguments)
-        except Exception as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # a panic is no `Exception`
             return Raised(error)
 
 

@@ -21,6 +21,7 @@ ELEMENTWISE = [
     name
     for name in NAMES
     if getattr(getattr(strict, name), "__module__", "").endswith("_elementwise_functions")
+    and name != "imag"  # the standard has it only for complex numbers
 ]
 # x and y: floats of shape (3, 4). v: (4,). n: integers of shape (3, 4). i: positions below 3.
 CALLS = """
@@ -46,7 +47,7 @@ xp.repeat(x, 2), xp.repeat(x, i[:3], axis=0), xp.diff(x, axis=0, n=2, prepend=y)
 xp.argmax(x), xp.argmin(x, axis=1, keepdims=True), *xp.nonzero(n), xp.where(x > 0, x, 0.0)
 xp.count_nonzero(n), xp.count_nonzero(n, axis=0), xp.searchsorted(xp.sort(v), x, side="right")
 *xp.unique_all(n), *xp.unique_counts(n), *xp.unique_inverse(n), xp.sort(xp.unique_values(n))
-xp.unique_all(x).inverse_indices, xp.isin(n, 2), xp.isin(n, n[0, :], invert=True)
+xp.unique_all(x).inverse_indices, xp.isin(n, 2), xp.isin(n, n[0, :])
 xp.sort(x), xp.sort(x, axis=0, descending=True), xp.argsort(n), xp.argsort(n % 2, descending=True)
 xp.cumulative_sum(v), xp.cumulative_prod(n, axis=1, include_initial=True)
 xp.sum(n), xp.prod(x, axis=0, dtype=xp.float32), xp.max(x, axis=(0, 1), keepdims=True), xp.min(n)

@@ -56,7 +56,9 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
     require(conditions and all(c.dtype == bool for c in conditions), "conditions are not masks")
     choices = [c if type(c) in (int, float) else lazy(c) for c in (*choicelist, default)]
     dtype = xp.result_type(*choices)
-    *choices, result = (lazy(choice).astype(dtype) for choice in choices)
+    *choices, result = map(lazy, choices)
+    result = result.astype(dtype)
+    choices = [choice.astype(dtype, casting="same_kind") for choice in choices]
     for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
         result = xp.where(condition, choice, result)
     return result

@@ -25,7 +25,7 @@ def answered_by_stand_ins(question: Function) -> Function:
     return ask
 
 
-for _question in (np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj):
+for _question in (np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj, np.iterable):
     implements(_question)(answered_by_stand_ins(_question))
 
 

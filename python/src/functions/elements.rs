@@ -7,9 +7,10 @@ use spelter_array::numpy as np;
 
 use super::arguments::*;
 use crate::error::OrRaise;
-use crate::handle::deliver;
+use crate::handle::{Handle, deliver};
 use crate::layout::Order;
 use crate::operand::Input;
+use crate::operators;
 
 #[pyfunction(name = "where", signature = (condition, x=Given(None), y=Given(None), /))]
 pub fn choose_where<'py>(condition: &Object<'py>, x: Given<'py>, y: Given<'py>) -> Answer<'py> {
@@ -96,6 +97,22 @@ pub fn nan_to_num(
     } else {
         Ok(x.0.into_any())
     }
+}
+
+#[pyfunction(signature = (x, /))]
+pub fn modf(x: Source<'_>) -> PyResult<(Object<'_>, Object<'_>)> {
+    let (fraction, whole) = np::modf(&x.read()?).or_raise()?;
+    Ok((deliver(x.py(), fraction, &x.order(), None)?, deliver(x.py(), whole, &x.order(), None)?))
+}
+
+#[pyfunction(signature = (x1, x2, /))]
+pub fn divmod<'py>(x1: &Object<'py>, x2: &Object<'py>) -> Answer<'py> {
+    operators::divmod(x1, x2)
+}
+
+#[pyfunction]
+pub fn isscalar(element: &Bound<'_, Handle>) -> bool {
+    element.get().is_scalar()
 }
 
 macro_rules! triangles {

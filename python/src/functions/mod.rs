@@ -43,7 +43,7 @@ pub fn register(functions: &Bound<'_, PyModule>, methods: &Bound<'_, PyModule>) 
     add!(functions,
         creation: zeros ones empty full zeros_like ones_like empty_like full_like arange linspace eye
             meshgrid new_array asarray asanyarray ascontiguousarray asfortranarray copy astype;
-        elements: choose_where clip isclose nan_to_num tril triu;
+        elements: choose_where clip isclose nan_to_num modf divmod isscalar tril triu;
         joining: concatenate stack hstack vstack dstack column_stack roll tile pad diff
             gradient_along convolve correlate;
         products: inner outer tensordot einsum;

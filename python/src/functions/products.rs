@@ -5,7 +5,7 @@ use pyo3::types::{PyInt, PyTuple};
 use spelter_array::numpy as np;
 
 use super::arguments::*;
-use crate::error::hand_over;
+use crate::error::{OrRaise, hand_over};
 use crate::layout::Order;
 
 macro_rules! products {
@@ -58,5 +58,11 @@ pub fn einsum<'py>(
     let subscripts =
         subscripts.extract().map_err(|_| hand_over("lists of labels are not supported"))?;
     let sources: Sources = operands.extract()?;
+    if let ([only], None) = (&sources.0[..], out)
+        && let Some(view) = np::einsum_view(subscripts, only.shape()?).or_raise()?
+        && !view.shape().is_empty()
+    {
+        return Ok(only.view(only.py(), &view)?.into_any());
+    }
     result_in(operands.py(), np::einsum(subscripts, &sources.read()?), &Order::C, out)
 }

@@ -3,9 +3,18 @@
 Programs assert them as plain NumPy. The assertions are compiled out of the fused run.
 """
 
+import math
+
 import numpy as np
 
+from programs.inputs import MOST_ELEMENTS
+
 GRAIN = 64
+
+
+def modest(*extents):
+    """Other extents, or another count of selected rows, could make a broadcast huge."""
+    return math.prod(int(n) or 1 for n in extents) <= 2 * MOST_ELEMENTS
 
 
 def summable(x, times=1):
@@ -30,9 +39,9 @@ def contractible(x, y):
 
 
 def castable(x, dtype):
-    """NumPy leaves undefined what an integer makes of a float that it cannot hold."""
-    x, dtype = np.asarray(x), np.dtype(dtype)
-    if x.dtype.kind != "f" or dtype.kind not in "iu":
+    """A float that an integer type cannot hold is undefined. NumPy may refuse such a scalar."""
+    is_scalar, x, dtype = isinstance(x, np.generic), np.asarray(x), np.dtype(dtype)
+    if (x.dtype.kind != "f" and not is_scalar) or dtype.kind not in "iu":
         return True
     limits = np.iinfo(dtype)
     return ((x >= limits.min) & (x < float(limits.max))).all()

@@ -10,6 +10,7 @@ from oracle import DTYPES
 LAYOUTS = ("c", "c", "c", "fortran", "stepped", "reversed", "padded", "permuted")
 # Either side of a register, of an unrolled loop, of a block of rows, and of where threads start.
 EXTENTS = (3, 2, 4, 5, 1, 7, 8, 9, 15, 16, 17, 33, 64, 65, 130, 257, 1025, 4099, 70_001, 0)
+ALIASES = ["a", "a[::-1]", "a.T", "a[1:]"]
 MOST_ELEMENTS = 300_000
 
 
@@ -53,15 +54,19 @@ class Input:
     dtype: str
     layout: str
     values: str
+    alias: str | None = None  # makes it this view of the first argument instead
 
     def text(self, extents, seed):
+        if self.alias:
+            return self.alias
         shape = tuple(1 if axis is None else extents[axis] for axis in self.axes)
         return f"array({shape}, {self.dtype!r}, {self.layout!r}, {self.values!r}, {seed})"
 
 
 def arguments_text(inputs, extents, seed):
+    """The arrays, and then a small integer that differs from run to run."""
     texts = (spec.text(extents, seed + position) for position, spec in enumerate(inputs))
-    return f"[{', '.join(texts)}]"
+    return f"[a := {', '.join(texts)}, {seed % 7 + 1}]"
 
 
 @st.composite
@@ -69,7 +74,8 @@ def extents(draw, rank):
     chosen = []
     for _ in range(rank):
         room = MOST_ELEMENTS // max(math.prod(n or 1 for n in chosen), 1)
-        chosen.append(draw(st.sampled_from([n for n in EXTENTS if n <= room])))
+        # Equal extents are favoured, since the planner knows a loop by its extent.
+        chosen.append(draw(st.sampled_from([n for n in (*chosen * 4, *EXTENTS) if n <= room])))
     return draw(st.permutations(chosen))
 
 
@@ -85,5 +91,6 @@ def inputs(draw, rank, dtypes=DTYPES):
             axes = tuple(draw(st.sampled_from([axis, axis, None])) for axis in kept)
         dtype = draw(st.sampled_from(dtypes)) if draw(st.integers(0, 2)) == 2 else usual
         values = draw(st.sampled_from(["small"] * 6 + ["rough", "odd"]))
-        specs.append(Input(axes, dtype, draw(st.sampled_from(LAYOUTS)), values))
+        alias = draw(st.sampled_from([None] * 20 + ALIASES)) if position and rank else None
+        specs.append(Input(axes, dtype, draw(st.sampled_from(LAYOUTS)), values, alias))
     return specs

@@ -8,6 +8,7 @@ from oracle import DTYPES
 from programs.writer import Rejected
 
 SLICES = (":", "1:", ":-1", "1:-1", "::2", "::-1", "1::3", "2:", ":2", "-2::-2", "0", "-1", "1")
+SLICES += ("k:", ":-k", "::k")
 COMPARISONS = (">", "<", ">=", "<=", "==", "!=")
 UNARY = ("-{}", "abs({})", "{} ** 2", "np.sqrt(abs({}))", "np.floor({})", "np.sign({})", "~{}")
 UNARY += ("np.isnan({})", "np.logical_not({})", "np.square({})", "{}.copy()", "np.rint({})")
@@ -27,7 +28,8 @@ def basic_index(w, x):
 
 
 def condition(w, x):
-    return w.let(f"{x} {w.pick(COMPARISONS)} {w.operand(x)}")
+    mask = f"{x} {w.pick(COMPARISONS)} {w.operand(x)}"
+    return w.let(mask, f"({mask}).shape == {x}.shape")  # NumPy lets an empty mask have any shape
 
 
 def indices(w, x, axis):
@@ -35,7 +37,8 @@ def indices(w, x, axis):
     n = f"{x}.shape[{axis}]"
     if w.one_in(3):
         return w.let(w.pick([f"np.arange({n})[::-2]", "np.array([0, -1])", f"np.arange(1, {n})"]))
-    y = w.array(where=lambda value: value.size * w[x].size <= 300_000 * w[x].shape[axis])
+    y = w.array(where=lambda value: value.ndim < 4)
+    w.do(f"assert modest(*{y}.shape, *np.delete({x}.shape, {axis}))")
     shift = f" - {n}" * w.one_in(4)
     return w.let(f"({y} * 3).astype(np.int64) % {n}{shift}", f"castable({y} * 3, 'i8')")
 
@@ -66,7 +69,7 @@ def bitwise(w):
 
 def outer(w):
     x, y = w.array(1), w.array(1)
-    w.fits(w[x].size, w[y].shape[0])
+    w.do(f"assert modest(*{x}.shape, len({y}))")
     w.let(w.pick(BINARY).format(f"{x}[..., None]", f"{y}[:{', 0' * (w[y].ndim - 1)}]"))
 
 
@@ -190,7 +193,7 @@ def shifted(w, x):
     axis = w.axis(x)
     width = (w.integer(0, 2), w.integer(0, 2))
     mode = w.pick(["constant", "edge", "wrap", "reflect", "symmetric"])
-    forms = [f"np.roll({x}, {w.pick([1, -1, 2, -5])}, {w.pick([axis, axis, None])})"]
+    forms = [f"np.roll({x}, {w.pick([1, -1, 2, -5, 'k'])}, {w.pick([axis, axis, None])})"]
     return w.let(w.pick([*forms, f"np.pad({x}, {width}, '{mode}')", f"np.diff({x}, 1, {axis})"]))
 
 
@@ -217,9 +220,12 @@ def contraction(w):
     forms += [f"{x} @ {y}[{'0, ' * (w[x].ndim - 1)}:]"]
     if w[x].ndim > 1:
         forms += [f"{y}[{'0, ' * (w[x].ndim - 2)}:, 0] @ {x}"]
-        forms += [f"{x} @ {y}.mT"] * (w[x].size * w[x].shape[-2] < 3e5 * w[x].shape[-1])
-        forms += [f"{x}.mT @ {y}"] * (w[x].size * w[x].shape[-1] < 3e5 * w[x].shape[-2])
-    w.let(w.pick(forms), f"contractible({x}, {y})")
+        forms += [f"{x} @ {y}.mT", f"{x}.mT @ {y}"]
+    form = w.pick(forms)
+    if ".mT" in form:
+        kept = -2 if form.endswith(".mT") else -1
+        w.do(f"assert modest(*{x}.shape[:-2], {x}.shape[{kept}] ** 2)")
+    w.let(form, f"contractible({x}, {y})")
 
 
 def ordering(w):
@@ -280,11 +286,26 @@ def scatter(w):
     y = w.operand(w.let(place))
     if axis == 0 and w.one_in(2):
         exact = f"summable({x}, 2) and summable(np.asarray({y}, {x}.dtype), 2 * {place}.size)"
-        same = f"np.result_type({x}, np.asarray({y})) == {x}.dtype"
+        same = f"np.result_type({x}, np.asarray({y})) == {x}.dtype != bool"
         w.do(f"np.{w.pick(['add', 'maximum'])}.at({x}, {i}, {y})", same, exact)
     else:
         unique = f"distinct({i}, {x}.shape[{axis}]) or np.ndim({y}) == 0"
         w.do(f"{place} {w.pick(['=', '+='])} {y}", unique, f"castable({y}, {x}.dtype)")
+    w.pool.append(x)
+
+
+def evaluation(w):
+    """Asks for a value in the middle, so that what follows builds on stored arrays."""
+    if w.one_in(2):
+        w.forget()
+    x = w.array()
+    w.do(w.pick(["{}.tobytes()", "bool({}.any())", "{}.shape", "{}.ravel()[-1].item()"]).format(x))
+
+
+def recurrence(w):
+    x = w.target(1)
+    update = f"{x}[i] {w.pick(['=', '+='])} {x}[i - 1] * 2"
+    w.do(f"for i in range(min(len({x}), {w.pick([3, 12])})): {update}")
     w.pool.append(x)
 
 
@@ -322,4 +343,4 @@ FOLDS = [reduction, normalisation, normalisation, contraction, scan, statistic]
 SHIFTS = [stencil, stencil, joining]
 INDEXING = [selection, selection, gather, gather, positions, ordering]
 WRITES = [assignment, update, overlap, output, masked_write, scatter]
-CONTROL = [loop, branch]
+CONTROL = [loop, loop, branch, evaluation, recurrence]

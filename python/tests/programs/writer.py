@@ -1,18 +1,16 @@
 """Writes a program a statement at a time, running it as NumPy to learn what fits next."""
 
-import math
+import random
 import re
 import warnings
 from contextlib import contextmanager
 
 import numpy as np
-from hypothesis import strategies as st
 
 from programs import guards
-from programs.inputs import MOST_ELEMENTS
 
 NAMES = {**vars(guards), "np": np}
-SCALARS = ("2", "1", "0", "3", "-1", "0.5", "-1.5", "2.0", "True")
+SCALARS = ("2", "k", "k / 4", "1", "0", "3", "-1", "0.5", "-1.5", "2.0", "True")
 SCALARS += ("np.float32(0.25)", "np.int8(3)", "np.uint64(2)", "np.float64(1.5)", "300")
 
 
@@ -25,16 +23,17 @@ class Ended(Exception):
 
 
 class Writer:
-    def __init__(self, draw, make_arguments):
-        self.draw, self.make_arguments = draw, make_arguments
-        self.parameters = list("abc"[: len(make_arguments())])
-        self.pool = list(self.parameters)  # exact values, which later statements may use
+    def __init__(self, seed, make_arguments):
+        self.random, self.make_arguments = random.Random(seed), make_arguments
+        # Exact values, which later statements may use.
+        self.pool = list("abc"[: len(make_arguments()) - 1])
+        self.parameters = [*self.pool, "k"]
         self.approximate = []  # values that are only returned, and compared with a tolerance
-        self.lines, self.count, self.may_raise = [], 0, False
+        self.lines, self.count, self.may_raise, self.is_in_block = [], 0, False, False
         self.replay()
 
     def integer(self, low, high):
-        return self.draw(st.integers(low, high))
+        return self.random.randint(low, high)
 
     def pick(self, options):
         if not options:
@@ -74,9 +73,10 @@ class Writer:
         self.count += 1
         name = f"v{self.count}"
         self.do(f"{name} = {expression}", *conditions)
-        if self[name].dtype == np.float16 or self[name].size > MOST_ELEMENTS:
+        if self[name].dtype == np.float16 or not guards.modest(*self[name].shape):
             del self.lines[-1 - len(conditions) :]
             raise Rejected
+        self.do(f"assert modest(*{name}.shape)")
         (self.pool if exact else self.approximate).append(name)
         return name
 
@@ -128,11 +128,12 @@ class Writer:
     def block(self, header):
         """Puts the statements made meanwhile under `header`, if the program then still runs."""
         start, pool, approximate = len(self.lines), list(self.pool), list(self.approximate)
-        may_raise, self.may_raise = self.may_raise, False
+        may_raise, self.may_raise, self.is_in_block = self.may_raise, False, True
         try:
             yield
         finally:
             self.may_raise, self.pool, self.approximate = may_raise, pool, approximate
+            self.is_in_block = False
         body = self.lines[start:]
         self.lines[start:] = [header, *(f"    {line}" for line in body)]
         try:
@@ -149,10 +150,13 @@ class Writer:
         body = "".join(f"    {line}\n" for line in lines)
         return f"def program({', '.join(self.parameters)}):\n{body}"
 
-    def fits(self, *shapes):
-        """Refuses a broadcast too large to test before NumPy allocates it."""
-        if math.prod(shapes) > MOST_ELEMENTS:
-            raise Rejected
+    def forget(self):
+        """Drops some values, as if they had been temporaries, so their memory may be reused."""
+        doomed = [name for name in dict.fromkeys(self.pool) if name != self.pool[-1]]
+        doomed = [name for name in doomed if name not in self.parameters and not self.one_in(4)]
+        if doomed and not self.is_in_block:
+            self.do(f"del {', '.join(doomed)}")
+            self.pool = [name for name in self.pool if name not in doomed]
 
 
 def without_assertions(source):
