@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
-use pyo3::exceptions::PyException;
+use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat, PyInt, PyString, PyTuple};
@@ -64,7 +64,8 @@ pub fn run<'py>(
         body.call(args, kwargs.as_ref())
     });
     borrowed.handles.clear();
-    let is_interrupted = result.as_ref().is_err_and(|it| !it.is_instance_of::<PyException>(py));
+    let is_interrupted =
+        result.as_ref().is_err_and(|it| it.is_instance_of::<PyKeyboardInterrupt>(py));
     let closed = scope.close(py, is_interrupted);
     borrowed.locks.clear();
     let given_back = borrowed.give_back(&before, is_interrupted || closed.is_err());

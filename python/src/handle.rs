@@ -313,11 +313,17 @@ impl Handle {
 
     /// An alias of some of its elements.
     pub fn view<'py>(&self, py: Python<'py>, view: &View) -> PyResult<Bound<'py, Handle>> {
+        Bound::new(py, self.part(view.clone())?)
+    }
+
+    /// As [`Self::view`], but not yet a Python object.
+    #[inline]
+    pub fn part(&self, view: View) -> PyResult<Handle> {
         let layout = self.layout()?;
-        if view.base_shape() != &layout.shape[..] {
+        if !view.base_shape().iter().eq(&layout.shape) {
             return Err(PyValueError::new_err("the view is of another shape than the array"));
         }
-        self.alias(py, Step::View(view.clone()), layout.viewed(view))
+        self.alias(layout.viewed(&view), Step::View(view))
     }
 
     pub fn read_only_view<'py>(
@@ -331,7 +337,7 @@ impl Handle {
     /// As NumPy's `reshape` in C order: an alias where the strides allow one, and otherwise a copy.
     pub fn reshape<'py>(&self, py: Python<'py>, shape: &[usize]) -> PyResult<Bound<'py, Handle>> {
         match self.alias_layout(shape)? {
-            Some(layout) => self.alias(py, Step::Reshape(shape.into()), layout),
+            Some(layout) => Bound::new(py, self.alias(layout, Step::Reshape(shape.into()))?),
             None => wrap(py, self.read()?.reshape(shape).or_raise()?),
         }
     }
@@ -347,17 +353,15 @@ impl Handle {
         Ok(fits.then(|| layout.reshaped(shape)).flatten())
     }
 
-    fn alias<'py>(
-        &self,
-        py: Python<'py>,
-        step: Step,
-        layout: Layout,
-    ) -> PyResult<Bound<'py, Handle>> {
-        if self.is_scalar {
-            return wrap(py, self.read()?)?.get().alias(py, step, layout);
-        }
+    #[inline]
+    fn alias(&self, layout: Layout, step: Step) -> PyResult<Handle> {
         let alias = self.followed_by(step, layout)?.into();
-        Bound::new(py, Handle { alias, ..Handle::whole(self.storage.clone(), self.is_writable()) })
+        // A scalar never changes, so what is made of one is a copy.
+        let storage = match self.is_scalar {
+            true => Storage::own(self.read()?, Order::C, scope::current()),
+            false => self.storage.clone(),
+        };
+        Ok(Handle { alias, ..Handle::whole(storage, self.is_scalar || self.is_writable()) })
     }
 
     /// `self.shape = shape`, which [must need no copy](Self::can_alias_as).
@@ -371,6 +375,13 @@ impl Handle {
 
     #[inline]
     fn followed_by(&self, step: Step, layout: Layout) -> PyResult<Box<Alias>> {
+        if !self.is_view() {
+            return Ok(Box::new(Alias {
+                steps: SmallVec::from_buf([step]),
+                layout,
+                successor: OnceCell::new(),
+            }));
+        }
         let mut steps: SmallVec<[Step; 1]> = self.steps().into();
         match (steps.last_mut(), step) {
             (Some(Step::View(last)), Step::View(next)) => *last = last.then(&next).or_raise()?,

@@ -5,6 +5,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyEllipsis, PyFloat, PyInt, PyList, PyRange, PySlice, PyTuple};
 use smallvec::SmallVec;
+use spelter::Literal;
 use spelter_array::numpy::{self as np, Index};
 use spelter_array::{DType, Shape};
 
@@ -66,24 +67,31 @@ fn is_integer(item: &Object<'_>) -> bool {
     item.is_exact_instance_of::<PyInt>()
         || match item.cast_exact::<Handle>() {
             Ok(handle) => handle.get().is_scalar() && handle.get().dtype().is_integer(),
-            Err(_) => dtype::of_scalar(item).is_some_and(DType::is_integer),
+            Err(_) => {
+                !item.is_exact_instance_of::<PySlice>()
+                    && dtype::of_scalar(item).is_some_and(DType::is_integer)
+            }
         }
 }
 
-/// The place that `indices` name, if they name one element.
+/// The place that `key` names, if it is an integer for each axis. Scalar loops depend on its speed.
 #[inline]
-fn place(handle: &Handle, indices: &[Index]) -> PyResult<Option<Shape>> {
-    if indices.len() != handle.ndim() || !indices.iter().all(|it| matches!(it, Index::At(_))) {
-        return Ok(None);
-    }
+fn place(handle: &Handle, key: &Object<'_>) -> PyResult<Option<Shape>> {
     let mut place = Shape::new();
-    for (index, &extent) in indices.iter().zip(handle.shape()?) {
-        let &Index::At(at) = index else { unreachable!("it was checked") };
+    let mut add = |item: &Object<'_>| {
+        let (at, extent) = (item.extract::<isize>()?, handle.shape()?[place.len()]);
         let at = if at < 0 { extent.wrapping_add_signed(at) } else { at as usize };
-        if at >= extent {
-            return Err(PyIndexError::new_err("the index is out of bounds"));
-        }
         place.push(at);
+        if at < extent { Ok(()) } else { Err(PyIndexError::new_err("the index is out of bounds")) }
+    };
+    match key.cast_exact::<PyTuple>() {
+        Ok(items)
+            if items.len() == handle.ndim() && items.iter_borrowed().all(|it| is_integer(&it)) =>
+        {
+            items.iter_borrowed().try_for_each(|item| add(&item))?;
+        }
+        Err(_) if handle.ndim() == 1 && is_integer(key) => add(key)?,
+        _ => return Ok(None),
     }
     Ok(Some(place))
 }
@@ -95,23 +103,18 @@ fn has_arrays(indices: &[Index]) -> bool {
 pub fn get<'py>(array: &Bound<'py, Handle>, key: &Object<'py>) -> PyResult<Object<'py>> {
     let (py, this) = (array.py(), array.get());
     let compiled = || {
-        let indices = parse(key)?;
-        if this.is_scalar()
-            && indices.iter().any(|it| !matches!(it, Index::NewAxis | Index::Ellipsis))
-        {
-            return Ok(None);
-        }
-        let place = place(this, &indices)?;
+        let place = place(this, key)?;
         if let Some(place) = &place
             && let Some(element) = elements::get(py, this, place)?
         {
             return dtype::scalar(py, this.dtype(), element).map(Some);
         }
+        let indices = parse(key)?;
         if place.is_none()
             && !has_arrays(&indices)
             && let Some(view) = np::basic_view(this.shape()?, &indices).or_raise()?
         {
-            return Ok(Some(this.view(py, &view)?.into_any()));
+            return Ok(Some(Bound::new(py, this.part(view)?)?.into_any()));
         }
         let value = np::index(&this.read()?, &indices).or_raise()?;
         let is_sized = value.known_shape().is_some();
@@ -156,22 +159,18 @@ pub fn set<'py>(
     value: &Object<'py>,
 ) -> PyResult<()> {
     let py = array.py();
-    let compiled = || assign(py, array.get(), &parse(key)?, value).map(Some);
+    let compiled = || assign(py, array.get(), key, value).map(Some);
     attempt(py, "setitem", compiled)?
         .or_else(|reason| to_operator("setitem", &[array, key, value], reason).map(drop))
 }
 
-fn assign(
-    py: Python<'_>,
-    this: &Handle,
-    indices: &[Index<'static>],
-    value: &Object<'_>,
-) -> PyResult<()> {
+fn assign(py: Python<'_>, this: &Handle, key: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
     this.expect_writable()?;
     let dtype = this.dtype();
-    if let Some(place) = place(this, indices)? {
+    if let Some(place) = place(this, key)? {
         return elements::set(py, this, &place, element(value, dtype)?);
     }
+    let indices = &parse(key)?;
     let view = if has_arrays(indices) {
         None
     } else {
@@ -181,10 +180,10 @@ fn assign(
         let updated = np::assign(&this.read()?, indices, converted(value, dtype)?.operand());
         return this.write(py, updated.or_raise()?);
     };
-    let part = this.view(py, &view)?;
+    let part = this.part(view)?;
     // `x[key] += 1` ends by assigning the view to itself.
     if let Ok(source) = value.cast_exact::<Handle>()
-        && source.get().is_alias_of(part.get())?
+        && source.get().is_alias_of(&part)?
     {
         return Ok(());
     }
@@ -192,11 +191,14 @@ fn assign(
         Input::Weak(number) => np::asarray(number, Some(dtype)).or_raise()?,
         Input::Array(value, _) => value,
     };
-    part.get().write(py, value)
+    part.write(py, value)
 }
 
 /// The right side of an assignment. The numbers of a list go straight to `dtype`, with its checks.
 fn converted<'py>(value: &Object<'py>, dtype: DType) -> PyResult<Input<'py>> {
+    if value.is_exact_instance_of::<Handle>() {
+        return Input::of(value);
+    }
     let py = value.py();
     let is_list = value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>();
     let is_lazy = || crate::containers::holds(value, |item| item.is_exact_instance_of::<Handle>());
@@ -223,6 +225,12 @@ fn element(value: &Object<'_>, dtype: DType) -> PyResult<Element> {
             return Ok(Element::Known(element.cast(dtype.scalar())));
         }
         _ => {}
+    }
+    if dtype != DType::F16
+        && value.is_exact_instance_of::<PyInt>()
+        && let Ok(small @ 0..=127) = value.extract::<i64>()
+    {
+        return Ok(Element::Known(Literal::integer(dtype.scalar(), small.into())));
     }
     let input = converted(value, dtype)?;
     if input.handle().is_some_and(|handle| handle.ndim() > 0) {

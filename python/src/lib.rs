@@ -58,6 +58,7 @@ fn lookup<'py>(
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
+    runner::warm_up();
     spelter_array::set_runner(runner::run);
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("HandOver", py.get_type::<error::HandOver>())?;

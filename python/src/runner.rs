@@ -9,9 +9,10 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::{ffi, intern};
 use spelter::{Cancel, Settings};
-use spelter_array::replace_settings;
+use spelter_array::{numpy as np, replace_settings};
 
 use crate::error::OrRaise;
+use crate::handle::Lazy;
 
 /// Less work takes some microseconds, while getting the GIL back may take milliseconds.
 const RELEASES_GIL_FROM: u64 = 1 << 18;
@@ -95,6 +96,14 @@ impl Drop for Watch {
         // SAFETY: it puts back the action that was there.
         unsafe { libc::sigaction(libc::SIGINT, &self.pythons, std::ptr::null_mut()) };
     }
+}
+
+/// Compiles a small loop. The first compile of a process also builds the encoder's tables and pages
+/// the compiler in, which takes longer than the compile itself and need not delay the first call.
+pub fn warm_up() {
+    let sum = || np::sum(&Lazy::iota(64)?, &np::Reduce::default())?.item();
+    // The environment's settings are read at first use, and any error comes again then.
+    _ = spelter_array::with_settings(&Settings::default(), sum);
 }
 
 /// Changes some of this thread's settings, until `pop_settings`.

@@ -249,7 +249,7 @@ impl<'a> Array<'a> {
         } else if view.is_whole() {
             spread.map_or_else(|| Ok(value.clone()), |spread| value.view(&spread))
         } else {
-            Ok(self.derived(Op::Assign(Arc::new(view.clone())), args[0].shape.clone(), args))
+            Ok(self.derived(Op::Assign(Arc::new(view.clone())), per_axis(&args[0].shape), args))
         }
     }
 

@@ -7,7 +7,7 @@ use crate::memory::{c_strides, is_distinct, reach};
 use crate::{Error, MAX_AXES, Result, Shape, Strides, per_axis};
 
 /// Slices, transposes, broadcasts, diagonals and windows, and any chain of them.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct View {
     base: Shape,
     shape: Shape,
@@ -15,6 +15,16 @@ pub struct View {
     start: Strides,
     /// For each axis of the view, how one step along it moves each index of the base.
     steps: SmallVec<[isize; 9]>,
+}
+
+/// A `SmallVec` clones one item at a time, and views are cloned at every step of a stencil.
+impl Clone for View {
+    #[inline]
+    fn clone(&self) -> View {
+        let (base, shape, start) =
+            (per_axis(&self.base), per_axis(&self.shape), per_axis(&self.start));
+        View { base, shape, start, steps: SmallVec::from_slice(&self.steps) }
+    }
 }
 
 impl View {
@@ -95,7 +105,9 @@ impl View {
     /// The offset of the first element and the view's strides, from those of the base.
     pub fn strides(&self, base: &[isize]) -> (isize, Strides) {
         let along = |index: &[isize]| index.iter().zip(base).map(|(at, stride)| at * stride).sum();
-        (along(&self.start), (0..self.shape.len()).map(|axis| along(self.step(axis))).collect())
+        let mut strides = Strides::new();
+        (0..self.shape.len()).for_each(|axis| strides.push(along(self.step(axis))));
+        (along(&self.start), strides)
     }
 
     /// Keeps `length` indices of an axis: `first`, `first + step` and so on.

@@ -12,7 +12,6 @@ import numpy as np
 from spelter import _native
 from spelter._fuse import stand_ins
 
-
 if TYPE_CHECKING:
     P = ParamSpec("P")
     R = TypeVar("R", covariant=True)
