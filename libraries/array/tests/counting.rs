@@ -60,7 +60,7 @@ fn bincount() {
 #[test]
 fn searches_find_both_sides() {
     let values: Vec<i32> = (-1..40).collect();
-    for length in [0, 1, 2, 7, 100] {
+    for length in [0, 1, 2, 7, 100, 101, 128] {
         let sorted: Vec<i32> = (0..length).map(|at| at / 3).collect();
         for right in [false, true] {
             let place = |x: &i32| sorted.partition_point(|own| own < x || right && own == x) as i64;

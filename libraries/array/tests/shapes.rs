@@ -87,7 +87,7 @@ fn differences() {
 
 #[test]
 fn convolution_is_a_product_of_polynomials() {
-    for (length, width) in [(1, 1), (5, 2), (3, 4), (40, 21)] {
+    for (length, width) in [(1, 1), (5, 2), (3, 4), (40, 21), (200, 150)] {
         let (a, v): (Vec<i64>, Vec<i64>) =
             ((1..=length).collect(), (0..width).map(|at| at * at - 3).collect());
         let mut full = vec![0; a.len() + v.len() - 1];

@@ -84,6 +84,13 @@ fn unique_values_and_where_they_are() -> Outcome {
     check(Ok(found.index.unwrap()), &[3], &[2i64, 0, 1]);
     check(Ok(found.inverse.unwrap()), &[2, 3], &[1i64, 2, 0, 1, 2, 1]);
     check(Ok(found.counts.unwrap()), &[3], &[1i64, 3, 2]);
+    // Integers that are close together are counted, and others sorted.
+    for far in [-127, 127] {
+        let found = np::unique(&list(&[far, -128i8, far, far]), false, true, true)?;
+        check(Ok(found.values), &[2], &[-128i8, far]);
+        check(Ok(found.inverse.unwrap()), &[4], &[1i64, 0, 1, 1]);
+        check(Ok(found.counts.unwrap()), &[2], &[1i64, 3]);
+    }
     check(Ok(np::unique(&list::<u8>(&[]), false, true, true)?.counts.unwrap()), &[0], &[0i64; 0]);
     Ok(())
 }

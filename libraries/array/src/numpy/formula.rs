@@ -24,6 +24,7 @@ pub(super) enum Formula {
     Arithmetic(&'static str),
     Maths(&'static str),
     Ordering(&'static str),
+    Windows(&'static str),
 }
 
 /// The type of each argument, and whether it is a vector.
@@ -35,9 +36,10 @@ thread_local! {
 }
 
 impl Formula {
-    /// Applies it to each element, with broadcasting.
+    /// Applies it to each element, with broadcasting. It must never fault.
     pub fn map<'a>(self, args: &[&Array<'a>]) -> Result<Array<'a>> {
-        self.call(&args.iter().map(|arg| Argument::Each(arg)).collect::<SmallVec<[_; 3]>>())
+        let signature = args.iter().map(|arg| (arg.dtype().scalar(), false)).collect();
+        Array::call_pure(&self.fragment(signature)?, args)
     }
 
     pub fn call<'a>(self, args: &[Argument<'_, 'a>]) -> Result<Array<'a>> {
@@ -69,6 +71,7 @@ impl Formula {
         match self {
             Formula::Arithmetic(name) => (name, include_str!("formulas/arithmetic.weld")),
             Formula::Maths(name) => (name, include_str!("formulas/maths.weld")),
+            Formula::Windows(name) => (name, include_str!("formulas/windows.weld")),
             Formula::Ordering(name) => (name, include_str!("formulas/ordering.weld")),
         }
     }

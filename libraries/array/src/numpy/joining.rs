@@ -7,6 +7,9 @@ use super::plain::{bounds, invalid, part, size};
 use super::*;
 use crate::{Array, DType, Result, Shape, View};
 
+/// Up to this many copies are joined, which fuses. More are a broadcast, which is then stored.
+const MAX_JOINED_COPIES: usize = 4;
+
 /// With no axis, the arrays are flattened first.
 pub fn concatenate<'a>(arrays: &[Array<'a>], axis: Option<isize>) -> Result<Array<'a>> {
     let Some(first) = arrays.first() else {
@@ -77,8 +80,11 @@ pub fn roll<'a>(a: &Array<'a>, shifts: &[isize], axes: Option<&[isize]>) -> Resu
 pub fn tile<'a>(a: &Array<'a>, counts: &[usize]) -> Result<Array<'a>> {
     let ndim = a.ndim().max(counts.len());
     let mut tiled = expand_dims(a, &(0..(ndim - a.ndim()) as isize).collect::<Vec<_>>())?;
-    for (axis, &count) in (ndim - counts.len()..).zip(counts).filter(|&(_, &count)| count != 1) {
-        tiled = copies(&tiled, axis, axis, count)?;
+    for (axis, &count) in (ndim - counts.len()..).zip(counts) {
+        tiled = match count {
+            1..=MAX_JOINED_COPIES => Array::concatenate(&vec![&tiled; count], axis)?,
+            _ => copies(&tiled, axis, axis, count)?,
+        };
     }
     Ok(tiled)
 }

@@ -10,10 +10,12 @@ use super::conversion::{computed_as, numeric};
 use super::plain::{binary, invalid, normalize_axes};
 use super::*;
 use crate::error::shown;
+use crate::plan::SMALL_EXTENT;
 use crate::{Array, DType, Result, Shape, View};
 
-/// A product is thin if two of its three extents multiply to no more than this.
-const THIN: usize = 256;
+/// A product is thin if one extent is 1, or if two are short enough for the planner to unroll and
+/// have at most this area. Beyond that, `faer` gains more than fusing would.
+const THIN_AREA: usize = 128;
 
 /// An array with a distinct label for each axis. An axis of extent 1 is broadcast.
 #[derive(Clone)]
@@ -52,7 +54,7 @@ impl<'a> Labelled<'a> {
 }
 
 /// Of arrays of one type.
-pub(super) fn product<'a>(a: &Array<'a>, b: &Array<'a>) -> Result<Array<'a>> {
+fn product<'a>(a: &Array<'a>, b: &Array<'a>) -> Result<Array<'a>> {
     binary(if a.dtype() == DType::Bool { BinaryOp::And } else { BinaryOp::Mul }, a, b)
 }
 
@@ -85,8 +87,9 @@ pub(super) fn contract<'a>(
     };
     let shapes = [extents(&a, &rows)?, extents(&a, &summed)?, extents(&b, &columns)?];
     let [m, k, n] = shapes.each_ref().map(|shape| shape.iter().product::<usize>());
-    let is_thin =
-        [(m, k), (k, n), (m, n)].iter().any(|&(x, y)| x.min(y) <= 1 || x.saturating_mul(y) <= THIN);
+    let is_thin = [(m, k), (k, n), (m, n)]
+        .iter()
+        .any(|&(x, y)| x.min(y) <= 1 || x.max(y) <= SMALL_EXTENT && x * y <= THIN_AREA);
     if is_thin || !dtype.is_float() || shapes[1] != extents(&b, &summed)? {
         return astype(&folded(&a, &b, result)?, dtype);
     }

@@ -6,10 +6,8 @@ use super::formula::Formula::Ordering;
 use super::plain::{bounds, invalid, select, size, unsupported};
 use super::*;
 use crate::Argument::{Each, Whole};
+use crate::plan::SMALL_EXTENT;
 use crate::{Array, DType, Result};
-
-/// Up to this many candidates are compared one by one.
-const FEW_CANDIDATES: usize = 16;
 
 /// Both arrays in one type that the IR can order.
 fn alike<'a>(a: &Array<'a>, b: &Array<'a>) -> Result<(Array<'a>, Array<'a>)> {
@@ -51,7 +49,7 @@ pub fn digitize<'a>(a: &Array<'a>, bins: &Array<'a>, right: bool) -> Result<Arra
 /// Whether each element is among the candidates.
 pub fn isin<'a>(a: &Array<'a>, candidates: &Array<'a>) -> Result<Array<'a>> {
     let (candidates, count) = (ravel(candidates)?, size(candidates)?);
-    if count <= FEW_CANDIDATES {
+    if count <= SMALL_EXTENT {
         return any(&EQUAL.outer(a, &candidates)?, &Reduce::along(&[-1]));
     }
     let are_integers = a.dtype().is_integer() && candidates.dtype().is_integer();

@@ -4,7 +4,7 @@ use spelter::MergeOp;
 
 use super::conversion::numeric;
 use super::formula::Formula::Ordering;
-use super::plain::{part, size};
+use super::plain::{bounds, part, size};
 use super::*;
 use crate::{Array, DType, Result};
 
@@ -50,6 +50,12 @@ pub struct Unique<'a> {
 /// All NaNs are one value.
 pub fn unique<'a>(a: &Array<'a>, index: bool, inverse: bool, counts: bool) -> Result<Unique<'a>> {
     let (flat, length) = (ravel(a)?, size(a)?);
+    if a.dtype().is_integer() && !index && length > 0 {
+        let (least, greatest) = bounds(&flat, |low, high| high - low < length as i128)?;
+        if greatest - least < length as i128 {
+            return by_counting(a, least, (greatest - least) as usize + 1, inverse, counts);
+        }
+    }
     let order = (index || inverse).then(|| argsort(&flat, None)).transpose()?;
     let sorted = match &order {
         Some(order) => indexing::gathered(&flat, order, 0)?,
@@ -74,5 +80,27 @@ pub fn unique<'a>(a: &Array<'a>, index: bool, inverse: bool, counts: bool) -> Re
         index: order.as_ref().filter(|_| index).map(|order| order.select(&is_first)).transpose()?,
         inverse: order.as_ref().filter(|_| inverse).map(ranks).transpose()?,
         counts: counts.then(lengths).transpose()?,
+    })
+}
+
+/// For integers that are among `span` values from `least` on.
+fn by_counting<'a>(
+    a: &Array<'a>,
+    least: i128,
+    span: usize,
+    inverse: bool,
+    counts: bool,
+) -> Result<Unique<'a>> {
+    // Both ways, an unsigned number beyond `int64` wraps.
+    let (slots, one) = ((a.astype(DType::I64) - least as i64).array()?, Array::constant(1i64));
+    let tally = zeros(&[span], DType::I64)?.scatter(&slots, &one, None, Some(MergeOp::Add))?;
+    let occurs = astype(&tally, DType::Bool)?;
+    let values = (Array::iota(span)? + least as i64).astype(a.dtype()).array()?;
+    let ranks = || (occurs.cumsum(0) - 1).array()?.take(&slots);
+    Ok(Unique {
+        values: values.select(&occurs)?,
+        index: None,
+        inverse: inverse.then(ranks).transpose()?,
+        counts: counts.then(|| tally.select(&occurs)).transpose()?,
     })
 }

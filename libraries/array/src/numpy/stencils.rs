@@ -1,12 +1,15 @@
 //! Functions of neighbouring elements. They are written with views, so each is one loop.
 
-use spelter::ir::BinaryOp::{And, Ge, Lt};
-
 use super::conversion::computed_as;
-use super::plain::{binary, constant, invalid, part, select};
-use super::products::{product, total};
+use super::formula::Formula::Windows;
+use super::plain::{invalid, part};
 use super::*;
+use crate::Argument::{Each, Whole};
+use crate::plan::SMALL_EXTENT;
 use crate::{Array, DType, Result};
+
+/// More weights than this would take longer to compile than they are likely to save.
+const MAX_UNROLLED_WEIGHTS: usize = 128;
 
 /// The `n`th difference along an axis.
 pub fn diff<'a>(a: &Array<'a>, n: usize, axis: isize) -> Result<Array<'a>> {
@@ -78,28 +81,30 @@ pub fn correlate<'a>(a: &Array<'a>, v: &Array<'a>, overlap: Overlap) -> Result<A
         return flip(&correlate(v, a, overlap)?, None);
     }
     let dtype = promote_types(a.dtype(), v.dtype());
-    let (a, v) = (astype(a, computed_as(dtype))?, astype(v, computed_as(dtype))?);
+    let working = if dtype == DType::Bool { DType::I64 } else { computed_as(dtype) };
+    let (a, v) = (astype(a, working)?, astype(v, working)?);
     let (before, after) = match overlap {
         Overlap::Full => (width - 1, width - 1),
         Overlap::Same => (width / 2, (width - 1) / 2),
         Overlap::Valid => (0, 0),
     };
-    let windows = |a: &Array<'a>| sliding_window_view(a, &[width], None);
-    let mut pieces = vec![total(&product(&windows(&a)?, &v)?, &[1])?];
-    for (first, margins) in [(0, (before, 0)), (length + 1 - width, (0, after))] {
-        if margins == (0, 0) {
-            continue;
-        }
-        // Terms beyond the ends are left out, as zero times an infinite weight is not zero.
-        let padded = pad(&part(&a, 0, first, width - 1)?, &[margins], Pad::Constant(0.into()))?;
-        let places = windows(&Array::iota(padded.shape()?[0])?)?;
-        let bound = |op, at: usize| binary(op, &places, &Array::scalar((margins.0 + at) as i64));
-        let is_real = binary(And, &bound(Ge, 0)?, &bound(Lt, width - 1)?)?;
-        let terms =
-            select(&is_real, &product(&windows(&padded)?, &v)?, &constant(a.dtype(), 0.0)?)?;
-        pieces.insert(if margins.0 > 0 { 0 } else { pieces.len() }, total(&terms, &[1])?);
-    }
-    astype(&concatenate(&pieces, Some(0))?, dtype)
+    let inside = length + 1 - width;
+    let end = |first: isize, count: usize| {
+        let firsts = ADD.of(&Array::iota(count)?, first)?;
+        Windows("overlap").call(&[Whole(&a), Whole(&v), Each(&firsts)])
+    };
+    // Weights that the planner unrolls leave the lanes to the results, which is ten times quicker.
+    let group = if width <= MAX_UNROLLED_WEIGHTS { SMALL_EXTENT } else { width };
+    let weighted = |first: usize| {
+        let count = group.min(width - first);
+        let windows =
+            sliding_window_view(&part(&a, 0, first, inside + count - 1)?, &[count], None)?;
+        matmul(&windows, &part(&v, 0, first, count)?)
+    };
+    let mut groups = (group..width).step_by(group);
+    let middle = groups.try_fold(weighted(0)?, |sum, first| ADD.of(&sum, &weighted(first)?))?;
+    let pieces = [&end(-(before as isize), before)?, &middle, &end(inside as isize, after)?];
+    astype(&Array::concatenate(&pieces, 0)?, dtype)
 }
 
 fn sequence<'a>(a: &Array<'a>) -> Result<Array<'a>> {

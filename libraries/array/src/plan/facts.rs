@@ -13,7 +13,7 @@ use crate::{Fold, View};
 /// Costs are in instructions on one row.
 pub(super) const LOAD_COST: f32 = 6.0;
 /// An axis of at most this extent may be unrolled.
-pub(super) const SMALL_EXTENT: usize = 16;
+pub(crate) const SMALL_EXTENT: usize = 16;
 /// Above this much code, a held item is stored even if it is a broadcast of small arrays.
 const MAX_REPEATED_CODE: f32 = 200.0;
 

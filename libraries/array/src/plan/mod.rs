@@ -31,6 +31,7 @@ use spelter::Settings;
 pub(crate) use cache::plan;
 pub use cache::{clear_caches, compiled_kernels};
 pub(crate) use execute::Outcome;
+pub(crate) use facts::SMALL_EXTENT;
 pub(crate) use graph::{Graph, Item};
 use graph::{ItemId, Role};
 
