@@ -63,7 +63,7 @@ def leaves_in_three_ways(x, n):
     for i in range(n):
         if i % 3 == 1:
             continue
-        if i * x > 40:
+        if not -99 < i * x <= 40:
             break
         if i * x < -60:
             return -1, x
@@ -241,7 +241,7 @@ def test_a_python_float_does_not_widen_single_precision():
 @pytest.mark.parametrize(
     "name",
     "sin cos tan asin acos atan sinh cosh tanh asinh atanh exp exp2 expm1 log log2 log10 "  # noqa: SIM905
-    "log1p sqrt cbrt erf fabs degrees radians isnan isinf isfinite trunc".split(),
+    "log1p sqrt cbrt erf erfc fabs degrees radians isnan isinf isfinite trunc".split(),
 )
 def test_math(name):
     function = getattr(math, name)
@@ -513,6 +513,34 @@ def test_what_is_unsupported_is_an_error_at_its_line(body, words):
 def test_a_mistake_is_pythons_exception_at_its_line(body, kind):
     with pytest.raises(kind, match=r"user\.py:3"):
         spelter.kernel(compiled(body))(FLOATS)
+
+
+def test_a_long_chain_of_branches_and_a_deep_nest():
+    chain = "".join(f"{'el' * bool(k)}if x == {k}: y = {k * k}\n    " for k in range(150))
+    check(compiled(chain), INTS)
+    loops = "".join(f"for i{k} in range(x % 3):\n{'    ' * (k + 2)}" for k in range(6))
+    check(compiled(f"{loops}y += i0 - i5 + 1"), INTS)
+
+
+def test_an_endless_loop_can_be_interrupted():
+    script = """
+import numpy as np, signal, spelter
+def endless(x):
+    while x > 0:
+        x += 1
+    return x
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+step = lambda state, x: (state, endless(x))
+for run in (spelter.kernel(endless), lambda x: spelter.scan(step, 0, x)):
+    run(np.zeros(2))
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        run(np.ones(2))
+    except KeyboardInterrupt:
+        print("stopped")
+"""
+    output = subprocess.check_output([sys.executable, "-c", script], text=True, timeout=30)
+    assert output.split() == ["stopped"] * 2
 
 
 def test_bad_arguments():

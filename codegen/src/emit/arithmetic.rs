@@ -4,7 +4,7 @@ use std::ops;
 
 use super::{Form, Val};
 use crate::Isa;
-use crate::lir::{Bin, Cmp, Kind, Op, Rounding, Shift};
+use crate::lir::{Bin, Cmp, Kind, Op, Rounding, Shift, Ty};
 
 /// A value, or a number that becomes a constant of the other operand's kind.
 pub(crate) trait Operand<'e>: Copy {
@@ -104,6 +104,7 @@ impl<'e> Val<'e> {
             let kind = match (a.known(), b.known()) {
                 (Some(_), _) => b.kind,
                 (_, Some(_)) => a.kind,
+                _ if a.e.isa == Isa::Avx512 && a.form.varies() != b.form.varies() => Kind::M32,
                 _ if a.kind == b.kind => a.kind,
                 _ => Kind::M32,
             };
@@ -274,6 +275,18 @@ impl<'e> Val<'e> {
                 (_, Some(1..)) => !self | yes,
                 _ => (self & yes) | (!self & no),
             };
+        }
+        if self.e.isa == Isa::Avx512
+            && self.form.varies()
+            && self.kind == Kind::M32
+            && yes.kind.is_long()
+        {
+            // Each half of a mask is made just before its use, so that few mask registers are taken.
+            return self.e.build(yes.kind, Form::Varying, |lir, ty, part| {
+                let widen = Op::Widen { high: part % 2 == 1, signed: false };
+                let half = lir.pure(widen, Ty { kind: Kind::M64, ..ty }, &[self.part(part / 2)]);
+                lir.pure(Op::Select, ty, &[half, yes.part(part), no.part(part)])
+            });
         }
         let mask = self.mask_for(yes.kind);
         // Where a mask is a vector, clearing lanes is cheaper than blending them.

@@ -9,6 +9,7 @@ use spelter_runtime::SLACK_ROWS;
 
 use super::mergers::{is_due, settle_all};
 use super::{Lower, Target, Words, get, select, set};
+use crate::Isa;
 use crate::emit::{Form, Slot, Val};
 use crate::layout::leaf_words;
 use crate::lir::Kind;
@@ -221,7 +222,9 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         let state: Vec<_> = initial.iter().zip(&shared).map(variable).collect();
         let collector = self.collector(iterate, &initial);
         let keeps_long = initial.iter().zip(&kept).any(|(word, &kept)| kept && word.kind.is_long());
-        let all = e.running(e.truth(true)).mask_for(if keeps_long { Kind::I64 } else { Kind::I32 });
+        // Mask registers are few, and narrow masks need half as many.
+        let kind = if keeps_long && e.isa != Isa::Avx512 { Kind::I64 } else { Kind::I32 };
+        let all = e.running(e.truth(true)).mask_for(kind);
         let running = self.has_rows().then(|| e.variable(all.spread()));
         if !e.has_lanes() {
             self.target = Target::HotScalar;

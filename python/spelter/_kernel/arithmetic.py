@@ -160,10 +160,10 @@ def _operate(w: Writer, symbol: str, a: Scalar, b: Scalar, result: Type) -> Scal
     if result.kind == "b":
         symbol = {"+": "|", "*": "&"}.get(symbol, symbol)
     if result.kind in "iu":
-        identity = {"+": 0, "-": 0, "*": 1}.get(symbol)
+        identity = {"+": 0, "-": 0, "*": 1, "//": 1}.get(symbol)
         if identity is not None and b.known == identity:
             return a.retyped(result)
-        if identity is not None and a.known == identity and symbol != "-":
+        if identity is not None and a.known == identity and symbol in ("+", "*"):
             return b.retyped(result)
         if symbol in ("//", "%") and b.known and b.known > 0 and int(b.known).bit_count() == 1:
             count, mask = int(b.known).bit_length() - 1, b.known - 1

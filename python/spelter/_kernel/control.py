@@ -8,33 +8,51 @@ values are chosen by those conditions where paths meet. `break`, `continue`, `re
 from functools import reduce
 from typing import NamedTuple
 
+from spelter._kernel.arithmetic import compare
 from spelter._kernel.errors import Place, UnsupportedError
 from spelter._kernel.flow import END, Block, blocks_of
 from spelter._kernel.joins import UNASSIGNED, choose, repeat
 from spelter._kernel.machine import Activation, Frame, Machine
 from spelter._kernel.outside import Outside
-from spelter._kernel.values import FALSE, TRUE, Items, Reversed, Scalar, Value, Zip
+from spelter._kernel.values import (
+    FALSE,
+    TRUE,
+    Items,
+    Reversed,
+    Scalar,
+    Value,
+    Zip,
+    constant,
+    strong,
+)
 from spelter._kernel.writer import UnreachableError, Writer
 
 MAX_DEPTH = 24
 MAX_COPIES = 16
 """Loops of a known length are unrolled up to this many copies. Those over tuples always are."""
+_WAY = strong("i4")
 
 
 class Path:
     """The rows of `parent` for which `condition` holds."""
 
-    __slots__ = ("condition", "ends", "lineage")
+    __slots__ = ("_written", "condition", "ends", "lineage")
 
     def __init__(self, parent: "Path | None" = None, condition: Scalar = TRUE) -> None:
         self.condition = condition
         self.lineage: tuple[Path, ...] = (*parent.lineage, self) if parent else (self,)
+        self._written: dict[int, Scalar] = {}
         self.ends = 1
         """Into how many paths it has split. If that many meet, they are all of it."""
 
     def within(self, w: Writer, depth: int = 0) -> Scalar:
         """Which rows of its ancestor at `depth` are in it."""
-        return reduce(w.both, (each.condition for each in self.lineage[depth + 1 :]), TRUE)
+        rows = TRUE
+        for each in self.lineage[depth + 1 :]:
+            if depth not in each._written:
+                each._written[depth] = w.both(rows, each.condition)
+            rows = each._written[depth]
+        return rows
 
     def grow(self, count: int) -> None:
         for each in self.lineage:
@@ -153,24 +171,27 @@ class Translator:
         if cursor and count and (count * self._copies <= MAX_COPIES or _has_tuple(cursor.sequence)):
             return self._unrolled(head, edge, int(count))
 
-        def write_round(frame: Frame) -> tuple[Frame, tuple[Scalar, tuple[Value, ...]]]:
+        def left(frame: Frame) -> Frame:
+            """An iterator that a loop leaves behind is only dropped, so it need not be kept."""
+            entered = edge.frame.stack if cursor else ()
+            return frame._replace(stack=entered + frame.stack[len(entered) :])
+
+        def write_round(frame: Frame) -> tuple[Frame, tuple[Scalar, tuple[Scalar, Value]]]:
             edges = self._region(head.loop, [Edge(Path(), frame)])
             met = {target: self._meet(each, target) for target, each in edges.items()}
             back = met.pop(head, None)
-            # The last way out needs no condition: it is the one that is left.
-            conditions = [each.path.within(w) for each in list(met.values())[:-1]]
-            exits = zip(
-                met, [*conditions, TRUE], (each.frame for each in met.values()), strict=False
-            )
-            return back.frame if back else frame, (
-                back.path.within(w) if back else FALSE,
-                tuple(exits),
-            )
+            # In a loop's state, the number of the way out costs less than a condition for each.
+            way = constant(len(met) - 1, _WAY)
+            for number, each in enumerate(list(met.values())[:-1]):
+                way = w.select(each.path.within(w), constant(number, _WAY), way)
+            exits = way, tuple((target, left(each.frame)) for target, each in met.items())
+            return (back.frame, (back.path.within(w), exits)) if back else (frame, (FALSE, exits))
 
-        exits = w.only_if(edge.path.within(w), lambda: repeat(w, edge.frame, write_round))
+        way, exits = w.only_if(edge.path.within(w), lambda: repeat(w, edge.frame, write_round))
         edges: Edges = {}
         rest: Path | None = edge.path
-        for target, condition, frame in exits:
+        for number, (target, frame) in enumerate(exits):
+            condition = compare(w, "==", way, constant(number)) if number < len(exits) - 1 else TRUE
             taken, rest = rest.fork(w, condition) if rest else (None, None)
             if taken:
                 edges[target] = [Edge(taken, frame)]

@@ -1,8 +1,8 @@
 """Errors that point at the user's line, whether translation finds them or compiled code does."""
 
+import itertools
 import linecache
 import re
-import threading
 from typing import NamedTuple
 
 
@@ -59,23 +59,21 @@ _ONE_LINE = bytes([0xEF, 0x00])
 # A lazy array may fault long after its kernel is gone, so these stay. They are as many as the
 # checks in the program's source.
 _numbers: dict[Fault, int] = {}
-_faults: list[Fault] = []
-_lock = threading.Lock()
+_faults: dict[int, Fault] = {}
+_unused = itertools.count()
 
 
 def mark(fault: Fault) -> str:
     """A comment for the line of IR that makes the check. The engine's report quotes that line."""
-    with _lock:
-        if fault not in _numbers:
-            _numbers[fault] = len(_faults)
-            _faults.append(fault)
-        return f"# Python fault {_numbers[fault]}"
+    number = _numbers.setdefault(fault, next(_unused))
+    _faults[number] = fault
+    return f"# Python fault {number}"
 
 
 def exception(report: str, bounds: tuple[int, int] | None) -> BaseException | None:
     """The exception for the engine's report, if it quotes a mark. A lookup gives its `bounds`."""
     found = re.search(r"# Python fault (\d+)", report)
-    if not found or int(found[1]) >= len(_faults):
+    if not found or int(found[1]) not in _faults:
         return None
     kind, message, place = _faults[int(found[1])]
     if bounds:

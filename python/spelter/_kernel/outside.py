@@ -90,7 +90,7 @@ class Outside:
         if found is None or isinstance(found, str | type | np.dtype) or _is_library(found):
             return Thing(self.fixed(slot), slot)
         self.steps.append(("type", slot, type(found)))
-        if isinstance(found, np.ma.MaskedArray):
+        if isinstance(found, np.ndarray) and hasattr(found, "mask"):  # `np.ma` is slow to import
             raise TypeError("a kernel would ignore the mask of a masked array")
         if type(found) in (np.ndarray, _native.Array) or isinstance(found, np.generic):
             return self._array(slot, is_argument)
@@ -102,7 +102,8 @@ class Outside:
         if isinstance(found, tuple):
             parts = tuple(self.load(each, is_argument) for each in self.items(slot))
             return Items(parts, getattr(found, "_fields", ()))
-        if isinstance(found, list | range | complex) or hasattr(type(found), "__array__"):
+        is_array_like = is_argument and hasattr(type(found), "__array__")
+        if is_array_like or isinstance(found, list | range | complex | np.ndarray):
             return self.load(self.get(slot, np.asarray, np.asarray), is_argument)
         return (
             Thing(self.fixed(slot), slot) if isinstance(found, Enum) else Thing(found, slot, False)

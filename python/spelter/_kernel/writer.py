@@ -139,7 +139,7 @@ class Writer:
             self.bind(field.text, f"{whole}.${index}", cost=0)
 
     def function(self, text: str) -> str:
-        return self.functions.setdefault(text, f"f{len(self.functions)}")
+        return self.functions.setdefault(text, f"function{len(self.functions)}")
 
     def program(self, parameters: list[str], result: str) -> str:
         functions = [f"let {name} = ({text});" for text, name in self.functions.items()]
