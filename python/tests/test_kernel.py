@@ -241,7 +241,7 @@ def test_a_python_float_does_not_widen_single_precision():
 @pytest.mark.parametrize(
     "name",
     "sin cos tan asin acos atan sinh cosh tanh asinh atanh exp exp2 expm1 log log2 log10 "  # noqa: SIM905
-    "log1p sqrt cbrt erf erfc fabs degrees radians isnan isinf isfinite trunc".split(),
+    "log1p sqrt cbrt erf fabs degrees radians isnan isinf isfinite trunc".split(),
 )
 def test_math(name):
     function = getattr(math, name)
@@ -524,17 +524,17 @@ def test_a_long_chain_of_branches_and_a_deep_nest():
 
 def test_an_endless_loop_can_be_interrupted():
     script = """
-import numpy as np, signal, spelter
+import numpy as np, os, signal, spelter, threading
 def endless(x):
     while x > 0:
         x += 1
     return x
-signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.signal(signal.SIGINT, signal.default_int_handler)
 step = lambda state, x: (state, endless(x))
 for run in (spelter.kernel(endless), lambda x: spelter.scan(step, 0, x)):
     run(np.zeros(2))
     try:
-        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
         run(np.ones(2))
     except KeyboardInterrupt:
         print("stopped")

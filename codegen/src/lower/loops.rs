@@ -217,8 +217,9 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
                 shared[word] = true;
             }
         }
-        let variable =
-            |(word, &shared): (&Val<'e>, _)| e.variable(if shared { *word } else { word.spread() });
+        let variable = |(&word, &shared): (&Val<'e>, _)| {
+            if shared { e.variable(word) } else { self.variables(&[word])[0] }
+        };
         let state: Vec<_> = initial.iter().zip(&shared).map(variable).collect();
         let collector = self.collector(iterate, &initial);
         let keeps_long = initial.iter().zip(&kept).any(|(word, &kept)| kept && word.kind.is_long());

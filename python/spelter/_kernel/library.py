@@ -234,9 +234,7 @@ _MATHS = {
     **dict.fromkeys(["exp", "exp2", "expm1", "sinh", "cosh"], "overflow"),
     **dict.fromkeys(["log2", "log10"], "{0} <= 0.0"),
     **dict.fromkeys(["asin", "acos"], "abs({0}) > 1.0"),
-    **dict.fromkeys(
-        ["atan", "atan2", "asinh", "tanh", "erf", "erfc", "cbrt", "fabs", "copysign"], ""
-    ),
+    **dict.fromkeys(["atan", "atan2", "asinh", "tanh", "erf", "cbrt", "fabs", "copysign"], ""),
     **dict.fromkeys(["isnan", "isinf", "isfinite", "degrees", "radians", "nextafter"], ""),
     "sqrt": "{0} < 0.0",
     "log1p": "{0} <= -1.0",
