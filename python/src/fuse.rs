@@ -13,7 +13,7 @@ use crate::call::{self, Named};
 use crate::gil::UnderGil;
 use crate::handle::Handle;
 use crate::scope::{self, Mode};
-use crate::stand_in::StandIn;
+use crate::stand_in::{self, StandIn};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -109,10 +109,11 @@ impl MethodLookup {
 
     fn __add__<'py>(&self, owner: &Object<'py>) -> PyResult<Object<'py>> {
         let (py, method) = (owner.py(), owner.getattr(&self.name)?);
-        let is_ours =
-            owner.is_exact_instance_of::<Handle>() || owner.is_exact_instance_of::<StandIn>();
-        if is_ours || scope::mode() == Mode::Plain {
+        if owner.is_exact_instance_of::<Handle>() || scope::mode() == Mode::Plain {
             return Ok(method);
+        }
+        if owner.is_exact_instance_of::<StandIn>() {
+            return stand_in::callee(method);
         }
         // What is bound anew each time is judged by its function, which stays the same.
         let bound_to = || method.getattr(intern!(py, "__self__"));

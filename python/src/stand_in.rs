@@ -9,14 +9,16 @@ use pyo3::pyclass::CompareOp;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyCFunction, PyDict, PyString, PyTuple, PyType};
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use spelter_array::numpy::Ufunc;
+use spelter_array::DType;
+use spelter_array::numpy::{self as np, Ufunc};
 
+use crate::error::OrRaise;
 use crate::gil::UnderGil;
 use crate::hand_over::{Call, Reason, attempt, attempt_arithmetic, to_numpy};
-use crate::handle::Handle;
+use crate::handle::{Handle, deliver};
 use crate::scope::{self, Mode};
 use crate::ufunc::{self, Rule};
-use crate::{containers, ndarray};
+use crate::{containers, dtype, ndarray};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -41,6 +43,8 @@ enum Target {
     Function(Py<PyAny>, bool),
     /// A method of `ndarray`, and the same of `Array`.
     Method(Py<PyAny>),
+    /// A scalar type, which converts an array.
+    Cast(DType),
     Library,
 }
 
@@ -124,6 +128,13 @@ fn resolve(real: &Object<'_>) -> PyResult<(String, Target)> {
         |thing: &Object<'_>, name| thing.getattr(name).and_then(|it| it.extract::<String>()).ok();
     let name = text(real, "__name__")
         .map_or_else(|| real.get_type().name().map(|it| it.to_string()), Ok)?;
+    if let Ok(class) = real.cast::<PyType>() {
+        let is_scalar = class.is_subclass(&numpy(py)?.getattr("generic")?)?;
+        return Ok((
+            name,
+            dtype::of(real).ok().filter(|_| is_scalar).map_or(Target::Library, Target::Cast),
+        ));
+    }
     if is_ufunc(real)?
         && let Some(rule) = rule_of(real)?
     {
@@ -217,6 +228,17 @@ impl StandIn {
                 }
                 _ => Err(Reason::NotCompiled),
             },
+            Target::Cast(dtype) => attempt_arithmetic(py, name, || {
+                let array = args.extract::<(Bound<Handle>,)>().ok().filter(|_| kwargs.is_none());
+                let Some((array,)) = array.filter(|(it,)| it.get().ndim() > 0) else {
+                    return Ok(None);
+                };
+                if array.get().dtype() == *dtype {
+                    return Ok(Some(array.into_any()));
+                }
+                let value = np::astype(&array.get().read()?, *dtype).or_raise()?;
+                deliver(py, value, &array.get().order(), None).map(Some)
+            })?,
             Target::Library => Err(Reason::NotCompiled),
         };
         outcome.or_else(|reason| to_numpy(call, real, reason))
@@ -258,11 +280,14 @@ impl StandIn {
     fn __getattribute__<'py>(&self, name: &Bound<'py, PyString>) -> PyResult<Object<'py>> {
         let py = name.py();
         let value = self.real.bind(py).getattr(name)?;
+        // A class stays itself for `isinstance` and `dtype=`.
+        if value.is_instance_of::<PyType>() {
+            return Ok(value);
+        }
         if let Some(known) = KNOWN.get(py).borrow().get(&value.as_ptr().addr()) {
             return Ok(known.bind(py).clone().into_any());
         }
         let is_routine = value.is_callable()
-            && !value.is_instance_of::<PyType>()
             && !name.to_str()?.starts_with("__")
             && value.hasattr(intern!(py, "__name__"))?;
         if is_routine || value.is_exact_instance_of::<PyModule>() {
@@ -294,6 +319,12 @@ impl StandIn {
     fn __dir__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         Ok(self.real.bind(py).dir()?.into_any())
     }
+}
+
+/// `attribute`, which a stand-in gave and which is about to be called.
+pub fn callee<'py>(attribute: Object<'py>) -> PyResult<Object<'py>> {
+    let is_real = !attribute.is_exact_instance_of::<StandIn>() && attribute.is_callable();
+    if is_real { stand_in(&attribute).map(Bound::into_any) } else { Ok(attribute) }
 }
 
 /// Calls a NumPy function lazily, even outside `fuse` and with no lazy array among the arguments.

@@ -1,10 +1,13 @@
 """What is not compiled is handed to NumPy, and is an error in strict mode."""
 
+import json
+
 import numpy as np
 import pytest
 import scipy.ndimage
 import scipy.optimize
 import scipy.sparse
+from scipy.sparse import csr_array
 from scipy.special import gammaln
 
 import spelter
@@ -114,6 +117,21 @@ def test_random_numbers(agrees):
         return buffer + 1, rng.normal(x), 2 * rng.standard_normal(5000)
 
     agrees(draw, np.arange(12.0).reshape(6, 2), strict=False)
+
+
+def test_classes_of_other_libraries(agrees):
+    def f(x):
+        made = [np.poly1d([x.sum(), 1]).coef, csr_array(x + 1).toarray(), json.dumps([x.sum()])]
+        return (
+            made,
+            np.float64(x),
+            np.float32(x.T),
+            np.int8(x.max()),
+            np.dtype(np.int8).type is np.int8,
+        )
+
+    agrees(f, M, strict=False)
+    agrees(lambda x: np.uint8(x * 50), M)
 
 
 def test_methods_of_other_objects(agrees):

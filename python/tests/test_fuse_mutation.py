@@ -9,10 +9,16 @@ import spelter
 
 # On both sides of the size from which a captured array is used at once.
 SIZES = [5, 40_000]
+pytestmark = pytest.mark.filterwarnings("ignore:Setting the shape:DeprecationWarning")
 
 
 def grid():
     return np.arange(24.0).reshape(4, 6)
+
+
+def real_array(n):
+    """One that `fuse` cannot take for its own, as it does a new array that nothing else holds."""
+    return np.frombuffer(bytearray(8 * n))
 
 
 def run(source):
@@ -191,7 +197,7 @@ def test_an_outside_name_sees_writes_to_the_argument():
 @pytest.mark.parametrize("n", SIZES)
 def test_a_captured_array_counts_as_it_was(agrees, n):
     def f(a):
-        captured = np.ndarray(n)
+        captured = real_array(n)
         captured[:] = 1
         alias = np.asarray(captured)
         results = [a + captured, captured * a, alias.copy(), alias[::-1] + 0, np.sum(captured)]
@@ -209,7 +215,7 @@ def test_a_captured_array_counts_as_it_was(agrees, n):
 @pytest.mark.parametrize("n", SIZES)
 def test_a_real_array_as_the_output(agrees, n):
     def f(a):
-        total = np.ndarray(n)
+        total = real_array(n)
         total[:] = 1
         before = a + total
         total += a * 2

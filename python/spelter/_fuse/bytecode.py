@@ -20,8 +20,8 @@ _PUSH_NULL, _SWAP, _NEGATE = opmap["PUSH_NULL"], opmap["SWAP"], opmap["UNARY_NEG
 _LOAD_GLOBAL, _LOAD_CONST = opmap["LOAD_GLOBAL"], opmap["LOAD_CONST"]
 _METHOD_IS_FLAGGED, _NULL_COMES_FIRST = sys.version_info >= (3, 12), sys.version_info < (3, 13)
 _LOAD_METHOD = opmap["LOAD_ATTR" if _METHOD_IS_FLAGGED else "LOAD_METHOD"]
-_IMPORT_NAME = opmap["IMPORT_NAME"]
-_REROUTED = {_LOAD_GLOBAL, _LOAD_METHOD, _IMPORT_NAME}
+_LOAD_ATTR, _IMPORT_NAME = opmap["LOAD_ATTR"], opmap["IMPORT_NAME"]
+_REROUTED = {_LOAD_GLOBAL, _LOAD_METHOD, _LOAD_ATTR, _IMPORT_NAME}
 _CONSTANT_LOADS = {_LOAD_CONST, opmap.get("LOAD_SMALL_INT")}
 _CELL_WRITES = {opmap["STORE_DEREF"], opmap["DELETE_DEREF"]}
 
@@ -52,12 +52,13 @@ _ADD = _addition()
 def rerouted(
     code: CodeType,
     for_global: Callable[[str, bool], Any],
-    for_method: Callable[[str], Any],
+    for_method: Callable[[str, str | None], Any],
     for_numpy: Any,
 ) -> CodeType:
     """`code` and the code nested in it, with lookups for globals, methods and `import numpy`.
 
-    The first two give the lookup for a name, if any. A global may be about to be called.
+    The first two give the lookup for a name, if any. A global may be about to be called, and a
+    method may be known to belong to a global.
     """
     constants = [
         rerouted(it, for_global, for_method, for_numpy) if type(it) is CodeType else it
@@ -65,13 +66,20 @@ def rerouted(
     ]
     changed = any(new is not old for new, old in zip(constants, code.co_consts, strict=True))
     raw, patched = code.co_code, bytearray(code.co_code)
+    owner, owner_end, owner_is_called = "", -1, False
     for start, end, operation, argument in _instructions(raw, _REROUTED):
         lookup, use, called = None, [_NEGATE, 0], bool(argument & 1)
         if operation == _LOAD_GLOBAL:
-            lookup = for_global(code.co_names[argument >> 1], called)
+            owner, owner_end, owner_is_called = code.co_names[argument >> 1], end, called
+            lookup = for_global(owner, called)
         elif operation == _LOAD_METHOD and (called or not _METHOD_IS_FLAGGED):
-            lookup = for_method(code.co_names[argument >> _METHOD_IS_FLAGGED])
+            lookup = for_method(code.co_names[argument >> _METHOD_IS_FLAGGED], None)
             use, called = [_SWAP, 2, *_ADD], True
+        elif operation == _LOAD_ATTR and start == owner_end:
+            # For `module.name(...)`, Python loads an attribute and marks the call separately.
+            if owner_is_called if _NULL_COMES_FIRST else raw[end] == _PUSH_NULL:
+                lookup = for_method(code.co_names[argument >> _METHOD_IS_FLAGGED], owner)
+            use, called = [_SWAP, 2, *_ADD], False
         elif operation == _IMPORT_NAME and _imports_numpy(code, start, argument):
             lookup, start, called = for_numpy, start - 4, False
         words = [_EXTENDED_ARG, len(constants) >> 8, _LOAD_CONST, len(constants) & 0xFF, *use]

@@ -57,7 +57,8 @@ def is_library(thing: Any, package: str = "") -> bool:
 
 
 def _is_installed(name: str, package: str) -> bool:
-    if name == "numpy":
+    # `json` is the one standard module that is often given scalars and insists on their type.
+    if name in ("numpy", "json"):
         return True
     file = getattr(sys.modules.get(name), "__file__", None) or ""
     installed = "site-packages" in file or "dist-packages" in file
@@ -79,6 +80,11 @@ def prepare(thing: Any, called: bool, package: str | None) -> tuple[Any, ...]:
     return thing, seen, found.guards, list(found.arrays.values())
 
 
+def _is_left_alone(package: str) -> bool:
+    is_standard = package in sys.stdlib_module_names and not _is_installed(package, "")
+    return is_standard or package == "spelter"
+
+
 def _package_of(function: FunctionType) -> str:
     return str(function.__globals__.get("__name__")).partition(".")[0]
 
@@ -86,15 +92,15 @@ def _package_of(function: FunctionType) -> str:
 def _seen_as(thing: Any, called: bool, package: str, found: _Findings) -> Any:
     if type(thing) is ModuleType:
         return _native.stand_in(thing) if is_library(thing, package) else thing
-    if not called or not callable(thing) or issubclass(type(thing), type | _native.Fused):
+    if not called or not callable(thing) or issubclass(type(thing), _native.Fused):
         return thing
-    if is_library(thing, package) or is_library(type(thing), package):
+    # A compiled function, such as Numba's, may claim the module of the user's original.
+    is_instance = not isinstance(thing, type) and is_library(type(thing), package)
+    if is_instance or is_library(thing, package):
         return _native.stand_in(thing)
     if type(thing) is not FunctionType or thing in found.functions:
         return thing
-    home = _package_of(thing)
-    standard = home in sys.stdlib_module_names or home == "spelter"
-    return thing if standard else _copy(thing, found)
+    return thing if _is_left_alone(_package_of(thing)) else _copy(thing, found)
 
 
 def _copy(function: FunctionType, found: _Findings) -> FunctionType:
@@ -112,14 +118,20 @@ def _copy(function: FunctionType, found: _Findings) -> FunctionType:
         elif type(value) is ModuleType:
             wanted = is_library(value, package)
         else:
-            wanted = called and not isinstance(value, type)
+            wanted = called and (not isinstance(value, type) or is_library(value, package))
         return _native.Lookup(names, builtins, name, called, package) if wanted else None
 
-    def reroute_method(name: str) -> Any:
-        return None if name in _EVERYDAY_METHODS else _native.MethodLookup(name, package)
+    def reroute_method(name: str, owner: str | None) -> Any:
+        module = names.get(owner or "")
+        if type(module) is ModuleType:
+            wanted = not _is_left_alone(module.__name__.partition(".")[0])
+        else:
+            wanted = name not in _EVERYDAY_METHODS
+        return _native.MethodLookup(name, package) if wanted else None
 
     def seen_as(thing: Any) -> Any:
-        return _seen_as(thing, hasattr(thing, "__name__"), package, found)
+        is_routine = hasattr(thing, "__name__") and not isinstance(thing, type)
+        return _seen_as(thing, is_routine, package, found)
 
     def cell_for(name: str, cell: CellType) -> CellType:
         with contextlib.suppress(ValueError):  # the cell is still empty
