@@ -89,7 +89,10 @@ pub(crate) enum Op {
     /// `[source, positions]`
     Take,
     /// `[base, positions, values]` and perhaps a guard, all but the base being broadcast.
-    Scatter(Option<MergeOp>),
+    Scatter {
+        combine: Option<MergeOp>,
+        is_checked: bool,
+    },
     /// `[arguments..]`; those whose bits are set are passed whole.
     Call(Fragment, u64),
     /// `[call]`, if that gives a struct.
@@ -118,7 +121,7 @@ impl Op {
             Op::Fold { fold, .. } => fold.name(),
             Op::Running(..) => "accumulate",
             Op::Take => "take",
-            Op::Scatter(_) => "scatter",
+            Op::Scatter { .. } => "scatter",
             Op::Call(..) | Op::Field(_) => "kernel",
             Op::Selected => "mask",
         }

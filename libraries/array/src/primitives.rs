@@ -371,7 +371,8 @@ impl<'a> Array<'a> {
         if broadcast_shapes(args[1..].iter().map(|arg| &arg.shape[..]))?.contains(&0) {
             return Ok(self.clone());
         }
-        Ok(self.derived(Op::Scatter(combine), args[0].shape.clone(), args))
+        let is_checked = !positions.is_always_below(args[0].size());
+        Ok(self.derived(Op::Scatter { combine, is_checked }, args[0].shape.clone(), args))
     }
 
     /// Calls a function that gives a scalar or a struct of scalars, for each element. The result is

@@ -9,26 +9,42 @@ use crate::{Array, DType, Fold};
 type Range = (i128, i128);
 
 /// How many operations back the search goes.
-const MAX_DEPTH: u32 = 6;
+const MAX_DEPTH: u32 = 8;
 /// An evaluated array of at most this many elements is simply read.
 const MAX_READ: usize = 64;
 
+#[derive(Clone, Copy)]
+struct Search {
+    depth: u32,
+    /// The most elements that are read of one array.
+    reads: usize,
+}
+
 impl Array<'_> {
+    /// Whether these integers are from zero to below `end`, whatever any memory holds.
+    pub(crate) fn is_always_below(&self, end: usize) -> bool {
+        let (low, high) =
+            range(self.known().unwrap_or(&self.node), Search { depth: MAX_DEPTH, reads: 0 });
+        low >= 0 && high < end as i128
+    }
+
     /// Bounds on the elements of an integer array, from its type and how it was made.
     pub fn known_range(&self) -> Option<(i128, i128)> {
-        self.dtype().is_integer().then(|| range(self.known().unwrap_or(&self.node), MAX_DEPTH))
+        self.dtype().is_integer().then(|| {
+            range(self.known().unwrap_or(&self.node), Search { depth: MAX_DEPTH, reads: MAX_READ })
+        })
     }
 }
 
-fn range(node: &Node, depth: u32) -> Range {
+fn range(node: &Node, search: Search) -> Range {
     let full = if node.dtype == DType::Bool { (0, 1) } else { node.dtype.scalar().integer_range() };
     // Past the type's own bounds, arithmetic wraps.
-    derived(node, depth).filter(|own| full.0 <= own.0 && own.1 <= full.1).unwrap_or(full)
+    derived(node, search).filter(|own| full.0 <= own.0 && own.1 <= full.1).unwrap_or(full)
 }
 
-fn derived(node: &Node, depth: u32) -> Option<Range> {
+fn derived(node: &Node, search: Search) -> Option<Range> {
     if let Some(raw) = node.value.get() {
-        let is_short = node.shape.len() <= 1 && node.size() <= MAX_READ;
+        let is_short = node.shape.len() <= 1 && node.size() <= search.reads;
         let element = |at: usize| {
             let address =
                 raw.at(node.dtype, raw.strides.first().map_or(0, |stride| stride * at as isize));
@@ -41,7 +57,8 @@ fn derived(node: &Node, depth: u32) -> Option<Range> {
     let args = node.args()?;
     let arg = |position: usize| {
         let is_whole_number = !args[position].dtype.is_float();
-        (depth > 0 && is_whole_number).then(|| range(&args[position], depth - 1))
+        (search.depth > 0 && is_whole_number)
+            .then(|| range(&args[position], Search { depth: search.depth - 1, ..search }))
     };
     match node.op {
         Op::Scalar(bits) | Op::Constant(bits) => {

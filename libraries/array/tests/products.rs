@@ -120,3 +120,21 @@ fn einsum_infers_its_output_and_refuses_nonsense() {
         fails!(np::einsum(wrong, &pair), Value);
     }
 }
+
+#[test]
+fn a_one_hot_product_is_that_of_the_stored_matrix() -> Outcome {
+    let labels =
+        Array::from_vec((0..200).map(|row| row * 7 % 9 - 1).collect::<Vec<i64>>(), &[200, 1])?;
+    for odd in [1.0, f64::INFINITY, f64::NAN] {
+        let mut elements: Vec<f64> = (0..600).map(|at| f64::from(at % 13)).collect();
+        (elements[0], elements[31]) = (odd, odd);
+        let x = Array::from_vec(elements, &[200, 3])?;
+        let members = || labels.equal(Array::iota(6).unwrap()).astype(spelter_array::DType::F64);
+        let stored = Array::from_vec(members().to_vec::<f64>()?, &[200, 6])?;
+        let sums = members().t().matmul(&x).array()?;
+        assert!(spelter_array::explain(&[&sums])?.to_string().contains("scatter"));
+        check(Ok(sums), &[6, 3], &stored.t().matmul(&x).to_vec::<f64>()?);
+        check(x.t().matmul(members()), &[3, 6], &x.t().matmul(&stored).to_vec::<f64>()?);
+    }
+    Ok(())
+}

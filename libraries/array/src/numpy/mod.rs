@@ -25,6 +25,7 @@ mod formula;
 mod index;
 mod indexing;
 mod joining;
+mod one_hot;
 mod operand;
 mod plain;
 mod power;

@@ -87,6 +87,15 @@ pub(super) fn contract<'a>(
     };
     let shapes = [extents(&a, &rows)?, extents(&a, &summed)?, extents(&b, &columns)?];
     let [m, k, n] = shapes.each_ref().map(|shape| shape.iter().product::<usize>());
+    if let ([_], true) =
+        (&summed[..], dtype.is_float() && result.len() == 2 && shapes[1] == extents(&b, &summed)?)
+    {
+        for (own, other) in [(&a, &b), (&b, &a)] {
+            if let Some(sums) = by_class(own, other, summed[0])? {
+                return astype(&sums.arranged(result)?, dtype);
+            }
+        }
+    }
     let is_thin = [(m, k), (k, n), (m, n)]
         .iter()
         .any(|&(x, y)| x.min(y) <= 1 || x.max(y) <= SMALL_EXTENT && x * y <= THIN_AREA);
@@ -111,6 +120,22 @@ pub(super) fn contract<'a>(
     let shape = [&products.shape()?[..batch.len()], &shapes[0], &shapes[2]].concat();
     let labels = batch.iter().chain(&rows).chain(&columns).copied();
     astype(&Labelled::new(&products.reshape(&shape)?, labels).arranged(result)?, dtype)
+}
+
+/// The product of two matrices, if the first is one-hot along the axis that is not summed.
+fn by_class<'a>(a: &Labelled<'a>, b: &Labelled<'a>, summed: usize) -> Result<Option<Labelled<'a>>> {
+    let (Some(own), Some(other), [_, _], [_, _]) =
+        (a.axis(summed), b.axis(summed), &a.labels[..], &b.labels[..])
+    else {
+        return Ok(None);
+    };
+    let kept = [a.labels[1 - own], b.labels[1 - other]];
+    let Some(labels) = one_hot::labels(&a.array, 1 - own).filter(|_| kept[0] != kept[1]) else {
+        return Ok(None);
+    };
+    let sums =
+        one_hot::class_sums(&labels, a.array.shape()?[1 - own], &b.arranged(&[summed, kept[1]])?)?;
+    Ok(Some(Labelled::new(&sums, kept)))
 }
 
 fn folded<'a>(a: &Labelled<'a>, b: &Labelled<'a>, result: &[usize]) -> Result<Array<'a>> {

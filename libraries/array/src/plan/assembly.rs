@@ -310,13 +310,13 @@ impl Assembly<'_> {
                     .collect();
                 shape = &folding.domain.shape;
             }
-            (Task::Patch(_) | Task::Scatter | Task::Rename, _, op) => {
+            (Task::Patch(_) | Task::Scatter, _, op) => {
                 if !self.places.is_in(item.arg(0), &place) {
                     let base = self.places.of(item.arg(0)).clone();
                     self.copy(level + 1, id, &node.shape, &base, (&place, 0));
                 }
                 target.combine =
-                    if let Op::Scatter(combine) = op { *combine } else { None::<MergeOp> };
+                    if let Op::Scatter { combine, .. } = op { *combine } else { None::<MergeOp> };
                 if let (Task::Patch(Some(staging)), Op::Assign(view)) = (&job.task, op) {
                     let staged = self.places.fresh(node.dtype, view.shape(), staging.clone());
                     let (offset, viewed) = view.strides(&place.strides);
@@ -333,13 +333,14 @@ impl Assembly<'_> {
             }
             _ => {}
         }
+        let mut has_written = !matches!(job.task, Task::Write);
         for (at, point) in job.points.iter().enumerate() {
             let (values, mut index) =
                 (values(self, at), self.demands.space.index(point.index).clone());
             self.prepare(written, target.slot);
-            if let Task::Scatter = job.task {
+            if let (Task::Scatter, &Op::Scatter { is_checked, .. }) = (&job.task, &node.op) {
                 self.kernel(level, |kernel, space| {
-                    kernel.scatter(space, point.scope, target, &values)
+                    kernel.scatter(space, point.scope, target, &values, is_checked)
                 });
                 continue;
             }
@@ -355,12 +356,13 @@ impl Assembly<'_> {
                 )
             });
             if target.combine.is_some() || source.as_ref() != Some(&address) {
+                has_written = true;
                 self.kernel(written, |kernel, space| {
                     kernel.write(space, point.scope, target, &address, values[0])
                 });
             }
         }
-        self.places.settle(id, place.clone());
+        self.places.settle(id, place.clone(), has_written);
         Some(place)
     }
 

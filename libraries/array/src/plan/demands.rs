@@ -6,14 +6,12 @@
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::facts::{Facts, Kind, LOAD_COST, elementwise_args};
+use super::facts::{Facts, Kind, LOAD_COST, STORE_COST, elementwise_args, is_worth_repeating};
 use super::jobs::Job;
 use super::space::{Affine, Index, IndexId, Level, Space, Symbol, TOP, origin, through};
 use super::{Graph, ItemId};
 use crate::node::Op;
 
-/// Writing an element, and the loop that it takes.
-const STORE_COST: f32 = 18.0;
 /// How much work is repeated for each element of a large broadcast before it is stored after all.
 const BROADCAST_REPEATS: f32 = 400.0;
 /// The most instructions that copies of one item's code may come to.
@@ -132,7 +130,7 @@ impl<'g> Demands<'g> {
             (&self.facts[id], self.of[id].iter().map(|&demand| &self.all[demand]));
         let is_possible = match &facts.kind {
             Kind::Formula | Kind::Remap(_) => return true,
-            Kind::Pointwise => true,
+            Kind::Pointwise | Kind::Copy => true,
             Kind::Concatenation(_) | Kind::Inlay(_) => {
                 own.clone().all(|it| self.piece(id, it.index).is_some())
             }
@@ -146,17 +144,20 @@ impl<'g> Demands<'g> {
         let (copies, size) = (own.len() as f32, facts.size());
         let work: f64 = own.clone().map(|it| self.space.repeats(self.space.scope(it.index))).sum();
         let repeats = (work / size as f64) as f32;
-        let budget = match size {
-            1 => STORE_COST,
-            _ if facts.is_broadcast() => BROADCAST_REPEATS.max(repeats * LOAD_COST),
-            _ => STORE_COST + repeats * LOAD_COST,
+        let repeated = (repeats - 1.0) * facts.cost;
+        let is_cheap = match size {
+            1 => repeated <= STORE_COST,
+            _ => {
+                is_worth_repeating(facts.cost, repeats)
+                    || facts.is_broadcast() && repeated <= BROADCAST_REPEATS
+            }
         };
         let is_copying = facts.cost <= LOAD_COST;
         // Its elements would be worked out one by one, and each be handed to the loop.
         let is_spelled_out =
             size > 1 && own.any(|it| it.is_for_loop && self.space.scope(it.index) == TOP);
         is_possible
-            && (repeats - 1.0) * facts.cost <= budget
+            && is_cheap
             && (is_copying || !is_spelled_out)
             && (copies <= 1.0
                 || self.has_room() && (is_copying || copies * facts.code <= 4.0 * CODE_BUDGET))
@@ -171,6 +172,7 @@ impl<'g> Demands<'g> {
                 let index = self.space.intern(through(view, self.space.index(index)));
                 Answer::Same(self.demand(item.arg(0), index, level, is_for_loop))
             }
+            Kind::Copy => Answer::Same(self.demand(item.arg(0), index, level, is_for_loop)),
             Kind::Formula | Kind::Pointwise => {
                 let mut args = SmallVec::new();
                 for arg in elementwise_args(graph, id) {
@@ -188,11 +190,7 @@ impl<'g> Demands<'g> {
                         .for_each(|(_, arg)| self.whole_reads[arg].push((id, level))),
                     _ => {}
                 }
-                if matches!(item.node.op, Op::Copy(_)) {
-                    Answer::Same(args[0])
-                } else {
-                    Answer::Apply(args)
-                }
+                Answer::Apply(args)
             }
             Kind::Concatenation(_) | Kind::Inlay(_) => {
                 let (piece, shape, index) =

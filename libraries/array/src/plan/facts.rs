@@ -6,12 +6,14 @@ use smallvec::{SmallVec, smallvec};
 
 use super::domain::{Cuts, Domain, MAX_BOXES};
 use super::{Graph, ItemId, Role};
-use crate::memory::{c_strides, same_layout};
+use crate::memory::c_strides;
 use crate::node::Op;
 use crate::{Fold, View};
 
 /// Costs are in instructions on one row.
 pub(super) const LOAD_COST: f32 = 6.0;
+/// Writing an element, and the loop that it takes.
+pub(super) const STORE_COST: f32 = 18.0;
 /// An axis of at most this extent may be unrolled.
 pub(crate) const SMALL_EXTENT: usize = 16;
 /// Above this much code, a held item is stored even if it is a broadcast of small arrays.
@@ -32,8 +34,8 @@ pub(super) enum Kind {
     Inlay(SmallVec<[Side; 2]>),
     /// Any other assignment. It is done in memory.
     Patch(Arc<View>),
-    /// A copy of what is stored anyway, and that nothing else reads. It takes over its memory.
-    Renaming,
+    /// The same elements, in an order of its own if it is stored.
+    Copy,
     /// A reshape that needs its argument in memory, in C order.
     Restack,
     Fold(Box<Folding>),
@@ -64,6 +66,8 @@ pub(super) struct Facts {
     /// The instructions that one element takes, and those that one copy of its code has.
     pub cost: f32,
     pub code: f32,
+    /// Whether it is so costly, and is read through so many views, that it will be stored.
+    is_shared: bool,
     /// The elements of the largest array that it reads.
     footprint: usize,
     /// Whether it has its value once the plan has run.
@@ -75,12 +79,12 @@ pub(super) struct Facts {
 impl Kind {
     pub fn is_always_stored(&self) -> bool {
         use Kind::*;
-        matches!(self, Leaf | Patch(_) | Renaming | Restack | Scatter | Selection)
+        matches!(self, Leaf | Patch(_) | Restack | Scatter | Selection)
     }
 
-    /// Whether it is its first argument but for some elements, and so may take over its memory.
+    /// Whether it is its first argument but for any elements that it changes, and so may take over its memory.
     pub fn is_update(&self) -> bool {
-        matches!(self, Kind::Patch(_) | Kind::Inlay(_) | Kind::Scatter | Kind::Renaming)
+        matches!(self, Kind::Patch(_) | Kind::Inlay(_) | Kind::Scatter | Kind::Copy)
     }
 }
 
@@ -97,7 +101,12 @@ impl Facts {
 
 pub(super) fn of(graph: &Graph) -> Vec<Facts> {
     let mut all: Vec<Facts> = Vec::with_capacity(graph.items.len());
-    let mut total_code = 0.0;
+    let (mut total_code, mut views) = (0.0, vec![0; graph.items.len()]);
+    for item in
+        graph.items.iter().filter(|item| !item.is_leaf && matches!(item.node.op, Op::View(_)))
+    {
+        views[item.arg(0)] += 1;
+    }
     for id in 0..graph.items.len() {
         let (kind, mut domain) = layout(graph, &all, id);
         if let Some(&(_, leaf)) = graph.destinations.iter().find(|&&(value, _)| value == id) {
@@ -115,10 +124,17 @@ pub(super) fn of(graph: &Graph) -> Vec<Facts> {
             let own = facts.domain.clone().without_cuts();
             folding.domain.include(&own, source_axis);
         }
+        let reads = graph.items[id].uses.min(views[id] + 1) as f32;
+        facts.is_shared = !facts.is_broadcast() && !is_worth_repeating(facts.cost, reads);
         all.push(facts);
     }
     choose_remembered(graph, &mut all);
     all
+}
+
+/// Whether working an element out several times is cheaper than storing it and loading it.
+pub(super) fn is_worth_repeating(cost: f32, times: f32) -> bool {
+    (times - 1.0) * cost <= STORE_COST + times * LOAD_COST
 }
 
 pub(super) fn own_cost(graph: &Graph, id: ItemId) -> f32 {
@@ -137,7 +153,7 @@ pub(super) fn own_cost(graph: &Graph, id: ItemId) -> f32 {
 pub(super) fn elementwise_args(graph: &Graph, id: ItemId) -> impl Iterator<Item = ItemId> + Clone {
     let item = &graph.items[id];
     let whole = match item.node.op {
-        Op::Take | Op::Scatter(_) => 1,
+        Op::Take | Op::Scatter { .. } => 1,
         Op::Fold { .. } => 2,
         Op::Call(_, whole) => whole,
         _ => 0,
@@ -153,16 +169,18 @@ fn costed(graph: &Graph, all: &[Facts], id: ItemId, kind: Kind, domain: Domain) 
     let (mut cost, mut code, mut footprint) = (own, own.min(60.0), 0);
     let is_piecewise = matches!(kind, Kind::Concatenation(_) | Kind::Inlay(_));
     for arg in elementwise_args(graph, id).map(|arg| &all[arg]) {
-        footprint = footprint.max(arg.footprint);
-        match arg.size() {
-            1 if size > 1 => {}
-            _ if is_piecewise => (cost, code) = (cost.max(arg.cost), code.max(arg.code)),
+        let (each, its_code, reads) = match arg.is_shared {
+            true => (LOAD_COST, 2.0, arg.size()),
+            false => (arg.cost, arg.code, arg.footprint),
+        };
+        footprint = footprint.max(reads);
+        (cost, code) = match arg.size() {
+            1 if size > 1 => (cost, code),
+            _ if is_piecewise => (cost.max(each), code.max(its_code)),
             // It is computed further out, or stored.
-            smaller if 2 * smaller <= size => {
-                (cost, code) = (cost + arg.cost.min(LOAD_COST), code + 1.0)
-            }
-            _ => (cost, code) = (cost + arg.cost, code + arg.code),
-        }
+            smaller if 2 * smaller <= size => (cost + each.min(LOAD_COST), code + 1.0),
+            _ => (cost + each, code + its_code),
+        };
     }
     match &kind {
         _ if kind.is_always_stored() => {
@@ -178,7 +196,16 @@ fn costed(graph: &Graph, all: &[Facts], id: ItemId, kind: Kind, domain: Domain) 
         _ => {}
     }
     let (cost, code) = (cost.min(1e12), code.min(1e6));
-    Facts { kind, domain, cost, code, footprint, is_remembered: false, is_reachable: false }
+    Facts {
+        kind,
+        domain,
+        cost,
+        code,
+        is_shared: false,
+        footprint,
+        is_remembered: false,
+        is_reachable: false,
+    }
 }
 
 fn layout(graph: &Graph, all: &[Facts], id: ItemId) -> (Kind, Domain) {
@@ -188,9 +215,7 @@ fn layout(graph: &Graph, all: &[Facts], id: ItemId) -> (Kind, Domain) {
     }
     let (arg, mut domain) = (|position| &all[item.arg(position)], Domain::free(shape));
     let viewed = |view: Arc<View>| {
-        // An argument that is costly and is read at several places will be stored.
-        let is_inlined = graph.items[item.arg(0)].uses == 1 || arg(0).cost <= 2.0 * LOAD_COST;
-        let domain = arg(0).domain.viewed(&view, is_inlined).storable();
+        let domain = arg(0).domain.viewed(&view, !arg(0).is_shared).storable();
         (Kind::Remap(view), domain)
     };
     let kind = match &item.node.op {
@@ -203,16 +228,7 @@ fn layout(graph: &Graph, all: &[Facts], id: ItemId) -> (Kind, Domain) {
         Op::Copy(order) => {
             domain = arg(0).domain.clone();
             domain.order = order.clone();
-            let is_stored = match &arg(0).kind {
-                Kind::Patch(_) | Kind::Inlay(_) | Kind::Scatter | Kind::Restack => true,
-                Kind::Fold(folding) if arg(0).size() > SMALL_EXTENT => folding.is_across_rows(),
-                Kind::Fold(folding) => arg(0).size() > 1 && folding.has_long_run(),
-                &Kind::Running(axis) => domain.order.last() != Some(&(axis as u8)),
-                _ => false,
-            };
-            let is_alike = same_layout(shape, &domain.dense(), &arg(0).domain.dense());
-            let is_renamed = is_stored && is_alike && item.role == Role::Wanted;
-            return (if is_renamed { Kind::Renaming } else { Kind::Pointwise }, domain.storable());
+            return (Kind::Copy, domain.storable());
         }
         Op::Map(_) | Op::Take | Op::Call(..) | Op::Field(_) => {
             elementwise_args(graph, id).for_each(|arg| domain.include_broadcast(&all[arg].domain));
@@ -266,7 +282,7 @@ fn layout(graph: &Graph, all: &[Facts], id: ItemId) -> (Kind, Domain) {
             domain.set_apart(axis);
             Kind::Running(axis)
         }
-        Op::Scatter(_) => return (Kind::Scatter, domain.storable()),
+        Op::Scatter { .. } => return (Kind::Scatter, domain.storable()),
         Op::Selected => return (Kind::Selection, domain),
     };
     let own = own_cuts(graph, id, &kind);

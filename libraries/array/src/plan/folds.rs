@@ -32,11 +32,13 @@ impl Folding {
 
 impl Demands<'_> {
     /// Unrolls small runs, the fastest first, while `code` for each element stays within the budget.
-    /// Unless there is a loop elsewhere, one is left, so that a short array has no code of its own.
+    /// Unless there is a loop elsewhere, one is left, so that a short array has no code of its
+    /// own; and such an array is not worth much code.
     pub fn unroll(&self, runs: &mut [Run], mut code: f32, has_other_loop: bool) {
         let stays = usize::from(!has_other_loop && !runs.iter().any(is_long));
+        let budget = if stays == 1 { CODE_BUDGET / 10.0 } else { CODE_BUDGET };
         for run in runs.iter_mut().skip(stays).rev().filter(|run| !is_long(run)) {
-            if code * run.extent as f32 <= CODE_BUDGET && self.has_room() {
+            if code * run.extent as f32 <= budget && self.has_room() {
                 (run.is_unrolled, code) = (true, code * run.extent as f32);
             }
         }

@@ -160,7 +160,7 @@ impl Walk {
         if self.may_recur(&node, depth) {
             self.seen.insert(Arc::as_ptr(&node), id);
         }
-        self.updates |= matches!(node.op, Op::Assign(_) | Op::Scatter(_));
+        self.updates |= matches!(node.op, Op::Assign(_) | Op::Scatter { .. });
         self.items.push(Item { node, args, is_leaf, role: Role::Inner, uses: 0, holders: 0 });
         id
     }

@@ -29,8 +29,7 @@ pub(super) enum Task {
     Write,
     /// There are no points. Every element is this item's one value.
     Fill(ItemId),
-    /// There are no points. It has its argument's memory, or a copy.
-    Rename,
+
     /// `[value]` goes to where these strides put its index.
     Restack(Strides),
     /// `[value]` goes to its index in the view. If it may be read from what it overwrites, it goes
@@ -63,10 +62,6 @@ impl Demands<'_> {
             _ if facts.size() == 0 => (Task::Write, Vec::new()),
             _ if let Some(value) = self.only_value(id).filter(|_| !is_written_out) => {
                 (Task::Fill(value), Vec::new())
-            }
-            Kind::Renaming => {
-                self.whole_reads[item.arg(0)].push((id, level));
-                (Task::Rename, Vec::new())
             }
             Kind::Restack => {
                 let (mut domain, strides) = (
@@ -151,9 +146,7 @@ impl Demands<'_> {
             let item = &self.graph.items[id];
             match (&self.facts[id].kind, &item.node.op) {
                 (Kind::Formula, Op::Scalar(_) | Op::Constant(_)) => return Some(id),
-                (Kind::Remap(_) | Kind::Restack, _) | (Kind::Pointwise, Op::Copy(_)) => {
-                    id = item.arg(0)
-                }
+                (Kind::Remap(_) | Kind::Restack | Kind::Copy, _) => id = item.arg(0),
                 _ => return None,
             }
         }
@@ -255,8 +248,9 @@ impl Demands<'_> {
         let mut domain = Domain::free(&broadcast_shapes(shapes).expect("they were checked"));
         values.iter().for_each(|&value| domain.include_broadcast(&self.facts[value].domain));
         // A thread's own copy of the result has to be worth making.
-        let is_shared = matches!(self.graph.items[id].node.op, Op::Scatter(Some(_)))
-            && domain.shape.iter().product::<usize>() >= self.facts[id].size();
+        let is_shared =
+            matches!(self.graph.items[id].node.op, Op::Scatter { combine: Some(_), .. })
+                && domain.shape.iter().product::<usize>() >= self.facts[id].size();
         self.each_in_order(
             domain,
             &values,

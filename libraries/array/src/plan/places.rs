@@ -1,10 +1,11 @@
 //! Which memory each stored item gets: a destination's, that of the array it updates, or new.
 
 use rustc_hash::FxHashSet;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::demands::{Answer, Demands};
-use super::jobs::{Job, Task};
+use super::facts::Kind;
+use super::jobs::{Job, Point, Task};
 use super::space::{Affine, IndexId, Level};
 use super::{ItemId, Slot, SlotId};
 use crate::memory::{c_strides, is_distinct, same_layout};
@@ -105,15 +106,26 @@ impl Places {
                 && tenants.iter().all(|tenant| !demands.facts[tenant.0].is_reachable)
         };
         let needs_c_order = matches!(job.task, Task::Restack(_) | Task::Scatter);
+        let is_dense =
+            |place: &Place| same_layout(&node.shape, &place.strides, &facts.domain.dense());
         let fits = |place: &&Place| match job.task {
             Task::Fill(_) => false,
-            Task::Accumulate | Task::Rename => {
-                same_layout(&node.shape, &place.strides, &facts.domain.dense())
-            }
+            Task::Accumulate => is_dense(place),
             _ if needs_c_order => same_layout(&node.shape, &place.strides, &c_strides(&node.shape)),
             _ => is_distinct(&node.shape, &place.strides),
         };
-        let candidates = destination.into_iter().chain(base.filter(is_disposable));
+        let is_copy = matches!(facts.kind, Kind::Copy);
+        let base = base.filter(is_disposable).filter(|&base| !is_copy || is_dense(self.of(base)));
+        // A copy of what is stored writes nothing there, so it does not matter what else reads it.
+        if let Some(base) =
+            base.filter(|&base| is_copy && !is_final && base == demands.graph.items[id].arg(0))
+        {
+            let is_loaded = |point: &Point| matches!(demands.all[point.values[0]].answer, Answer::Same(it) if matches!(demands.all[it].answer, Answer::Load));
+            if matches!(job.task, Task::Write) && job.points.iter().all(is_loaded) {
+                return self.of(base).clone();
+            }
+        }
+        let candidates = destination.into_iter().chain(base);
         let reused = candidates
             .map(|it| self.of(it))
             .filter(fits)
@@ -121,8 +133,11 @@ impl Places {
         reused.cloned().unwrap_or_else(|| self.fresh(node.dtype, &node.shape, facts.domain.dense()))
     }
 
-    pub fn settle(&mut self, id: ItemId, place: Place) {
-        self.tenants[place.slot as usize] = smallvec![(id, Some(0))];
+    /// If it `has_written` nothing, the slot's former tenants are still there.
+    pub fn settle(&mut self, id: ItemId, place: Place, has_written: bool) {
+        let tenants = &mut self.tenants[place.slot as usize];
+        tenants.retain(|_| !has_written);
+        tenants.push((id, Some(0)));
         self.of[id] = Some(place);
     }
 

@@ -191,7 +191,7 @@ impl Draft {
             (!is_at_start).then(|| it.word(address.constant))
         });
         let position = Expr::Position(Linear { terms: self.terms(space, address), start, offset });
-        let (at, output) = (Spot::Planned(self.add(position)), self.output_in(target));
+        let (at, output) = (Spot::InRange(self.add(position)), self.output_in(target));
         let rows =
             if target.combine.is_some() { target.length as f64 } else { space.repeats(scope) };
         self.sink(
@@ -203,8 +203,16 @@ impl Draft {
     }
 
     /// `values` are the position, the value and perhaps a guard.
-    pub fn scatter(&mut self, space: &Space, scope: Symbol, target: Target, values: &[ExprId]) {
-        let (at, output) = (Spot::Computed(values[0]), self.output_in(target));
+    pub fn scatter(
+        &mut self,
+        space: &Space,
+        scope: Symbol,
+        target: Target,
+        values: &[ExprId],
+        is_checked: bool,
+    ) {
+        let at = if is_checked { Spot::Checked(values[0]) } else { Spot::InRange(values[0]) };
+        let output = self.output_in(target);
         let sink =
             Sink { scope: None, output, at, value: values[1], guard: values.get(2).copied() };
         self.sink(

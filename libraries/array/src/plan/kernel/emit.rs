@@ -181,8 +181,8 @@ impl Emitter<'_> {
         let (value, guard) =
             (self.value(sink.value)?, sink.guard.map(|guard| self.value(guard)).transpose()?);
         let position = match (&sink.at, self.nest.kernel.outputs[sink.output]) {
-            (&Spot::Planned(position), _) => Some(self.value(position)?),
-            (&Spot::Computed(position), Output::InPlace(param, ..)) => {
+            (&Spot::InRange(position), _) => Some(self.value(position)?),
+            (&Spot::Checked(position), Output::InPlace(param, ..)) => {
                 let (position, length) =
                     (self.value(position)?, self.b.push(Op::Len, &[self.params[param as usize]])?);
                 let [unsigned, length] =

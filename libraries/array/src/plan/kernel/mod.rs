@@ -117,9 +117,8 @@ struct Sink {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Spot {
-    Planned(ExprId),
-    /// The data's choice, which is checked.
-    Computed(ExprId),
+    InRange(ExprId),
+    Checked(ExprId),
     End,
 }
 
@@ -151,7 +150,7 @@ impl Expr {
 impl Sink {
     fn operands(&self) -> impl Iterator<Item = ExprId> {
         let position = match self.at {
-            Spot::Planned(position) | Spot::Computed(position) => Some(position),
+            Spot::InRange(position) | Spot::Checked(position) => Some(position),
             Spot::End => None,
         };
         [self.guard, Some(self.value), position].into_iter().flatten()
