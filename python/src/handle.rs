@@ -283,6 +283,12 @@ impl Handle {
             }
             return scope::write_now(py, storage, value, storage.window(py, layout, None)?);
         }
+        if let [Step::View(view)] = self.steps()
+            && storage.host.is_none()
+            && storage.try_assign(view, &value)
+        {
+            return Ok(());
+        }
         self.write_lazily(value)
     }
 

@@ -137,6 +137,11 @@ impl Storage {
         self.value.borrow().as_ref().and_then(look)
     }
 
+    /// Writes a few known elements in place, if nothing else reads its value.
+    pub fn try_assign(&self, view: &spelter_array::View, part: &Lazy) -> bool {
+        self.value.borrow_mut().as_mut().is_some_and(|value| value.try_assign(view, part))
+    }
+
     pub fn replace(&self, value: Option<Lazy>) {
         drop(self.value.replace(value));
     }

@@ -189,22 +189,6 @@ impl<'a> Array<'a> {
         Some(unsafe { memory::read(raw.at(self.dtype(), offset), self.dtype().scalar()) })
     }
 
-    /// Changes one element in place, if this [is exclusive](Self::is_exclusive) and no other index
-    /// names that element. Gives whether it did.
-    pub fn try_set(&mut self, index: &[usize], value: Literal) -> bool {
-        let may_write = value.scalar() == self.dtype().scalar() && self.is_exclusive();
-        let Some((raw, offset)) = self.locate(index).filter(|_| may_write) else { return false };
-        if !memory::is_distinct(&self.known().expect("it is evaluated").shape, &raw.strides) {
-            return false;
-        }
-        // Whoever held the memory before must have finished with it.
-        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
-        // SAFETY: the index is in range, and only this handle, which is borrowed mutably, sees it.
-        unsafe { memory::write(raw.at(self.dtype(), offset), value) };
-        true
-    }
-
-    #[inline]
     fn locate(&self, index: &[usize]) -> Option<(&Raw, isize)> {
         let (raw, shape) = (self.raw()?, self.known_shape()?);
         let is_inside = index.len() == shape.len() && index.iter().zip(shape).all(|(at, n)| at < n);

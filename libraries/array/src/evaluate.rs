@@ -89,7 +89,7 @@ fn copy_for<'a>(value: &Array<'a>, destination: &Array) -> Result<Array<'a>> {
     let (strides, mut order) =
         (&destination.stored()?.strides, (0..value.ndim()).collect::<Shape>());
     order.sort_by_key(|&axis| std::cmp::Reverse(strides[axis].unsigned_abs()));
-    value.copied(&order)
+    value.lazy_copy(&order)
 }
 
 /// What [`evaluate`] would do. It compiles, but runs nothing.

@@ -15,6 +15,7 @@ mod context;
 mod dtype;
 mod error;
 mod evaluate;
+mod immediate;
 mod memory;
 mod node;
 pub mod numpy;

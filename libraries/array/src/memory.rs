@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use smallvec::smallvec;
 use spelter::ir::{Fault, Span};
@@ -20,6 +21,15 @@ pub struct Memory<T: ?Sized = dyn Any + Send + Sync> {
 impl Memory {
     pub(crate) fn new(owner: impl Any + Send + Sync, is_writable: bool) -> Arc<Memory> {
         Arc::new(Memory { is_writable, owner })
+    }
+
+    /// Room for `WORDS` words in one small allocation, and its address.
+    pub(crate) fn inline<const WORDS: usize>() -> (Arc<Memory>, usize) {
+        // Atomics may be written through a shared reference.
+        let memory =
+            Arc::new(Memory { is_writable: true, owner: [const { AtomicU64::new(0) }; WORDS] });
+        let address = memory.owner.as_ptr().expose_provenance();
+        (memory, address)
     }
 
     /// What was given to [`Array::from_raw`](crate::Array::from_raw), if the memory came from there.
@@ -45,7 +55,13 @@ impl Raw {
         strides: Strides,
         limit: u64,
     ) -> Result<Raw> {
+        /// An aligned allocation takes longer than a kernel does on this many words.
+        const SMALL_WORDS: usize = 16;
         let bytes = (count * dtype.bytes()) as u64;
+        if bytes <= 8 * SMALL_WORDS as u64 {
+            let (memory, address) = Memory::inline::<SMALL_WORDS>();
+            return Ok(Raw { address, strides, memory });
+        }
         let buffer = (bytes <= limit).then(|| Buffer::new(bytes).ok()).flatten();
         let buffer = buffer.ok_or_else(|| out_of_memory(bytes, limit))?;
         let address = buffer.addresses().start as usize;
@@ -74,21 +90,36 @@ impl Raw {
 }
 
 /// # Safety
-/// There is an element of this type at the address.
+/// There is an aligned element of this type at the address.
+#[inline]
 pub(crate) unsafe fn read(address: usize, scalar: Scalar) -> Literal {
-    let (source, mut bits) = (std::ptr::with_exposed_provenance::<u8>(address), [0; 8]);
+    let source = std::ptr::with_exposed_provenance::<u8>(address);
     // SAFETY: by this function's contract.
-    unsafe { source.copy_to_nonoverlapping(bits.as_mut_ptr(), scalar.bytes()) };
-    Literal::from_bits(scalar, u64::from_le_bytes(bits))
+    let bits = unsafe {
+        match scalar.bytes() {
+            1 => source.read().into(),
+            2 => source.cast::<u16>().read().into(),
+            4 => source.cast::<u32>().read().into(),
+            _ => source.cast::<u64>().read(),
+        }
+    };
+    Literal::from_bits(scalar, bits)
 }
 
 /// # Safety
 /// As for [`read`], and nothing else is using the element.
+#[inline]
 pub(crate) unsafe fn write(address: usize, value: Literal) {
-    let (target, bits) =
-        (std::ptr::with_exposed_provenance_mut::<u8>(address), value.bits().to_le_bytes());
+    let (target, bits) = (std::ptr::with_exposed_provenance_mut::<u8>(address), value.bits());
     // SAFETY: by this function's contract.
-    unsafe { target.copy_from_nonoverlapping(bits.as_ptr(), value.scalar().bytes()) };
+    unsafe {
+        match value.scalar().bytes() {
+            1 => target.write(bits as u8),
+            2 => target.cast::<u16>().write(bits as u16),
+            4 => target.cast::<u32>().write(bits as u32),
+            _ => target.cast::<u64>().write(bits),
+        }
+    }
 }
 
 pub(crate) fn out_of_memory(wanted: u64, limit: u64) -> spelter::Error {

@@ -12,7 +12,7 @@ use crate::error::shown;
 use crate::memory::reshaped;
 use crate::node::{Args, Map, Node, Op};
 use crate::view::check_shape;
-use crate::{Array, DType, Error, Raw, Result, Shape, View, per_axis};
+use crate::{Array, DType, Error, Raw, Result, Shape, View, immediate, per_axis};
 
 /// The most arguments that a fragment may take.
 const MAX_ARGUMENTS: usize = 64;
@@ -149,6 +149,11 @@ impl<'a> Array<'a> {
     }
 
     fn mapped(op: Op, dtype: DType, args: &[&Array<'a>]) -> Result<Array<'a>> {
+        if let (Op::Map(map), true) = (&op, args.iter().all(|arg| arg.node.is_immediate()))
+            && let Some(node) = immediate::mapped(*map, dtype, args)
+        {
+            return Ok(Array::of(node));
+        }
         // Most operands have one shape, or no axes.
         let widest =
             &args.iter().fold(args[0], |it, arg| if it.ndim() == 0 { arg } else { it }).node;
@@ -197,6 +202,9 @@ impl<'a> Array<'a> {
                 Raw { address: raw.at(node.dtype, offset), strides, memory: raw.memory.clone() };
             return Ok(Array::of(Node::given(node.dtype, shape, raw, 0)));
         }
+        if let Some(node) = immediate::spread(node, &shape) {
+            return Ok(Array::of(node));
+        }
         if let Op::View(earlier) = &node.op
             && let Some(base) = node.args()
         {
@@ -218,6 +226,9 @@ impl<'a> Array<'a> {
             let raw = Raw { strides, ..raw.clone() };
             return Ok(Array::of(Node::given(node.dtype, shape.into(), raw, 0)));
         }
+        if let Some(node) = immediate::spread(node, shape) {
+            return Ok(Array::of(node));
+        }
         Ok(self.derived(Op::Reshape, shape.into(), smallvec![node.clone()]))
     }
 
@@ -229,7 +240,14 @@ impl<'a> Array<'a> {
         if order.len() != ndim || !(0..ndim).all(|axis| order.contains(&axis)) {
             return Err(Error::Value(format!("{order:?} is no order of {ndim} axes")));
         }
-        let order = order.iter().map(|&axis| axis as u8).collect();
+        if let Some(node) = immediate::copied(node, order) {
+            return Ok(Array::of(node));
+        }
+        self.lazy_copy(order)
+    }
+
+    pub(crate) fn lazy_copy(&self, order: &[usize]) -> Result<Array<'a>> {
+        let (node, order) = (self.sized()?, order.iter().map(|&axis| axis as u8).collect());
         Ok(self.derived(Op::Copy(order), per_axis(&node.shape), smallvec![node.clone()]))
     }
 
@@ -248,6 +266,8 @@ impl<'a> Array<'a> {
             Ok(self.clone())
         } else if view.is_whole() {
             spread.map_or_else(|| Ok(value.clone()), |spread| value.view(&spread))
+        } else if let Some(node) = immediate::assigned(&args[0], view, &args[1]) {
+            Ok(Array::of(node))
         } else {
             Ok(self.derived(Op::Assign(Arc::new(view.clone())), per_axis(&args[0].shape), args))
         }
@@ -277,6 +297,7 @@ impl<'a> Array<'a> {
         Ok(match &args[..] {
             [] => (*first).clone(),
             [only] => Array::of(only.clone()),
+            _ if let Some(node) = immediate::concatenated(&args, axis, &shape) => Array::of(node),
             _ if args.len() > MAX_PIECES => {
                 let zero =
                     Array::zero(first.dtype()).view(&View::whole(&[]).broadcast_to(&shape)?)?;
@@ -320,6 +341,11 @@ impl<'a> Array<'a> {
                 true => shape.extend(keeps_axes.then_some(1)),
                 false => shape.push(extent),
             }
+        }
+        if let Fold::Merge(op) = fold
+            && let Some(node) = immediate::folded(node, op, axes, &shape)
+        {
+            return Ok(Array::of(node));
         }
         let dtype = if matches!(fold, Fold::Merge(_)) { node.dtype } else { DType::I64 };
         let op = Op::Fold { fold, axes, keeps_axes };

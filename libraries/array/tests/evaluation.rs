@@ -10,16 +10,16 @@ use crate::{Outcome, check, counted, list};
 
 #[test]
 fn a_deep_graph_is_evaluated_and_dropped() -> Outcome {
-    let x = list(&[2i64]);
+    let x = list(&[2i64; 20]);
     let chain = || (0..10_000).try_fold(x.clone(), |total, _| (&total + &x).array());
     drop(chain()?);
-    check(chain(), &[1], &[20_002i64]);
+    check(chain(), &[20], &[20_002i64; 20]);
     Ok(())
 }
 
 #[test]
 fn a_long_loop_is_cut_at_one_place_in_its_body() -> Outcome {
-    let (mut x, mut expected) = (list(&[1i64, 2, 3]), [1i64, 2, 3]);
+    let (mut x, mut expected) = (counted(&[20]), std::array::from_fn::<i64, 20, _>(|at| at as i64));
     replace_recording(Some(Vec::new()));
     for step in 0..5000i64 {
         let steps: [fn(&Array<'static>, i64) -> Expr<'static>; 3] =
@@ -34,7 +34,7 @@ fn a_long_loop_is_cut_at_one_place_in_its_body() -> Outcome {
     let cuts = replace_recording(None).unwrap();
     assert!(cuts.len() > 10 && cuts.iter().all(|cut| cut.cause == Cause::Budget));
     assert!(cuts[1..].iter().all(|cut| cut.steps[0].calls == cuts[1].steps[0].calls));
-    check(Ok(x), &[3], &expected);
+    check(Ok(x), &[20], &expected);
     Ok(())
 }
 

@@ -3,18 +3,15 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use spelter::Fragment;
 
-use crate::node::{Args, Node, Op, State};
-use crate::{Error, Raw, Result};
+use super::walk::Walk;
+use crate::node::{Map, Node, Op};
+use crate::{Raw, Result};
 
 pub(crate) type ItemId = usize;
-
-/// In a graph this long, equal numbers are one parameter, so that unrolled steps are seen to be alike.
-/// A short one keeps them apart, or two coefficients that happened to be equal would compile anew.
-const SHARED_NUMBERS_FROM: usize = 48;
 
 /// Items come after their arguments.
 pub(crate) struct Graph {
@@ -34,7 +31,7 @@ pub(crate) struct Item {
     /// How many arguments name it.
     pub uses: u32,
     /// Its count of references when the list was made.
-    holders: usize,
+    pub(super) holders: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -82,94 +79,6 @@ impl Item {
     }
 }
 
-struct Walk {
-    items: Vec<Item>,
-    seen: FxHashMap<*const Node, u32>,
-    numbers: FxHashMap<(crate::DType, u64), u32>,
-    updates: bool,
-}
-
-impl Walk {
-    /// Gives `None` if another thread is overwriting what the root reads.
-    fn add(&mut self, root: &Arc<Node>) -> Result<Option<ItemId>> {
-        /// A node, its arguments that are still to be visited, and the items of the others.
-        type Frame = (Arc<Node>, smallvec::IntoIter<[Arc<Node>; 3]>, SmallVec<[u32; 4]>);
-        let mut frames: SmallVec<[Frame; 12]> = SmallVec::new();
-        let mut next = Some(root.clone());
-        loop {
-            let id = if let Some(node) = next {
-                if let Some(&id) = self
-                    .may_recur(&node, frames.len())
-                    .then(|| self.seen.get(&Arc::as_ptr(&node)))
-                    .flatten()
-                {
-                    Some(id)
-                } else if node.value.get().is_some() {
-                    Some(self.push(node, SmallVec::new(), true, frames.len()))
-                } else if let Op::Scalar(bits) = node.op
-                    && self.items.len() >= SHARED_NUMBERS_FROM
-                    && node.shape.is_empty()
-                    && !frames.is_empty()
-                {
-                    let (key, next) = ((node.dtype, bits), self.items.len() as u32);
-                    let id = *self.numbers.entry(key).or_insert(next);
-                    Some(if id == next {
-                        self.push(node, SmallVec::new(), false, frames.len())
-                    } else {
-                        id
-                    })
-                } else if matches!(node.op, Op::Scalar(_) | Op::Constant(_)) {
-                    Some(self.push(node, SmallVec::new(), false, frames.len()))
-                } else {
-                    let args = match &*node.state() {
-                        State::Lazy(args) => Args::clone(args),
-                        State::Busy | State::Evaluated => return Ok(None),
-                        State::Lost => return Err(lost()),
-                    };
-                    frames.push((node, args.into_iter(), SmallVec::new()));
-                    None
-                }
-            } else {
-                let (node, _, args) = frames.pop().expect("a node is open");
-                Some(self.push(node, args, false, frames.len()))
-            };
-            let Some((_, waiting, args)) = frames.last_mut() else {
-                return Ok(id.map(|id| id as ItemId));
-            };
-            if let Some(id) = id {
-                self.items[id as usize].uses += 1;
-                args.push(id);
-            }
-            next = waiting.next();
-        }
-    }
-
-    /// With only its parent's reference and ours, a node is met once and need not be looked up.
-    fn may_recur(&self, node: &Arc<Node>, depth: usize) -> bool {
-        depth == 0 || Arc::strong_count(node) > 2
-    }
-
-    fn push(
-        &mut self,
-        node: Arc<Node>,
-        args: SmallVec<[u32; 4]>,
-        is_leaf: bool,
-        depth: usize,
-    ) -> u32 {
-        let id = self.items.len() as u32;
-        if self.may_recur(&node, depth) {
-            self.seen.insert(Arc::as_ptr(&node), id);
-        }
-        self.updates |= matches!(node.op, Op::Assign(_) | Op::Scatter { .. });
-        self.items.push(Item { node, args, is_leaf, role: Role::Inner, uses: 0, holders: 0 });
-        id
-    }
-}
-
-fn lost() -> Error {
-    Error::Value("this array was lost when a run that updated it in place failed".into())
-}
-
 impl Graph {
     /// `writes` are values, which are among `wanted`, with leaves that do not overlap each other.
     /// Gives `None` if it has to be tried again once another thread has finished.
@@ -179,26 +88,28 @@ impl Graph {
         may_reuse_memory: bool,
     ) -> Result<Option<Graph>> {
         let expected = wanted.iter().map(|node| node.growth.weight as usize).max().unwrap_or(0);
-        let items = Vec::with_capacity(2 * expected.min(4096) + 8);
-        let seen = FxHashMap::with_capacity_and_hasher(expected.clamp(14, 4096), FxBuildHasher);
-        let mut walk = Walk { items, seen, numbers: FxHashMap::default(), updates: false };
+        let (mut walk, mut roots) =
+            (Walk::begin(2 * expected.min(4096) + 8), SmallVec::<[_; 8]>::new());
         for root in wanted {
             let Some(id) = walk.add(root)? else { return Ok(None) };
-            walk.items[id].role = Role::Wanted;
+            roots.push(id);
         }
         let mut destinations = Vec::new();
         for (value, leaf) in writes {
-            destinations.extend(walk.add(value)?.zip(walk.add(leaf)?));
+            let Some(value) = walk.add(value)? else { return Ok(None) };
+            destinations.push((value, walk.add(leaf)?.expect("a leaf waits for nothing")));
         }
-        for item in &mut walk.items {
+        let (mut items, mut updates) = (walk.end(), false);
+        for item in &mut items {
             item.holders = Arc::strong_count(&item.node);
-            if item.role == Role::Inner && item.holders > item.uses as usize + 1 {
-                item.role = Role::Held;
-            }
+            item.role =
+                if item.holders > item.uses as usize + 1 { Role::Held } else { Role::Inner };
+            updates |= matches!(item.node.op, Op::Assign(_) | Op::Scatter { .. });
         }
-        let mut graph = Graph { items: walk.items, destinations, targets: Vec::new() };
+        roots.into_iter().for_each(|root| items[root].role = Role::Wanted);
+        let mut graph = Graph { items, destinations, targets: Vec::new() };
         graph.find_destinations();
-        if walk.updates && may_reuse_memory {
+        if updates && may_reuse_memory {
             graph.find_owned_memory();
         }
         Ok(Some(graph))
@@ -270,16 +181,28 @@ impl Graph {
             let is_number = matches!(node.op, Op::Scalar(_) | Op::Constant(_));
             let role = if is_number && *role == Role::Held { Role::Inner } else { *role };
             let head = node.dtype as u64 | (role as u64) << 8 | u64::from(*is_leaf) << 16;
-            key.words.push(head | (node.shape.len() as u64) << 24 | (args.len() as u64) << 32);
-            key.words.extend(args.iter().map(|&arg| u64::from(arg)));
-            let has_own_shape = *is_leaf || matches!(node.op, Op::Iota | Op::Reshape);
-            if has_own_shape {
-                key.words.extend(node.shape.iter().map(|&extent| extent as u64));
+            let head = head | (node.shape.len() as u64) << 24 | (args.len() as u64) << 32;
+            // The commonest items take no more than two words.
+            let (operation, is_brief) = match node.op {
+                _ if *is_leaf => (0, false),
+                Op::Scalar(_) => (1, true),
+                Op::Map(Map::Unary(op)) => (2 | (op as u64) << 8, true),
+                Op::Map(Map::Binary(op)) => (3 | (op as u64) << 8, true),
+                _ => (0, false),
+            };
+            key.words.push(head | operation << 48);
+            for pair in args.chunks(2) {
+                key.words.push(u64::from(pair[0]) << 32 | u64::from(pair[pair.len() - 1]));
             }
-            match (node.value.get().filter(|_| *is_leaf), &node.op) {
-                (Some(raw), _) => key.words.extend(raw.strides.iter().map(|&stride| stride as u64)),
-                (_, Op::Scalar(_)) => Op::Scalar(0).hash(key),
-                (_, op) => op.hash(key),
+            if is_brief {
+                continue;
+            }
+            if *is_leaf || matches!(node.op, Op::Iota | Op::Reshape) {
+                node.shape.iter().for_each(|&extent| key.words.push(extent as u64));
+            }
+            match node.value.get().filter(|_| *is_leaf) {
+                Some(raw) => raw.strides.iter().for_each(|&stride| key.words.push(stride as u64)),
+                None => node.op.hash(key),
             }
             if let (false, Op::Call(fragment, _)) = (is_leaf, &node.op) {
                 key.fragments.push(fragment.clone());

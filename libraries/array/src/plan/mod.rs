@@ -23,6 +23,7 @@ mod kernel;
 mod places;
 mod space;
 mod timing;
+mod walk;
 
 use std::sync::Arc;
 
