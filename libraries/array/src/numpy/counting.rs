@@ -6,7 +6,7 @@ use spelter::{Literal, MergeOp, Scalar};
 
 use super::conversion::numeric;
 use super::creation::{progression, with_element};
-use super::plain::{binary, bounds, extremes, invalid, part, size, unsupported};
+use super::plain::{binary, bounds, extremes, invalid, part, select, size, unsupported};
 use super::*;
 use crate::{Array, DType, Result};
 
@@ -34,7 +34,9 @@ pub fn histogram<'a>(
     weights: Option<&Array<'a>>,
     density: bool,
 ) -> Result<(Array<'a>, Array<'a>)> {
-    if weights.map_or(Ok(false), |weights| Ok::<_, crate::Error>(weights.shape()? != a.shape()?))? {
+    if let Some(weights) = weights
+        && weights.shape()? != a.shape()?
+    {
         return invalid("weights should have the same shape as a.");
     }
     let Binned { edges, bins, is_inside } = match bins {
@@ -42,7 +44,7 @@ pub fn histogram<'a>(
         Bins::Edges(edges) if edges.ndim() != 1 => {
             return invalid("`bins` must be 1d, when an array");
         }
-        Bins::Edges(edges) if has_step(edges, &GREATER)? => {
+        Bins::Edges(edges) if !is_ordered(edges, &LESS_EQUAL)? => {
             return invalid("`bins` must increase monotonically, when an array");
         }
         Bins::Edges(edges) => searched(a, edges.clone())?,
@@ -55,9 +57,11 @@ pub fn histogram<'a>(
         Some(weights) if weights.dtype().is_integer() => weights.clone(),
         Some(_) => return unsupported("a histogram with bools for weights"),
     };
-    let empty = zeros(&[count], items.dtype())?;
-    let totals = empty.scatter(&bins, &items, Some(&is_inside), Some(MergeOp::Add))?;
-    let totals = astype(&totals, weights.map_or(DType::I64, Array::dtype))?;
+    // A spare bin for what is outside costs less than leaving it out.
+    let bins = select(&is_inside, &bins, &Array::scalar(count as i64))?;
+    let totals =
+        zeros(&[count + 1], items.dtype())?.scatter(&bins, &items, None, Some(MergeOp::Add))?;
+    let totals = astype(&part(&totals, 0, 0, count)?, weights.map_or(DType::I64, Array::dtype))?;
     if !density {
         return Ok((totals, edges));
     }
@@ -65,11 +69,11 @@ pub fn histogram<'a>(
     Ok(((&totals / widths / totals.sum(..)).array()?, edges))
 }
 
-/// Whether `test` holds for some element and the next.
-pub(super) fn has_step(a: &Array, test: &Ufunc) -> Result<bool> {
-    let Some(steps) = size(a)?.checked_sub(1) else { return Ok(false) };
+/// Whether `test` holds for each element and the next.
+pub(super) fn is_ordered(a: &Array, test: &Ufunc) -> Result<bool> {
+    let Some(steps) = size(a)?.checked_sub(1) else { return Ok(true) };
     let holds = test.of(&part(a, 0, 0, steps)?, &part(a, 0, 1, steps)?)?;
-    Ok(any(&holds, &Reduce::default())?.item()?.is_true())
+    Ok(all(&holds, &Reduce::default())?.item()?.is_true())
 }
 
 fn searched<'a>(a: &Array<'a>, edges: Array<'a>) -> Result<Binned<'a>> {
@@ -107,7 +111,7 @@ fn uniform<'a>(a: &Array<'a>, count: usize, range: Option<(f64, f64)>) -> Result
     let blur = 8.0 * epsilon * low.as_float().abs().max(high.as_float().abs()) + least;
     if !step.as_float().is_finite() {
         return unsupported("a histogram whose range overflows");
-    } else if step.as_float() <= blur && has_step(&edges, &GREATER_EQUAL)? {
+    } else if step.as_float() <= blur && !is_ordered(&edges, &LESS)? {
         return invalid(format!(
             "Too many bins for data range. Cannot create {count} finite-sized bins."
         ));

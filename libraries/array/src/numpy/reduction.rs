@@ -48,6 +48,7 @@ impl Ufunc {
             items = select(&checked_mask(mask, a)?, &items, &self.neutral(dtype)?)?;
         }
         let result = match self.reduction {
+            Reduction::Pairwise(_) if axes.is_empty() => self.of(&self.neutral(dtype)?, &items)?,
             Reduction::Pairwise(_) => self.by_halves(items, &axes, how.keepdims)?,
             _ if axes.is_empty() => items,
             _ => self.merged(&items, &|items, op| items.fold(op, &axes, how.keepdims))?,

@@ -1,7 +1,7 @@
 //! Binary searches, one in each lane. They are lazy, and fuse like any element-wise work.
 
 use super::conversion::numeric;
-use super::counting::has_step;
+use super::counting::is_ordered;
 use super::formula::Formula::Ordering;
 use super::plain::{bounds, invalid, select, size, unsupported};
 use super::*;
@@ -37,9 +37,9 @@ pub fn digitize<'a>(a: &Array<'a>, bins: &Array<'a>, right: bool) -> Result<Arra
     if bins.ndim() != 1 {
         return invalid("digitize takes bins with one axis");
     }
-    if !has_step(bins, &GREATER)? {
+    if is_ordered(bins, &LESS_EQUAL)? {
         searchsorted(bins, a, !right)
-    } else if !has_step(bins, &LESS)? {
+    } else if is_ordered(bins, &GREATER_EQUAL)? {
         SUBTRACT.of(size(bins)?, &searchsorted(&flip(bins, None)?, a, !right)?)
     } else {
         invalid("bins must be monotonically increasing or decreasing")

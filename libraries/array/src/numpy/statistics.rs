@@ -23,6 +23,9 @@ pub fn mean<'a>(a: &Array<'a>, how: &Reduce<'_, 'a>) -> Result<Array<'a>> {
 
 pub fn var<'a>(a: &Array<'a>, how: &Reduce<'_, 'a>, ddof: f64) -> Result<Array<'a>> {
     let dtype = how.dtype.unwrap_or(inexact(a.dtype()));
+    if !dtype.is_float() {
+        return unsupported("a variance in integers");
+    }
     let is_whole = normalize_axes(how.axes, a.ndim())?.len() == a.ndim();
     // A mean with no axes keeps a selection lazy.
     let inner = Reduce { dtype: Some(dtype), keepdims: !is_whole, ..*how };
@@ -43,7 +46,7 @@ pub fn var<'a>(a: &Array<'a>, how: &Reduce<'_, 'a>, ddof: f64) -> Result<Array<'
 }
 
 pub fn std<'a>(a: &Array<'a>, how: &Reduce<'_, 'a>, ddof: f64) -> Result<Array<'a>> {
-    root(&var(a, how, ddof)?)
+    SQRT.on(&var(a, how, ddof)?)
 }
 
 pub fn nanmean<'a>(a: &Array<'a>, how: &Reduce<'_, 'a>) -> Result<Array<'a>> {
@@ -61,14 +64,7 @@ pub fn nanvar<'a>(a: &Array<'a>, how: &Reduce<'_, 'a>, ddof: f64) -> Result<Arra
 }
 
 pub fn nanstd<'a>(a: &Array<'a>, how: &Reduce<'_, 'a>, ddof: f64) -> Result<Array<'a>> {
-    root(&nanvar(a, how, ddof)?)
-}
-
-fn root<'a>(variance: &Array<'a>) -> Result<Array<'a>> {
-    match variance.dtype().is_float() {
-        true => SQRT.on(variance),
-        false => unsupported("a standard deviation in integers"),
-    }
+    SQRT.on(&nanvar(a, how, ddof)?)
 }
 
 fn inexact(dtype: DType) -> DType {
