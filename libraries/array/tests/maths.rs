@@ -74,7 +74,8 @@ fn check_accuracy(
 
 #[test]
 fn functions_of_one_number() -> Outcome {
-    let references: [(_, fn(f64) -> f64); 9] = [
+    type Reference = fn(f64) -> f64;
+    let references: [(&Ufunc, Reference); 9] = [
         (&np::EXP2, libm::exp2),
         (&np::EXPM1, libm::expm1),
         (&np::LOG2, libm::log2),

@@ -1,4 +1,4 @@
-//! Sorting, which is stable and puts NaN last, and what follows from it. A sort runs at the call.
+//! Sorting, which puts NaN last and gives ties' positions in order, and what follows from it. A sort runs at the call.
 
 use spelter::MergeOp;
 

@@ -227,6 +227,8 @@ impl Ufunc {
         let number = |value: i128| Array::scalar(Literal::integer(a.dtype().scalar(), value));
         match meaning {
             Meaning::Binary(op) => binary(op, &a, &b),
+            // For halves NumPy takes no root, which would differ at `-inf`.
+            Meaning::Power if dtype == DType::F16 => binary(BinaryOp::Pow, &a, &b),
             Meaning::Power => power::power(&a, &b, second.known()),
             Meaning::Quotient(_) if let Some(count) = doublings() => {
                 binary(BinaryOp::Shr, &a, &number(count.into()))
