@@ -1,6 +1,7 @@
 //! The compiled plans of lazy handles. The least recently used go first, and a plan's machine code
 //! is unmapped once it has gone and no run is using it.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use lru::LruCache;
@@ -15,6 +16,8 @@ use crate::lazy::Structure;
 const MAX_PLANS: usize = 512;
 /// The most operations in all plans together, which bounds their memory.
 const MAX_OPERATIONS: usize = 1_000_000;
+
+static COMPILED: AtomicU64 = AtomicU64::new(0);
 
 pub(crate) struct Plan {
     pub compiled: Compiled,
@@ -45,6 +48,7 @@ pub(crate) fn plan(structure: Structure, options: Options) -> Result<Arc<Plan>, 
     }
     let (function, source) = key.0.function()?;
     let plan = Arc::new(Plan { compiled: Compiled::new(&function, options, &source)?, source });
+    COMPILED.fetch_add(1, Ordering::Relaxed);
     let (mut cache, size) = (cache(), key.0.size());
     if cache.plans.put(key, plan.clone()).is_none() {
         cache.operations += size;
@@ -61,6 +65,11 @@ pub(crate) fn plan(structure: Structure, options: Options) -> Result<Arc<Plan>, 
 /// How many compiled plans are kept.
 pub fn cached_plans() -> usize {
     cache().plans.len()
+}
+
+/// How many plans of handles this process has compiled.
+pub fn compiled_plans() -> u64 {
+    COMPILED.load(Ordering::Relaxed)
 }
 
 /// Frees the compiled plans and the buffers that are kept for reuse.

@@ -28,7 +28,7 @@ mod results;
 mod routine;
 mod settings;
 
-pub use cache::{cached_plans, clear_caches};
+pub use cache::{cached_plans, clear_caches, compiled_plans};
 pub use data::{Array, Column, Data, Element};
 pub use error::Error;
 pub use lazy::*;

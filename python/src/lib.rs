@@ -7,7 +7,7 @@
 //! | `fuse`, `call`, `scope` | A fused function, and the arguments that one call borrows |
 //! | `class`, `attributes`, `disguise`, `operators`, `ufunc`, `indexing` | The protocols of `Array` |
 //! | `stand_in`, `functions`, `hand_over` | NumPy's functions: dispatched, compiled or handed over |
-//! | `kernel`, `explain` | Calls of kernels, scans and text programs; what `explain` presents |
+//! | `kernel`, `text`, `explain` | Calls of kernels, scans and text programs; what `explain` presents |
 //! | `operand`, `export`, `ndarray`, `dtype`, `containers` | Python's objects, in and out |
 //! | `runner`, `trace`, `error`, `gil` | Settings, the GIL, Ctrl-C, `explain` and exceptions |
 
@@ -36,6 +36,7 @@ mod runner;
 mod scope;
 mod stand_in;
 mod storage;
+mod text;
 mod trace;
 mod ufunc;
 
@@ -68,6 +69,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<fuse::Fused>()?;
     module.add_class::<fuse::Lookup>()?;
     module.add_class::<fuse::MethodLookup>()?;
+    module.add_class::<text::Text>()?;
     attributes::install(py)?;
 
     macro_rules! add {

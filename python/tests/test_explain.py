@@ -84,7 +84,7 @@ def test_explaining_is_a_real_call():
         x += by
 
     x = np.zeros(100)
-    assert "add" in bump.explain(x, by=2)
+    assert "+=" in bump.explain(x, by=2)
     assert (x == 2).all()
     with pytest.raises(ValueError, match="broadcast"):
         bump.explain(x, by=X)

@@ -24,16 +24,16 @@ def looped(step, state, *columns):
 
 
 def test_a_coefficient_and_a_length_compile_nothing():
-    counts = []
+    before, counts = _native.compilations(), []
     for alpha, x in ((0.1, X), (0.3, X[:900]), (0.9, X[100:])):
 
         def step(level, value):
-            level = (1 - alpha) * level + alpha * value  # noqa: B023
+            level += alpha * (value - level)  # noqa: B023
             return level, level
 
         same(spelter.scan(step, x[0], x), np.array(looped(step, x[0], x)))
         counts.append(_native.compilations())
-    assert len(set(counts)) == 1
+    assert counts == [before + 1] * 3
 
 
 def test_the_state_takes_the_type_that_the_step_gives_it():

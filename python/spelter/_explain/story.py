@@ -9,10 +9,18 @@ from typing import Any, NamedTuple
 MAX_PERIOD = 64
 """The longest run of events that is recognised when it repeats."""
 
-_NUMPY_NAMES = {
+_FAMILIAR_NAMES = {
     **{"sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"},
     **{"mod": "remainder", "pow": "power", "neg": "negative", "eq": "equal", "ne": "not_equal"},
     **{"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"},
+    **{
+        "iadd": "+=",
+        "isub": "-=",
+        "imul": "*=",
+        "itruediv": "/=",
+        "getitem": "[]",
+        "setitem": "[]=",
+    },
 }
 
 
@@ -81,7 +89,7 @@ def walk(events: Iterable[Event], times: int = 1) -> Iterator[tuple[Pass | Stop,
 def _lines(calls: Iterable[Call]) -> tuple[Line, ...]:
     names: dict[tuple[str, int], dict[str, None]] = {}
     for name, file, line in calls:
-        names.setdefault((file, line), {})[_NUMPY_NAMES.get(name, name)] = None
+        names.setdefault((file, line), {})[_FAMILIAR_NAMES.get(name, name)] = None
     return tuple(
         Line(
             f"{os.path.basename(file)}:{line}" if file else "",

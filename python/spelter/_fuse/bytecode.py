@@ -89,7 +89,23 @@ def rerouted(
             patched[start:end] = words + [_NOP, 0] * ((end - start - len(words)) // 2)
             constants.append(lookup)
             changed = True
-    return code.replace(co_code=bytes(patched), co_consts=tuple(constants)) if changed else code
+    if not changed:
+        return code
+    return code.replace(co_code=bytes(patched), co_consts=(*constants, _Original(code)))
+
+
+class _Original:
+    """The last constant of rerouted code."""
+
+    def __init__(self, code: CodeType) -> None:
+        self.code = code
+
+
+def original(code: CodeType) -> CodeType:
+    """`code` as it was written, which is what a kernel is translated from."""
+    while code.co_consts and isinstance(last := code.co_consts[-1], _Original):
+        code = last.code
+    return code
 
 
 def _imports_numpy(code: CodeType, start: int, argument: int) -> bool:

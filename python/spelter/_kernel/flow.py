@@ -8,6 +8,7 @@ so that its body needs no mask.
 from functools import lru_cache
 from types import CodeType
 
+from spelter._fuse.bytecode import original
 from spelter._kernel.bytecode import Instruction, Node, decode
 
 
@@ -35,7 +36,7 @@ END = Block()
 
 def blocks_of(code: CodeType) -> list[Block]:
     """The blocks in an order in which only the edges that close loops go backwards."""
-    return _blocks_of(code, code.co_filename)  # code objects compare equal across files
+    return _blocks_of(original(code), code.co_filename)  # equal code may be in two files
 
 
 @lru_cache(maxsize=512)

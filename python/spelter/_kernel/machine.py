@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spelter import _native
 from spelter._kernel import arithmetic, library, sequences
 from spelter._kernel.bytecode import NULL
 from spelter._kernel.errors import Place, UnsupportedError
@@ -134,8 +133,6 @@ class Machine:
 
     def unary(self, symbol: str) -> Value:
         w, a = self._w, self._stack.pop()
-        if isinstance(a, Thing) and isinstance(a.value, _native.Lookup):
-            return self._outside.rerouted(self._call.function, a.value)
         if symbol in ("bool", "not"):
             return library.truth(w, a) if symbol == "bool" else w.negation(library.truth(w, a))
         return arithmetic.unary(w, symbol, library.number(a))

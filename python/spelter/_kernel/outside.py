@@ -73,10 +73,6 @@ class Outside:
             raise NameError(f"name {name!r} is not defined")
         return Thing(built_in[name])
 
-    def rerouted(self, function: int, lookup: Any) -> Value:
-        """A global of code that is nested in a fused function, which finds it by negation."""
-        return self.load(self.get(function, lambda _: -lookup, lookup))
-
     def load(self, slot: int, is_argument: bool = False) -> Value:
         """An array is read an element at a time only if it `is_argument`."""
         if slot not in self._values:

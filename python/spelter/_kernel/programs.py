@@ -50,9 +50,8 @@ def translate(write: Write, home: Place, *roots: Any) -> Program:
         try:
             result, text = write(Translator(w, outside))
             layout = _layout(result, count())
-            return Program(
-                home.function, w.program(outside.parameters, text), outside.steps, layout
-            )
+            name = home.function if write is each else f"{write.__name__}({home.function})"
+            return Program(name, w.program(outside.parameters, text), outside.steps, layout)
         except NeedsWholeError as error:
             if write is not each or error.number not in outside.elements:
                 raise located(TypeError, "a number has no length and no items", w.place) from None
