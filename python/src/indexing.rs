@@ -1,5 +1,6 @@
 //! `x[key]` and `x[key] = value`. A basic index gives an alias, and any other a copy.
 
+use numpy::PyUntypedArrayMethods;
 use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -14,6 +15,7 @@ use crate::error::OrRaise;
 use crate::hand_over::{attempt, to_operator};
 use crate::handle::{Handle, deliver};
 use crate::layout::Order;
+use crate::ndarray::{self, NdArray};
 use crate::operand::{self, Input};
 use crate::{dtype, export, trace};
 
@@ -74,6 +76,19 @@ fn is_integer(item: &Object<'_>) -> bool {
         }
 }
 
+/// An integer array with no axes counts as an integer only where all axes have one.
+#[inline]
+fn is_position(item: &Object<'_>) -> bool {
+    let is_real = |array: &NdArray| {
+        array.ndim() == 0 && dtype::of_descriptor(&array.dtype()).is_some_and(DType::is_integer)
+    };
+    is_integer(item)
+        || match item.cast_exact::<Handle>() {
+            Ok(handle) => handle.get().ndim() == 0 && handle.get().dtype().is_integer(),
+            Err(_) => ndarray::exact(item).is_some_and(is_real),
+        }
+}
+
 /// The place that `key` names, if it is an integer for each axis. Scalar loops depend on its speed.
 #[inline]
 fn place(handle: &Handle, key: &Object<'_>) -> PyResult<Option<Shape>> {
@@ -86,11 +101,11 @@ fn place(handle: &Handle, key: &Object<'_>) -> PyResult<Option<Shape>> {
     };
     match key.cast_exact::<PyTuple>() {
         Ok(items)
-            if items.len() == handle.ndim() && items.iter_borrowed().all(|it| is_integer(&it)) =>
+            if items.len() == handle.ndim() && items.iter_borrowed().all(|it| is_position(&it)) =>
         {
             items.iter_borrowed().try_for_each(|item| add(&item))?;
         }
-        Err(_) if handle.ndim() == 1 && is_integer(key) => add(key)?,
+        Err(_) if handle.ndim() == 1 && is_position(key) => add(key)?,
         _ => return Ok(None),
     }
     Ok(Some(place))

@@ -19,6 +19,7 @@ from numpy import zeros
 import spelter
 
 X = np.array([3.0, 1.0, 2.0])
+LONG = np.arange(20.0)  # work on up to 16 elements is done at once
 Pair = collections.namedtuple("Pair", "first second")
 calls = 0
 kept = None
@@ -126,7 +127,7 @@ def test_containers(agrees):
         return {"pair": Pair(pair.first + 1, [table["w"][0].sum()]), "items": items}
 
     plain = True
-    arguments = [X.copy(), 1], {"w": (X.copy(),), "old": X.copy()}, Pair(X.copy(), "text")
+    arguments = [+LONG, 1], {"w": (+LONG,), "old": +LONG}, Pair(+LONG, "text")
     agrees(f, *arguments)
     plain = False
     assert spelter.fuse(f)(*arguments)["items"] is arguments[0]
@@ -154,21 +155,21 @@ def test_escaped_handles_become_real_arrays():
             return Result(x - 1)
 
     model, history, enclosed = Model(), [], None
-    result = model.fit(X, history)
-    assert model.data is X
+    result = model.fit(LONG, history)
+    assert model.data is LONG
     assert kept is enclosed
     found = [model.mean, history[0], kept, result.value, *model.both]
     assert [*map(type, found)] == [np.float64] * 2 + [np.ndarray] * 4
 
 
 def test_a_handle_that_is_out_of_reach_is_evaluated():
-    x = X.copy()
+    x = LONG.copy()
     hidden = spelter.fuse(lambda x: iter([x + 1, x[1:]]))(x)
     x[:] = 0
     later, alias = hidden
-    assert (later.tolist(), alias.tolist()) == ([4, 2, 3], [0, 0])
+    assert (later.tolist(), alias.tolist()) == ([*range(1, 21)], [0] * 19)
     alias += 1
-    assert x.tolist() == [0, 1, 1]
+    assert x.tolist() == [0] + [1] * 19
 
 
 def test_nothing_is_kept_after_the_call():
@@ -230,7 +231,7 @@ def test_a_generator_runs_as_it_is():
         lambda x: (list(x * 2), list(reversed(x)), sum(x), max(x + 1), sorted(x), 2.0 in x),
         lambda x: (str(x + 1), repr(x + 1), f"{x.sum():.2f} {x}", repr(x.sum())),
         lambda x: (round(x.mean()), round(x.mean(), 1), math.floor(x.sum()), math.sqrt(x.sum())),
-        lambda x: ({x.sum(): 1}[6.0], x.sum().is_integer(), divmod(x, 2), pow(2, x)),
+        lambda x: ({x.max(): 1}[3.0], x.sum().is_integer(), divmod(x, 2), pow(2, x)),
         lambda x: ("abc"[x.argmax()], [*range(x.argmin())], [0] * x.argmin(), x[: x.argmin()]),
         lambda x: [hasattr(it, name) for it in (x, x.sum()) for name in ("__len__", "__iter__")],
         lambda x: (isinstance(x, np.ndarray), isinstance(x.sum(), np.ndarray)),
@@ -239,13 +240,14 @@ def test_a_generator_runs_as_it_is():
         lambda x: (pickle.loads(pickle.dumps(x + 1)), copy.copy(x), copy.deepcopy([x, x.sum()])),
         lambda x: (x.flags.c_contiguous, x[::2].flags["C"], x.flags.writeable, x.device),
         lambda x: (x.sum(), x[0], x[0, ...], np.asarray(x.sum()), x.sum()[()], x.sum()[None]),
-        lambda x: (x + [1, 2, 3], (1, 2, 3) * x, x + np.float32(1), np.int8(2) * x, x + True),  # noqa: RUF005
+        lambda x: (x[:3] + [1, 2, 3], (2,) * x, x + np.float32(1), np.int8(2) * x, x + True),  # noqa: RUF005
         lambda x: (x.astype("f4") * 2.0, x.astype("f4") * np.float64(2), x < 2**70),
         lambda x: (x, x[1:], x[None].T, x[::-1], x[1:1]),
     ],
 )
-def test_python_protocols(agrees, f):
-    agrees(f, X)
+@pytest.mark.parametrize("x", [X, np.tile(X, 6)])
+def test_python_protocols(agrees, f, x):
+    agrees(f, x)
 
 
 @pytest.mark.parametrize(
@@ -264,7 +266,7 @@ def test_python_protocols(agrees, f):
 )
 @pytest.mark.parametrize("order", "CF")
 def test_memory_order_is_kept(f, order):
-    x = np.array(np.arange(24.0).reshape(2, 3, 4), order=order)
+    x = np.array(np.arange(120.0).reshape(4, 5, 6), order=order)
     result = spelter.fuse(f, strict=True)(x)
     np.testing.assert_allclose(result, f(x))
     assert result.strides == f(x).strides

@@ -12,7 +12,7 @@ from scipy.special import gammaln
 
 import spelter
 
-M = np.array([[4.0, 1.0], [2.0, 3.0]])
+M = np.arange(25.0).reshape(5, 5) % 7 + 4 * np.eye(5) + 0.5
 
 
 class Tagged(np.ndarray):
@@ -33,7 +33,7 @@ def sorted_in_place(x):
 
 
 def filtered_into(x):
-    out = np.zeros((2, 2))
+    out = np.zeros((5, 5))
     before = out + 1
     scipy.ndimage.uniform_filter(x, 2, output=out)
     return before, out + 1
@@ -55,7 +55,7 @@ HANDED_OVER = [
     lambda x: np.linalg.slogdet(x + 1),
     lambda x: gammaln(x + 1) + 1,
     lambda x: scipy.ndimage.gaussian_filter(x * 2, 1) - x,
-    lambda x: np.apply_along_axis(lambda row: np.sum(row * np.ones(2)), 0, x),
+    lambda x: np.apply_along_axis(lambda row: np.sum(row * np.ones(5)), 0, x),
     lambda x: np.lib.stride_tricks.as_strided(x, (3,), (8,)),
     lambda x: np.vectorize(lambda v: v + 1)(x),
     lambda x: x + M.view(Tagged),
@@ -131,7 +131,7 @@ def test_classes_of_other_libraries(agrees):
         )
 
     agrees(f, M, strict=False)
-    agrees(lambda x: np.uint8(x * 50), M)
+    agrees(lambda x: np.uint8(x * 20), M)
 
 
 def test_methods_of_other_objects(agrees):
@@ -145,7 +145,7 @@ def test_methods_of_other_objects(agrees):
         def predict(self, x):
             return self.weights.dot(x.T) + self.weights.sum()
 
-    x = np.arange(12.0).reshape(6, 2)
+    x = np.arange(30.0).reshape(6, 5)
     agrees(lambda x: Model().shuffle(x), x, strict=False)
     agrees(lambda x: Model().predict(x), x)
 

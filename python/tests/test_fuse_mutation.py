@@ -8,12 +8,16 @@ from hypothesis import strategies as st
 import spelter
 
 # On both sides of the size from which a captured array is used at once.
-SIZES = [5, 40_000]
+SIZES = [50, 40_000]
 pytestmark = pytest.mark.filterwarnings("ignore:Setting the shape:DeprecationWarning")
 
 
-def grid():
-    return np.arange(24.0).reshape(4, 6)
+# Work on up to 16 elements is done at once, so only in the second are all rows and columns lazy.
+SHAPES = [(4, 6), (18, 20)]
+
+
+def grid(shape=SHAPES[1]):
+    return np.arange(float(np.prod(shape))).reshape(shape)
 
 
 def real_array(n):
@@ -42,7 +46,7 @@ STATEMENTS = [
     "c = a * 2; v = c.reshape(-1)[::5]; v[:] = 0; return c",
     "c = a.T.reshape(-1); c[0] = 99; return c",
     "v = a[:, ::2].reshape(-1); v[3:9] = -1; return v",
-    "v = a.reshape(2, 12).T[3:].T; v -= 1; return v.shape, v.strides",
+    "v = a.reshape(2, -1).T[3:].T; v -= 1; return v.shape, v.strides",
     "t = a[0].copy(); a[0] = a[1]; a[1] = t",
     "a[0], a[1] = a[1], a[0]",
     "a[0, 0], a[1, 1] = a[1, 1], a[0, 0]",
@@ -68,15 +72,15 @@ STATEMENTS = [
     "old = a * 1\n    for i in range(24): a[i // 6, i % 6] = -i\n    return old",
     "c = np.zeros(24)\n    for i in range(1, 24): c[i] = c[i - 1] + i\n    return c",
     "c = np.zeros(24)\n    for i in range(24): c[i] = i; d = c.copy(); d[0] = 1\n    return c, d",
-    "a @= np.eye(6) * 2",
+    "a @= np.eye(a.shape[1]) * 2",
     "a **= 2; a //= 3; a %= 5; a /= 2",
-    "a[None, ..., 1:2] = [[1], [2], [3], [4]]",
-    "a[4:] = 1; return a[4:]",
+    "a[None, :4, ..., 1:2] = [[1], [2], [3], [4]]",
+    "a[99:] = 1; return a[99:]",
     "np.asarray(a)[0] = 3",
     "c = np.array(a); c[0] = 3; return c",
     "a.real[0] = 1; return a.imag",
-    "c = a.copy(); v = c[1]; c.shape = -1; c.shape = 2, 12; c[0] = 1; return c, v",
-    "a.shape = 4, 6, 1; a[0] += 1; return a",
+    "c = a.copy(); v = c[1]; c.shape = -1; c.shape = 2, -1; c[0] = 1; return c, v",
+    "a.shape = *a.shape, 1; a[0] += 1; return a",
     "c = a + 1; c.flags.writeable = False; return c, c[0]",
     "return (a + 1)[0].base.shape, (a + 1).base",
 ]
@@ -84,14 +88,15 @@ STATEMENTS = [
 
 @pytest.mark.parametrize("source", STATEMENTS)
 @pytest.mark.parametrize("order", "CF")
-def test_statement(agrees, source, order):
-    agrees(run(source), np.array(grid(), order=order))
+@pytest.mark.parametrize("shape", SHAPES)
+def test_statement(agrees, source, order, shape):
+    agrees(run(source), np.array(grid(shape), order=order))
 
 
 @pytest.mark.parametrize(
     "source",
     [
-        "a[0] = 1; a[9] = 1",
+        "a[0] = 1; a[99] = 1",
         "a += 1; raise KeyError",
         "a[0] = a",
         "a[0] += a",
@@ -104,7 +109,8 @@ def test_statement(agrees, source, order):
         "a[1.0]",
         "a['x']",
         "a[::0]",
-        "a[[9]] = 0",
+        "a[[99]] = 0",
+        "b[np.array(2)] = np.ones(1)",
         "del a[0]",
         "np.add(a, a, out=b)",
         "np.sqrt(b, out=b)",
@@ -148,7 +154,7 @@ def test_overlapping_arguments_stay_aliases(agrees, pair):
         b[0] = 50
         return before, after, a * 1, a is b
 
-    agrees(f, make=lambda: pair(np.arange(8.0)), strict=False)
+    agrees(f, make=lambda: pair(np.arange(80.0)), strict=False)
 
 
 def test_an_argument_that_repeats_its_own_memory(agrees):
@@ -156,7 +162,7 @@ def test_an_argument_that_repeats_its_own_memory(agrees):
         a[0, 1] = 9
         return a + 1
 
-    agrees(f, make=lambda: [np.lib.stride_tricks.as_strided(np.arange(4.0), (3, 2), (8, 8))])
+    agrees(f, make=lambda: [np.lib.stride_tricks.as_strided(np.arange(21.0), (20, 2), (8, 8))])
 
 
 def test_read_only_arguments(agrees, fails_alike):
@@ -169,7 +175,7 @@ def test_read_only_arguments(agrees, fails_alike):
 
 
 def test_arguments_are_locked_for_the_call_only():
-    whole = np.arange(3.0)
+    whole = np.arange(30.0)
 
     @spelter.fuse
     def f(a):
@@ -180,18 +186,18 @@ def test_arguments_are_locked_for_the_call_only():
     with pytest.raises(ValueError, match="read-only"):
         f(whole)
     assert whole.flags.writeable
-    assert f(whole[:2]).tolist() == [1, 2]
+    assert f(whole[:20]).tolist() == [*range(1, 21)]
 
 
 def test_an_outside_name_sees_writes_to_the_argument():
-    outside = np.arange(3.0)
+    outside = np.arange(30.0)
 
     @spelter.fuse(strict=True)
     def f(a):
         a += 1
         return a + outside + outside.max()
 
-    assert f(outside).tolist() == [5, 7, 9]
+    assert f(outside).tolist() == [*range(32, 92, 2)]
 
 
 @pytest.mark.parametrize("n", SIZES)
@@ -271,9 +277,11 @@ INDEX = st.integers(0, 20)
 
 @settings(max_examples=150)
 @given(
-    st.lists(st.tuples(st.sampled_from(STEPS), INDEX, INDEX), max_size=10), st.sampled_from("CF")
+    st.lists(st.tuples(st.sampled_from(STEPS), INDEX, INDEX), max_size=10),
+    st.sampled_from("CF"),
+    st.sampled_from(SHAPES),
 )
-def test_random_views_and_writes(agrees, steps, order):
+def test_random_views_and_writes(agrees, steps, order, shape):
     actions = [(eval(f"lambda np, x, y: {step}"), i, j) for step, i, j in steps]
 
     def f(a):
@@ -282,4 +290,4 @@ def test_random_views_and_writes(agrees, steps, order):
             arrays.append(action(np, arrays[i % len(arrays)], arrays[j % len(arrays)]))
         return [array[...] for array in arrays]
 
-    agrees(f, np.array(np.arange(12).reshape(3, 4), order=order), strict=False)
+    agrees(f, np.array(grid(shape), int, order=order), strict=False)

@@ -22,18 +22,18 @@ def test_evaluate_gives_plain_results():
 
 
 def test_a_snapshot_ignores_later_writes():
-    a = np.array([1, 2, 3])
+    a = np.tile([1, 2, 3], 10)
     later = spelter.asarray(a) + 1
     a[0] = 50
-    assert later.tolist() == [2, 3, 4]
+    assert later.tolist() == [2, 3, 4] * 10
 
 
 def test_a_borrowed_array_is_locked_while_it_is_needed():
-    a = np.array([1, 2, 3])
+    a = np.tile([1, 2, 3], 10)
     later = spelter.asarray(a, copy=False) + 1
     with pytest.raises(ValueError, match="read-only"):
         a[0] = 50
-    assert later.tolist() == [2, 3, 4]
+    assert later.tolist() == [2, 3, 4] * 10
     del later
     gc.collect()
     a[0] = 50
@@ -43,15 +43,15 @@ def test_a_borrowed_array_is_locked_while_it_is_needed():
     "export", [np.asarray, np.from_dlpack, lambda x: np.asarray(memoryview(x))]
 )
 def test_exports_share_memory_with_the_array_alone(export):
-    x = spelter.asarray(np.arange(6).reshape(2, 3)) + 1
+    x = spelter.asarray(np.arange(20).reshape(2, 10)) + 1
     earlier = x * 2
     real = export(x.T)
-    assert real.tolist() == [[1, 4], [2, 5], [3, 6]]
+    assert real.tolist() == [[n, n + 10] for n in range(1, 11)]
     assert np.shares_memory(real, export(x))
     x[0, 0] = 9
     assert (real[0, 0], int(earlier[0, 0])) == (9, 2)
     del x
-    assert real.sum() == 29
+    assert real.sum() == 218
 
 
 def test_array_copies_on_request():
@@ -86,20 +86,20 @@ def test_the_memory_limit_holds_within_its_block():
 
 
 def test_the_cache_tells_literals_apart():
-    x = np.array([3])
+    x = np.full(20, 3)
     assert [strictly(lambda x, k: x * k, x, k).dtype.kind for k in (1, 1.0)] == ["i", "f"]
     assert [strictly(lambda x, k: 1 / (x * k), x, k)[0] for k in (0.0, -0.0)] == [np.inf, -np.inf]
 
 
 def test_deep_graphs():
-    total = x = spelter.asarray([2])
+    total = x = spelter.asarray([2] * 20)
     for _ in range(10_000):
         total = total + x
     assert "20002" in repr(total)
     view = x
     for _ in range(10_000):
-        view = view[::-1].reshape(1, 1).T
-    assert view.tolist() == [[2]]
+        view = view[::-1].reshape(1, 20).T
+    assert view.tolist() == [[2]] * 20
 
 
 def test_empty_input(agrees):

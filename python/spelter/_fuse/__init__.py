@@ -20,7 +20,7 @@ if TYPE_CHECKING:
         """A function that `fuse` has wrapped."""
 
         __name__: str
-        __wrapped__: Callable[..., R]
+        __wrapped__: Callable[..., Any]
 
         def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
         def explain(self, *args: P.args, **kwargs: P.kwargs) -> Any: ...
