@@ -10,8 +10,9 @@ use crate::disguise::{glimpse, real_class};
 use crate::hand_over::{Call, Reason, attempt, attempt_arithmetic, to_numpy};
 use crate::handle::Handle;
 
+use crate::dispatch::may_meet_float_errors;
 use crate::operators::{self, Operator};
-use crate::stand_in::{may_meet_float_errors, numpy};
+use crate::stand_in::numpy;
 
 type Object<'py> = Bound<'py, PyAny>;
 

@@ -434,7 +434,7 @@ impl Handle {
         args: &Bound<'py, PyTuple>,
         kwargs: &Bound<'py, PyDict>,
     ) -> Answer<'py> {
-        crate::stand_in::dispatched(function, args, kwargs)
+        crate::dispatch::dispatched(function, args, kwargs)
     }
 
     #[pyo3(signature = (dtype=None, /, *, copy=None))]

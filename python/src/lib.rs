@@ -6,7 +6,7 @@
 //! | `handle`, `storage`, `layout`, `elements` | A mutable array, and what its views share |
 //! | `fuse`, `call`, `scope` | A fused function, and the arguments that one call borrows |
 //! | `class`, `attributes`, `disguise`, `operators`, `ufunc`, `indexing` | The protocols of `Array` |
-//! | `stand_in`, `functions`, `hand_over` | NumPy's functions: dispatched, compiled or handed over |
+//! | `stand_in`, `dispatch`, `functions`, `hand_over` | NumPy's functions: dispatched, compiled or handed over |
 //! | `kernel`, `text`, `explain` | Calls of kernels, scans and text programs; what `explain` presents |
 //! | `operand`, `export`, `ndarray`, `dtype`, `containers` | Python's objects, in and out |
 //! | `runner`, `trace`, `error`, `gil` | Settings, the GIL, Ctrl-C, `explain` and exceptions |
@@ -16,6 +16,7 @@ mod call;
 mod class;
 mod containers;
 mod disguise;
+mod dispatch;
 mod dtype;
 mod elements;
 mod error;
@@ -76,7 +77,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
         ($($function:path),*) => { $(module.add_function(wrap_pyfunction!($function, module)?)?;)* };
     }
     add!(export::evaluate, export::plain, operand::lazy, operand::snapshot, operand::borrow);
-    add!(stand_in::stand_in, stand_in::real, stand_in::call);
+    add!(stand_in::stand_in, stand_in::real, dispatch::call);
     add!(fuse::is_fusing, class::is_writable, runner::push_settings, runner::pop_settings);
     add!(explain::record);
     kernel::register(module)?;
