@@ -2,10 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::demands::Demands;
+use super::ItemId;
+use super::demands::{Answer, Demands};
 use super::facts::Kind;
 use super::jobs::Task;
-use super::space::{Level, TOP};
+use super::space::{Level, Symbol, TOP};
+use crate::node::Op;
 
 /// How many levels an item may wait, keeping alive the arrays that it reads.
 const MAX_WAIT: Level = 8;
@@ -13,55 +15,61 @@ const MAX_WAIT: Level = 8;
 /// For each item, a level that it should be stored in at the latest. Gives `None` if all is well.
 ///
 /// - A sum over a long loop's steps must not keep every step's array until the end.
-/// - Whole folds over as many elements may share one pass, though their results are needed apart.
+/// - Folds over as many rows may share one pass, though their results are needed apart.
 pub(super) fn earlier_levels(demands: &Demands) -> Option<Vec<Option<Level>>> {
     let (items, facts) = (&demands.graph.items, demands.facts);
     let mut floors = vec![None; items.len()];
-    // The level of the last stored array that each item reads, and of the first that it keeps alive.
+    // For each item, the level that it has to run below, and that of the first array it keeps alive.
     let (mut ready, mut oldest) = (vec![Level::MAX; items.len()], vec![0; items.len()]);
-    // For each length, the levels that have a whole fold over it.
-    let mut passes: FxHashMap<usize, Vec<Level>> = FxHashMap::default();
-    let mut whole_folds = Vec::new();
+    // For each number of rows, the levels that fold over so many.
+    let (mut passes, mut folds) = (FxHashMap::<usize, Vec<Level>>::default(), Vec::new());
+    let mut is_total = vec![false; items.len()];
     for (id, item) in items.iter().enumerate() {
         let stored = |arg: usize| floors[arg].or(demands.jobs[arg].as_ref().map(|job| job.level));
         for arg in item.arg_ids() {
-            ready[id] = ready[id].min(stored(arg).unwrap_or(ready[arg]));
+            // What is stored row by row can be read in the same pass.
+            let after = |level: Level| level + u32::from(!is_total[arg]);
+            ready[id] = ready[id].min(stored(arg).map_or(ready[arg], after));
             let is_large = facts[arg].size() >= facts[id].size().max(2);
-            oldest[id] =
-                oldest[id].max(stored(arg).map_or(oldest[arg], |it| if is_large { it } else { 0 }));
+            let kept_alive = stored(arg).map_or(oldest[arg], |level| if is_large { level } else { 0 });
+            oldest[id] = oldest[id].max(kept_alive);
         }
         let job = demands.jobs[id].as_ref();
-        let level = job
-            .map(|job| job.level)
-            .or(demands.of[id].iter().map(|&it| demands.all[it].level).max());
-        let Some(level) = level.filter(|_| !item.is_leaf) else { continue };
-        let may_move = !matches!(facts[id].kind, Kind::Formula | Kind::Remap(_))
+        let demanded = demands.of[id].iter().map(|&demand| demands.all[demand].level).max();
+        let Some(level) = job.map(|job| job.level).or(demanded) else { continue };
+        let may_move = !matches!(facts[id].kind, Kind::Leaf | Kind::Formula | Kind::Remap(_))
             && !item.node.op.gives_struct()
             && !facts[id].is_broadcast();
-        let soonest = ready[id].min(oldest[id]);
-        if may_move
-            && soonest > level + MAX_WAIT
-            && (job.is_some() || oldest[id] > ready[id] || facts[id].size() == 1)
-        {
+        let (latest, soonest) = (ready[id] & !1, (ready[id] & !1).min(oldest[id]));
+        let is_worth_storing = job.is_some() || oldest[id] > latest || facts[id].size() == 1;
+        if may_move && is_worth_storing && soonest > level + MAX_WAIT {
             floors[id] = Some(soonest - 2);
         }
-        let is_whole = job.is_none_or(|job| {
-            matches!(job.task, Task::Write) && job.points.iter().all(|it| it.scope == TOP)
-        });
-        if matches!(facts[id].kind, Kind::Fold(_))
-            && facts[id].size() == 1
-            && is_whole
-            && item.args.len() == 1
-        {
-            let (length, level) = (facts[item.arg(0)].size(), floors[id].unwrap_or(level));
-            passes.entry(length).or_default().push(level);
-            whole_folds.push((id, length, level));
+        if let Some(rows) = folded_rows(demands, id) {
+            let level = floors[id].unwrap_or(level);
+            is_total[id] = true;
+            if item.args.len() == 1 || matches!(item.node.op, Op::Scatter { .. }) {
+                passes.entry(rows).or_default().push(level);
+                folds.push((id, rows, level));
+            }
         }
     }
-    for (id, length, level) in whole_folds {
-        let sooner =
-            passes[&length].iter().copied().filter(|&other| level < other && other < ready[id]);
-        floors[id] = sooner.max().or(floors[id]);
+    for (id, rows, level) in folds {
+        let sooner = passes[&rows].iter().filter(|&&other| level < other && other < ready[id]);
+        floors[id] = sooner.copied().max().or(floors[id]);
     }
     floors.iter().any(Option::is_some).then_some(floors)
+}
+
+/// The rows of the outermost loop, if that combines them all into the item.
+fn folded_rows(demands: &Demands, id: ItemId) -> Option<usize> {
+    let within: Symbol = match &demands.jobs[id] {
+        Some(job) if matches!(job.task, Task::Accumulate | Task::Scatter) => job.points.first()?.scope,
+        _ => demands.of[id].iter().find_map(|&demand| match &demands.all[demand] {
+            own if demands.space.scope(own.index) != TOP => None,
+            own if let Answer::Fold(terms) = &own.answer => Some(terms.first()?.scope),
+            _ => None,
+        })?,
+    };
+    (within != TOP).then(|| demands.space.get(demands.space.child_towards(TOP, within)).extent)
 }
