@@ -31,6 +31,10 @@ def test_the_first_example_of_the_readme_runs(tmp_path):
     run_elsewhere(first, tmp_path)
 
 
+def test_the_example_script_runs(tmp_path):
+    assert "1 pass" in run_elsewhere((ROOT / "examples/options.py").read_text(), tmp_path)
+
+
 def test_the_examples_of_the_manual_run(tmp_path):
     assert run_elsewhere("\n".join(examples("docs/python.md")), tmp_path)
 
