@@ -41,6 +41,17 @@ def extremes(dtype):
 
 
 def check(function, operands, rounded=False, signed_zeros=True):
+    """All pairs, repeated to fill several registers; then in pieces too small to need a kernel."""
+    arrays = [each for each in operands if isinstance(each, np.ndarray)]
+    flat = iter(np.ravel(each) for each in np.broadcast_arrays(*arrays))
+    operands = [next(flat) if isinstance(each, np.ndarray) else each for each in operands]
+    size = np.broadcast(*arrays).size
+    for positions in [np.arange(size + 70) % size, *(slice(k, k + 16) for k in range(0, size, 16))]:
+        part = [each[positions] if isinstance(each, np.ndarray) else each for each in operands]
+        compare(function, part, rounded, signed_zeros)
+
+
+def compare(function, operands, rounded, signed_zeros):
     expected = outcome(function, operands)
     strict = getattr(expected, "dtype", None) not in (np.float16, object)
     actual = outcome(spelter.fuse(lambda *each: function(*each), strict=strict), operands)

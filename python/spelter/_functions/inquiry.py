@@ -34,13 +34,6 @@ def shape(a: Any) -> tuple[int, ...]:
     return a.shape if isinstance(a, Array) else np.shape(stand_in(a))
 
 
-@implements(np.isscalar)
-def isscalar(element: Any) -> bool:
-    if isinstance(element, Array):
-        return not hasattr(element, "__len__")
-    return np.isscalar(element)
-
-
 @implements(np.ndim)
 def ndim(a: Any) -> int:
     return len(shape(a))

@@ -228,12 +228,24 @@ def contraction(w):
     w.let(form, f"contractible({x}, {y})")
 
 
+def group_sums(w):
+    """A product with a one-hot matrix, as in k-means."""
+    x = w.array(2, where=lambda value: value.ndim == 2)
+    labels = w.let(w.pick([f"{x}.argmin(1)", f"({x}[:, 0] > 0) * k - 1", f"({x} > 1).sum(1)"]))
+    member = f"({labels}[:, None] == np.arange({w.pick(['3', 'k', '16'])}))"
+    member = w.let(f"{member}.astype({x}.dtype)")
+    w.let(w.pick([f"{member}.T @ {x}", f"{x}.T @ {member}"]), f"contractible({x}, {member})")
+    if w.one_in(2):
+        w.let(f"{w.pool[-1]}.sum() + {member}.sum(0)", f"summable({w.pool[-1]}, 2)")
+
+
 def ordering(w):
     x = w.array(1)
     forms = ["np.sort({0}, {1})", "np.argsort({0}, {1}, kind='stable')", "np.unique({0})"]
     forms += ["np.searchsorted(np.sort({0}, None), {0})", "np.histogram({0}, 8, (-4, 4))[0]"]
     forms += ["np.bincount(({0} > 0).ravel() + ({0} > 1).ravel() * 2, minlength=3)"]
-    w.let(w.pick(forms).format(x, w.axis(x)))
+    forms += ["np.unique({0}, return_counts=True)[1]", "np.digitize({0}, [-1, 0, 2])"]
+    w.let(w.pick([*forms, "np.isin({0}, [1, 2, k])"]).format(x, w.axis(x)))
 
 
 def assignment(w):
@@ -266,7 +278,9 @@ def output(w):
     x = w.target()
     name = w.pick(["add", "multiply", "maximum", "less"])
     where = f", where={condition(w, x)}" if w.one_in(4) else ""
-    w.do(f"np.{name}({w.fitted(x)}, {w.operand(x)}, out={x}{where})")
+    call = f"np.{name}({w.fitted(x)}, {w.operand(x)}"
+    # NumPy may pass the elements that `where` leaves out through the type of its loop.
+    w.do(f"{call}, out={x}{where})", *[f"{call}).dtype == {x}.dtype"] * bool(where))
     w.pool.append(x)
 
 
@@ -339,7 +353,7 @@ def branch(w):
 
 ELEMENTWISE = [arithmetic, arithmetic, unary, division, bitwise, cast, choice, costly]
 VIEWS = [slicing, slicing, rearrangement, reshaping, outer, creation]
-FOLDS = [reduction, normalisation, normalisation, contraction, scan, statistic]
+FOLDS = [reduction, normalisation, normalisation, contraction, group_sums, scan, statistic]
 SHIFTS = [stencil, stencil, joining]
 INDEXING = [selection, selection, gather, gather, positions, ordering]
 WRITES = [assignment, update, overlap, output, masked_write, scatter]
