@@ -19,7 +19,7 @@ def conjugate(self: Array, /) -> Array:
 
 
 def view(self: Array, /) -> Array:
-    return self[...]
+    return self if namespace.isscalar(self) else self[...]
 
 
 METHODS: dict[str, Callable[..., Any]] = {

@@ -7,7 +7,7 @@ use std::ops::Deref;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyInt, PyList, PyTuple};
+use pyo3::types::{PyBool, PyDict, PyInt, PyList, PyTuple};
 use smallvec::{SmallVec, smallvec};
 use spelter_array::numpy::{Casting, Number, Operand};
 use spelter_array::{DType, Shape, View};
@@ -85,6 +85,7 @@ impl Sources<'_> {
 }
 
 /// An argument for which `None` is not the same as leaving it out.
+#[derive(Default)]
 pub struct Given<'py>(pub Option<Object<'py>>);
 
 extracted!(Given<'py>, |object| Ok(Given(Some(object.to_owned()))));
@@ -99,6 +100,9 @@ extracted!(Integers, |object| {
     };
     if object.is_instance_of::<PyInt>() || object.len().is_err() {
         return Ok(Integers(smallvec![integer(&object)?]));
+    }
+    if object.is_instance_of::<PyDict>() {
+        return Err(hand_over("a dictionary in place of a sequence"));
     }
     object.try_iter()?.map(|item| integer(&item?)).collect::<PyResult<_>>().map(Integers)
 });

@@ -20,7 +20,7 @@ struct Keywords<'r, 'py> {
     out: Option<&'r Object<'py>>,
     keepdims: bool,
     initial: Option<&'r Object<'py>>,
-    r#where: Option<&'r Object<'py>>,
+    r#where: Given<'py>,
 }
 
 impl<'py> Keywords<'_, 'py> {
@@ -30,8 +30,13 @@ impl<'py> Keywords<'_, 'py> {
         reduction: impl FnOnce(&Lazy, &Reduce<'_, 'static>) -> Computed,
     ) -> Answer<'py> {
         let is_everywhere = |mask: &&Object| mask.is(PyBool::new(a.py(), true));
-        let mask =
-            self.r#where.filter(|mask| !is_everywhere(mask)).map(operand::array).transpose()?;
+        let mask = self
+            .r#where
+            .0
+            .as_ref()
+            .filter(|mask| !is_everywhere(mask))
+            .map(operand::array)
+            .transpose()?;
         let initial = self.initial.map(Input::of).transpose()?;
         let how = Reduce {
             axes: self.axis.as_deref(),
@@ -71,26 +76,26 @@ macro_rules! reductions {
 type Maybe<'r, 'py> = Option<&'r Object<'py>>;
 
 reductions!(
-    (a, axis=None, dtype=None, out=None, keepdims=false, initial=None, r#where=None)
+    (a, axis=None, dtype=None, out=None, keepdims=false, initial=None, r#where=Given(None))
     (a, axis: Option<Integers>, dtype: Option<Type>, out: Maybe<'_, 'py>, keepdims: bool,
-        initial: Maybe<'_, 'py>, r#where: Maybe<'_, 'py>):
+        initial: Maybe<'_, 'py>, r#where: Given<'py>):
     sum prod nansum nanprod
 );
 reductions!(
-    (a, axis=None, out=None, keepdims=false, initial=None, r#where=None)
+    (a, axis=None, out=None, keepdims=false, initial=None, r#where=Given(None))
     (a, axis: Option<Integers>, out: Maybe<'_, 'py>, keepdims: bool, initial: Maybe<'_, 'py>,
-        r#where: Maybe<'_, 'py>):
+        r#where: Given<'py>):
     min max nanmin nanmax
 );
 reductions!(
-    (a, axis=None, out=None, keepdims=false, *, r#where=None)
-    (a, axis: Option<Integers>, out: Maybe<'_, 'py>, keepdims: bool, r#where: Maybe<'_, 'py>):
+    (a, axis=None, out=None, keepdims=false, *, r#where=Given(None))
+    (a, axis: Option<Integers>, out: Maybe<'_, 'py>, keepdims: bool, r#where: Given<'py>):
     any all
 );
 reductions!(
-    (a, axis=None, dtype=None, out=None, keepdims=false, *, r#where=None)
+    (a, axis=None, dtype=None, out=None, keepdims=false, *, r#where=Given(None))
     (a, axis: Option<Integers>, dtype: Option<Type>, out: Maybe<'_, 'py>, keepdims: bool,
-        r#where: Maybe<'_, 'py>):
+        r#where: Given<'py>):
     mean nanmean
 );
 reductions!(
@@ -107,7 +112,7 @@ reductions!(
 macro_rules! spreads {
     ($($name:ident $python:literal $function:ident),*) => {$(
         #[pyfunction(name = $python, signature = (a, axis=None, dtype=None, out=None, ddof=0.0,
-            keepdims=false, *, r#where=None, correction=None))]
+            keepdims=false, *, r#where=Given(None), correction=None))]
         pub fn $name<'py>(
             a: Source<'py>,
             axis: Option<Integers>,
@@ -115,7 +120,7 @@ macro_rules! spreads {
             out: Maybe<'_, 'py>,
             ddof: f64,
             keepdims: bool,
-            r#where: Maybe<'_, 'py>,
+            r#where: Given<'py>,
             correction: Option<f64>,
         ) -> Answer<'py> {
             if correction.is_some() && ddof != 0.0 {
@@ -219,9 +224,8 @@ pub fn norm<'py>(
 ) -> Answer<'py> {
     let ord = match (ord, axis.as_ref().map_or(x.ndim(), |axes| axes.len())) {
         (None, count) if axis.is_none() || matches!(count, 1 | 2) => None,
-        (Some(ord), 1) => Some(ord.extract()?),
         (Some(ord), 2) if ord.cast::<PyString>().is_ok_and(|name| name == "fro") => None,
-        (Some(ord), 2) => return Err(hand_over(format!("the matrix norm {ord} is not supported"))),
+        (Some(ord), 1 | 2) => Some(ord.extract()?),
         _ => return Err(PyTypeError::new_err("a norm is over one axis or two")),
     };
     Keywords { axis, keepdims, ..Keywords::default() }.reduce(&x, |x, how| np::norm(x, ord, how))
