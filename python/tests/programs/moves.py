@@ -35,6 +35,7 @@ def condition(w, x):
 def indices(w, x, axis):
     """Positions along an axis of `x`, some of them negative."""
     n = f"{x}.shape[{axis}]"
+    w.do(f"assert {n}")  # NumPy does not check the positions of some empty results
     if w.one_in(3):
         return w.let(w.pick([f"np.arange({n})[::-2]", "np.array([0, -1])", f"np.arange(1, {n})"]))
     y = w.array(where=lambda value: value.ndim < 4)
