@@ -3,7 +3,8 @@
 use super::ItemId;
 use super::demands::{CODE_BUDGET, Demand, DemandId, Demands, Term};
 use super::domain::{Domain, Run, Runs};
-use super::facts::{Folding, SMALL_EXTENT, position_strides};
+use super::facts::{Folding, SMALL_EXTENT};
+use super::layout::position_strides;
 use super::space::{Affine, IndexId, Manner, TOP, origin};
 use crate::Fold;
 

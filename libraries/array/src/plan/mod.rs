@@ -5,7 +5,7 @@
 //!
 //! | Pass | Direction | Decides |
 //! |---|---|---|
-//! | `facts` | from the inputs | each item's cost, memory order, and where its pieces meet |
+//! | `facts`, `layout` | from the inputs | each item's cost, memory order, and where its pieces meet |
 //! | `demands`, `jobs` | from the results | where each item is needed, and whether it is stored |
 //! | `timing` | | which items are better computed sooner; `demands` then runs again |
 //! | `places`, `assembly` | from the inputs | which memory each item gets, and each level's kernel |
@@ -20,6 +20,7 @@ mod folds;
 mod graph;
 mod jobs;
 mod kernel;
+mod layout;
 mod places;
 mod space;
 mod timing;

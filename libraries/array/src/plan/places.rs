@@ -17,14 +17,16 @@ pub(super) struct Place {
     pub strides: Strides,
 }
 
+/// An item, and how many elements on from a slot's address its own is, if they line up.
+type Tenant = (ItemId, Option<isize>);
+
 pub(super) struct Places {
     pub slots: Vec<Slot>,
     /// The first and the last level that use each slot.
     pub lives: Vec<Option<(Level, Level)>>,
     of: Vec<Option<Place>>,
-    /// For each slot that may be written, the items whose bytes that could change, and how many
-    /// elements on from the slot's address theirs is, if they line up.
-    tenants: Vec<SmallVec<[(ItemId, Option<isize>); 1]>>,
+    /// For each slot that may be written, the items whose bytes that could change.
+    tenants: Vec<SmallVec<[Tenant; 1]>>,
     /// For an item whose updates lead to a value with a destination, that leaf.
     heads_for: Vec<Option<ItemId>>,
 }

@@ -1,0 +1,208 @@
+//! The expression of each demand.
+
+use std::collections::BTreeMap;
+
+use spelter::ir::{BinaryOp, UnaryOp};
+use spelter::{Literal, Scalar};
+
+use super::Assembly;
+use crate::Fold;
+use crate::memory::{c_strides, reach, same_layout};
+use crate::node::{Map, Op};
+use crate::plan::demands::{Answer, DemandId, Term};
+use crate::plan::facts::own_cost;
+use crate::plan::kernel::{Binding, Expr, ExprId};
+use crate::plan::space::{Affine, Level, Symbol};
+use crate::plan::{ItemId, SlotId};
+
+impl Assembly<'_> {
+    pub(super) fn express(&mut self, id: ItemId, demand: DemandId) {
+        let (graph, item) = (self.demands.graph, &self.demands.graph.items[id]);
+        let (index, level) = (self.demands.all[demand].index, self.demands.all[demand].level);
+        let (scalar, scope) = (item.node.dtype.scalar(), self.demands.space.scope(index));
+        let answer = std::mem::replace(&mut self.demands.all[demand].answer, Answer::Load);
+        let expr = match &answer {
+            Answer::Load => self.load(id, demand),
+            Answer::Same(other) => self.exprs[*other].0,
+            Answer::Fold(terms) => self.fold(id, level, scope, terms),
+            Answer::Apply(args) => {
+                let mut args =
+                    args.iter().map(|&arg| self.exprs[arg].0).collect::<Vec<_>>().into_iter();
+                let mut next = || args.next().expect("each argument was demanded");
+                let expr = match &item.node.op {
+                    Op::Scalar(_) => self.stage(level).kernel.number(scalar, Binding::Number(id)),
+                    Op::Constant(bits) => Expr::Literal(Literal::from_bits(scalar, *bits)),
+                    Op::Iota => {
+                        let position = self.demands.space.index(index)[0].clone();
+                        self.kernel(level, |kernel, space| kernel.position(space, &position))
+                    }
+                    Op::Map(map) => Expr::Map(*map, args.collect()),
+                    Op::Take => Expr::Take([self.whole(item.arg(0), level), next()]),
+                    Op::Call(fragment, whole) => {
+                        let arg = |(at, arg)| {
+                            if whole >> at & 1 == 1 { self.whole(arg, level) } else { next() }
+                        };
+                        Expr::Call(fragment.clone(), item.arg_ids().enumerate().map(arg).collect())
+                    }
+                    Op::Field(field) => Expr::Field(*field, next()),
+                    Op::Running(op, _) => Expr::Running(
+                        *op,
+                        self.kernel(level, |kernel, space| kernel.loop_of(space, scope)),
+                        next(),
+                    ),
+                    other => unreachable!("{} is not element-wise", other.name()),
+                };
+                self.add(level, expr)
+            }
+        };
+        let loaded = match answer {
+            Answer::Load => Some((id, demand)),
+            Answer::Same(other) => self.exprs[other].1,
+            _ => None,
+        };
+        if !matches!(answer, Answer::Load) && !graph.items[id].args.is_empty() {
+            let scope = if let Answer::Fold(terms) = &answer {
+                terms.last().map_or(scope, |it| it.scope)
+            } else {
+                scope
+            };
+            self.kernel(level, |kernel, space| kernel.note_item(space, scope, id));
+        }
+        let is_unbounded =
+            matches!(&item.node.op, Op::Call(it, _) if !item.is_leaf && it.may_loop_for_long());
+        let cost = if is_unbounded { f32::INFINITY } else { own_cost(graph, id).max(1.0) };
+        self.work += self.demands.space.repeats(scope) * f64::from(cost);
+        self.demands.all[demand].answer = answer;
+        self.exprs[demand] = (expr, loaded);
+    }
+
+    fn load(&mut self, id: ItemId, demand: DemandId) -> ExprId {
+        let (node, demand) = (&self.demands.graph.items[id].node, &self.demands.all[demand]);
+        let (place, level, is_for_loop) =
+            (self.places.of(id).clone(), demand.level, demand.is_for_loop);
+        let address =
+            self.address(&node.shape, &place.strides, self.demands.space.index(demand.index));
+        self.read(level, place.slot, node.dtype.scalar(), &address, is_for_loop && node.size() > 1)
+    }
+
+    /// `is_in_loop` leaves even a fixed element to be read by the loop that uses it.
+    pub(super) fn read(
+        &mut self,
+        level: Level,
+        slot: SlotId,
+        scalar: Scalar,
+        address: &Affine,
+        is_in_loop: bool,
+    ) -> ExprId {
+        self.places.touch(slot, level);
+        let expr =
+            self.kernel(level, |kernel, space| match address.terms.is_empty() && !is_in_loop {
+                true => kernel.number(scalar, Binding::Element(slot, address.constant, scalar)),
+                false => kernel.load(space, slot, scalar, address),
+            });
+        self.add(level, expr)
+    }
+
+    /// Kernels do not check their addresses, so each is checked here, once.
+    pub(super) fn address(&self, shape: &[usize], strides: &[isize], index: &[Affine]) -> Affine {
+        let address = Affine::weighed(index, strides.iter().copied());
+        let ((low, high), (least, greatest)) =
+            (self.demands.space.range(&address), reach(shape, strides));
+        assert!(
+            least <= low as i128 && high as i128 <= greatest && !shape.contains(&0),
+            "a plan reaches outside an array"
+        );
+        address
+    }
+
+    /// An item as a vector in C order.
+    fn whole(&mut self, id: ItemId, level: Level) -> ExprId {
+        let node = &self.demands.graph.items[id].node;
+        let (mut place, in_order) = (self.places.of(id).clone(), c_strides(&node.shape));
+        if !same_layout(&node.shape, &place.strides, &in_order) {
+            let copy = self.places.fresh(node.dtype, &node.shape, in_order);
+            self.copy(level + 1, id, &node.shape, &place, (&copy, 0));
+            place = copy;
+        }
+        self.places.touch(place.slot, level);
+        let expr = self.stage(level).kernel.vector(place.slot, node.dtype.scalar(), node.size());
+        self.add(level, expr)
+    }
+
+    /// Combines the terms that are in `scope`, and the totals of the loops within it.
+    fn fold(&mut self, id: ItemId, level: Level, scope: Symbol, terms: &[Term]) -> ExprId {
+        let item = &self.demands.graph.items[id];
+        let fold = match item.node.op {
+            Op::Fold { fold, .. } => fold,
+            Op::Running(op, _) => op.into(),
+            _ => unreachable!("only these have terms"),
+        };
+        if let Some(gate) = item.arg_ids().nth(1) {
+            let slot = self.places.of(gate).slot;
+            self.places.touch(slot, level);
+            self.stage(level).kernel.set_gate(gate, slot);
+        }
+        let terms: Vec<_> = terms.iter().collect();
+        match (fold, self.combined(fold, level, scope, &terms)) {
+            (Fold::Merge(op), None) => {
+                self.add(level, Expr::Literal(op.identity(item.node.dtype.scalar())))
+            }
+            (Fold::Merge(_), Some([total, _])) => total,
+            (_, best) => best.expect("an arg-fold has elements")[1],
+        }
+    }
+
+    /// The value, and for an arg-fold its position.
+    fn combined(
+        &mut self,
+        fold: Fold,
+        level: Level,
+        scope: Symbol,
+        terms: &[&Term],
+    ) -> Option<[ExprId; 2]> {
+        let (mut parts, mut inner) = (Vec::new(), BTreeMap::<Symbol, Vec<&Term>>::new());
+        for &term in terms {
+            if term.scope != scope {
+                inner
+                    .entry(self.demands.space.child_towards(scope, term.scope))
+                    .or_default()
+                    .push(term);
+            } else if let Fold::Merge(_) = fold {
+                parts.push([self.exprs[term.value].0; 2]);
+            } else {
+                let position =
+                    self.kernel(level, |kernel, space| kernel.position(space, &term.position));
+                parts.push([self.exprs[term.value].0, self.add(level, position)]);
+            }
+        }
+        for (symbol, terms) in inner {
+            let [value, position] = self.combined(fold, level, symbol, &terms)?;
+            let over = self.kernel(level, |kernel, space| kernel.loop_of(space, symbol));
+            parts.push(if let Fold::Merge(_) = fold {
+                [self.add(level, Expr::Fold(fold, over, value)); 2]
+            } else {
+                let pair = self.add(level, Expr::Pair([value, position]));
+                let best = self.add(level, Expr::Fold(fold, over, pair));
+                [0, 1].map(|field| self.add(level, Expr::Field(field, best)))
+            });
+        }
+        let kernel = &mut self.stage(level).kernel;
+        let mut map = |map, args: &[ExprId]| kernel.add(Expr::Map(map, args.into()));
+        parts.into_iter().reduce(|earlier, later| {
+            let stays = match fold {
+                Fold::Merge(op) => {
+                    return [map(Map::Binary(op.binary()), &[earlier[0], later[0]]); 2];
+                }
+                Fold::ArgMin => BinaryOp::Le,
+                Fold::ArgMax => BinaryOp::Ge,
+            };
+            let stays = map(Map::Binary(stays), &[earlier[0], later[0]]);
+            let (yields, is_number) = (
+                map(Map::Unary(UnaryOp::Not), &[stays]),
+                map(Map::Binary(BinaryOp::Eq), &[earlier[0]; 2]),
+            );
+            let is_beaten = map(Map::Binary(BinaryOp::And), &[yields, is_number]);
+            [0, 1].map(|part| map(Map::Select, &[is_beaten, later[part], earlier[part]]))
+        })
+    }
+}
