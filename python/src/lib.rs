@@ -43,6 +43,10 @@ mod ufunc;
 
 use pyo3::prelude::*;
 
+/// Tracing makes and frees small objects by the hundred, which glibc's allocator is slow at.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// The compiled `functions` or `methods`, by NumPy's names.
 fn table<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
     py.import("spelter._native")?.getattr(name)

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
+use spelter::ir::BinaryOp;
 use spelter::{Literal, MergeOp};
 
 use crate::memory::{self, c_strides, is_distinct};
@@ -117,6 +118,7 @@ pub(crate) fn mapped(map: Map, dtype: DType, args: &[&Array]) -> Option<Arc<Node
                     c[at]
                 }
             }
+            Map::Term => BinaryOp::Mul.apply([*a, b[at]]).ok()?,
             Map::Fma => return None,
         };
     }

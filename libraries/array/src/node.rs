@@ -21,6 +21,8 @@ pub(crate) enum Map {
     Bitcast(Scalar),
     Select,
     Fma,
+    /// A product of floats that need not be rounded before it is summed.
+    Term,
 }
 
 impl Map {
@@ -32,6 +34,7 @@ impl Map {
             Map::Bitcast(to) => ir::Op::Bitcast(to),
             Map::Select => ir::Op::Select,
             Map::Fma => ir::Op::Fma,
+            Map::Term => ir::Op::Binary(BinaryOp::Mul),
         }
     }
 
@@ -43,6 +46,7 @@ impl Map {
             Map::Bitcast(_) => "bitcast",
             Map::Select => "where",
             Map::Fma => "fma",
+            Map::Term => "*",
         }
     }
 

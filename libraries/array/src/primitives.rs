@@ -148,7 +148,7 @@ impl<'a> Array<'a> {
         }
     }
 
-    fn mapped(op: Op, dtype: DType, args: &[&Array<'a>]) -> Result<Array<'a>> {
+    pub(crate) fn mapped(op: Op, dtype: DType, args: &[&Array<'a>]) -> Result<Array<'a>> {
         if let (Op::Map(map), true) = (&op, args.iter().all(|arg| arg.node.is_immediate()))
             && let Some(node) = immediate::mapped(*map, dtype, args)
         {

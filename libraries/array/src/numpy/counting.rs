@@ -1,7 +1,7 @@
 //! Histograms and counts: each element works out its bin, and is added to it.
 
-use spelter::ir::BinaryOp::{self, And, Div, Ge, Le, Lt, Min, Mul, Sub};
-use spelter::ir::Op;
+use spelter::ir::BinaryOp::{self, Add, And, Div, Ge, Le, Lt, Min, Mul, Sub};
+
 use spelter::{Literal, MergeOp, Scalar};
 
 use super::conversion::numeric;
@@ -50,7 +50,9 @@ pub fn histogram<'a>(
         Bins::Edges(edges) => searched(a, edges.clone())?,
     };
     let count = edges.shape()?[0] - 1;
-    let bins = binary(Min, &bins, &Array::scalar(count as i64 - 1))?;
+    // Bounded like this, they need no check.
+    let last = Array::scalar(count as u64 - 1);
+    let bins = astype(&binary(Min, &astype(&bins, DType::U64)?, &last)?, DType::I64)?;
     let items = match weights {
         None => Array::constant(1i64),
         Some(weights) if weights.dtype().is_float() => astype(weights, DType::F64)?,
@@ -121,9 +123,17 @@ fn uniform<'a>(a: &Array<'a>, count: usize, range: Option<(f64, f64)>) -> Result
 
     let offsets = binary(Sub, &astype(&a, precision)?, &Array::scalar(first))?;
     let per_unit = Literal::float(first.scalar(), 1.0 / step.as_float());
-    let nearest = RINT.on(&binary(Mul, &offsets, &Array::scalar(per_unit))?)?;
-    let is_below = astype(&binary(Lt, &a, &edge_at(&nearest)?)?, DType::I64)?;
-    let bins = binary(Sub, &Array::apply(Op::Cast(Scalar::I64), &[&nearest])?, &is_below)?;
+    // Adding this rounds a count to a whole number, which is then in the low bits.
+    let (lift, whole) = match precision {
+        DType::F32 => (Literal::from(1.0 / f32::EPSILON), DType::I32),
+        _ => (Literal::from(1.0 / f64::EPSILON), DType::I64),
+    };
+    let lifted =
+        binary(Add, &binary(Mul, &offsets, &Array::scalar(per_unit))?, &Array::constant(lift))?;
+    let is_below = binary(Lt, &a, &edge_at(&binary(Sub, &lifted, &Array::constant(lift))?)?)?;
+    let [zero, one] =
+        [0, 1].map(|more| Array::constant(Literal::from_bits(whole.scalar(), lift.bits() + more)));
+    let bins = binary(Sub, &lifted.retag(whole)?, &select(&is_below, &one, &zero)?)?;
     let within = |op, end| binary(op, &a, &Array::scalar(end));
     Ok(Binned { edges, bins, is_inside: binary(And, &within(Ge, low)?, &within(Le, high)?)? })
 }

@@ -99,8 +99,13 @@ pub(super) fn class_sums<'a>(
     let zero = constant(dtype, 0.0)?;
     let spoils = astype(&ISNAN.on(&binary(Mul, &sums, &zero)?)?, DType::I64)?;
     let is_spoiled = binary(Gt, &spoils.fold(MergeOp::Add, &[0], true)?, &spoils)?;
-    // A sum that only overflowed spoils nothing.
-    let has_odd_row = ISNAN.on(&binary(Mul, rows, &zero)?.fold(MergeOp::Add, &[0], true)?)?;
+    // If all rows are finite, such a sum only overflowed.
+    let nothing = Array::mapped(Op::Map(Map::Term), dtype, &[rows, &zero])?.fold(
+        MergeOp::Add,
+        &[1],
+        false,
+    )?;
+    let has_odd_row = ISNAN.on(&nothing.fold(MergeOp::Add, &[0], false)?)?;
     let sums =
         select(&BITWISE_AND.of(&is_spoiled, &has_odd_row)?, &constant(dtype, f64::NAN)?, &sums)?;
     plain::part(&sums, 0, 0, classes)

@@ -10,6 +10,7 @@ use super::conversion::{computed_as, numeric};
 use super::plain::{binary, invalid, normalize_axes};
 use super::*;
 use crate::error::shown;
+use crate::node::{Map, Op};
 use crate::plan::SMALL_EXTENT;
 use crate::{Array, DType, Result, Shape, View};
 
@@ -55,7 +56,11 @@ impl<'a> Labelled<'a> {
 
 /// Of arrays of one type.
 fn product<'a>(a: &Array<'a>, b: &Array<'a>) -> Result<Array<'a>> {
-    binary(if a.dtype() == DType::Bool { BinaryOp::And } else { BinaryOp::Mul }, a, b)
+    match a.dtype() {
+        DType::Bool => binary(BinaryOp::And, a, b),
+        DType::F32 | DType::F64 => Array::mapped(Op::Map(Map::Term), a.dtype(), &[a, b]),
+        _ => binary(BinaryOp::Mul, a, b),
+    }
 }
 
 /// A sum that keeps its type, so integers wrap and bools are joined by "or".

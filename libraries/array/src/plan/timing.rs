@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::ItemId;
 use super::demands::{Answer, Demands};
-use super::facts::{Kind, elementwise_args};
+use super::facts::Kind;
 use super::jobs::Task;
 use super::space::{Level, Symbol, TOP};
 use crate::node::Op;
@@ -19,15 +19,15 @@ const RESULTS_PER_LEVEL: usize = 4;
 /// For each item, a level that it should be stored in at the latest. Gives `None` if all is well.
 ///
 /// - A sum over a long loop's steps must not keep every step's array until the end.
-/// - Folds over the rows of one array may share one pass, though their results are needed apart.
+/// - A few folds over as many rows may share one pass, though their results are needed apart.
 pub(super) fn earlier_levels(demands: &Demands) -> Option<Vec<Option<Level>>> {
     let (items, facts) = (&demands.graph.items, demands.facts);
     let mut floors = vec![None; items.len()];
     // For each item, the level that it has to run below, and that of the first array it keeps alive.
     let (mut ready, mut oldest) = (vec![Level::MAX; items.len()], vec![0; items.len()]);
-    // For each array and number of rows, the levels that fold over them.
-    let (mut passes, mut folds) = (FxHashMap::<(ItemId, usize), Vec<Level>>::default(), Vec::new());
-    let (mut is_total, mut source) = (vec![false; items.len()], Vec::from_iter(0..items.len()));
+    // For each number of rows, the levels that fold over so many.
+    let (mut passes, mut folds) = (FxHashMap::<usize, Vec<Level>>::default(), Vec::new());
+    let mut is_total = vec![false; items.len()];
     for (id, item) in items.iter().enumerate() {
         let stored = |arg: usize| floors[arg].or(demands.jobs[arg].as_ref().map(|job| job.level));
         for arg in item.arg_ids() {
@@ -39,10 +39,6 @@ pub(super) fn earlier_levels(demands: &Demands) -> Option<Vec<Option<Level>>> {
                 stored(arg).map_or(oldest[arg], |level| if is_large { level } else { 0 });
             oldest[id] = oldest[id].max(kept_alive);
         }
-        let sources = elementwise_args(demands.graph, id)
-            .map(|arg| source[arg])
-            .filter(|&it| items[it].is_leaf);
-        source[id] = sources.max_by_key(|&leaf| facts[leaf].size()).unwrap_or(id);
         let job = demands.jobs[id].as_ref();
         let demanded = demands.of[id].iter().map(|&demand| demands.all[demand].level).max();
         let Some(level) = job.map(|job| job.level).or(demanded) else { continue };
@@ -58,12 +54,14 @@ pub(super) fn earlier_levels(demands: &Demands) -> Option<Vec<Option<Level>>> {
             let level = floors[id].unwrap_or(level);
             is_total[id] = true;
             if item.args.len() == 1 || matches!(item.node.op, Op::Scatter { .. }) {
-                passes.entry((source[id], rows)).or_default().push(level);
-                folds.push((id, (source[id], rows), level));
+                passes.entry(rows).or_default().push(level);
+                folds.push((id, rows, level));
             }
         }
     }
-    for (id, rows, level) in folds {
+    for (id, rows, level) in
+        folds.into_iter().filter(|fold| passes[&fold.1].len() <= MAX_RESULTS / 2)
+    {
         let sooner = passes[&rows].iter().filter(|&&other| level < other && other < ready[id]);
         floors[id] = sooner.copied().max().or(floors[id]);
     }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use spelter::ir::{BinaryOp, UnaryOp};
-use spelter::{Literal, Scalar};
+use spelter::ir::BinaryOp;
+use spelter::{Literal, MergeOp, Scalar};
 
 use super::Assembly;
 use crate::Fold;
@@ -11,7 +11,7 @@ use crate::memory::{c_strides, reach, same_layout};
 use crate::node::{Map, Op};
 use crate::plan::demands::{Answer, DemandId, Term};
 use crate::plan::facts::own_cost;
-use crate::plan::kernel::{Binding, Expr, ExprId};
+use crate::plan::kernel::{Binding, Draft, Expr, ExprId};
 use crate::plan::space::{Affine, Level, Symbol};
 use crate::plan::{ItemId, SlotId};
 
@@ -187,22 +187,34 @@ impl Assembly<'_> {
             });
         }
         let kernel = &mut self.stage(level).kernel;
-        let mut map = |map, args: &[ExprId]| kernel.add(Expr::Map(map, args.into()));
-        parts.into_iter().reduce(|earlier, later| {
-            let stays = match fold {
-                Fold::Merge(op) => {
-                    return [map(Map::Binary(op.binary()), &[earlier[0], later[0]]); 2];
-                }
-                Fold::ArgMin => BinaryOp::Le,
-                Fold::ArgMax => BinaryOp::Ge,
-            };
-            let stays = map(Map::Binary(stays), &[earlier[0], later[0]]);
-            let (yields, is_number) = (
-                map(Map::Unary(UnaryOp::Not), &[stays]),
-                map(Map::Binary(BinaryOp::Eq), &[earlier[0]; 2]),
-            );
-            let is_beaten = map(Map::Binary(BinaryOp::And), &[yields, is_number]);
-            [0, 1].map(|part| map(Map::Select, &[is_beaten, later[part], earlier[part]]))
-        })
+        match fold {
+            Fold::Merge(op) => {
+                let totals = parts.into_iter().map(|[total, _]| total);
+                totals.reduce(|earlier, later| merged(kernel, op, earlier, later)).map(|it| [it; 2])
+            }
+            _ => (!parts.is_empty()).then(|| best(kernel, fold, &parts)),
+        }
     }
+}
+
+fn merged(kernel: &mut Draft, op: MergeOp, earlier: ExprId, later: ExprId) -> ExprId {
+    kernel.add(match kernel.factors_of(later) {
+        Some([a, b]) if op == MergeOp::Add => Expr::Map(Map::Fma, [a, b, earlier][..].into()),
+        _ => Expr::Map(Map::Binary(op.binary()), [earlier, later][..].into()),
+    })
+}
+
+/// The winning value and its position, by a tournament: a chain would wait on each comparison.
+fn best(kernel: &mut Draft, fold: Fold, pairs: &[[ExprId; 2]]) -> [ExprId; 2] {
+    if let [only] = pairs {
+        return *only;
+    }
+    let (earlier, later) = pairs.split_at(pairs.len() / 2);
+    let (earlier, later) = (best(kernel, fold, earlier), best(kernel, fold, later));
+    let mut map = |map, args: &[ExprId]| kernel.add(Expr::Map(map, args.into()));
+    let is_as_good = if fold == Fold::ArgMin { BinaryOp::Le } else { BinaryOp::Ge };
+    let is_as_good = map(Map::Binary(is_as_good), &[earlier[0], later[0]]);
+    let is_nan = map(Map::Binary(BinaryOp::Ne), &[earlier[0]; 2]);
+    let stays = map(Map::Binary(BinaryOp::Or), &[is_as_good, is_nan]);
+    [0, 1].map(|part| map(Map::Select, &[stays, earlier[part], later[part]]))
 }

@@ -9,6 +9,7 @@ use spelter::{MergeOp, Scalar};
 use super::{
     Binding, Expr, ExprId, Factor, Kernel, Linear, Loop, LoopId, Output, Param, ParamId, Sink, Spot,
 };
+use crate::node::Map;
 use crate::plan::facts::SMALL_EXTENT;
 use crate::plan::space::{Affine, Manner, Space, Symbol, TOP};
 use crate::plan::{ItemId, Outline, SlotId};
@@ -52,6 +53,14 @@ impl Draft {
             self.kernel.exprs.push(expr.clone());
             self.kernel.exprs.len() as ExprId - 1
         })
+    }
+
+    /// Those of a product that may be fused with its sum.
+    pub fn factors_of(&self, term: ExprId) -> Option<[ExprId; 2]> {
+        match &self.kernel.exprs[term as usize] {
+            Expr::Map(Map::Term, factors) => Some([factors[0], factors[1]]),
+            _ => None,
+        }
     }
 
     fn param(&mut self, param: Param, words: &[Binding]) -> ParamId {

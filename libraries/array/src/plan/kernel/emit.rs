@@ -2,6 +2,7 @@
 //! first needed, and a body's stores come after all its loads.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use spelter::ir::schedule::Hints;
 use spelter::ir::{
     BinaryOp, Builder, BuilderType, CompileError, Monoid, Op, Requirement, UnaryOp, Value, deeper,
@@ -295,8 +296,12 @@ impl Emitter<'_> {
             return Ok(value);
         }
         let expr = self.nest.expr(id);
-        let args =
-            deeper(|| expr.operands().iter().map(|&it| self.value(it)).collect::<Built<Vec<_>>>())?;
+        // The oldest first, so that each step of a chain is finished before the next is begun.
+        let mut operands = SmallVec::<[ExprId; 4]>::from_slice(expr.operands());
+        operands.sort_unstable();
+        operands.retain(|operand| !is_fixed_load(self.nest.expr(*operand)));
+        deeper(|| operands.iter().try_for_each(|&operand| self.value(operand).map(drop)))?;
+        let args = expr.operands().iter().map(|&it| self.value(it)).collect::<Built<Vec<_>>>()?;
         let value = match expr {
             Expr::Param(param) => self.params[*param as usize],
             Expr::Literal(literal) => self.b.literal(*literal)?,
