@@ -177,8 +177,10 @@ impl Value {
 /// What tells when and where a long computation is cut.
 #[derive(Clone, Copy)]
 pub(crate) struct Growth {
-    /// No less than the operations that it waits for.
+    /// No less than the operations that it waits for, and the data that came after the first of them.
     pub weight: u32,
+    /// The weight of all data that it reads.
+    data: u32,
     /// The operations that are nearest to it, which tell one place in a loop from another.
     pub outline: u32,
     /// The clock when the oldest of them was made.
@@ -198,25 +200,31 @@ impl Growth {
         CLOCK.set(now);
         let name = op.name().as_bytes();
         let mut outline = u32::from(name[0]) + name.len() as u32;
-        let (mut tree, mut age) = (own, own);
+        let (mut tree, mut age, mut data) = (own, own, 0u32);
         for (factor, arg) in (1..).step_by(2).zip(args) {
             if matches!(arg.op, Op::Given) {
-                tree = tree.saturating_add(arg.growth.weight);
+                data = data.saturating_add(arg.growth.data);
             } else if arg.growth.weight > 0 && arg.value.get().is_none() {
                 tree = tree.saturating_add(arg.growth.weight);
+                data = data.saturating_add(arg.growth.data);
                 age = age.max(now.wrapping_sub(arg.growth.since));
                 outline = outline.wrapping_add(arg.growth.outline.wrapping_mul(factor) << 6);
             }
         }
         // Either count is too high: one if arguments are shared, the other if other work came between.
-        Growth { weight: tree.min(age), outline, since: now.wrapping_sub(age) }
+        Growth {
+            weight: tree.saturating_add(data).min(age),
+            data,
+            outline,
+            since: now.wrapping_sub(age),
+        }
     }
 
-    /// Data weighs as well, as a graph keeps alive all that it reads.
+    /// Data weighs as well, as a graph keeps alive all that it reads. Some 20 MB use up a budget.
     fn of_data(bytes: usize) -> Growth {
-        let weight = (bytes >> 18).min(200) as u32;
-        CLOCK.set(CLOCK.get().wrapping_add(weight));
-        Growth { weight, outline: 0, since: 0 }
+        let data = (bytes >> 14).min(1 << 12) as u32;
+        CLOCK.set(CLOCK.get().wrapping_add(data));
+        Growth { weight: 0, data, outline: 0, since: 0 }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 use spelter_ir::schedule::{Lanes, NotVectorized, TALLIED_FROM};
-use spelter_ir::{BinaryOp, Monoid, Op, Value};
+use spelter_ir::{BinaryOp, Function, Monoid, Op, Region, Scalar, Value};
 
 use super::{Scheduler, is_short};
 use crate::facts::{is_bulk, nests_deeper, region_cost, region_size};
@@ -13,6 +13,18 @@ use crate::streams::{body, inputs, is_for};
 pub(super) const MAX_LEVELS_IN_LANES: usize = 6;
 /// A step may buffer each word that it merges into a vector, in some 2 KB of stack.
 const MAX_COLUMNS_IN_LANES: usize = 2048;
+
+/// The most numbers that differ by row and that the body's own nodes keep at once.
+fn most_alive(f: &Function, body: Region, varying: &FxHashSet<Value>) -> usize {
+    let (mut alive, mut most) = (FxHashSet::<Value>::default(), 0);
+    for &value in f.nodes(body).iter().rev() {
+        alive.remove(&value);
+        let is_number = |arg: &&Value| f.ty(**arg).as_scalar().is_some_and(Scalar::is_number);
+        alive.extend(f.args(value).iter().filter(is_number).filter(|arg| varying.contains(arg)));
+        most = most.max(alive.len());
+    }
+    most
+}
 
 /// The number of copies, each of `each` rows, that comes nearest to `rows`.
 fn nearest_interleave(rows: u32, each: usize) -> usize {
@@ -109,6 +121,7 @@ impl Scheduler<'_> {
         let registers = match self.machine.vector_registers {
             _ if size > 1500 || !is_long && cost > 16 => 2,
             _ if merged_fields(f.ty(for_loop)) >= 4 * TALLIED_FROM => 2,
+            _ if size > 400 && most_alive(f, body, &varying) >= 12 => 2,
             32.. => 4,
             _ if cost <= 16 || cost >= 60 && !has_inner_loop => 4,
             _ => 2,

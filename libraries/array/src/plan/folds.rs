@@ -8,6 +8,9 @@ use super::layout::position_strides;
 use super::space::{Affine, IndexId, Manner, TOP, origin};
 use crate::Fold;
 
+/// Threads cannot share so few rows evenly.
+const FEW_ROWS: usize = 4;
+
 pub(super) fn is_long(run: &Run) -> bool {
     run.extent > SMALL_EXTENT
 }
@@ -38,7 +41,12 @@ impl Demands<'_> {
     pub fn unroll(&self, runs: &mut [Run], mut code: f32, has_other_loop: bool) {
         let stays = usize::from(!has_other_loop && !runs.iter().any(is_long));
         let budget = if stays == 1 { CODE_BUDGET / 10.0 } else { CODE_BUDGET };
-        for run in runs.iter_mut().skip(stays).rev().filter(|run| !is_long(run)) {
+        let last_long = runs.iter().rposition(is_long).unwrap_or(0);
+        for (at, run) in runs.iter_mut().enumerate().skip(stays).rev() {
+            // Outside a long run, unrolling only serves to give threads more rows to share.
+            if run.extent > if at < last_long { FEW_ROWS } else { SMALL_EXTENT } {
+                continue;
+            }
             if code * run.extent as f32 <= budget && self.has_room() {
                 (run.is_unrolled, code) = (true, code * run.extent as f32);
             }
@@ -71,7 +79,7 @@ impl Demands<'_> {
             // Stored, it shares its pass with other folds, and what it reads is not computed twice.
             TOP => !demand.is_for_loop && (self.facts[id].size() == 1 || !folding.is_across_rows()),
             _ if !folding.has_long_run() => true,
-            _ => !folding.is_across_rows() && self.space.repeats(scope) > SMALL_EXTENT as f64,
+            _ => !folding.is_across_rows() && self.space.repeats(scope) > FEW_ROWS as f64,
         }
     }
 

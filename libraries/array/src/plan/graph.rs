@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use spelter::Fragment;
 
+use super::SMALL_EXTENT;
 use super::walk::Walk;
 use crate::node::{Map, Node, Op};
 use crate::{Raw, Result};
@@ -20,6 +21,8 @@ pub(crate) struct Graph {
     pub destinations: Vec<(ItemId, ItemId)>,
     /// The leaves whose memory a plan may write.
     pub targets: Vec<Target>,
+    /// Leaves that are read through an earlier leaf's address, so that loads are shared.
+    pub neighbours: SmallVec<[Neighbour; 4]>,
 }
 
 pub(crate) struct Item {
@@ -52,6 +55,14 @@ pub(crate) struct Target {
     pub offset: isize,
     /// Whether this graph has all handles to the memory. Otherwise a destination is in it.
     pub is_owned: bool,
+}
+
+/// A leaf whose first element is that of `base`, or lies between two of its elements.
+#[derive(Clone, Copy, Hash)]
+pub(crate) struct Neighbour {
+    pub leaf: ItemId,
+    pub base: ItemId,
+    pub offset: isize,
 }
 
 /// All that a plan depends on.
@@ -107,7 +118,9 @@ impl Graph {
             updates |= matches!(item.node.op, Op::Assign(_) | Op::Scatter { .. });
         }
         roots.into_iter().for_each(|root| items[root].role = Role::Wanted);
-        let mut graph = Graph { items, destinations, targets: Vec::new() };
+        let mut graph =
+            Graph { items, destinations, targets: Vec::new(), neighbours: SmallVec::new() };
+        graph.find_neighbours();
         graph.find_destinations();
         if updates && may_reuse_memory {
             graph.find_owned_memory();
@@ -117,6 +130,34 @@ impl Graph {
 
     fn leaves(&self) -> impl Iterator<Item = (ItemId, &Item)> {
         self.items.iter().enumerate().filter(|(_, item)| item.is_leaf)
+    }
+
+    fn find_neighbours(&mut self) {
+        /// How many of the latest leaves are looked at.
+        const RECENT: usize = 8;
+        let mut bases = SmallVec::<[ItemId; 16]>::new();
+        for (leaf, item) in self.items.iter().enumerate().filter(|(_, item)| item.is_leaf) {
+            let (raw, dtype) = (item.raw(), item.node.dtype);
+            // Only views of one array can be neighbours.
+            if Arc::strong_count(&raw.memory) == 1 || item.node.size() <= SMALL_EXTENT {
+                continue;
+            }
+            let near = |&base: &ItemId| {
+                let (other, bytes) = (&self.items[base], dtype.bytes() as isize);
+                let gap = raw.address.wrapping_sub(other.raw().address) as isize;
+                let steps =
+                    raw.strides.iter().map(|stride| stride.unsigned_abs()).filter(|&it| it > 0);
+                let is_near = Arc::ptr_eq(&raw.memory, &other.raw().memory)
+                    && other.node.dtype == dtype
+                    && gap.unsigned_abs()
+                        < steps.min().unwrap_or(1).min(SMALL_EXTENT) * dtype.bytes();
+                is_near.then(|| Neighbour { leaf, base, offset: gap / bytes })
+            };
+            match bases.iter().rev().take(RECENT).find_map(near) {
+                Some(neighbour) => self.neighbours.push(neighbour),
+                None => bases.push(leaf),
+            }
+        }
     }
 
     fn find_destinations(&mut self) {
@@ -209,7 +250,7 @@ impl Graph {
             }
         }
         key.words.push(u64::MAX);
-        (&self.destinations, &self.targets).hash(key);
+        (&self.destinations, &self.targets, &self.neighbours).hash(key);
     }
 }
 

@@ -82,7 +82,12 @@ impl Assembly<'_> {
             (self.places.of(id).clone(), demand.level, demand.is_for_loop);
         let address =
             self.address(&node.shape, &place.strides, self.demands.space.index(demand.index));
-        self.read(level, place.slot, node.dtype.scalar(), &address, is_for_loop && node.size() > 1)
+        let neighbour = self.demands.graph.neighbours.iter().find(|it| it.leaf == id);
+        let (slot, address) = match neighbour {
+            Some(near) => (self.places.of(near.base).slot, address.plus(near.offset)),
+            None => (place.slot, address),
+        };
+        self.read(level, slot, node.dtype.scalar(), &address, is_for_loop && node.size() > 1)
     }
 
     /// `is_in_loop` leaves even a fixed element to be read by the loop that uses it.

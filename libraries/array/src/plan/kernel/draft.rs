@@ -151,7 +151,7 @@ impl Draft {
         let reach = match address.terms.last() {
             None if is_written => 0,
             None => FIXED_REACH,
-            Some(&(_, step)) => step.unsigned_abs().clamp(3, SMALL_EXTENT * SMALL_EXTENT) - 1,
+            Some(&(_, step)) => step.unsigned_abs().clamp(3, SMALL_EXTENT) - 1,
         };
         let family = (slot, is_written, address.terms.clone());
         let mut anchors = self.anchors.get(&family).into_iter().flatten();
