@@ -13,8 +13,17 @@ pub type Runner = fn(work: u64, settings: &Settings, run: &mut (dyn FnMut(&Setti
 
 static RUNNER: OnceLock<Runner> = OnceLock::new();
 
+/// What each node needs of its thread. In a shared library, each variable costs a call to find.
+pub(crate) struct Tracing {
+    pub label: Cell<u32>,
+    /// Goes on by the weight of each node that is made.
+    pub clock: Cell<u32>,
+    /// How many nodes are being dropped, one within another.
+    pub drops: Cell<u32>,
+}
+
 thread_local! {
-    static LABEL: Cell<u32> = const { Cell::new(0) };
+    pub(crate) static TRACING: Tracing = const { Tracing { label: Cell::new(0), clock: Cell::new(0), drops: Cell::new(0) } };
     static SETTINGS: RefCell<Option<Arc<Settings>>> = const { RefCell::new(None) };
     static RECORDING: RefCell<Option<Vec<Report>>> = const { RefCell::new(None) };
 }
@@ -69,11 +78,11 @@ pub fn with_settings<R>(settings: &Settings, body: impl FnOnce() -> R) -> R {
 
 /// Sets the number by which reports name the arrays that this thread makes next. Zero is none.
 pub fn replace_label(label: u32) -> u32 {
-    LABEL.replace(label)
+    TRACING.with(|tracing| tracing.label.replace(label))
 }
 
 pub fn current_label() -> u32 {
-    LABEL.get()
+    TRACING.with(|tracing| tracing.label.get())
 }
 
 /// While this thread has a list, each of its evaluations adds a report to it.

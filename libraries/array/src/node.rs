@@ -8,7 +8,8 @@ use smallvec::SmallVec;
 use spelter::ir::{self, BinaryOp, UnaryOp};
 use spelter::{Fragment, MergeOp, Scalar};
 
-use crate::{DType, Fold, Raw, Shape, View, current_label};
+use crate::context::TRACING;
+use crate::{DType, Fold, Raw, Shape, View};
 
 pub(crate) type Args = SmallVec<[Arc<Node>; 3]>;
 
@@ -187,28 +188,26 @@ pub(crate) struct Growth {
     since: u32,
 }
 
-thread_local! {
-    /// Goes on by the weight of each node that this thread makes.
-    static CLOCK: Cell<u32> = const { Cell::new(0) };
-}
-
 impl Growth {
     #[inline]
-    fn of(op: &Op, args: &[Arc<Node>]) -> Growth {
+    fn of(op: &Op, args: &[Arc<Node>], clock: &Cell<u32>) -> Growth {
         let own = u32::from(!args.is_empty());
-        let now = CLOCK.get().wrapping_add(own);
-        CLOCK.set(now);
-        let name = op.name().as_bytes();
-        let mut outline = u32::from(name[0]) + name.len() as u32;
+        let now = clock.get().wrapping_add(own);
+        clock.set(now);
+        let mut outline = match *op {
+            Op::Map(Map::Binary(op)) => op as u32,
+            Op::Map(Map::Unary(op)) => 32 + op as u32,
+            _ => op.name().len() as u32 + 50,
+        };
         let (mut tree, mut age, mut data) = (own, own, 0u32);
-        for (factor, arg) in (1..).step_by(2).zip(args) {
+        for arg in args {
             if matches!(arg.op, Op::Given) {
                 data = data.saturating_add(arg.growth.data);
             } else if arg.growth.weight > 0 && arg.value.get().is_none() {
                 tree = tree.saturating_add(arg.growth.weight);
                 data = data.saturating_add(arg.growth.data);
                 age = age.max(now.wrapping_sub(arg.growth.since));
-                outline = outline.wrapping_add(arg.growth.outline.wrapping_mul(factor) << 6);
+                outline = outline.wrapping_mul(3).wrapping_add(arg.growth.outline << 6);
             }
         }
         // Either count is too high: one if arguments are shared, the other if other work came between.
@@ -223,7 +222,9 @@ impl Growth {
     /// Data weighs as well, as a graph keeps alive all that it reads. Some 20 MB use up a budget.
     fn of_data(bytes: usize) -> Growth {
         let data = (bytes >> 14).min(1 << 12) as u32;
-        CLOCK.set(CLOCK.get().wrapping_add(data));
+        if data > 0 {
+            TRACING.with(|tracing| tracing.clock.update(|now| now.wrapping_add(data)));
+        }
         Growth { weight: 0, data, outline: 0, since: 0 }
     }
 }
@@ -231,12 +232,14 @@ impl Growth {
 impl Node {
     #[inline]
     pub fn new(op: Op, dtype: DType, shape: Shape, args: Args) -> Arc<Node> {
+        let (growth, label) =
+            TRACING.with(|it| (Growth::of(&op, &args, &it.clock), it.label.get()));
         Arc::new(Node {
-            growth: Growth::of(&op, &args),
+            growth,
             op,
             dtype,
             shape,
-            label: current_label(),
+            label,
             value: Value::Later(OnceLock::new()),
             resolved: OnceLock::new(),
             state: Mutex::new(State::Lazy(args)),
@@ -289,15 +292,17 @@ impl Drop for Node {
     /// A chain may be longer than any stack is deep.
     fn drop(&mut self) {
         const MAX_NESTED: u32 = 64;
-        thread_local! {
-            static NESTED: Cell<u32> = const { Cell::new(0) };
-        }
         let Some(args) = self.own_args().filter(|args| !args.is_empty()) else { return };
-        let nested = NESTED.get();
-        if nested < MAX_NESTED {
-            NESTED.set(nested + 1);
-            args.clear();
-            return NESTED.set(nested);
+        let has_cleared = TRACING.with(|tracing| {
+            let nested = tracing.drops.replace(tracing.drops.get() + 1);
+            if nested < MAX_NESTED {
+                args.clear();
+            }
+            tracing.drops.set(nested);
+            nested < MAX_NESTED
+        });
+        if has_cleared {
+            return;
         }
         let mut orphans = Vec::from_iter(args.drain(..));
         while let Some(mut node) = orphans.pop() {

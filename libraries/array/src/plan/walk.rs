@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::graph::{Item, ItemId, Role};
 use crate::node::{Node, Op, State};
-use crate::{DType, Error, Result};
+use crate::{DType, Error, Result, per_axis};
 
 /// In a graph this long, equal numbers are one parameter, so that unrolled steps are seen to be alike.
 /// A short one keeps them apart, or two coefficients that happened to be equal would compile anew.
@@ -68,11 +68,12 @@ impl Walk {
             let id = match task {
                 Task::Listed(id) => id,
                 Task::Finish(node, count, sharing) => {
-                    let mut args = SmallVec::new();
-                    for arg in self.finished.drain(self.finished.len() - count as usize..) {
-                        self.items[arg as usize].uses += 1;
-                        args.push(arg);
-                    }
+                    let first = self.finished.len() - count as usize;
+                    let args = per_axis(&self.finished[first..]);
+                    self.finished[first..]
+                        .iter()
+                        .for_each(|&arg| self.items[arg as usize].uses += 1);
+                    self.finished.truncate(first);
                     self.list(node, args, false, sharing)
                 }
                 Task::Visit(node) => {
