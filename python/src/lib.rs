@@ -65,6 +65,8 @@ fn lookup<'py>(
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
     runner::warm_up();
+    // This loads NumPy's C API, which would otherwise delay the first call.
+    ndarray::class(py);
     spelter_array::set_runner(runner::run);
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("HandOver", py.get_type::<error::HandOver>())?;

@@ -29,6 +29,11 @@ impl Folding {
             && long.any(|run| self.is_folded(run.axis))
     }
 
+    /// Whether the fastest axis is folded.
+    fn is_along_rows(&self) -> bool {
+        self.domain.runs(|_| true).last().is_some_and(|run| self.is_folded(run.axis))
+    }
+
     pub fn has_long_run(&self) -> bool {
         self.domain.runs(|axis| self.is_folded(axis)).iter().any(is_long)
     }
@@ -79,7 +84,9 @@ impl Demands<'_> {
             // Stored, it shares its pass with other folds, and what it reads is not computed twice.
             TOP => !demand.is_for_loop && (self.facts[id].size() == 1 || !folding.is_across_rows()),
             _ if !folding.has_long_run() => true,
-            _ => !folding.is_across_rows() && self.space.repeats(scope) > FEW_ROWS as f64,
+            _ if self.space.repeats(scope) > SMALL_EXTENT as f64 => !folding.is_across_rows(),
+            // A loop over a few columns would pass over the rows once for each.
+            _ => self.space.repeats(scope) > FEW_ROWS as f64 && folding.is_along_rows(),
         }
     }
 
