@@ -21,7 +21,7 @@ const CONVERSIONS: [&str; 7] =
     ["item", "tolist", "tobytes", "__format__", "__round__", "__trunc__", "__reduce_ex__"];
 
 #[pyclass(frozen, module = "spelter._native")]
-struct Attribute {
+pub struct Attribute {
     name: String,
     key: Py<PyString>,
     kind: Kind,

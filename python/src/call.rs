@@ -128,7 +128,7 @@ impl<'py> Borrowed<'py> {
             }
             return match thing.cast::<PyUntypedArray>() {
                 Ok(subclass) => self.leave_alone(subclass).map(|()| None),
-                Err(_) => stand_in::of_argument(thing),
+                Err(_) => Ok(None),
             };
         };
         let key = array.as_ptr().addr();

@@ -452,6 +452,19 @@ impl Handle {
         numpy(py)?.call_method(intern!(py, "asarray"), (exposed(slf)?, dtype), Some(&options))
     }
 
+    /// The address stays good while this array lives, as it keeps the real one.
+    #[getter(__array_interface__)]
+    fn interface<'py>(slf: &This<'py>) -> Answer<'py> {
+        if slf.get().was_interrupted.take() {
+            return Err(PyKeyboardInterrupt::new_err(()));
+        }
+        let real = exposed(slf)?;
+        let interface = real.getattr(intern!(slf.py(), "__array_interface__"))?;
+        interface.set_item("__ref", &real)?;
+        _ = slf.get().is_scalar() || slf.get().twin().set(real.unbind()).is_ok();
+        Ok(interface)
+    }
+
     /// The buffer belongs to a real array, which also releases it.
     unsafe fn __getbuffer__(
         slf: This<'_>,

@@ -1,10 +1,10 @@
-//! Walks through lists, tuples, named tuples and the values of dictionaries.
+//! Walks through lists, tuples, named tuples, slices and the values of dictionaries.
 //!
 //! Other subclasses are not entered, as they could not be rebuilt. Nor is a container within itself.
 
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyTuple};
+use pyo3::types::{PyDict, PyList, PySlice, PyTuple};
 
 /// Deeper items are left as they are.
 const MAX_DEPTH: usize = 32;
@@ -65,6 +65,9 @@ fn replaced<'py>(
     path: Option<&Path>,
 ) -> PyResult<Option<Object<'py>>> {
     let new = replace(thing)?;
+    if new.is_none() && thing.is_exact_instance_of::<PySlice>() {
+        return replaced_ends(thing, replace);
+    }
     if new.is_some() || !is_container(thing) {
         return Ok(new);
     }
@@ -110,6 +113,20 @@ fn replaced<'py>(
         lent.push((thing.clone(), target.clone()));
     }
     Ok((!is_in_place).then_some(target))
+}
+
+fn replaced_ends<'py>(
+    slice: &Object<'py>,
+    replace: Replace<'_, 'py>,
+) -> PyResult<Option<Object<'py>>> {
+    let (py, mut ends, mut is_changed) = (slice.py(), Vec::new(), false);
+    for name in [intern!(py, "start"), intern!(py, "stop"), intern!(py, "step")] {
+        let end = slice.getattr(name)?;
+        let new = replace(&end)?;
+        is_changed |= new.is_some();
+        ends.push(new.unwrap_or(end));
+    }
+    is_changed.then(|| slice.get_type().call1(PyTuple::new(py, ends)?)).transpose()
 }
 
 fn rebuilt<'py>(

@@ -10,7 +10,7 @@ use crate::hand_over::note;
 use crate::handle::{Handle, wrap_in};
 use crate::scope::{self, Mode};
 use crate::stand_in::numpy;
-use crate::{dtype, fuse, trace};
+use crate::{dtype, trace};
 
 type This<'py> = Bound<'py, Handle>;
 type Answer<'py> = PyResult<Bound<'py, PyAny>>;
@@ -59,8 +59,8 @@ fn is_caller_ours(globals: &Bound<'_, PyDict>) -> PyResult<bool> {
     Ok(name.is_some_and(|name| name.starts_with("spelter.")))
 }
 
-/// `__class__`, which `isinstance` consults. An installed library would take an array's claim on
-/// trust and pass it to C, so only the user's own code hears that.
+/// `__class__`, which `isinstance` consults. A library that took a mask for a mere sequence could
+/// read it as positions, so all but our own code hears the claim.
 pub fn apparent_class<'py>(this: &This<'py>) -> PyResult<Bound<'py, PyType>> {
     let (py, handle) = (this.py(), this.get());
     // SAFETY: it gives a borrowed reference to the running frame's globals, or null.
@@ -69,8 +69,5 @@ pub fn apparent_class<'py>(this: &This<'py>) -> PyResult<Bound<'py, PyType>> {
     let Some(globals) = globals.filter(|_| handle.storage().scope.is_some()) else {
         return Ok(this.get_type());
     };
-    let is_users =
-        || fuse::helpers(py)?.call_method1(intern!(py, "is_users"), (&globals,))?.is_truthy();
-    let pretends = !is_caller_ours(&globals)? && (handle.is_scalar() || is_users()?);
-    if pretends { real_class(py, handle) } else { Ok(this.get_type()) }
+    if is_caller_ours(&globals)? { Ok(this.get_type()) } else { real_class(py, handle) }
 }

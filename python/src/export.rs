@@ -99,12 +99,15 @@ impl<'py> Exported<'py> {
 
     /// `thing` with real objects for its handles and stand-ins. Containers are copied if need be.
     pub fn within(&self, thing: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        containers::map(thing, Change::Copies, &mut |item| {
-            Ok(match self.0.binary_search_by_key(&item.as_ptr(), |(handle, _)| handle.as_ptr()) {
-                Ok(at) => Some(self.0[at].1.clone()),
-                Err(_) => stand_in::unwrapped(item),
-            })
-        })
+        containers::map(thing, Change::Copies, &mut |item| Ok(self.real_for(item)))
+    }
+
+    /// The real object, if `item` is one of the handles or a stand-in.
+    pub fn real_for(&self, item: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
+        match self.0.binary_search_by_key(&item.as_ptr(), |(handle, _)| handle.as_ptr()) {
+            Ok(at) => Some(self.0[at].1.clone()),
+            Err(_) => stand_in::unwrapped(item),
+        }
     }
 }
 

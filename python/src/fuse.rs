@@ -1,21 +1,25 @@
-//! A fused function, and the lookups through which its body reaches stand-ins.
+//! A fused function, and the rewritten body that it runs.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use pyo3::exceptions::PyNameError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyCFunction, PyDict, PyString, PyTuple, PyType};
+use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 use pyo3::{PyTraverseError, PyVisit, intern};
 
 use crate::call::{self, Named};
 use crate::gil::UnderGil;
-use crate::handle::Handle;
 use crate::scope::{self, Mode};
-use crate::stand_in::{self, StandIn};
 
 type Object<'py> = Bound<'py, PyAny>;
+
+/// Deeper fused calls go straight to the body, as each would count twice against Python's limit.
+const MAX_NESTING: usize = 8;
+
+thread_local! {
+    static NESTING: Cell<usize> = const { Cell::new(0) };
+}
 
 /// The Python module that chooses stand-ins.
 pub fn helpers(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
@@ -33,12 +37,7 @@ struct Cache(UnderGil<RefCell<Option<Rc<Prepared>>>>);
 
 impl Cache {
     #[inline]
-    fn get(
-        &self,
-        source: &Object<'_>,
-        is_called: bool,
-        package: Option<&Py<PyString>>,
-    ) -> PyResult<Rc<Prepared>> {
+    fn get(&self, source: &Object<'_>) -> PyResult<Rc<Prepared>> {
         let py = source.py();
         let holds = |(owner, name, value): &(Py<PyAny>, Py<PyString>, Py<PyAny>)| {
             owner.bind(py).getattr(name).is_ok_and(|now| now.is(value))
@@ -47,97 +46,14 @@ impl Cache {
         if let Some(known) = known.filter(|known| known.0.is(source) && known.2.iter().all(holds)) {
             return Ok(known);
         }
-        let prepared = helpers(py)?.call_method1("prepare", (source, is_called, package))?;
+        let prepared = helpers(py)?.call_method1("prepare", (source,))?;
         let prepared = Rc::new(prepared.extract::<Prepared>()?);
         self.0.get(py).replace(Some(prepared.clone()));
         Ok(prepared)
     }
 }
 
-/// Negating it reads a global, and under `fuse` gives that global's stand-in.
-#[pyclass(frozen, module = "spelter._native")]
-pub struct Lookup {
-    globals: Py<PyDict>,
-    builtins: Py<PyDict>,
-    name: Py<PyString>,
-    is_called: bool,
-    package: Py<PyString>,
-    cache: Cache,
-}
-
-#[pymethods]
-impl Lookup {
-    #[new]
-    fn new(
-        globals: Py<PyDict>,
-        builtins: Py<PyDict>,
-        name: Py<PyString>,
-        is_called: bool,
-        package: Py<PyString>,
-    ) -> Lookup {
-        Lookup { globals, builtins, name, is_called, package, cache: Cache::default() }
-    }
-
-    fn __neg__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        let Some(value) = self.globals.bind(py).get_item(&self.name)? else {
-            let missing = || PyNameError::new_err(format!("name '{}' is not defined", self.name));
-            return self.builtins.bind(py).get_item(&self.name)?.ok_or_else(missing);
-        };
-        if scope::mode() == Mode::Plain
-            || !(value.is_exact_instance_of::<PyModule>() || value.is_callable())
-        {
-            return Ok(value);
-        }
-        Ok(self.cache.get(&value, self.is_called, Some(&self.package))?.1.bind(py).clone())
-    }
-}
-
-/// Adding an object to it reads a method of that, and under `fuse` gives the method's stand-in.
-#[pyclass(frozen, module = "spelter._native")]
-pub struct MethodLookup {
-    name: Py<PyString>,
-    package: Py<PyString>,
-    cache: Cache,
-}
-
-#[pymethods]
-impl MethodLookup {
-    #[new]
-    fn new(name: Py<PyString>, package: Py<PyString>) -> MethodLookup {
-        MethodLookup { name, package, cache: Cache::default() }
-    }
-
-    fn __add__<'py>(&self, owner: &Object<'py>) -> PyResult<Object<'py>> {
-        let (py, method) = (owner.py(), owner.getattr(&self.name)?);
-        if owner.is_exact_instance_of::<Handle>() || scope::mode() == Mode::Plain {
-            return Ok(method);
-        }
-        if owner.is_exact_instance_of::<StandIn>() {
-            return stand_in::callee(method);
-        }
-        // What is bound anew each time is judged by its function, which stays the same.
-        let bound_to = || method.getattr(intern!(py, "__self__"));
-        let (function, receiver) = if method.get_type_ptr() == method_class(py)?.as_type_ptr() {
-            (method.getattr(intern!(py, "__func__"))?, Some(bound_to()?))
-        } else if method.is_instance_of::<PyCFunction>()
-            && bound_to()?.is(owner)
-            && !owner.is_instance_of::<PyType>()
-            && let Some(function) = owner.get_type().getattr_opt(&self.name)?
-        {
-            (function, Some(owner.clone()))
-        } else {
-            (method.clone(), None)
-        };
-        let prepared = self.cache.get(&function, true, Some(&self.package))?;
-        match receiver {
-            _ if prepared.1.is(&function) => Ok(method),
-            Some(receiver) => bind(prepared.1.bind(py), &receiver),
-            None => Ok(prepared.1.bind(py).clone()),
-        }
-    }
-}
-
-fn method_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
+pub fn method_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
     static METHOD: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     METHOD.import(py, "types", "MethodType")
 }
@@ -156,6 +72,17 @@ pub struct Fused {
     keywords: Option<Py<PyDict>>,
     mode: Mode,
     cache: Cache,
+}
+
+impl Fused {
+    /// What to call instead, if this would be a deeply nested call that changes no mode.
+    pub fn body_in_recursion<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
+        let is_bare = self.leading.bind(py).is_empty() && self.keywords.is_none();
+        if NESTING.get() < MAX_NESTING || scope::mode() < self.mode || !is_bare {
+            return Ok(None);
+        }
+        Ok(Some(self.cache.get(self.function.bind(py))?.1.bind(py).clone()))
+    }
 }
 
 #[pymethods]
@@ -179,7 +106,7 @@ impl Fused {
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
         let (py, function) = (args.py(), self.function.bind(args.py()));
-        let prepared = self.cache.get(function, true, None)?;
+        let prepared = self.cache.get(function)?;
         let merged = self.keywords.as_ref().map(|keywords| keywords.bind(py).copy()).transpose()?;
         if let (Some(merged), Some(kwargs)) = (&merged, kwargs) {
             merged.update(kwargs.as_mapping())?;
@@ -189,7 +116,10 @@ impl Fused {
             args,
             kwargs: merged.as_ref().or(kwargs),
         };
-        call::run(function, prepared.1.bind(py), &prepared.3, arguments, self.mode)
+        NESTING.set(NESTING.get() + 1);
+        let result = call::run(function, prepared.1.bind(py), &prepared.3, arguments, self.mode);
+        NESTING.set(NESTING.get() - 1);
+        result
     }
 
     fn __get__<'py>(

@@ -6,9 +6,10 @@ use std::cell::RefCell;
 use numpy::PyUntypedArrayMethods;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyList, PyTuple};
+use pyo3::types::{PyDict, PyList, PySlice, PyTuple};
+use rustc_hash::FxHashMap;
 
-use crate::containers::{self, Change};
+use crate::containers::{self, Change, is_container};
 use crate::error::{StrictError, is_refusal};
 use crate::export::Exported;
 use crate::gil::UnderGil;
@@ -32,7 +33,7 @@ pub struct Call<'r, 'py> {
 
 /// Why NumPy is asked.
 pub enum Reason {
-    /// All operands are single numbers that are known, or plain Python values.
+    /// All operands are single numbers that are known or plain, or a library has called back.
     Trivial,
     NotCompiled,
     RaisesFloatErrors,
@@ -56,6 +57,9 @@ pub fn attempt<T>(
     name: &str,
     compiled: impl FnOnce() -> PyResult<Option<T>>,
 ) -> PyResult<Result<T, Reason>> {
+    if scope::is_waiting() {
+        return Ok(Err(Reason::Trivial));
+    }
     let _label = trace::operation(py, name);
     match compiled() {
         Ok(result) => Ok(result.ok_or(Reason::Trivial)),
@@ -107,7 +111,8 @@ pub fn to_numpy<'py>(
     let is_plain = |it: &Object<'_>| {
         !it.is_exact_instance_of::<Handle>()
             && !it.is_exact_instance_of::<StandIn>()
-            && !containers::is_container(it)
+            && !it.is_exact_instance_of::<PySlice>()
+            && !is_container(it)
     };
     let has_plain_keywords =
         |kwargs: &Bound<'_, PyDict>| kwargs.iter().all(|(_, it)| is_plain(&it));
@@ -128,14 +133,37 @@ pub fn to_numpy<'py>(
     drop(reason);
     let exported = Exported::of(py, &things)?;
     drop(label);
-    let args = exported.within(call.args)?.cast_into::<PyTuple>()?;
-    let kwargs = call.kwargs.map(|it| exported.within(it)).transpose()?;
-    let kwargs = kwargs.map(Bound::cast_into::<PyDict>).transpose()?;
-    let result = scope::in_mode(Mode::Plain, || function.call(args, kwargs.as_ref()))?;
+    let result = with_real_arguments(call, &exported, function)?;
     if let Some(why) = why.filter(|_| exported.has_arrays()) {
         note(py, call.name, why)?;
     }
     taken_back(result, &exported)
+}
+
+/// Lists and dictionaries hold the real arrays meanwhile, so that changes to them are not lost.
+fn with_real_arguments<'py>(
+    call: Call<'_, 'py>,
+    exported: &Exported<'py>,
+    function: &Object<'py>,
+) -> PyResult<Object<'py>> {
+    let real = &mut |item: &Object<'py>| Ok(exported.real_for(item));
+    let args = containers::map(call.args, Change::InPlace, real)?.cast_into::<PyTuple>()?;
+    let kwargs = call.kwargs.map(|kwargs| kwargs.copy()).transpose()?;
+    kwargs.iter().try_for_each(|it| containers::map(it, Change::InPlace, real).map(drop))?;
+    let result = scope::in_mode(Mode::Plain, || function.call(&args, kwargs.as_ref()));
+    let has_containers =
+        args.iter().chain(kwargs.iter().flat_map(|it| it.values())).any(|it| is_container(&it));
+    if has_containers && exported.has_arrays() {
+        let arrays = exported.0.iter().filter(|(handle, _)| !handle.get().is_scalar());
+        let handles: FxHashMap<_, _> = arrays.map(|(it, real)| (real.as_ptr(), it)).collect();
+        let lazy = &mut |item: &Object<'py>| {
+            Ok(handles.get(&item.as_ptr()).map(|&handle| handle.clone().into_any()))
+        };
+        for given in [args.as_any()].into_iter().chain(kwargs.as_ref().map(Bound::as_any)) {
+            containers::map(given, Change::InPlace, lazy)?;
+        }
+    }
+    result
 }
 
 /// As [`to_numpy`], for a function of Python's `operator` module.
@@ -170,7 +198,7 @@ pub fn note(py: Python<'_>, name: &str, why: String) -> PyResult<()> {
 
 /// A result, with the handles for the arrays that went in and new ones for fresh arrays.
 fn taken_back<'py>(result: Object<'py>, exported: &Exported<'py>) -> PyResult<Object<'py>> {
-    if exported.0.is_empty() && scope::mode() == Mode::Plain {
+    if exported.0.is_empty() && scope::mode() == Mode::Plain || scope::is_waiting() {
         return Ok(result);
     }
     let from_size = if exported.has_arrays() { 0 } else { ADOPTED_FROM_ELEMENTS };
@@ -183,7 +211,7 @@ fn taken_back<'py>(result: Object<'py>, exported: &Exported<'py>) -> PyResult<Ob
         }
     };
     let is_sequence = result.is_instance_of::<PyTuple>() || result.is_instance_of::<PyList>();
-    if !is_sequence || !containers::is_container(&result) || ndarray::references(&result) > 1 {
+    if !is_sequence || !is_container(&result) || ndarray::references(&result) > 1 {
         return lazy(result, 0);
     }
     // Nothing else holds the sequence. It, the walk and `item.clone()` each hold an item.

@@ -6,7 +6,7 @@
 //! | `handle`, `storage`, `layout`, `elements` | A mutable array, and what its views share |
 //! | `fuse`, `call`, `scope` | A fused function, and the arguments that one call borrows |
 //! | `class`, `attributes`, `disguise`, `operators`, `ufunc`, `indexing` | The protocols of `Array` |
-//! | `stand_in`, `dispatch`, `functions`, `hand_over` | NumPy's functions: dispatched, compiled or handed over |
+//! | `hooks`, `stand_in`, `dispatch`, `functions`, `hand_over` | NumPy's functions: dispatched, compiled or handed over |
 //! | `kernel`, `text`, `explain` | Calls of kernels, scans and text programs; what `explain` presents |
 //! | `operand`, `export`, `ndarray`, `dtype`, `containers` | Python's objects, in and out |
 //! | `runner`, `trace`, `error`, `gil` | Settings, the GIL, Ctrl-C, `explain` and exceptions |
@@ -27,6 +27,7 @@ mod fuse;
 mod gil;
 mod hand_over;
 mod handle;
+mod hooks;
 mod indexing;
 mod kernel;
 mod layout;
@@ -74,8 +75,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("namespace", stand_in::stand_in(stand_in::numpy(py)?)?)?;
     module.add_class::<handle::Handle>()?;
     module.add_class::<fuse::Fused>()?;
-    module.add_class::<fuse::Lookup>()?;
-    module.add_class::<fuse::MethodLookup>()?;
     module.add_class::<text::Text>()?;
     attributes::install(py)?;
 
@@ -83,9 +82,10 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
         ($($function:path),*) => { $(module.add_function(wrap_pyfunction!($function, module)?)?;)* };
     }
     add!(export::evaluate, export::plain, operand::lazy, operand::snapshot, operand::borrow);
-    add!(stand_in::stand_in, stand_in::real, dispatch::call);
+    add!(stand_in::stand_in, dispatch::call);
     add!(fuse::is_fusing, class::is_writable, runner::push_settings, runner::pop_settings);
     add!(explain::record);
+    hooks::register(module)?;
     kernel::register(module)?;
 
     let (functions, methods) = (PyModule::new(py, "functions")?, PyModule::new(py, "methods")?);

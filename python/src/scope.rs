@@ -56,6 +56,12 @@ pub fn current() -> Option<Rc<Scope>> {
     CURRENT.with_borrow(Clone::clone)
 }
 
+/// Whether a fused call is waiting for a library, which is to see nothing lazy.
+#[inline]
+pub fn is_waiting() -> bool {
+    mode() == Mode::Plain && CURRENT.with_borrow(Option::is_some)
+}
+
 pub fn loan() -> Arc<()> {
     LOANS.with(Arc::clone)
 }

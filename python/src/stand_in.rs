@@ -1,5 +1,5 @@
-//! What a fused function sees in place of a library's modules and functions. A stand-in
-//! dispatches calls and forwards everything else. Outside `fuse` it forwards calls too.
+//! What a fused function calls in place of a library's function. A stand-in dispatches calls and
+//! forwards everything else, so that of `numpy` is a namespace. Outside `fuse` it forwards calls too.
 
 use std::cell::{OnceCell, RefCell};
 
@@ -45,6 +45,7 @@ pub fn stand_in<'py>(real: &Object<'py>) -> PyResult<Bound<'py, StandIn>> {
     let owner = real.getattr_opt(intern!(py, "__self__"))?;
     if owner.is_none_or(|it| it.is_none() || it.is_instance_of::<PyModule>())
         && real.hasattr(intern!(py, "__name__"))?
+        && !is_made_at_run_time(real)?
     {
         let is_full = KNOWN.get(py).borrow().len() >= MAX_KNOWN;
         drop(is_full.then(|| KNOWN.get(py).take()));
@@ -53,13 +54,21 @@ pub fn stand_in<'py>(real: &Object<'py>) -> PyResult<Bound<'py, StandIn>> {
     Ok(new)
 }
 
+/// A closure, or a wrapper of the user's function, may hold arrays.
+fn is_made_at_run_time(function: &Object<'_>) -> PyResult<bool> {
+    let py = function.py();
+    let text = |name| Ok::<_, PyErr>(function.getattr_opt(name)?.map(|it| it.to_string()));
+    let is_numpys = text(intern!(py, "__module__"))?.is_some_and(|it| it.starts_with("numpy"));
+    let is_local = text(intern!(py, "__qualname__"))?.is_some_and(|it| it.contains('<'));
+    Ok(is_local || !is_numpys && function.hasattr(intern!(py, "__wrapped__"))?)
+}
+
 pub fn unwrapped<'py>(thing: &Object<'py>) -> Option<Object<'py>> {
     thing.cast_exact::<StandIn>().ok().map(|it| it.get().real.bind(thing.py()).clone())
 }
 
 /// What a stand-in stands for. Anything else is given back as it is.
-#[pyfunction]
-pub fn real<'py>(thing: &Object<'py>) -> Object<'py> {
+fn real<'py>(thing: &Object<'py>) -> Object<'py> {
     unwrapped(thing).unwrap_or_else(|| thing.clone())
 }
 
@@ -77,14 +86,6 @@ pub fn is_ufunc(thing: &Object<'_>) -> PyResult<bool> {
 pub fn is_dispatcher(thing: &Object<'_>) -> PyResult<bool> {
     static EXAMPLE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     Ok(thing.get_type_ptr() == EXAMPLE.import(thing.py(), "numpy", "sum")?.get_type_ptr())
-}
-
-/// The stand-in for an argument that is NumPy or one of its functions.
-pub fn of_argument<'py>(thing: &Object<'py>) -> PyResult<Option<Object<'py>>> {
-    if thing.is(numpy(thing.py())?) || is_ufunc(thing)? || is_dispatcher(thing)? {
-        return Ok(Some(stand_in(thing)?.into_any()));
-    }
-    Ok(None)
 }
 
 impl StandIn {
@@ -159,10 +160,4 @@ impl StandIn {
     fn __dir__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         Ok(self.real.bind(py).dir()?.into_any())
     }
-}
-
-/// `attribute`, which a stand-in gave and which is about to be called.
-pub fn callee<'py>(attribute: Object<'py>) -> PyResult<Object<'py>> {
-    let is_real = !attribute.is_exact_instance_of::<StandIn>() && attribute.is_callable();
-    if is_real { stand_in(&attribute).map(Bound::into_any) } else { Ok(attribute) }
 }

@@ -26,7 +26,7 @@ kept = None
 
 
 def is_lazy(thing):
-    return type(thing) is spelter.Array
+    return isinstance(thing, spelter.Array)
 
 
 def helper(n):
@@ -102,11 +102,11 @@ def test_names_may_be_rebound_between_calls(monkeypatch):
 
 
 def test_a_function_with_many_names_and_constants(agrees):
-    names = {"np": np} | {f"g{i}": i for i in range(300)}
+    names = {"np": np, "is_lazy": is_lazy} | {f"g{i}": i for i in range(300)}
     terms = "; ".join(f"t += g{i} + {i}.5" for i in range(300))
-    exec(f"def f():\n t = 0; {terms}\n z = np.zeros(2)\n return z + t, type(z).__name__", names)
+    exec(f"def f():\n t = 0; {terms}\n z = np.zeros(2)\n return z + t, is_lazy(z)", names)
     total, kind = spelter.fuse(names["f"])()
-    assert (total.tolist(), kind) == (names["f"]()[0].tolist(), "Array")
+    assert (total.tolist(), kind) == (names["f"]()[0].tolist(), True)
 
 
 def test_a_traceback_names_the_line():
@@ -120,7 +120,7 @@ def test_a_traceback_names_the_line():
 
 def test_containers(agrees):
     def f(items, table, pair):
-        assert spelter.Array in (type(items[0]), type(table["w"][0]), type(pair.first)) or plain
+        assert all(map(is_lazy, (items[0], table["w"][0], pair.first))) or plain
         items[0] += 1
         items.append(items[0] * 2)
         table["new"] = table.pop("old") - 1

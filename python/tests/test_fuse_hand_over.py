@@ -86,7 +86,7 @@ def test_the_refusal_names_the_call():
 
 
 def test_the_work_goes_on_lazily():
-    assert spelter.fuse(lambda x: type(np.linalg.eigvalsh(x) + 1))(M) is spelter.Array
+    assert spelter.fuse(lambda x: isinstance(np.linalg.eigvalsh(x) + 1, spelter.Array))(M)
 
 
 @pytest.mark.parametrize(

@@ -377,7 +377,7 @@ def test_a_kernel_is_lazy_and_fuses_with_its_neighbours():
     @spelter.fuse(strict=True)
     def function(x):
         shrunk, positive = soft(2 * x, 0.5)
-        assert type(shrunk) is spelter.Array
+        assert isinstance(shrunk, spelter.Array)
         inner = spelter.kernel(lambda v: np.abs(v) + helper(v))
         return np.sum(inner(shrunk) * positive)
 

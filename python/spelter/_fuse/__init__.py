@@ -3,6 +3,7 @@
 import functools
 import inspect
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 import numpy as np
 
 from spelter import _native
-from spelter._fuse import stand_ins
+from spelter._fuse import bytecode, origins
 
 if TYPE_CHECKING:
     P = ParamSpec("P")
@@ -47,6 +48,15 @@ def fuse(function: Callable[..., Any] | None = None, /, *, strict: bool = False)
         return type(function)(fuse(function.__func__, strict=strict))
     if not callable(function):
         raise TypeError(f"fuse needs a function, not {type(function).__name__}")
+    if isinstance(function, type):
+        name = function.__name__
+        raise TypeError(f"spelter.fuse needs a function, not the class {name}: fuse its methods")
+    if not bytecode.KNOWN:
+        why = "spelter.fuse cannot read the bytecode of this version of Python"
+        if strict:
+            raise TypeError(why)
+        warnings.warn(f"{why}, so the function runs unfused", RuntimeWarning, stacklevel=2)
+        return function
     inner, leading, keywords = _unbind(function)
     if _resumes(inner):
         if strict:
@@ -73,8 +83,9 @@ def _unbind(function: Any) -> tuple[Callable[..., Any], tuple[Any, ...], dict[st
         return inner, leading + function.args, keywords | function.keywords
     if inspect.ismethod(function):
         return function.__func__, (function.__self__,), {}
-    if inspect.isfunction(type(function).__call__) and not stand_ins.is_library(type(function)):
-        return type(function).__call__, (function,), {}
+    call = type(function).__call__
+    if inspect.isfunction(call) and origins.of_module(call.__module__) == origins.USERS:
+        return call, (function,), {}
     return function, (), {}
 
 

@@ -1,127 +1,140 @@
-"""Reroutes a function's reads of some globals and methods, without touching its module.
+"""Takes CPython's bytecode apart and puts it together again, so that instructions can be inserted.
 
-Such a read is followed by room for the interpreter's caches. That room fits the load of a constant
-and an operator, by which the constant does the lookup: `-lookup` or `lookup + owner`. No
-instruction moves, so jumps, handlers and line numbers stay right. Writes to globals, and
-`globals()`, are as they were.
+Jumps, exception handlers, lines and columns stay with the instructions that they belong to.
+Knows nothing of what is inserted; `hooks` chooses that.
 """
 
+import dis
 import sys
-from collections.abc import Callable, Iterator
-from opcode import opmap
+from collections.abc import Iterator
+from itertools import accumulate
+from opcode import opmap, opname
 from types import CodeType
 from typing import Any
 
-# On other versions functions run as they are: still right, but `np.zeros` and its kind are eager.
-KNOWN = sys.implementation.name == "cpython" and sys.version_info < (3, 15)
+KNOWN = sys.implementation.name == "cpython" and sys.version_info < (3, 16)
 
-_CACHE, _NOP, _EXTENDED_ARG = opmap["CACHE"], opmap["NOP"], opmap["EXTENDED_ARG"]
-_PUSH_NULL, _SWAP, _NEGATE = opmap["PUSH_NULL"], opmap["SWAP"], opmap["UNARY_NEGATIVE"]
-_LOAD_GLOBAL, _LOAD_CONST = opmap["LOAD_GLOBAL"], opmap["LOAD_CONST"]
-_METHOD_IS_FLAGGED, _NULL_COMES_FIRST = sys.version_info >= (3, 12), sys.version_info < (3, 13)
-_LOAD_METHOD = opmap["LOAD_ATTR" if _METHOD_IS_FLAGGED else "LOAD_METHOD"]
-_LOAD_ATTR, _IMPORT_NAME = opmap["LOAD_ATTR"], opmap["IMPORT_NAME"]
-_REROUTED = {_LOAD_GLOBAL, _LOAD_METHOD, _LOAD_ATTR, _IMPORT_NAME}
-_CONSTANT_LOADS = {_LOAD_CONST, opmap.get("LOAD_SMALL_INT")}
-_CELL_WRITES = {opmap["STORE_DEREF"], opmap["DELETE_DEREF"]}
+_CACHE, _EXTENDED_ARG = opmap["CACHE"], opmap["EXTENDED_ARG"]
+_JUMPS = {opname[operation] for operation in dis.hasjrel}
+_BACKWARD = {name for name in _JUMPS if "BACKWARD" in name or name == "END_ASYNC_FOR"}
+_LONG_LOCATION, _NO_LOCATION = 0xF0, 0xF8
 
-
-def _instructions(raw: bytes, wanted: set[int]) -> Iterator[tuple[int, int, int, int]]:
-    """Each wanted instruction's start, end, opcode and argument, with its prefixes and caches."""
-    for index, operation in enumerate(raw[::2]):
-        if operation in wanted:
-            start, end, argument, shift = 2 * index, 2 * index + 2, raw[2 * index + 1], 8
-            while start and raw[start - 2] == _EXTENDED_ARG:
-                argument |= raw[start - 1] << shift
-                start, shift = start - 2, shift + 8
-            while end < len(raw) and raw[end] == _CACHE:
-                end += 2
-            yield start, end, operation, argument
+# An instruction's name and argument.
+Word = tuple[str, int]
+# The first and last line, and the first and last column.
+Location = tuple[int | None, int | None, int | None, int | None]
 
 
-def _addition() -> list[int]:
-    """The instruction for `+`, with this version's room for caches."""
-    raw = (lambda a, b: a + b).__code__.co_code
-    start, end, *_ = next(_instructions(raw, {opmap["BINARY_OP"]}))
-    return list(raw[start:end])
+def _cache_sizes() -> dict[str, int]:
+    sizes: Any = getattr(dis, "_inline_cache_entries", {})
+    return dict(zip(opname, sizes, strict=False) if isinstance(sizes, list) else sizes)
 
 
-_ADD = _addition()
+_CACHES = _cache_sizes()
 
 
-def rerouted(
-    code: CodeType,
-    for_global: Callable[[str, bool], Any],
-    for_method: Callable[[str, str | None], Any],
-    for_numpy: Any,
-) -> CodeType:
-    """`code` and the code nested in it, with lookups for globals, methods and `import numpy`.
+class Instruction:
+    """`words` is what it is assembled as. A jump is the last of its words."""
 
-    The first two give the lookup for a name, if any. A global may be about to be called, and a
-    method may be known to belong to a global.
-    """
-    constants = [
-        rerouted(it, for_global, for_method, for_numpy) if type(it) is CodeType else it
-        for it in code.co_consts
-    ]
-    changed = any(new is not old for new, old in zip(constants, code.co_consts, strict=True))
-    raw, patched = code.co_code, bytearray(code.co_code)
-    owner, owner_end, owner_is_called = "", -1, False
-    for start, end, operation, argument in _instructions(raw, _REROUTED):
-        lookup, use, called = None, [_NEGATE, 0], bool(argument & 1)
-        if operation == _LOAD_GLOBAL:
-            owner, owner_end, owner_is_called = code.co_names[argument >> 1], end, called
-            lookup = for_global(owner, called)
-        elif operation == _LOAD_METHOD and (called or not _METHOD_IS_FLAGGED):
-            lookup = for_method(code.co_names[argument >> _METHOD_IS_FLAGGED], None)
-            use, called = [_SWAP, 2, *_ADD], True
-        elif operation == _LOAD_ATTR and start == owner_end:
-            # For `module.name(...)`, Python loads an attribute and marks the call separately.
-            if owner_is_called if _NULL_COMES_FIRST else raw[end] == _PUSH_NULL:
-                lookup = for_method(code.co_names[argument >> _METHOD_IS_FLAGGED], owner)
-            use, called = [_SWAP, 2, *_ADD], False
-        elif operation == _IMPORT_NAME and _imports_numpy(code, start, argument):
-            lookup, start, called = for_numpy, start - 4, False
-        words = [_EXTENDED_ARG, len(constants) >> 8, _LOAD_CONST, len(constants) & 0xFF, *use]
-        if called:
-            words += [_PUSH_NULL, 0, _SWAP, 2] if _NULL_COMES_FIRST else [_PUSH_NULL, 0]
-        if lookup is not None and len(constants) <= 0xFFFF and len(words) <= end - start:
-            patched[start:end] = words + [_NOP, 0] * ((end - start - len(words)) // 2)
-            constants.append(lookup)
-            changed = True
-    if not changed:
-        return code
-    return code.replace(co_code=bytes(patched), co_consts=(*constants, _Original(code)))
+    __slots__ = ("argument", "location", "name", "target", "words")
+
+    def __init__(self, name: str, argument: int, location: Location) -> None:
+        self.name, self.argument, self.location = name, argument, location
+        self.words: list[Word] = [(name, argument)]
+        self.target: int | None = None
 
 
-class _Original:
-    """The last constant of rerouted code."""
+class Listing:
+    """Instructions, which jumps and handlers name by their index."""
 
     def __init__(self, code: CodeType) -> None:
         self.code = code
+        self.instructions: list[Instruction] = []
+        raw, locations = code.co_code, list(code.co_positions())
+        starts, argument, is_extended = [], 0, False
+        for unit, operation in enumerate(raw[::2]):
+            if operation == _CACHE:
+                continue
+            if not is_extended:
+                starts.append(unit)
+            argument = (argument << 8 if is_extended else 0) | raw[2 * unit + 1]
+            is_extended = operation == _EXTENDED_ARG
+            if not is_extended:
+                location = locations[unit] if unit < len(locations) else (None,) * 4
+                self.instructions.append(Instruction(opname[operation], argument, location))
+        starts.append(len(raw) // 2)
+        index_at = {unit: index for index, unit in enumerate(starts)}
+        for it, end in zip(self.instructions, starts[1:], strict=True):
+            if it.name in _JUMPS:
+                it.target = index_at[end + (-it.argument if it.name in _BACKWARD else it.argument)]
+        numbers = _read_numbers(code.co_exceptiontable)
+        # The first instruction that is covered, the first that is not, the handler and its depth.
+        self.handlers = [
+            (index_at[start], index_at[start + length], index_at[handler], depth)
+            for start, length, handler, depth in zip(*[numbers] * 4, strict=True)
+        ]
+
+    def assemble(self, constants: tuple[Any, ...], more_stack: int) -> CodeType:
+        pieces = [_encode(it.words) for it in self.instructions]
+        jumps = [(at, it, it.target) for at, it in enumerate(self.instructions) if it.target]
+        starts: list[int] = []
+        # A jump that gets longer may need a prefix, which lengthens others in turn.
+        while starts != (starts := [0, *accumulate(len(piece) // 2 for piece in pieces)]):
+            for at, jump, target in jumps:
+                distance = abs(starts[target] - starts[at + 1])
+                pieces[at] = _encode([*jump.words[:-1], (jump.name, distance)])
+        handlers = bytearray()
+        for start, end, handler, depth in self.handlers:
+            entry = len(handlers)
+            for number in (starts[start], starts[end] - starts[start], starts[handler], depth):
+                handlers += _marked(_digits(number)[::-1])
+            handlers[entry] |= 0x80
+        return self.code.replace(
+            co_code=b"".join(pieces),
+            co_consts=constants,
+            co_stacksize=self.code.co_stacksize + more_stack,
+            co_exceptiontable=bytes(handlers),
+            co_linetable=self._line_table(pieces),
+        )
+
+    def _line_table(self, pieces: list[bytes]) -> bytes:
+        table, previous = bytearray(), self.code.co_firstlineno
+        for it, piece in zip(self.instructions, pieces, strict=True):
+            line, last_line, *columns = it.location
+            for units in range(len(piece) // 2, 0, -8):
+                table.append((_NO_LOCATION if line is None else _LONG_LOCATION) | min(units, 8) - 1)
+                if line is not None:
+                    step = abs(line - previous) << 1 | (line < previous)
+                    known = (0 if column is None else column + 1 for column in columns)
+                    for number in (step, (last_line or line) - line, *known):
+                        table += _marked(_digits(number)) if number >> 6 else bytes([number])
+                    previous = line
+        return bytes(table)
 
 
-def original(code: CodeType) -> CodeType:
-    """`code` as it was written, which is what a kernel is translated from."""
-    while code.co_consts and isinstance(last := code.co_consts[-1], _Original):
-        code = last.code
-    return code
+def _encode(words: list[Word]) -> bytes:
+    raw = []
+    for name, argument in words:
+        for shift in (24, 16, 8):
+            if argument >> shift:
+                raw += [_EXTENDED_ARG, argument >> shift & 0xFF]
+        raw += [opmap[name], argument & 0xFF, *[_CACHE, 0] * _CACHES.get(name, 0)]
+    return bytes(raw)
 
 
-def _imports_numpy(code: CodeType, start: int, argument: int) -> bool:
-    """Whether an import is of `numpy`, after two words that load the level 0 and its names."""
-    if code.co_names[argument] != "numpy":
-        return False
-    prefix, _, load_level, level, load_names, _ = code.co_code[start - 6 : start]
-    if prefix == _EXTENDED_ARG or load_names != _LOAD_CONST or load_level not in _CONSTANT_LOADS:
-        return False
-    return bool((code.co_consts[level] if load_level == _LOAD_CONST else level) == 0)
+def _digits(number: int) -> list[int]:
+    """Both tables have numbers in base 64. The lowest digit comes first here."""
+    return [number >> shift & 63 for shift in range(0, max(number.bit_length(), 1), 6)]
 
 
-def assigned_cells(code: CodeType) -> set[str]:
-    """The names of the closure variables that `code`, or code nested in it, assigns to."""
-    cells = [name for name in code.co_cellvars if name not in code.co_varnames]
-    names = (*code.co_varnames, *cells, *code.co_freevars)
-    assigned = {names[argument] for *_, argument in _instructions(code.co_code, _CELL_WRITES)}
-    nested = (constant for constant in code.co_consts if type(constant) is CodeType)
-    return assigned.union(*map(assigned_cells, nested))
+def _marked(digits: list[int]) -> bytes:
+    return bytes([*(digit | 64 for digit in digits[:-1]), digits[-1]])
+
+
+def _read_numbers(table: bytes) -> Iterator[int]:
+    number = 0
+    for byte in table:
+        number = number << 6 | byte & 63
+        if not byte & 64:
+            yield number
+            number = 0

@@ -1,168 +1,186 @@
-"""Chooses what a fused function sees in place of the modules, functions and methods that it names.
+"""Chooses what a call, a subscript, an assignment or an operator of a fused function acts on.
 
-- NumPy, and any other installed library, is seen through a `StandIn`. That keeps `np.zeros` lazy,
-  and gives real arrays to functions that Spelter does not compile.
-- A function of the user's own is seen as a copy that has stand-ins in turn.
-- Everything else, the standard library included, is seen as it is.
+- What is foreign is reached through a stand-in. That keeps `np.zeros` lazy, and gives real arrays
+  to all that Spelter does not compile.
+- A function of the user's own is called as a copy that has hooks in turn.
+- What is neutral is used as it is.
+
+The extension deals with the common cases, and remembers the answers that it gets here.
 """
 
 import contextlib
-import sys
-from types import CellType, FunctionType, MethodDescriptorType, ModuleType
+import functools
+import itertools
+import operator
+from collections.abc import Callable
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from spelter import _native
-from spelter._fuse import bytecode
+from spelter._fuse import hooks, origins
+from spelter._native import CALLEE, OWNER
+
+hooked, origin_of_module = hooks.hooked, origins.of_module
+
+_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    f"__{name}__": getattr(operator, f"__{name}__")
+    for name in (
+        *_ARITHMETIC,
+        *(f"i{name}" for name in _ARITHMETIC),
+        *("lt", "le", "eq", "ne", "gt", "ge", "contains", "getitem", "setitem", "delitem"),
+    )
+} | {"__setattr__": setattr}
+_SUBSCRIPTS = ("__getitem__", "__setitem__", "__delitem__")
+# These call their first argument.
+_APPLIERS = (map, filter, itertools.starmap, functools.reduce, operator.call)
 
 
-class _Findings:
-    """What preparing one function, and those in its closure, has turned up."""
+class _Owner:
+    """Takes the place of an object for one subscript, assignment or operator."""
 
-    def __init__(self) -> None:
-        # An object, one of its attributes, and the value that a stand-in relies on it to have.
-        self.guards: list[tuple[Any, str, Any]] = []
-        # The globals and cells that hold arrays, which may be other names for arguments.
-        self.arrays: dict[tuple[int, str], tuple[Any, str]] = {}
-        self.functions: set[FunctionType] = set()
+    __slots__ = ("real",)
+
+    def __init__(self, real: Any) -> None:
+        object.__setattr__(self, "real", real)
 
 
-# The packages that have fused functions. Their code is the user's, even if it is installed.
-_FUSING: set[str] = set()
-_UNBOUND = object()
-# A method of such a name is almost always a built-in container's or a string's.
-_EVERYDAY_METHODS = {*dir(list), *dir(dict), *dir(set), *dir(str)} - {"copy", "partition"}
-_NUMPY = _native.Lookup(sys.modules, {}, "numpy", False, "")
+def _owner_class(method_for: Callable[[str, Callable[..., Any]], Any]) -> type:
+    methods = {name: method_for(name, function) for name, function in _OPERATORS.items()}
+    return type("Owner", (_Owner,), {"__slots__": (), **methods})
 
 
-def _module_name(thing: Any) -> str:
-    if isinstance(thing, ModuleType):
-        return thing.__name__
-    if isinstance(thing, MethodDescriptorType):
-        return thing.__objclass__.__module__
-    name = getattr(thing, "__module__", None)
-    return name if isinstance(name, str) else type(thing).__module__
+def _handing_over(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    stand_in = _native.stand_in(function)
+    return lambda owner, *operands: stand_in(owner.real, *operands)
 
 
-def is_users(names: dict[str, Any]) -> bool:
-    """Whether the code with these globals is not a library's."""
-    package = str(names.get("__name__")).partition(".")[0]
-    return package in _FUSING or not _is_installed(package, "")
+def _hooking(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    def method(owner: Any, *operands: Any) -> Any:
+        own = _method_of(type(owner.real), name) if name in _SUBSCRIPTS else None
+        return (CALLEE[own] if own else function)(owner.real, *operands)
+
+    return method
 
 
-def is_library(thing: Any, package: str = "") -> bool:
-    """Whether `thing` comes from an installed package other than Spelter and `package`."""
-    return _is_installed(_module_name(thing).partition(".")[0], package)
+Foreign, _Users = _owner_class(_handing_over), _owner_class(_hooking)
 
 
-def _is_installed(name: str, package: str) -> bool:
-    # `json` is the one standard module that is often given scalars and insists on their type.
-    if name in ("numpy", "json"):
-        return True
-    file = getattr(sys.modules.get(name), "__file__", None) or ""
-    installed = "site-packages" in file or "dist-packages" in file
-    return installed and name not in ("spelter", "__main__", package)
+def _method_of(kind: type, name: str) -> FunctionType | None:
+    """The special method that instances have, if it is written in Python."""
+    found = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
+    return found if type(found) is FunctionType else None
 
 
-def prepare(thing: Any, called: bool, package: str | None) -> tuple[Any, ...]:
-    """`thing`, what code in `package` sees for it, the guards on that, and the arrays it names.
+def owner_for(kind: type) -> type | None:
+    """What wraps an instance of `kind` whose item, attribute or operator is used, if anything."""
+    # NumPy's own arrays and scalars know how to ask a lazy array.
+    if kind is np.ndarray or issubclass(kind, np.number | np.bool_):
+        return None
+    origin = origins.of_class(kind)
+    if origin == origins.USERS and any(_method_of(kind, name) for name in _SUBSCRIPTS):
+        return _Users
+    return Foreign if origin == origins.FOREIGN else None
 
-    Only a function that is about to be `called` is replaced, so one that is passed on, compared
-    or pickled keeps its identity. The fused function itself has no `package`.
-    """
-    found = _Findings()
-    if package is None and type(thing) is FunctionType and _package_of(thing) != "numpy":
-        _FUSING.add(_package_of(thing))
-        seen = thing if _package_of(thing) == "spelter" else _copy(thing, found)
+
+def is_foreign(kind: type) -> bool:
+    return origins.of_class(kind) == origins.FOREIGN
+
+
+def _with_first(hook: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return function(*(hook[first] for first in args[:1]), *args[1:], **kwargs)
+
+
+def _construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
+    made: Any = object.__new__(kind)
+    if (result := CALLEE[made.__init__](*args, **kwargs)) is not None:
+        raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
+    return made
+
+
+def callee_for(thing: Any) -> tuple[Any, bool]:
+    """What is called for something other than a Python function, and whether to remember that."""
+    kind: Any = type(thing)
+    if thing is type:
+        return _native.type_of, True
+    if any(thing is applier for applier in _APPLIERS):
+        return functools.partial(_with_first, CALLEE, thing), True
+    if any(thing is function for function in _OPERATORS.values()):
+        return functools.partial(_with_first, OWNER, thing), True
+    if kind is functools.partial:
+        return functools.partial(CALLEE[thing.func], *thing.args, **thing.keywords), False
+    if issubclass(kind, type):
+        return _constructor(thing)
+    if call := _method_of(kind, "__call__"):
+        if origins.of_module(call.__module__) == origins.USERS:
+            return MethodType(CALLEE[call], thing), False
+    elif not callable(thing):
+        return thing, False
+    elif kind.__module__ == "builtins" and not is_foreign(kind):
+        return _compiled(thing)
+    # A cache or a compiled function may claim the module of the user's original.
+    if str(kind.__module__).startswith("spelter"):
+        return thing, False
+    is_named = isinstance(getattr(thing, "__name__", None), str)
+    module = getattr(thing, "__module__", None) or kind.__module__
+    return _native.stand_in(thing), is_named and origins.of_module(module) == origins.FOREIGN
+
+
+def _compiled(function: Any) -> tuple[Any, bool]:
+    owner = getattr(function, "__self__", None)
+    if kind := getattr(function, "__objclass__", None):
+        is_neutral = not is_foreign(kind)
+    elif owner is None or isinstance(owner, ModuleType):
+        is_neutral = origins.of_module(getattr(function, "__module__", None)) == origins.NEUTRAL
     else:
-        seen = _seen_as(thing, called, package or "", found)
-    return thing, seen, found.guards, list(found.arrays.values())
+        is_neutral = not is_foreign(owner if isinstance(owner, type) else type(owner))
+    is_lasting = owner is None or isinstance(owner, ModuleType)
+    return function if is_neutral else _native.stand_in(function), is_lasting
 
 
-def _is_left_alone(package: str) -> bool:
-    is_standard = package in sys.stdlib_module_names and not _is_installed(package, "")
-    return is_standard or package == "spelter"
+def _constructor(kind: Any) -> tuple[Any, bool]:
+    init = _method_of(kind, "__init__")
+    is_plain = kind.__new__ is object.__new__ and type(kind).__call__ is type.__call__
+    is_users = origins.of_module(kind.__module__) == origins.USERS
+    if is_users and init and is_plain:
+        return functools.partial(_construct, kind), False
+    return _native.stand_in(kind) if is_foreign(kind) else kind, not is_users
 
 
-def _package_of(function: FunctionType) -> str:
-    return str(function.__globals__.get("__name__")).partition(".")[0]
+def prepare(thing: Any) -> tuple[Any, ...]:
+    """`thing`, the body that runs when it is fused, the guards on that, and the arrays it names.
 
-
-def _seen_as(thing: Any, called: bool, package: str, found: _Findings) -> Any:
-    if type(thing) is ModuleType:
-        return _native.stand_in(thing) if is_library(thing, package) else thing
-    if not called or not callable(thing) or issubclass(type(thing), _native.Fused):
-        return thing
-    # A compiled function, such as Numba's, may claim the module of the user's original.
-    is_instance = not isinstance(thing, type) and is_library(type(thing), package)
-    if is_instance or is_library(thing, package):
-        return _native.stand_in(thing)
-    if type(thing) is not FunctionType or thing in found.functions:
-        return thing
-    return thing if _is_left_alone(_package_of(thing)) else _copy(thing, found)
-
-
-def _copy(function: FunctionType, found: _Findings) -> FunctionType:
-    """`function` with stand-ins for its globals, closure and defaults."""
-    code, package, guards = function.__code__, _package_of(function), found.guards
-    found.functions.add(function)
-    names, builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined]
-
-    def reroute(name: str, called: bool) -> Any:
-        value = names.get(name, _UNBOUND)
-        if isinstance(value, np.ndarray):
-            found.arrays[id(names), name] = names, name
-        if value is _UNBOUND:
-            wanted = name not in builtins
-        elif type(value) is ModuleType:
-            wanted = is_library(value, package)
-        else:
-            wanted = called and (not isinstance(value, type) or is_library(value, package))
-        return _native.Lookup(names, builtins, name, called, package) if wanted else None
-
-    def reroute_method(name: str, owner: str | None) -> Any:
-        module = names.get(owner or "")
-        if type(module) is ModuleType:
-            wanted = not _is_left_alone(module.__name__.partition(".")[0])
-        else:
-            wanted = name not in _EVERYDAY_METHODS
-        return _native.MethodLookup(name, package) if wanted else None
-
-    def seen_as(thing: Any) -> Any:
-        is_routine = hasattr(thing, "__name__") and not isinstance(thing, type)
-        return _seen_as(thing, is_routine, package, found)
-
-    def cell_for(name: str, cell: CellType) -> CellType:
-        with contextlib.suppress(ValueError):  # the cell is still empty
-            value = cell.cell_contents
-            if isinstance(value, np.ndarray):
-                found.arrays[id(cell), name] = cell, name
-            may_change = callable(value) or type(value) is ModuleType
-            if may_change and name not in assigned and (seen := seen_as(value)) is not value:
-                guards.append((cell, "cell_contents", value))
-                return CellType(seen)
-        return cell
-
-    def default_for(value: Any) -> Any:
-        return seen_as(value) if type(value) is ModuleType else value
-
-    assigned = bytecode.assigned_cells(code) if code.co_freevars and bytecode.KNOWN else set()
-    cells, defaults = function.__closure__ or (), function.__defaults__ or ()
-    keywords = function.__kwdefaults__ or {}
-    new_code = bytecode.rerouted(code, reroute, reroute_method, _NUMPY) if bytecode.KNOWN else code
-    new_cells = tuple(map(cell_for, code.co_freevars, cells)) if bytecode.KNOWN else cells
-    old = (code, *cells, *defaults, *keywords.values())
-    new = (new_code, *new_cells, *map(default_for, (*defaults, *keywords.values())))
-    if all(after is before for after, before in zip(new, old, strict=True)):
-        return function
-
+    A guard is an object, one of its attributes, and the value that the body relies on it to have.
+    """
+    origins.claim(thing)
+    if type(thing) is not FunctionType or str(thing.__module__).startswith(("numpy", "spelter.")):
+        return thing, CALLEE[thing], [], []
     # Reloading a module in a notebook changes its functions in place.
-    guards.append((function, "__code__", code))
-    if defaults:
-        guards.append((function, "__defaults__", defaults))
-    new_defaults = tuple(map(default_for, defaults)) or None
-    copy = FunctionType(new_code, names, function.__name__, new_defaults, new_cells or None)
-    copy.__kwdefaults__ = {name: default_for(value) for name, value in keywords.items()} or None
-    copy.__qualname__, copy.__dict__ = function.__qualname__, function.__dict__
-    return copy
+    names = ("__code__", "__defaults__", "__kwdefaults__")
+    guards = [(thing, name, getattr(thing, name)) for name in names]
+    return thing, _native.with_hooks(thing), guards, _named_arrays(thing, set())
+
+
+def _named_arrays(function: FunctionType, seen: set[FunctionType]) -> list[tuple[Any, str]]:
+    """The globals and cells that hold arrays, which may be other names for arguments."""
+    seen.add(function)
+    code, names = function.__code__, function.__globals__
+    places: list[tuple[Any, str, Any]] = [(names, it, names.get(it)) for it in _names(code)]
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # the cell is still empty
+            places.append((cell, name, cell.cell_contents))
+    found = []
+    for holder, name, value in places:
+        if issubclass(type(value), np.ndarray):
+            found.append((holder, name))
+        elif type(value) is FunctionType and value not in seen:
+            is_users = origins.of_module(value.__module__) == origins.USERS
+            found += _named_arrays(value, seen) if is_users else []
+    return found
+
+
+def _names(code: CodeType) -> set[str]:
+    nested = (constant for constant in code.co_consts if type(constant) is CodeType)
+    return set(code.co_names).union(*map(_names, nested))

@@ -8,7 +8,7 @@ so that its body needs no mask.
 from functools import lru_cache
 from types import CodeType
 
-from spelter._fuse.bytecode import original
+from spelter._fuse.hooks import original
 from spelter._kernel.bytecode import Instruction, Node, decode
 
 

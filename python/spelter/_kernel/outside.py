@@ -81,8 +81,6 @@ class Outside:
 
     def _load(self, slot: int, is_argument: bool) -> Value:
         found = self.objects[slot]
-        if _native.real(found) is not found:  # a fused function sees stand-ins for libraries
-            return self.load(self.get(slot, _native.real, _native.real))
         if found is None or isinstance(found, str | type | np.dtype) or _is_library(found):
             return Thing(self.fixed(slot), slot)
         self.steps.append(("type", slot, type(found)))

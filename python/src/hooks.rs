@@ -1,0 +1,253 @@
+//! What rewritten code asks before each call, subscript, assignment and operator.
+//!
+//! The common answers are given here, and `spelter._fuse.stand_ins` chooses the others. Of the
+//! user's objects only code is remembered, so nothing of theirs is kept alive.
+
+use std::cell::RefCell;
+
+use numpy::PyUntypedArray;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyCFunction, PyDict, PyTuple, PyType, PyWeakrefReference};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use spelter_array::DType;
+
+use crate::attributes::Attribute;
+use crate::disguise::{glimpse, real_class};
+use crate::fuse::{Fused, bind, helpers, method_class};
+use crate::gil::UnderGil;
+use crate::handle::Handle;
+use crate::stand_in::{StandIn, is_ufunc, stand_in};
+use crate::{export, ndarray, scope};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+/// What programs make as they run would otherwise be kept for ever.
+const MAX_REMEMBERED: usize = 4096;
+/// As in `spelter._fuse.origins`.
+const USERS: u8 = 0;
+const NEUTRAL: u8 = 1;
+
+/// Answers by the address of what they are about. With each is that object or a weak reference.
+type Answers = FxHashMap<usize, (Py<PyAny>, Py<PyAny>)>;
+struct Memo(UnderGil<RefCell<Answers>>);
+
+static CALLEES: Memo = Memo::new();
+static CODES: Memo = Memo::new();
+static MODULES: Memo = Memo::new();
+static OWNERS: Memo = Memo::new();
+static FOREIGN_CLASSES: Memo = Memo::new();
+
+impl Memo {
+    const fn new() -> Memo {
+        Memo(UnderGil::new(RefCell::new(FxHashMap::with_hasher(FxBuildHasher))))
+    }
+
+    #[inline]
+    fn get<'py>(&self, key: &Object<'py>) -> Option<Object<'py>> {
+        let (py, answers) = (key.py(), self.0.get(key.py()).borrow());
+        let (kept, answer) = answers.get(&key.as_ptr().addr())?;
+        let is_alive =
+            || kept.bind(py).cast::<PyWeakrefReference>().is_ok_and(|it| it.upgrade().is_some());
+        (kept.is(key) || is_alive()).then(|| answer.bind(py).clone())
+    }
+
+    fn insert<'py>(&self, key: &Object<'py>, kept: Object<'py>, answer: &Object<'py>) {
+        let answers = self.0.get(key.py());
+        let is_full = answers.borrow().len() >= MAX_REMEMBERED;
+        drop(is_full.then(|| answers.take()));
+        let entry = (kept.unbind(), answer.clone().unbind());
+        let replaced = answers.borrow_mut().insert(key.as_ptr().addr(), entry);
+        drop(replaced);
+    }
+
+    /// What the Python function `question` gives for `key`.
+    #[inline]
+    fn ask<'py>(&self, question: &str, key: &Object<'py>) -> PyResult<Object<'py>> {
+        if let Some(answer) = self.get(key) {
+            return Ok(answer);
+        }
+        let answer = helpers(key.py())?.call_method1(question, (key,))?;
+        let kept = match key.is_instance_of::<PyType>() {
+            true => PyWeakrefReference::new(key)?.into_any(),
+            false => key.clone(),
+        };
+        self.insert(key, kept, &answer);
+        Ok(answer)
+    }
+}
+
+/// Called when a package becomes the user's.
+#[pyfunction]
+fn forget_choices(py: Python<'_>) {
+    [&CALLEES, &MODULES, &OWNERS, &FOREIGN_CLASSES].iter().for_each(|it| drop(it.0.get(py).take()));
+}
+
+fn function_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
+    static FUNCTION: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    FUNCTION.import(py, "types", "FunctionType")
+}
+
+/// A Python function with rewritten code. It shares the globals, cells and defaults.
+#[pyfunction]
+pub fn with_hooks<'py>(function: &Object<'py>) -> PyResult<Object<'py>> {
+    let py = function.py();
+    let code = function.getattr(intern!(py, "__code__"))?;
+    let hooked = CODES.ask("hooked", &code)?;
+    if hooked.is(&code) {
+        return Ok(function.clone());
+    }
+    let copy = function_class(py)?.call1((
+        hooked,
+        function.getattr(intern!(py, "__globals__"))?,
+        py.None(),
+        function.getattr(intern!(py, "__defaults__"))?,
+        function.getattr(intern!(py, "__closure__"))?,
+    ))?;
+    for name in [intern!(py, "__kwdefaults__"), intern!(py, "__qualname__")] {
+        copy.setattr(name, function.getattr(name)?)?;
+    }
+    Ok(copy)
+}
+
+/// What is called in place of `thing`.
+fn callee<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
+    let (py, class) = (thing.py(), thing.get_type_ptr());
+    if let Some(known) = CALLEES.get(thing) {
+        return Ok(known);
+    }
+    if class == method_class(py)?.as_type_ptr() {
+        let function = thing.getattr(intern!(py, "__func__"))?;
+        if function.is_exact_instance_of::<Attribute>() {
+            return Ok(thing.clone());
+        }
+        return rebound(thing, &function, &thing.getattr(intern!(py, "__self__"))?);
+    }
+    if class == function_class(py)?.as_type_ptr() {
+        let module = thing.getattr(intern!(py, "__module__"))?;
+        return match MODULES.ask("origin_of_module", &module)?.extract()? {
+            USERS => with_hooks(thing),
+            NEUTRAL => Ok(thing.clone()),
+            _ => stand_in(thing).map(Bound::into_any),
+        };
+    }
+    if let Ok(fused) = thing.cast_exact::<Fused>() {
+        return Ok(fused.get().body_in_recursion(py)?.unwrap_or_else(|| thing.clone()));
+    }
+    if thing.is_exact_instance_of::<StandIn>() {
+        return Ok(thing.clone());
+    }
+    if thing.is_instance_of::<PyCFunction>()
+        && let owner = thing.getattr(intern!(py, "__self__"))?
+        && !(owner.is_none() || owner.is_instance_of::<PyModule>())
+        && !(owner.is_instance_of::<PyType>() || is_ufunc(&owner)?)
+    {
+        if !FOREIGN_CLASSES.ask("is_foreign", &owner.get_type())?.is_truthy()? {
+            return Ok(thing.clone());
+        }
+        // What is bound anew each time is judged by its function, which stays the same.
+        if ndarray::exact(&owner).is_some() {
+            let name = thing.getattr(intern!(py, "__name__"))?.str()?;
+            return rebound(thing, &owner.get_type().getattr(name)?, &owner);
+        }
+        return stand_in(thing).map(Bound::into_any);
+    }
+    let (seen, is_lasting) = helpers(py)?.call_method1("callee_for", (thing,))?.extract()?;
+    if is_lasting {
+        CALLEES.insert(thing, thing.clone(), &seen);
+    }
+    Ok(seen)
+}
+
+/// What is called in place of `method`, which is `function` bound to `owner`.
+fn rebound<'py>(
+    method: &Object<'py>,
+    function: &Object<'py>,
+    owner: &Object<'py>,
+) -> PyResult<Object<'py>> {
+    let seen = callee(function)?;
+    if seen.is(function) { Ok(method.clone()) } else { bind(&seen, owner) }
+}
+
+/// What a subscript, an assignment or an operator acts on in place of `thing`.
+#[inline]
+fn owner<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
+    if thing.is_exact_instance_of::<Handle>() {
+        return Ok(thing.clone());
+    }
+    if let Some(array) = ndarray::exact(thing) {
+        return owner_for_array(array);
+    }
+    let wrapper = OWNERS.ask("owner_for", &thing.get_type())?;
+    if wrapper.is_none() { Ok(thing.clone()) } else { wrapper.call1((thing,)) }
+}
+
+/// An array of numbers converts what it is given, but one of objects would keep it.
+fn owner_for_array<'py>(array: &Bound<'py, PyUntypedArray>) -> PyResult<Object<'py>> {
+    use numpy::{PyArrayDescrMethods, PyUntypedArrayMethods};
+    match array.dtype().kind() {
+        b'b' | b'i' | b'u' | b'f' | b'c' => Ok(array.clone().into_any()),
+        _ => helpers(array.py())?.call_method1("Foreign", (array,)),
+    }
+}
+
+/// What `is` compares in place of `thing`: NumPy's two bools, or the array that was passed.
+fn identity<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
+    let Ok(handle) = thing.cast_exact::<Handle>() else { return Ok(thing.clone()) };
+    if handle.get().is_scalar() && handle.get().dtype() == DType::Bool {
+        return glimpse(handle);
+    }
+    Ok(handle.get().twin().get().map_or(thing, |twin| twin.bind(thing.py())).clone())
+}
+
+/// What an inner function gives for `thing`. A library may be its caller.
+fn result<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
+    if scope::is_waiting() { export::plain(thing) } else { Ok(thing.clone()) }
+}
+
+/// `hook[thing]` is what the next instruction uses for `thing`.
+#[pyclass(frozen, mapping, module = "spelter._native")]
+pub struct Hook(&'static str, for<'py> fn(&Object<'py>) -> PyResult<Object<'py>>);
+
+#[pymethods]
+impl Hook {
+    fn __getitem__<'py>(&self, thing: &Object<'py>) -> PyResult<Object<'py>> {
+        self.1(thing)
+    }
+
+    /// An inner function may be pickled with its code.
+    fn __reduce__(&self) -> &str {
+        self.0
+    }
+}
+
+/// `type`, which takes the arrays and scalars of a fused call for NumPy's.
+#[pyfunction]
+#[pyo3(signature = (*args, **kwargs))]
+fn type_of<'py>(
+    args: &Bound<'py, PyTuple>,
+    kwargs: Option<&Bound<'py, PyDict>>,
+) -> PyResult<Object<'py>> {
+    let py = args.py();
+    let class = py.get_type::<PyType>().call(args, kwargs)?;
+    match args.get_item(0)?.cast_exact::<Handle>() {
+        Ok(handle) if handle.get().storage().scope.is_some() => {
+            real_class(py, handle.get()).map(Bound::into_any)
+        }
+        _ => Ok(class),
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let hooks = [
+        Hook("CALLEE", callee),
+        Hook("OWNER", owner),
+        Hook("IDENTITY", identity),
+        Hook("RESULT", result),
+    ];
+    hooks.into_iter().try_for_each(|hook| module.add(hook.0, hook))?;
+    module.add_function(wrap_pyfunction!(forget_choices, module)?)?;
+    module.add_function(wrap_pyfunction!(with_hooks, module)?)?;
+    module.add_function(wrap_pyfunction!(type_of, module)?)
+}
