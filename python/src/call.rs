@@ -5,22 +5,21 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
-use pyo3::exceptions::PyKeyboardInterrupt;
-use pyo3::intern;
+use pyo3::exceptions::{PyKeyboardInterrupt, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFloat, PyInt, PyString, PyTuple};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyTuple};
 use smallvec::SmallVec;
 
 use crate::containers::{self, Change};
 use crate::handle::Handle;
 use crate::ndarray::{self, Holder, Lock, NdArray};
+pub use crate::other_names::Named;
+use crate::other_names::Search;
 use crate::scope::{self, Mode, Scope};
 use crate::storage::{Storage, Tenure};
 use crate::{dtype, export, hand_over, stand_in, trace};
 
 type Object<'py> = Bound<'py, PyAny>;
-/// A global, as its module's dictionary and its name, or a closure's cell, that held an array.
-pub type Named = (Py<PyAny>, Py<PyString>);
 
 #[derive(Clone, Copy)]
 pub struct Arguments<'r, 'py> {
@@ -35,10 +34,11 @@ struct Borrowed<'py> {
     /// None within another fused call, where real arrays count as captured.
     scope: Option<Rc<Scope>>,
     handles: SmallVec<[(usize, Bound<'py, Handle>); 4]>,
-    locks: SmallVec<[Lock; 4]>,
+    has_locks: bool,
     /// The memory of arguments that the body gets as they are.
     left_alone: Vec<Range<usize>>,
-    /// Each list or dictionary that holds arrays, with the copy that the body gets.
+    /// Each container that holds arrays, with what the body gets: a list or a dictionary itself, which
+    /// holds handles until the call ends, or another tuple.
     containers: Vec<(Object<'py>, Object<'py>)>,
 }
 
@@ -52,34 +52,50 @@ pub fn run<'py>(
 ) -> PyResult<Object<'py>> {
     let py = body.py();
     if scope::mode() != Mode::Plain {
+        if !named.is_empty() {
+            crate::other_names::before_call(function)?;
+        }
         return scope::in_mode(mode.max(scope::mode()), || run_nested(body, arguments));
     }
     let scope = Rc::new(Scope::default());
     let mut borrowed = Borrowed { scope: Some(scope.clone()), ..Borrowed::default() };
-    let mut before = Vec::new();
     let result = scope.enter(mode, || {
         let (args, kwargs) = borrowed.lend_all(arguments)?;
-        borrowed.guard_against(py, &scope, named)?;
-        before = borrowed.copies_of_containers()?;
+        borrowed.guard_against(&scope, named, &args, kwargs.as_ref())?;
         body.call(args, kwargs.as_ref())
     });
     borrowed.handles.clear();
     let is_interrupted =
         result.as_ref().is_err_and(|it| it.is_instance_of::<PyKeyboardInterrupt>(py));
     let closed = scope.close(py, is_interrupted);
-    borrowed.locks.clear();
-    let given_back = borrowed.give_back(&before, is_interrupted || closed.is_err());
+    let given_back = borrowed.give_back();
+    if let (Err(error), true) = (&result, borrowed.has_locks) {
+        explain_lock(py, error);
+    }
     let mut result = result.and_then(|result| closed.and(given_back).map(|()| result));
     result = result.and_then(|result| borrowed.made_real(&result));
-    drop(before);
     borrowed.scope = None;
     borrowed.containers.clear();
     // Each array of the call holds its scope.
-    if Rc::strong_count(&scope) > 1 && !is_interrupted {
-        let replaced = replace_escaped(scope, function, arguments, result.as_ref().ok());
-        result = result.and_then(|result| replaced.map(|()| result));
+    if Rc::strong_count(&scope) > 1 {
+        // A Ctrl-C that came during the last run would stop the search at its first line.
+        let signalled = py.check_signals();
+        let outcome = result.as_ref().map_or_else(|it| it.value(py).as_any(), |result| result);
+        let replaced = replace_escaped(scope, function, arguments, outcome);
+        result = signalled.and(result).and_then(|result| replaced.map(|()| result));
     }
     result
+}
+
+/// Adds to NumPy's refusal of a write that the cause may be our lock.
+#[cold]
+fn explain_lock(py: Python<'_>, error: &PyErr) {
+    let (value, text) = (error.value(py), error.value(py).to_string());
+    if value.is_exact_instance_of::<PyValueError>() && text.ends_with("is read-only") {
+        let why = "If it is an argument of the fused function under another name, Spelter locked it: \
+                   work that is still to be done may read it. Write through the argument, or pass a copy";
+        _ = value.setattr("args", (format!("{text}. {why}"),));
+    }
 }
 
 fn run_nested<'py>(body: &Object<'py>, arguments: Arguments<'_, 'py>) -> PyResult<Object<'py>> {
@@ -143,8 +159,9 @@ impl<'py> Borrowed<'py> {
         let tenure =
             if !is_writable || layout.is_distinct() { Tenure::Lent } else { Tenure::Shared };
         let storage = Storage::hosted(array, (dtype, layout), tenure, Some(scope.clone()));
-        scope.borrow(storage.clone(), storage.span(storage.layout()?));
-        self.locks.extend(Lock::new(array, Holder::Call));
+        let lock = Lock::new(array, Holder::Call);
+        self.has_locks |= lock.is_some();
+        scope.borrow(storage.clone(), storage.span(storage.layout()?), lock);
         let handle = Handle::standing_for(array, storage, is_writable)?;
         self.handles.push((key, handle.clone()));
         Ok(Some(handle.into_any()))
@@ -163,49 +180,37 @@ impl<'py> Borrowed<'py> {
         if is_watched { hand_over::note(array.py(), "argument", why) } else { Ok(()) }
     }
 
-    /// Deals with the other names for an argument's memory that the body is known to have.
-    fn guard_against(&mut self, py: Python<'py>, scope: &Scope, named: &[Named]) -> PyResult<()> {
-        for (holder, name) in named {
-            let value = match holder.bind(py).cast::<PyDict>() {
-                Ok(globals) => globals.get_item(name)?,
-                Err(_) => holder.bind(py).getattr(intern!(py, "cell_contents")).ok(),
-            };
-            let Some(array) = value.as_ref().and_then(|it| it.cast::<PyUntypedArray>().ok()) else {
-                continue;
-            };
-            match self.handles.iter().any(|(key, _)| *key == array.as_ptr().addr()) {
-                // It is locked, but may be read.
-                true => _ = scope.demote(&ndarray::span(array), Tenure::Shared),
-                false => self.left_alone.push(ndarray::span(array)),
-            }
+    /// Gives back the arguments whose memory the body can reach by another name.
+    #[inline]
+    fn guard_against(
+        &self,
+        scope: &Scope,
+        named: &[Named],
+        args: &Bound<'py, PyTuple>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<()> {
+        let (py, mut search) = (args.py(), Search::new(scope));
+        self.left_alone.iter().try_for_each(|span| scope.release(py, span))?;
+        for arg in args.iter_borrowed().filter(|arg| !arg.is_exact_instance_of::<Handle>()) {
+            search.add(&arg)?;
         }
-        for span in &self.left_alone {
-            scope.demote(span, Tenure::Foreign);
-        }
-        Ok(())
+        kwargs.into_iter().flatten().try_for_each(|(_, value)| search.add(&value))?;
+        search.add_named(py, named)?;
+        search.run()
     }
 
-    fn copies_of_containers(&self) -> PyResult<Vec<Object<'py>>> {
-        self.containers
-            .iter()
-            .map(|(_, copy)| copy.call_method0(intern!(copy.py(), "copy")))
-            .collect()
-    }
-
-    /// Repeats in each container what the body did to its copy.
-    fn give_back(&self, before: &[Object<'py>], has_failed: bool) -> PyResult<()> {
-        for ((original, copy), before) in self.containers.iter().zip(before) {
-            let is_changed = !containers::are_alike(copy, before)?;
-            let real =
-                &mut |item: &Object<'py>| if item.is(copy) { Ok(None) } else { self.real(item) };
-            // After a failure, a handle that has no value stays, and says so when it is used.
-            match containers::map(copy, Change::InPlace, real) {
-                Err(error) if !has_failed => return Err(error),
-                _ if is_changed => containers::refill(original, copy)?,
-                _ => {}
-            }
+    /// Puts real objects back into each list and dictionary.
+    fn give_back(&self) -> PyResult<()> {
+        let mut result = Ok(());
+        for (container, _) in self.containers.iter().filter(|(given, seen)| given.is(seen)) {
+            let real = &mut |item: &Object<'py>| match item.cast_exact::<Handle>() {
+                Ok(handle) if !is_finished(handle, self.scope.as_ref()) => Ok(None),
+                _ if item.is(container) => Ok(None),
+                _ => self.real(item),
+            };
+            result = result.and(containers::map(container, Change::InPlace, real).map(drop));
         }
-        Ok(())
+        result
     }
 
     fn real(&self, item: &Object<'py>) -> PyResult<Option<Object<'py>>> {
@@ -215,7 +220,7 @@ impl<'py> Borrowed<'py> {
             let is_ours = scopes.is_some_and(|(its, ours)| Rc::ptr_eq(its, ours));
             return if is_ours { export::lasting(handle) } else { export::real(handle) }.map(Some);
         }
-        let original = self.containers.iter().find(|(_, copy)| copy.is(item));
+        let original = self.containers.iter().find(|(_, seen)| seen.is(item));
         Ok(original.map(|(original, _)| original.clone()).or_else(|| stand_in::unwrapped(item)))
     }
 
@@ -223,6 +228,13 @@ impl<'py> Borrowed<'py> {
     fn made_real(&self, result: &Object<'py>) -> PyResult<Object<'py>> {
         containers::map(result, Change::InPlace, &mut |item| self.real(item))
     }
+}
+
+/// Whether it is of this call, and needs no more work, as it may after a fault or Ctrl-C.
+fn is_finished(handle: &Bound<'_, Handle>, scope: Option<&Rc<Scope>>) -> bool {
+    let storage = handle.get().storage();
+    storage.scope.as_ref().zip(scope).is_some_and(|(its, ours)| Rc::ptr_eq(its, ours))
+        && (storage.host.is_some() || storage.is_independent())
 }
 
 /// Gives the real objects for the handles that one call left behind.
@@ -239,9 +251,7 @@ impl Escapes {
                     containers::is_container(item) && !item.is_instance_of::<PyTuple>();
                 return Ok(stand_in::unwrapped(item).or_else(|| is_mutable.then(|| item.clone())));
             };
-            let storage = handle.get().storage();
-            let is_ours = storage.scope.as_ref().is_some_and(|scope| Rc::ptr_eq(scope, &self.0));
-            (is_ours && storage.value().is_ok()).then(|| export::lasting(handle)).transpose()
+            is_finished(handle, Some(&self.0)).then(|| export::lasting(handle)).transpose()
         })
     }
 
@@ -255,10 +265,10 @@ fn replace_escaped<'py>(
     scope: Rc<Scope>,
     function: &Object<'py>,
     arguments: Arguments<'_, 'py>,
-    result: Option<&Object<'py>>,
+    outcome: &Object<'py>,
 ) -> PyResult<()> {
     let (py, escapes) = (function.py(), Bound::new(function.py(), Escapes(scope))?);
-    let roots = (result, arguments.leading, arguments.args, arguments.kwargs, function);
+    let roots = (outcome, arguments.leading, arguments.args, arguments.kwargs, function);
     let how = (roots, escapes.getattr("real")?, escapes.getattr("remaining")?);
     py.import("spelter._fuse.escapes")?.call_method1("replace", how).map(drop)
 }

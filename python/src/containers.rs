@@ -19,7 +19,7 @@ type Replace<'r, 'py> = &'r mut dyn FnMut(&Object<'py>) -> PyResult<Option<Objec
 pub enum Change<'r, 'py> {
     Copies,
     InPlace,
-    /// It is copied, and listed with its copy.
+    /// In place, and it is listed with itself. A tuple is listed with the one that replaces it.
     Lends(&'r mut Vec<(Object<'py>, Object<'py>)>),
 }
 
@@ -76,8 +76,8 @@ fn replaced<'py>(
         return Ok(None);
     }
     if let Change::Lends(lent) = change {
-        if let Some((_, copy)) = lent.iter().find(|(original, _)| original.is(thing)) {
-            return Ok(Some(copy.clone()));
+        if let Some((_, seen)) = lent.iter().find(|(original, _)| original.is(thing)) {
+            return Ok((!seen.is(thing)).then(|| seen.clone()));
         }
         if thing.len()? > MAX_ARGUMENT_ITEMS {
             return Ok(None);
@@ -90,7 +90,11 @@ fn replaced<'py>(
     };
     if let Ok(tuple) = thing.cast::<PyTuple>() {
         tuple.iter().enumerate().try_for_each(consider)?;
-        return (!news.is_empty()).then(|| rebuilt(tuple, news)).transpose();
+        let new = (!news.is_empty()).then(|| rebuilt(tuple, news)).transpose()?;
+        if let (Change::Lends(lent), Some(new)) = (change, &new) {
+            lent.push((thing.clone(), new.clone()));
+        }
+        return Ok(new);
     }
     let dict = thing.cast::<PyDict>().ok().map(PyDictMethods::copy).transpose()?;
     let items =
@@ -99,7 +103,7 @@ fn replaced<'py>(
     if news.is_empty() {
         return Ok(None);
     }
-    let is_in_place = matches!(change, Change::InPlace);
+    let is_in_place = !matches!(change, Change::Copies);
     let target =
         if is_in_place { thing.clone() } else { thing.call_method0(intern!(py, "copy"))? };
     let keys = dict.map(|dict| dict.keys());
@@ -140,24 +144,4 @@ fn rebuilt<'py>(
         return Ok(items.into_any());
     }
     py.get_type::<PyTuple>().call_method1(intern!(py, "__new__"), (tuple.get_type(), items))
-}
-
-/// Whether two lists, or two dictionaries, hold the very same objects.
-pub fn are_alike(a: &Object<'_>, b: &Object<'_>) -> PyResult<bool> {
-    let same = |a: Bound<'_, PyList>, b: Bound<'_, PyList>| {
-        a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is(&b))
-    };
-    Ok(match (a.cast::<PyDict>(), b.cast::<PyDict>()) {
-        (Ok(a), Ok(b)) => same(a.keys(), b.keys()) && same(a.values(), b.values()),
-        _ => same(a.cast()?.clone(), b.cast()?.clone()),
-    })
-}
-
-/// Gives a list, or a dictionary, the contents of another.
-pub fn refill(target: &Object<'_>, source: &Object<'_>) -> PyResult<()> {
-    let Ok(dict) = target.cast::<PyDict>() else {
-        return target.cast::<PyList>()?.set_slice(0, usize::MAX, source);
-    };
-    dict.clear();
-    dict.update(source.cast::<PyDict>()?.as_mapping())
 }

@@ -19,7 +19,7 @@ use crate::fuse::{Fused, bind, helpers, method_class};
 use crate::gil::UnderGil;
 use crate::handle::Handle;
 use crate::stand_in::{StandIn, is_ufunc, stand_in};
-use crate::{export, ndarray, scope};
+use crate::{export, ndarray, other_names, scope};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -35,6 +35,7 @@ struct Memo(UnderGil<RefCell<Answers>>);
 
 static CALLEES: Memo = Memo::new();
 static CODES: Memo = Memo::new();
+static GLOBAL_NAMES: Memo = Memo::new();
 static MODULES: Memo = Memo::new();
 static OWNERS: Memo = Memo::new();
 static FOREIGN_CLASSES: Memo = Memo::new();
@@ -84,7 +85,17 @@ fn forget_choices(py: Python<'_>) {
     [&CALLEES, &MODULES, &OWNERS, &FOREIGN_CLASSES].iter().for_each(|it| drop(it.0.get(py).take()));
 }
 
-fn function_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
+/// The names of the globals that a code object reads.
+pub fn global_names<'py>(code: &Object<'py>) -> PyResult<Bound<'py, PyTuple>> {
+    Ok(GLOBAL_NAMES.ask("global_names", code)?.cast_into()?)
+}
+
+/// Whether the module of this name is the user's.
+pub fn is_users(module: &Object<'_>) -> PyResult<bool> {
+    Ok(MODULES.ask("origin_of_module", module)?.extract::<u8>()? == USERS)
+}
+
+pub fn function_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
     static FUNCTION: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     FUNCTION.import(py, "types", "FunctionType")
 }
@@ -127,7 +138,7 @@ fn callee<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
     if class == function_class(py)?.as_type_ptr() {
         let module = thing.getattr(intern!(py, "__module__"))?;
         return match MODULES.ask("origin_of_module", &module)?.extract()? {
-            USERS => with_hooks(thing),
+            USERS => other_names::before_call(thing).and_then(|()| with_hooks(thing)),
             NEUTRAL => Ok(thing.clone()),
             _ => stand_in(thing).map(Bound::into_any),
         };

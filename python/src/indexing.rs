@@ -192,7 +192,7 @@ fn assign(py: Python<'_>, this: &Handle, key: &Object<'_>, value: &Object<'_>) -
         np::basic_view(this.shape()?, indices).or_raise()?
     };
     let Some(view) = view else {
-        let updated = np::assign(&this.read()?, indices, converted(value, dtype)?.operand());
+        let updated = np::assign(&this.read()?, indices, scattered(value, dtype)?.operand());
         return this.write(py, updated.or_raise()?);
     };
     let part = this.part(view)?;
@@ -209,10 +209,25 @@ fn assign(py: Python<'_>, this: &Handle, key: &Object<'_>, value: &Object<'_>) -
     part.write(py, value)
 }
 
-/// The right side of an assignment. The numbers of a list go straight to `dtype`, with its checks.
-fn converted<'py>(value: &Object<'py>, dtype: DType) -> PyResult<Input<'py>> {
-    if value.is_exact_instance_of::<Handle>() {
+/// The right side of an assignment by arrays of positions or a mask, where NumPy just casts a scalar.
+fn scattered<'py>(value: &Object<'py>, dtype: DType) -> PyResult<Input<'py>> {
+    let is_typed = value.is_exact_instance_of::<Handle>() || dtype::of_scalar(value).is_some();
+    if is_typed { Input::of(value) } else { converted(value, dtype) }
+}
+
+/// The right side of an assignment. Scalars, and the numbers of a list, go straight to `dtype` with
+/// its checks, so a lazy one that might not fit is evaluated.
+pub fn converted<'py>(value: &Object<'py>, dtype: DType) -> PyResult<Input<'py>> {
+    let may_not_fit = |item: &Object<'py>| {
+        item.cast_exact::<Handle>().map(Bound::get).is_ok_and(|it| {
+            it.is_scalar() && dtype.is_integer() && np::promote_types(it.dtype(), dtype) != dtype
+        })
+    };
+    if value.is_exact_instance_of::<Handle>() && !may_not_fit(value) {
         return Input::of(value);
+    }
+    if crate::containers::holds(value, may_not_fit)? {
+        return converted(&export::plain(value)?, dtype);
     }
     let py = value.py();
     let is_list = value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>();

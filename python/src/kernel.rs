@@ -153,6 +153,7 @@ impl Variant {
             });
             Lazy::call(&self.fragment, &arguments.collect::<SmallVec<[_; 8]>>())
         } else {
+            expect_one_length(&broadcast)?;
             let arguments: SmallVec<[_; 8]> = values.iter().map(|(value, _)| value).collect();
             Lazy::run(&self.fragment, &arguments)
         };
@@ -161,6 +162,17 @@ impl Variant {
         drop(values);
         finish(py, results, &order, &self.nesting, parameters.has_lazy_array)
     }
+}
+
+/// Of the data of a scan or a reduction.
+fn expect_one_length(columns: &[&Handle]) -> PyResult<()> {
+    let lengths = columns.iter().filter(|it| it.ndim() == 1).map(|it| Ok(it.shape()?[0]));
+    let lengths = lengths.collect::<PyResult<SmallVec<[_; 4]>>>()?;
+    if lengths.iter().all(|&length| length == lengths[0]) {
+        return Ok(());
+    }
+    let why = format!("the arrays of the data must have one length, but have {lengths:?} elements");
+    Err(pyo3::exceptions::PyValueError::new_err(why))
 }
 
 /// The results are lazy under `fuse`, or if an argument was.

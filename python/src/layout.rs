@@ -59,29 +59,54 @@ impl Order {
         Order::keeping(ndim, &handles)
     }
 
+    /// The order in which NumPy joins these parts. One that lacks an axis gets it at `new_axis`.
+    pub fn joining(ndim: usize, parts: &[&Handle], new_axis: usize) -> PyResult<Order> {
+        let layouts = parts.iter().filter(|it| it.ndim() > 1 && ndim > 1).map(|it| it.layout());
+        let layouts = layouts.collect::<PyResult<SmallVec<[_; 4]>>>()?;
+        let step = |layout: &Layout, axis: usize| {
+            let is_raised = layout.shape.len() < ndim;
+            let own = axis - usize::from(is_raised && axis > new_axis);
+            let moves = !(is_raised && axis == new_axis) && layout.shape[own] != 1;
+            moves.then(|| layout.strides[own].unsigned_abs())
+        };
+        let votes = |own, other| {
+            let steps = layouts.iter().filter_map(move |it| step(it, own).zip(step(it, other)));
+            steps.map(|(own, other)| own > other).reduce(|a, b| a && b)
+        };
+        Ok(Order::of_axes(&sorted_by_votes((0..ndim).collect(), votes)))
+    }
+
     /// An axis moves inwards past another only if all operands that step along both agree.
-    fn agreed(ndim: usize, layouts: &[&Layout]) -> Order {
+    pub fn agreed(ndim: usize, layouts: &[&Layout]) -> Order {
         let step = |layout: &Layout, axis: usize| {
             let own = (axis + layout.shape.len()).checked_sub(ndim)?;
             let moves = layout.shape[own] > 1 && layout.strides[own] != 0;
             moves.then(|| layout.strides[own].unsigned_abs())
         };
-        let mut axes: Shape = (0..ndim).collect();
-        for at in (0..ndim.saturating_sub(1)).rev() {
-            let mut place = at;
-            for other in at + 1..ndim {
-                let both = |layout: &&Layout| step(layout, axes[at]).zip(step(layout, axes[other]));
-                let mut votes = layouts.iter().filter_map(both).peekable();
-                match (votes.peek().is_some(), votes.all(|(own, other)| own < other)) {
-                    (true, true) => place = other,
-                    (true, false) => break,
-                    (false, _) => {}
-                }
-            }
-            axes[at..=place].rotate_left(1);
-        }
+        let votes = |own, other| {
+            let steps = layouts.iter().filter_map(move |it| step(it, own).zip(step(it, other)));
+            steps.map(|(own, other)| own < other).reduce(|a, b| a && b)
+        };
+        let mut axes = sorted_by_votes((0..ndim).rev().collect(), votes);
+        axes.reverse();
         Order::of_axes(&axes)
     }
+}
+
+/// NumPy's insertion sort. `goes_before` gives none for two axes on which no operand has a say.
+fn sorted_by_votes(mut axes: Shape, goes_before: impl Fn(usize, usize) -> Option<bool>) -> Shape {
+    for at in 1..axes.len() {
+        let mut place = at;
+        for other in (0..at).rev() {
+            match goes_before(axes[at], axes[other]) {
+                Some(true) => place = other,
+                Some(false) => break,
+                None => {}
+            }
+        }
+        axes[place..=at].rotate_right(1);
+    }
+    axes
 }
 
 /// Counted in elements, from the first element of the array that owns the memory.

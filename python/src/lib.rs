@@ -4,7 +4,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `handle`, `storage`, `layout`, `elements` | A mutable array, and what its views share |
-//! | `fuse`, `call`, `scope` | A fused function, and the arguments that one call borrows |
+//! | `fuse`, `call`, `scope`, `other_names` | A fused function, and the arguments that one call borrows |
 //! | `class`, `attributes`, `disguise`, `operators`, `ufunc`, `indexing` | The protocols of `Array` |
 //! | `hooks`, `stand_in`, `dispatch`, `functions`, `hand_over` | NumPy's functions: dispatched, compiled or handed over |
 //! | `kernel`, `text`, `explain` | Calls of kernels, scans and text programs; what `explain` presents |
@@ -34,6 +34,7 @@ mod layout;
 mod ndarray;
 mod operand;
 mod operators;
+mod other_names;
 mod runner;
 mod scope;
 mod stand_in;

@@ -16,16 +16,37 @@ use smallvec::SmallVec;
 
 use crate::error::OrRaise;
 use crate::handle::Lazy;
-use crate::ndarray::overlap;
-use crate::storage::{Storage, Tenure};
+use crate::ndarray::{Lock, overlap};
+use crate::runner;
+use crate::storage::{Storage, Tenure, is_transient};
 
-/// A borrowed array, and the addresses that it covers.
-type Argument = (Rc<Storage>, Range<usize>);
+const MAX_VISITED: usize = 256;
+
+/// A borrowed array.
+struct Argument {
+    storage: Rc<Storage>,
+    span: Range<usize>,
+    lock: Cell<Option<Lock>>,
+}
+
+impl Argument {
+    fn is_borrowed(&self) -> bool {
+        self.storage.tenure() != Some(Tenure::Foreign)
+    }
+
+    /// From now on it counts as captured. No graph may still read it.
+    fn release(&self) {
+        demote(&self.storage, Tenure::Foreign);
+        self.lock.take();
+    }
+}
 
 #[derive(Default)]
 pub struct Scope {
     pending: RefCell<SmallVec<[Weak<Storage>; 16]>>,
     arguments: RefCell<SmallVec<[Argument; 4]>>,
+    /// The helpers that have been searched for other names.
+    visited: RefCell<SmallVec<[usize; 2]>>,
     is_settling: Cell<bool>,
     is_closed: Cell<bool>,
 }
@@ -123,26 +144,57 @@ impl Scope {
     }
 
     /// Notes a borrowed array. If it overlaps another, writes to either are done at once.
-    pub fn borrow(&self, storage: Rc<Storage>, span: Range<usize>) {
-        if self.demote(&span, Tenure::Shared) {
+    pub fn borrow(&self, storage: Rc<Storage>, span: Range<usize>, lock: Option<Lock>) {
+        let mut arguments = self.arguments.borrow_mut();
+        for other in arguments.iter().filter(|other| overlap(&other.span, &span)) {
+            demote(&other.storage, Tenure::Shared);
             demote(&storage, Tenure::Shared);
         }
-        self.arguments.borrow_mut().push((storage, span));
+        arguments.push(Argument { storage, span, lock: Cell::new(lock) });
     }
 
-    /// Lowers the tenure of the arguments that overlap `span`, and gives whether there are any.
-    pub fn demote(&self, span: &Range<usize>, tenure: Tenure) -> bool {
-        let arguments = self.arguments.borrow();
-        let overlapping = arguments.iter().filter(|(_, own)| overlap(own, span));
-        overlapping.inspect(|(storage, _)| demote(storage, tenure)).count() > 0
+    pub fn has_borrowed(&self) -> bool {
+        self.arguments.borrow().iter().any(Argument::is_borrowed)
+    }
+
+    pub fn is_first_visit(&self, helper: usize) -> bool {
+        let mut visited = self.visited.borrow_mut();
+        let is_first = !visited.contains(&helper) && self.has_borrowed();
+        // A loop may make new functions without end.
+        if visited.len() == MAX_VISITED {
+            visited.clear();
+        }
+        visited.extend(is_first.then_some(helper));
+        is_first
+    }
+
+    /// Gives back the arguments that overlap `span`, which has a name that we cannot watch. So go
+    /// those that overlap them in turn, as they would not show what is written to them.
+    pub fn release(&self, py: Python<'_>, span: &Range<usize>) -> PyResult<()> {
+        let is_affected = |it: &Argument| overlap(&it.span, span) && it.is_borrowed();
+        loop {
+            let Some(at) = self.arguments.borrow().iter().position(is_affected) else {
+                return Ok(());
+            };
+            self.settle(py)?;
+            self.arguments.borrow()[at].release();
+            let own = self.arguments.borrow()[at].span.clone();
+            self.release(py, &own)?;
+        }
     }
 
     /// Settles, if `span`, which is about to be reached by another name, is part of an argument.
     pub fn settle_for(&self, py: Python<'_>, span: &Range<usize>, writes: bool) -> PyResult<()> {
-        let matters = |(storage, own): &(Rc<Storage>, _)| {
-            overlap(own, span) && (writes || storage.slot.get().is_some())
+        let matters = |it: &Argument| {
+            overlap(&it.span, span)
+                && it.is_borrowed()
+                && (writes || it.storage.slot.get().is_some())
         };
-        if self.arguments.borrow().iter().any(matters) { self.settle(py) } else { Ok(()) }
+        if !self.arguments.borrow().iter().any(matters) {
+            return Ok(());
+        }
+        spelter_array::elements_may_change();
+        self.settle(py)
     }
 
     pub fn is_settled(&self) -> bool {
@@ -175,27 +227,48 @@ impl Scope {
         storages.inspect(|storage| storage.slot.set(None)).collect()
     }
 
-    /// Settles for the last time, unless the call `is_interrupted`, and gives the arguments back.
+    /// Settles for the last time, and gives the arguments back.
     pub fn close(&self, py: Python<'_>, is_interrupted: bool) -> PyResult<()> {
         let result = if is_interrupted { Ok(()) } else { self.settle(py) };
-        // After a fault in one array, the others may still be had.
-        let mut goes_on = result.as_ref().is_err_and(|it| it.is_instance_of::<PyException>(py));
         let mut left = self.take_pending();
-        left.sort_by_key(|storage| storage.host.is_some());
-        let (own, borrowed) = left.split_at(left.partition_point(|it| it.host.is_none()));
-        for group in own.chunks(1).chain((!borrowed.is_empty()).then_some(borrowed)) {
-            match goes_on.then(|| settle(group, None)) {
-                Some(Ok(())) => continue,
-                Some(Err(error)) => goes_on = error.is_instance_of::<PyException>(py),
-                None => {}
-            }
-            for storage in group.iter().filter(|it| it.host.is_some() || !it.is_independent()) {
-                storage.replace(storage.host.as_ref().map(|host| host.memory.clone()));
+        let mut goes_on = result.as_ref().is_err_and(|it| it.is_instance_of::<PyException>(py));
+        // After a fault in one array, the others may still be had.
+        if goes_on {
+            left.sort_by_key(|storage| storage.host.is_some());
+            let (own, borrowed) = left.split_at(left.partition_point(|it| it.host.is_none()));
+            for group in own.chunks(1).chain((!borrowed.is_empty()).then_some(borrowed)) {
+                if goes_on && let Err(error) = settle(group, None) {
+                    goes_on = error.is_instance_of::<PyException>(py);
+                }
             }
         }
+        if !left.is_empty() {
+            salvage(&left, is_interrupted);
+        }
         self.is_closed.set(true);
-        self.arguments.take().iter().for_each(|(storage, _)| demote(storage, Tenure::Foreign));
+        self.arguments.take().iter().for_each(Argument::release);
         result
+    }
+}
+
+/// Has storages that could not be settled stop reading the arguments. If it `may_run` and they take
+/// little time, they are settled after all. Otherwise they stay lazy, and their writes are dropped.
+#[cold]
+fn salvage(storages: &[Rc<Storage>], may_run: bool) {
+    let is_unfinished = |it: &&Rc<Storage>| it.host.is_none() && !it.is_independent();
+    let (own, values): (Vec<_>, Vec<_>) =
+        storages.iter().filter(is_unfinished).filter_map(|it| Some((it, it.value().ok()?))).unzip();
+    let mut spares = spelter_array::independent(&values, is_transient).unwrap_or_default();
+    drop(values);
+    spares.resize(own.len(), None);
+    if may_run && runner::briefly(|| settle(storages, None)).is_ok() {
+        return;
+    }
+    for (storage, spare) in own.into_iter().zip(spares) {
+        storage.replace(spare);
+    }
+    for (storage, host) in storages.iter().filter_map(|it| Some((it, it.host.as_ref()?))) {
+        storage.replace(Some(host.memory.clone()));
     }
 }
 

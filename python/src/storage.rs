@@ -4,6 +4,7 @@
 //! then just that memory: reads take a copy or are used at once, and writes are done at once.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::ffi::c_int;
 use std::ops::Range;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use std::rc::Rc;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use numpy::PyUntypedArray;
 use pyo3::exceptions::PyRuntimeError;
+use pyo3::ffi::PyBuffer_FillInfo;
 use pyo3::prelude::*;
 use spelter::Literal;
 use spelter_array::{DType, Raw};
@@ -69,7 +71,35 @@ struct Transient {
 
 /// Keeps the memory of NumPy arrays alive.
 #[pyclass(frozen, module = "spelter._native")]
-pub struct Memory(#[expect(dead_code)] Arc<spelter_array::Memory>);
+pub struct Memory {
+    _keeper: Arc<spelter_array::Memory>,
+    span: Range<usize>,
+    is_writable: bool,
+}
+
+#[pymethods]
+impl Memory {
+    /// NumPy lets an array be made writable again only if its base has a writable buffer.
+    unsafe fn __getbuffer__(
+        slf: Bound<'_, Self>,
+        view: *mut pyo3::ffi::Py_buffer,
+        flags: c_int,
+    ) -> PyResult<()> {
+        let Memory { span, is_writable, .. } = slf.get();
+        let (start, length) = (with_exposed_provenance_mut(span.start), span.len() as isize);
+        let is_read_only = c_int::from(!is_writable);
+        // SAFETY: Python gave us `view` to be filled in. It will hold `slf`, which keeps the span.
+        match unsafe { PyBuffer_FillInfo(view, slf.as_ptr(), start, length, is_read_only, flags) } {
+            0 => Ok(()),
+            _ => Err(PyErr::fetch(slf.py())),
+        }
+    }
+}
+
+/// Whether it is memory that must be given back, or may change.
+pub fn is_transient(memory: &spelter_array::Memory) -> bool {
+    memory.owner().is::<Transient>()
+}
 
 impl Storage {
     /// An array with no memory but ours.
@@ -127,7 +157,9 @@ impl Storage {
     #[inline]
     pub fn value(&self) -> PyResult<Lazy> {
         self.value.borrow().clone().ok_or_else(|| {
-            PyRuntimeError::new_err("this array has no value: the fused call that made it failed")
+            PyRuntimeError::new_err(
+                "this array has no value: Spelter failed, or was interrupted, while computing it",
+            )
         })
     }
 
@@ -189,7 +221,7 @@ impl Storage {
 
     /// Whether its value is evaluated, and is in no memory that may change.
     pub fn is_independent(&self) -> bool {
-        let is_safe = |raw: &Raw| !raw.memory.owner().is::<Transient>();
+        let is_safe = |raw: &Raw| !is_transient(&raw.memory);
         self.peek(|value| value.raw().map(is_safe)).unwrap_or(false)
     }
 
@@ -234,7 +266,12 @@ impl Storage {
         if let Some(memory) = &*self.exports.borrow() {
             return Ok(memory.bind(py).clone().into_any());
         }
-        let memory = Bound::new(py, Memory(self.value()?.stored().or_raise()?.memory.clone()))?;
+        spelter_array::elements_may_change();
+        let _keeper = self.value()?.stored().or_raise()?.memory.clone();
+        let is_writable =
+            self.host.as_ref().is_none_or(|it| ndarray::is_writable_by_call(it.array.bind(py)));
+        let span = self.span(self.layout()?);
+        let memory = Bound::new(py, Memory { _keeper, span, is_writable })?;
         self.exports.replace(Some(memory.clone().unbind()));
         Ok(memory.into_any())
     }
@@ -283,6 +320,7 @@ impl Storage {
     /// # Safety
     /// As for [`Self::load`]; the memory is writable, and no graph that is still needed reads it.
     pub unsafe fn store(&self, offset: isize, element: Literal) {
+        spelter_array::elements_may_change();
         let (bits, bytes) = (element.bits().to_le_bytes(), self.dtype.bytes());
         let target = self.address().wrapping_add_signed(offset * bytes as isize);
         // SAFETY: by this function's contract.

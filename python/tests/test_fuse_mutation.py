@@ -174,7 +174,7 @@ def test_read_only_arguments(agrees, fails_alike):
     fails_alike(run("a[1:] += 1"), make=frozen)
 
 
-def test_arguments_are_locked_for_the_call_only():
+def test_a_write_through_an_outside_name():
     whole = np.arange(30.0)
 
     @spelter.fuse
@@ -183,10 +183,9 @@ def test_arguments_are_locked_for_the_call_only():
         whole[0] = 50
         return later
 
-    with pytest.raises(ValueError, match="read-only"):
-        f(whole)
-    assert whole.flags.writeable
     assert f(whole[:20]).tolist() == [*range(1, 21)]
+    whole[0] = 0
+    assert f(whole).tolist() == [*range(1, 31)] and whole[0] == 50
 
 
 def test_an_outside_name_sees_writes_to_the_argument():

@@ -144,3 +144,8 @@ def test_run():
 def test_bad_runs(text, args, kind, words):
     with pytest.raises(kind, match=words):
         spelter.run(text, *args)
+
+
+def test_unequal_lengths_are_named():
+    with pytest.raises(ValueError, match=r"^the arrays .* have \[3, 4\] elements$"):
+        spelter.scan(lambda s, a, b: (s + a * b, s), 0.0, np.ones(3), np.ones(4))

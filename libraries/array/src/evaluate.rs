@@ -34,6 +34,7 @@ pub fn evaluate(arrays: &[&Array]) -> Result<()> {
 /// The destinations are writable, and nothing else uses them during the call. No handle that reads
 /// their memory, other than `outputs` and the values, is used afterwards as if it had not changed.
 pub unsafe fn evaluate_into(outputs: &[&Array], writes: &[(&Array, &Array)]) -> Result<()> {
+    crate::elements_may_change();
     let mut pending: Vec<(Array, &Array)> = Vec::new();
     for &(value, destination) in writes {
         let (raw, shape) = (destination.stored()?, destination.shape()?);

@@ -204,6 +204,7 @@ impl Array<'_> {
         {
             return false;
         }
+        crate::elements_may_change();
         // Whoever held the memory before must have finished with it.
         std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
         for (offset, element) in

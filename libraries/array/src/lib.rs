@@ -8,7 +8,7 @@
 //! | `array`, `primitives`, `selection`, `view` | Handles, and the primitives that make them |
 //! | `numpy` | NumPy's rules and functions, in terms of those |
 //! | `evaluate`, `plan` | From a graph to loop nests, and the caches of both |
-//! | `memory`, `context`, `report` | Stored values, the host's settings, and `explain` |
+//! | `memory`, `independent`, `context`, `report` | Stored values, graphs over copies of them, the host's settings, and `explain` |
 
 mod array;
 mod context;
@@ -16,6 +16,7 @@ mod dtype;
 mod error;
 mod evaluate;
 mod immediate;
+mod independent;
 mod memory;
 mod node;
 pub mod numpy;
@@ -35,9 +36,11 @@ pub use context::{
 pub use dtype::DType;
 pub use error::{Error, Result};
 pub use evaluate::{evaluate, evaluate_into, explain};
+pub use independent::independent;
 pub use memory::{Memory, Raw, is_distinct, reshaped};
 pub use plan::{clear_caches, compiled_kernels};
 pub use primitives::{Argument, Fold, broadcast_shapes};
+pub use ranges::elements_may_change;
 pub use report::{Call, Cause, Loop, Report, Step};
 pub use view::View;
 

@@ -1,10 +1,14 @@
 //! Bounds on integers that follow from how they were made, so that an index needs no checking pass.
 
+use std::cell::RefCell;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
 use spelter::MergeOp;
 use spelter::ir::BinaryOp;
 
 use crate::node::{Map, Node, Op};
-use crate::{Array, DType, Fold};
+use crate::{Array, DType, Fold, Result};
 
 type Range = (i128, i128);
 
@@ -20,7 +24,31 @@ struct Search {
     reads: usize,
 }
 
+/// Goes on whenever an evaluated array is written in place.
+static EPOCH: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    /// The array whose bounds were last measured, and when. One array of labels is often used again.
+    static MEASURED: RefCell<(Weak<Node>, u64, Range)> = const { RefCell::new((Weak::new(), 0, (0, 0))) };
+}
+
+/// A host calls this before it writes to the elements of an evaluated array, or lets others do so.
+#[inline]
+pub fn elements_may_change() {
+    EPOCH.fetch_add(1, Ordering::Relaxed);
+}
+
 impl Array<'_> {
+    /// What `measure` gives, or last gave for these very elements.
+    pub(crate) fn measured_range(&self, measure: impl FnOnce() -> Result<Range>) -> Result<Range> {
+        let (now, (node, then, range)) =
+            (EPOCH.load(Ordering::Relaxed), MEASURED.with_borrow(Clone::clone));
+        if node.as_ptr() == Arc::as_ptr(&self.node) && then == now {
+            return Ok(range);
+        }
+        measure().inspect(|&range| MEASURED.set((Arc::downgrade(&self.node), now, range)))
+    }
+
     /// Whether these integers are from zero to below `end`, whatever any memory holds.
     pub(crate) fn is_always_below(&self, end: usize) -> bool {
         let (low, high) =

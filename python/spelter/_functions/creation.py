@@ -36,7 +36,9 @@ def only_along(vector: Any, axis: int, ndim: int) -> Any:
 def indices(dimensions: Sequence[int], dtype: Any = int, sparse: bool = False) -> Any:
     ndim = len(dimensions)
     axes = [only_along(xp.arange(n, dtype=dtype), k, ndim) for k, n in enumerate(dimensions)]
-    return tuple(axes) if sparse else xp.stack([xp.broadcast_to(a, dimensions) for a in axes])
+    if sparse:
+        return tuple(axes)
+    return xp.ascontiguousarray(xp.stack([xp.broadcast_to(a, dimensions) for a in axes]))
 
 
 @implements(np.ix_)

@@ -61,7 +61,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
     choices = [choice.astype(dtype, casting="same_kind") for choice in choices]
     for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
         result = xp.where(condition, choice, result)
-    return result
+    return xp.asarray(result, order="C")
 
 
 @implements(np.allclose)

@@ -94,7 +94,44 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
     require(isinstance(obj, slice) or xp.ndim(obj) or lazy(obj).dtype != bool, "a lone boolean")
     kept = xp.ones(arr.shape[axis], bool)
     kept[obj if isinstance(obj, slice) else lazy(obj)] = False
-    return arr[along(axis, kept)]
+    rest = arr[along(axis, kept)]
+    is_run = isinstance(obj, slice) or (xp.size(obj) == 1 and lazy(obj).dtype != bool)
+    return xp.asarray(rest, order=order_after(arr)) if is_run else rest
+
+
+def order_after(arr: Any) -> str:
+    return "F" if arr.flags.fnc else "C"
+
+
+@implements(np.insert)
+def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
+    arr, axis = (xp.ravel(arr), 0) if axis is None else (lazy(arr), axis)
+    axis = normalize_axis_index(axis, arr.ndim)
+    length = arr.shape[axis]
+    places = xp.arange(length)[obj] if isinstance(obj, slice) else lazy(obj)
+    require(places.dtype.kind == "i" and places.ndim < 2, "not a list of positions")
+    require(((places >= -length) & (places <= length)).all(), "a position is out of bounds")
+
+    def empty(extent: int) -> Any:
+        shape = (*arr.shape[:axis], extent, *arr.shape[axis + 1 :])
+        return xp.empty(shape, arr.dtype, order_after(arr))
+
+    if places.size == 1:
+        values = xp.array(values, arr.dtype, copy=None, ndmin=arr.ndim)
+        values = values if places.ndim else xp.moveaxis(values, 0, axis)
+        middle = empty(values.shape[axis])
+        middle[...] = values
+        before, after = xp.split(arr, [places.item()], axis)
+        return xp.asarray(xp.concatenate([before, middle, after], axis), order=order_after(arr))
+    # Each new item is moved on by those that come before it.
+    places = places.astype(np.intp)
+    places = xp.where(places < 0, places + length, places)
+    places = places + xp.argsort(xp.argsort(places))
+    result, is_old = empty(length + len(places)), xp.ones(length + len(places), bool)
+    is_old[places] = False
+    result[along(axis, is_old)] = arr
+    result[along(axis, places)] = values
+    return result
 
 
 @implements(np.ediff1d)

@@ -84,7 +84,7 @@ def cross(
     require(a.shape[-1] == b.shape[-1] == 3, "not vectors of three components")
     pairs = ((1, 2), (2, 0), (0, 1))
     components = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in pairs]
-    return xp.moveaxis(xp.stack(components, -1), -1, axisc)
+    return xp.moveaxis(xp.ascontiguousarray(xp.stack(components, -1)), -1, axisc)
 
 
 @implements(np.linalg.cross)

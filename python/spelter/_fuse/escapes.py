@@ -8,16 +8,20 @@ and the globals that it names. It is bounded, so its cost does not grow with the
 import contextlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, MutableSequence
+from functools import partial
 from itertools import islice
 from types import CellType, CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
+
+import numpy as np
 
 from spelter import _native
 
 _DEPTH = 5
 # The items that are looked at in vain: in a row in one container, and in all.
 _PATIENCE, _BUDGET = 256, 4096
-_LEAVES = (int, float, str, bytes, bool, type(None), type, ModuleType)
+_LEAVES = (int, float, str, bytes, bool, type(None), ModuleType)
+_IMMUTABLE_TYPE = 1 << 8
 
 Place = tuple[Any, Callable[[Any, Any], None], Any]
 
@@ -30,6 +34,7 @@ def replace(roots: Iterable[Any], real: Callable[[Any], Any], remaining: Callabl
         if id(holder) in seen:
             continue
         seen.add(id(holder))
+        _replace_keys(holder, real)
         misses = 0
         for key, store, item in _places(holder):
             if (found := real(item)) is not item:
@@ -41,6 +46,20 @@ def replace(roots: Iterable[Any], real: Callable[[Any], Any], remaining: Callabl
             misses, budget = misses + 1, budget - 1
             if misses > _PATIENCE:
                 break
+
+
+def _replace_keys(holder: Any, real: Callable[[Any], Any]) -> None:
+    """A lazy scalar hashes as the real one does, so it has to be taken out to be replaced."""
+    if not issubclass(type(holder), dict | set):
+        return
+    newest = reversed(holder) if isinstance(holder, dict) else holder
+    keys = (key for key in islice(newest, _PATIENCE) if type(key) in (_native.Array, tuple))
+    if all(real(key) is key for key in keys):
+        return
+    items = holder.items() if isinstance(holder, dict) else None
+    contents = {*map(real, holder)} if items is None else {real(k): v for k, v in items}
+    holder.clear()
+    holder.update(contents)
 
 
 def _ignore(key: Any, value: Any) -> None:
@@ -69,6 +88,13 @@ def _places(holder: Any) -> Iterator[Place]:
         yield from ((None, _ignore, cell) for cell in holder.__closure__ or ())
         yield None, _ignore, holder.__defaults__
         yield None, _ignore, holder.__dict__
+    elif issubclass(kind, type):
+        for name, value in () if holder.__flags__ & _IMMUTABLE_TYPE else list(vars(holder).items()):
+            if not callable(value):
+                yield name, partial(setattr, holder), value
+    elif kind is np.ndarray:
+        for index in np.ndindex(holder.shape) if holder.dtype == object else ():
+            yield index, holder.__setitem__, holder[index]
     elif kind is not _native.Array and not issubclass(kind, _LEAVES):
         yield from _attributes(holder)
 
@@ -76,7 +102,10 @@ def _places(holder: Any) -> Iterator[Place]:
 def _attributes(holder: Any) -> Iterator[Place]:
     with contextlib.suppress(AttributeError):
         yield from _places(object.__getattribute__(holder, "__dict__"))
+    if issubclass(type(holder), BaseException):
+        yield "args", partial(object.__setattr__, holder), holder.args
     for kind in type(holder).__mro__:
+        yield None, _ignore, kind
         for slot in vars(kind).values() if "__slots__" in vars(kind) else ():
             if type(slot) is MemberDescriptorType:
                 with contextlib.suppress(AttributeError):

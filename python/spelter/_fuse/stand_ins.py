@@ -8,6 +8,7 @@
 The extension deals with the common cases, and remembers the answers that it gets here.
 """
 
+import builtins
 import contextlib
 import functools
 import itertools
@@ -20,6 +21,7 @@ import numpy as np
 
 from spelter import _native
 from spelter._fuse import hooks, origins
+from spelter._fuse.bytecode import Listing
 from spelter._native import CALLEE, OWNER
 
 hooked, origin_of_module = hooks.hooked, origins.of_module
@@ -34,6 +36,8 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     )
 } | {"__setattr__": setattr}
 _SUBSCRIPTS = ("__getitem__", "__setitem__", "__delitem__")
+# These lead to no array.
+_INERT = {bool, int, float, complex, str, type(len), np.ufunc, type(np.sum)}
 # These call their first argument.
 _APPLIERS = (map, filter, itertools.starmap, functools.reduce, operator.call)
 
@@ -164,23 +168,30 @@ def prepare(thing: Any) -> tuple[Any, ...]:
 
 
 def _named_arrays(function: FunctionType, seen: set[FunctionType]) -> list[tuple[Any, str]]:
-    """The globals and cells that hold arrays, which may be other names for arguments."""
+    """The globals and cells that may lead to arrays, which may be other names for arguments."""
     seen.add(function)
     code, names = function.__code__, function.__globals__
-    places: list[tuple[Any, str, Any]] = [(names, it, names.get(it)) for it in _names(code)]
+    own = (it for it in global_names(code) if it in names or not hasattr(builtins, it))
+    places: list[tuple[Any, str, Any]] = [(names, it, names.get(it)) for it in own]
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # the cell is still empty
             places.append((cell, name, cell.cell_contents))
     found = []
     for holder, name, value in places:
-        if issubclass(type(value), np.ndarray):
+        kind = type(value)
+        if kind is FunctionType:
+            is_new = value not in seen and origins.of_module(value.__module__) == origins.USERS
+            found += _named_arrays(value, seen) if is_new else []
+        elif kind is ModuleType or issubclass(kind, type):
+            module = value.__name__ if kind is ModuleType else value.__module__
+            found += [(holder, name)] if origins.of_module(module) == origins.USERS else []
+        elif kind not in _INERT and not issubclass(kind, np.generic):
             found.append((holder, name))
-        elif type(value) is FunctionType and value not in seen:
-            is_users = origins.of_module(value.__module__) == origins.USERS
-            found += _named_arrays(value, seen) if is_users else []
     return found
 
 
-def _names(code: CodeType) -> set[str]:
-    nested = (constant for constant in code.co_consts if type(constant) is CodeType)
-    return set(code.co_names).union(*map(_names, nested))
+def global_names(code: CodeType) -> tuple[str, ...]:
+    """The globals that `code`, and the code nested in it, reads."""
+    loads = (it for it in Listing(code).instructions if it.name == "LOAD_GLOBAL")
+    nested = (global_names(it) for it in code.co_consts if type(it) is CodeType)
+    return tuple({code.co_names[it.argument >> 1] for it in loads}.union(*nested))

@@ -13,7 +13,7 @@ use crate::error::{OrRaise, hand_over};
 use crate::handle::{Handle, Lazy, wrap_in};
 use crate::layout::Order;
 use crate::operand::Input;
-use crate::{dtype, ndarray};
+use crate::{containers, dtype, ndarray};
 
 macro_rules! uniform {
     ($($name:ident $like:ident $function:ident),*) => {$(
@@ -178,9 +178,14 @@ impl Conversion {
         let is_number = object.is_instance_of::<PyFloat>() || object.is_instance_of::<PyInt>();
         let is_written_out = is_number || is_list_or_tuple(object);
         let is_array = object.is_exact_instance_of::<Handle>() || ndarray::exact(object).is_some();
+        let is_number = |item: &Object<'py>| match item.cast_exact::<Handle>() {
+            Ok(handle) => handle.get().is_scalar(),
+            Err(_) => !is_list_or_tuple(item),
+        };
+        let has_numbers = || containers::holds(object, is_number);
         // NumPy checks that each Python number fits an integer type, and knows other containers.
         let needs_numpy = match is_written_out {
-            true => self.dtype.is_some_and(|dtype| dtype.0.is_integer()),
+            true => self.dtype.is_some_and(|dtype| dtype.0.is_integer()) && has_numbers()?,
             false => !is_array && !self.subok,
         };
         let source = if needs_numpy { self.by_numpy(object)? } else { object.extract()? };
@@ -287,7 +292,7 @@ pub fn astype(
 
 #[pyfunction(signature = (a, value, /))]
 pub fn fill(a: Source<'_>, value: &Object<'_>) -> PyResult<()> {
-    let value = Input::of(value)?;
+    let value = crate::indexing::converted(value, a.dtype())?;
     if matches!(value.operand(), Operand::Array(array) if array.ndim() > 0) {
         return Err(PyValueError::new_err("the value is not a scalar"));
     }

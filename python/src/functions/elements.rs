@@ -8,7 +8,7 @@ use spelter_array::numpy as np;
 use super::arguments::*;
 use crate::error::OrRaise;
 use crate::handle::{Handle, deliver};
-use crate::layout::Order;
+use crate::layout::{Layout, Order};
 use crate::operand::Input;
 use crate::operators;
 
@@ -119,7 +119,10 @@ macro_rules! triangles {
     ($($name:ident)*) => {$(
         #[pyfunction(signature = (m, k=0))]
         pub fn $name(m: Source<'_>, k: isize) -> Answer<'_> {
-            result(m.py(), np::$name(&m.read()?, k))
+            // NumPy chooses by a mask of the last two axes, which is in C order.
+            let mask = Layout::dense(&m.shape()?[m.ndim().saturating_sub(2)..], &Order::C);
+            let order = if m.ndim() > 2 { Order::agreed(m.ndim(), &[&mask, m.layout()?]) } else { Order::C };
+            array(m.py(), np::$name(&m.read()?, k), &order)
         }
     )*};
 }

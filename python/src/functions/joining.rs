@@ -19,6 +19,7 @@ fn joined<'py>(
     parts: &Sources<'py>,
     (dtype, casting): (Option<Type>, Rule),
     out: Option<&Object<'py>>,
+    new_axis: isize,
     join: impl FnOnce(&[Lazy]) -> Computed,
 ) -> Answer<'py> {
     let mut values = parts.read()?;
@@ -32,10 +33,8 @@ fn joined<'py>(
     }
     let value = join(&values).or_raise()?;
     let handles: SmallVec<[&Handle; 4]> = parts.0.iter().map(|part| &**part).collect();
-    let order = match handles.iter().all(|part| part.ndim() == value.ndim()) {
-        true => Order::keeping(value.ndim(), &handles)?,
-        false => Order::C,
-    };
+    let new_axis = np::normalize_axis(new_axis, value.ndim()).or_raise()?;
+    let order = Order::joining(value.ndim(), &handles, new_axis)?;
     result_in(py, Ok(value), &order, out)
 }
 
@@ -48,7 +47,7 @@ pub fn concatenate<'py>(
     dtype: Option<Type>,
     casting: Rule,
 ) -> Answer<'py> {
-    joined(py, &arrays, (dtype, casting), out, |parts| np::concatenate(parts, axis))
+    joined(py, &arrays, (dtype, casting), out, -1, |parts| np::concatenate(parts, axis))
 }
 
 #[pyfunction(signature = (arrays, axis=0, out=None, *, dtype=None, casting=SAME_KIND))]
@@ -60,7 +59,7 @@ pub fn stack<'py>(
     dtype: Option<Type>,
     casting: Rule,
 ) -> Answer<'py> {
-    joined(py, &arrays, (dtype, casting), out, |parts| np::stack(parts, axis))
+    joined(py, &arrays, (dtype, casting), out, axis, |parts| np::stack(parts, axis))
 }
 
 macro_rules! stacks {
@@ -72,12 +71,12 @@ macro_rules! stacks {
             dtype: Option<Type>,
             casting: Rule,
         ) -> Answer<'py> {
-            joined(py, &tup, (dtype, casting), None, np::$typed)
+            joined(py, &tup, (dtype, casting), None, -1, np::$typed)
         }
 
         #[pyfunction]
         pub fn $plain<'py>(py: Python<'py>, tup: Sources<'py>) -> Answer<'py> {
-            joined(py, &tup, (None, SAME_KIND), None, np::$plain)
+            joined(py, &tup, (None, SAME_KIND), None, -1, np::$plain)
         }
     )*};
 }

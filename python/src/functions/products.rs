@@ -1,7 +1,7 @@
 //! Sums of products.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyInt, PyTuple};
+use pyo3::types::{PyEllipsis, PyInt, PyTuple};
 use spelter_array::numpy as np;
 
 use super::arguments::*;
@@ -48,6 +48,21 @@ pub fn trace<'py>(
     result_in(a.py(), np::trace(&a.read()?, offset, axis1, axis2, chosen(dtype)), &Order::C, out)
 }
 
+/// The subscripts and operands of `einsum(a, [0, 1], b, [1], [0])`.
+fn interleaved<'py>(items: Vec<Object<'py>>) -> PyResult<(String, Sources<'py>)> {
+    let letter = |label: PyResult<Object<'py>>| match label? {
+        label if label.is_exact_instance_of::<PyEllipsis>() => Ok("...".into()),
+        label => (('A'..='Z').chain('a'..='z').nth(label.extract()?).map(String::from))
+            .ok_or_else(|| hand_over("a label is out of range")),
+    };
+    let spelt = |labels: &Object<'py>| labels.try_iter()?.map(letter).collect::<PyResult<String>>();
+    let (pairs, output) = items.as_chunks::<2>();
+    let inputs = pairs.iter().map(|[_, labels]| spelt(labels)).collect::<PyResult<Vec<_>>>()?;
+    let output = output.first().map(spelt).transpose()?.map(|labels| format!("->{labels}"));
+    let operands = PyTuple::new(items[0].py(), pairs.iter().map(|[operand, _]| operand))?;
+    Ok((inputs.join(",") + &output.unwrap_or_default(), operands.extract()?))
+}
+
 #[pyfunction(signature = (subscripts, /, *operands, out=None, optimize=None))]
 pub fn einsum<'py>(
     subscripts: &Object<'py>,
@@ -55,9 +70,11 @@ pub fn einsum<'py>(
     out: Option<&Object<'py>>,
     #[allow(unused_variables)] optimize: Option<&Object<'py>>,
 ) -> Answer<'py> {
-    let subscripts =
-        subscripts.extract().map_err(|_| hand_over("lists of labels are not supported"))?;
-    let sources: Sources = operands.extract()?;
+    let (subscripts, sources): (String, Sources) = match subscripts.extract() {
+        Ok(text) => (text, operands.extract()?),
+        Err(_) => interleaved([subscripts.clone()].into_iter().chain(operands).collect())?,
+    };
+    let subscripts = &subscripts;
     if let ([only], None) = (&sources.0[..], out)
         && let Some(view) = np::einsum_view(subscripts, only.shape()?).or_raise()?
         && !view.shape().is_empty()

@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyInt;
+use pyo3::types::{PyInt, PyString};
 use spelter_array::DType;
 use spelter_array::numpy::{self as np, Bins, Reduce};
 
@@ -173,11 +173,13 @@ pub fn unique(
     equal_nan: bool,
     #[allow(unused_variables)] sorted: bool,
 ) -> Answer<'_> {
+    if let Some(axis) = axis.filter(|axis| ar.ndim() != 1 || !matches!(axis, 0 | -1)) {
+        let call = (&ar.0, axis, return_index, return_inverse, return_counts);
+        return ar.py().import("spelter._functions.sets")?.call_method1("unique_along", call);
+    }
     let items = ar.read()?;
     let has_nan = || np::any(&np::ISNAN.call(&[(&items).into()])?, &Reduce::default())?.item();
-    if axis.is_some_and(|axis| ar.ndim() != 1 || !matches!(axis, 0 | -1)) {
-        return Err(hand_over("unique rows are not supported"));
-    } else if !equal_nan && ar.dtype().is_float() && has_nan().or_raise()?.is_true() {
+    if !equal_nan && ar.dtype().is_float() && has_nan().or_raise()?.is_true() {
         return Err(hand_over("NaNs that are all distinct are not supported"));
     }
     let np::Unique { values, index, inverse, counts } =
@@ -213,6 +215,11 @@ pub fn histogram<'py>(
     let range = range.map(|[low, high]| (low.number.as_float(), high.number.as_float()));
     let edges;
     let bins = match bins {
+        Some(rule) if rule.is_instance_of::<PyString>() && weights.is_none() => {
+            let rules = a.py().import("spelter._functions.bins")?;
+            let count = rules.call_method1("count", (&a.0, rule, range))?.extract()?;
+            Bins::Uniform { count, range }
+        }
         Some(bins) if !bins.is_instance_of::<PyInt>() && bins.len().is_ok() => {
             edges = bins.extract::<Source>()?.read()?;
             Bins::Edges(&edges)

@@ -6,7 +6,9 @@ use spelter::{Literal, MergeOp, Scalar};
 
 use super::conversion::numeric;
 use super::creation::{progression, with_element};
-use super::plain::{binary, bounds, extremes, invalid, part, select, size, unsupported};
+use super::plain::{
+    binary, bounds, extremes, invalid, measurable, part, select, size, unsupported,
+};
 use super::*;
 use crate::{Array, DType, Result};
 
@@ -166,8 +168,10 @@ pub fn bincount<'a>(
     if a.ndim() != 1 {
         return invalid("bincount takes an array with one axis");
     }
-    let bins = cast(a, DType::I64, Casting::SameKind)?;
+    Casting::SameKind.check(a.dtype(), DType::I64)?;
+    let bins = measurable(a)?;
     let (least, greatest) = bounds(&bins, |low, high| low >= 0 && high < minlength as i128)?;
+    let bins = astype(&bins, DType::I64)?;
     if size(&bins)? == 0 {
         return zeros(&[minlength], DType::I64);
     } else if least < 0 {

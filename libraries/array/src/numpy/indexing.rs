@@ -7,7 +7,7 @@ use spelter::ir::BinaryOp::{Add, Lt, Mul};
 
 use super::conversion::{converted, without_leading_ones};
 use super::index::{Picker, Resolved, checked_position};
-use super::plain::{binary, bounds, invalid, placed, select, size, unsupported};
+use super::plain::{binary, bounds, invalid, measurable, placed, select, size, unsupported};
 use super::ufunc::Reduction;
 use super::*;
 use crate::memory::c_strides;
@@ -101,6 +101,7 @@ fn checked(positions: Array<'_>, axis: usize, extent: usize) -> Result<Array<'_>
     if low >= 0 {
         return Ok(positions);
     }
+    let positions = astype(&positions, DType::I64)?;
     let from_end = binary(Add, &positions, &Array::scalar(extent as i64))?;
     select(&binary(Lt, &positions, &Array::constant(0i64))?, &from_end, &positions)
 }
@@ -111,7 +112,7 @@ fn positions<'a>(resolved: &Resolved<'_, 'a>, check: Check) -> Result<Array<'a>>
     let (offset, strides) = view.strides(&c_strides(view.base_shape()));
     let list = |picker: &Picker<'_, 'a>| match picker.array.dtype() {
         DType::Bool => flatnonzero(picker.array),
-        _ => astype(picker.array, DType::I64),
+        _ => measurable(picker.array),
     };
     let lists = pickers.iter().map(list).collect::<Result<SmallVec<[_; 2]>>>()?;
     let shapes = lists.iter().map(Array::shape).collect::<Result<SmallVec<[_; 2]>>>()?;
@@ -138,7 +139,7 @@ fn positions<'a>(resolved: &Resolved<'_, 'a>, check: Check) -> Result<Array<'a>>
             list = check(list, picker.source_axis, view.shape()[picker.axes.start])?;
         }
         // A mask's axes are whole, so its flat positions step as the last of them does.
-        add(list, strides[picker.axes.end - 1], place + picked.len())?;
+        add(astype(&list, DType::I64)?, strides[picker.axes.end - 1], place + picked.len())?;
     }
     for (at, &axis) in others.iter().enumerate() {
         let end = at + 1 + if at < *place { 0 } else { picked.len() };

@@ -50,6 +50,12 @@ pub(super) fn placed<'a>(a: &Array<'a>, axis: usize, ndim: usize) -> Result<Arra
     a.view(&view)
 }
 
+/// Positions as they are best measured: a narrow array is not stored again as `int64`.
+pub(super) fn measurable<'a>(a: &Array<'a>) -> Result<Array<'a>> {
+    let is_exact = a.dtype().is_integer() && a.dtype() != crate::DType::U64;
+    if is_exact { Ok(a.clone()) } else { super::astype(a, crate::DType::I64) }
+}
+
 /// Bounds on an array of integers: those that are known, if they `suffice`, or else its least and
 /// greatest elements, which are evaluated. With no elements, the first may be above the second.
 pub(super) fn bounds(a: &Array, suffice: impl Fn(i128, i128) -> bool) -> Result<(i128, i128)> {
@@ -59,8 +65,7 @@ pub(super) fn bounds(a: &Array, suffice: impl Fn(i128, i128) -> bool) -> Result<
     if let Some(known) = a.known_range().filter(|&(low, high)| suffice(low, high)) {
         return Ok(known);
     }
-    let (least, greatest) = extremes(a)?;
-    Ok((least.as_integer(), greatest.as_integer()))
+    a.measured_range(|| extremes(a).map(|(least, most)| (least.as_integer(), most.as_integer())))
 }
 
 /// Evaluates its least and greatest elements, and the array too, which callers go on to read.
