@@ -342,6 +342,7 @@ CALLEE: _Hook
 IDENTITY: _Hook
 OWNER: _Hook
 RESULT: _Hook
+INDEXED: _Hook
 __version__: str
 functions: ModuleType
 methods: ModuleType

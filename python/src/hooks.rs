@@ -19,7 +19,7 @@ use crate::fuse::{Fused, bind, helpers, method_class};
 use crate::gil::UnderGil;
 use crate::handle::Handle;
 use crate::stand_in::{StandIn, is_ufunc, stand_in};
-use crate::{export, ndarray, other_names, scope};
+use crate::{export, indexing, ndarray, other_names, scope};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -194,6 +194,15 @@ fn owner<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
     if wrapper.is_none() { Ok(thing.clone()) } else { wrapper.call1((thing,)) }
 }
 
+/// As [`owner`], for a subscript that is read.
+fn indexed<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
+    let owner = owner(thing)?;
+    if ndarray::exact(&owner).is_none() || scope::mode() == scope::Mode::Plain {
+        return Ok(owner);
+    }
+    Ok(Bound::new(thing.py(), indexing::Table(owner.unbind()))?.into_any())
+}
+
 /// An array of numbers converts what it is given, but one of objects would keep it.
 fn owner_for_array<'py>(array: &Bound<'py, PyUntypedArray>) -> PyResult<Object<'py>> {
     use numpy::{PyArrayDescrMethods, PyUntypedArrayMethods};
@@ -254,6 +263,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let hooks = [
         Hook("CALLEE", callee),
         Hook("OWNER", owner),
+        Hook("INDEXED", indexed),
         Hook("IDENTITY", identity),
         Hook("RESULT", result),
     ];

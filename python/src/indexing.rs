@@ -140,6 +140,25 @@ pub fn get<'py>(array: &Bound<'py, Handle>, key: &Object<'py>) -> PyResult<Objec
         .or_else(|reason| to_operator("getitem", &[array, key], reason))
 }
 
+/// Takes the place of a real array for one subscript, as NumPy would convert a lazy index.
+#[pyclass(frozen, mapping, module = "spelter._native")]
+pub struct Table(pub Py<PyAny>);
+
+#[pymethods]
+impl Table {
+    fn __getitem__<'py>(&self, key: &Object<'py>) -> PyResult<Object<'py>> {
+        let array = self.0.bind(key.py());
+        let is_lazy = |it: &Object| it.cast_exact::<Handle>().is_ok_and(|it| it.get().ndim() > 0);
+        let has_lazy = |items: &Bound<PyTuple>| items.iter_borrowed().any(|it| is_lazy(&it));
+        if (is_lazy(key) || key.cast_exact::<PyTuple>().is_ok_and(has_lazy))
+            && let Ok(handle) = Handle::of(array)
+        {
+            return get(&handle, key);
+        }
+        array.get_item(key)
+    }
+}
+
 /// NumPy stores the axes of the index arrays outermost, wherever they are in the result's shape.
 fn gathered_order(source: &Handle, indices: &[Index], ndim: usize) -> Order {
     let is_advanced = |index: &Index| matches!(index, Index::Array(_) | Index::At(_));

@@ -128,9 +128,6 @@ impl StandIn {
         if let Some(known) = KNOWN.get(py).borrow().get(&value.as_ptr().addr()) {
             return Ok(known.bind(py).clone().into_any());
         }
-        if matches!(name.to_str()?, "r_" | "c_") && self.real.is(numpy(py)?) {
-            return py.import("spelter._functions.joiners")?.getattr(name);
-        }
         let is_routine = value.is_callable()
             && !name.to_str()?.starts_with("__")
             && value.hasattr(intern!(py, "__name__"))?;

@@ -85,10 +85,16 @@ def test_rules_for_bins(agrees, rule, dtype):
 
 def test_a_masked_update_of_one_element(agrees):
     def f(a):
-        v = (a.sum() + 1)[None, None]
+        v, w = (a.sum() + 1)[None, None], (a[0] + 1)[None, None]
         v[v > a.min()] += 1
-        w = (a.sum() + 1)[None, None]
-        w[a[:1] >= 0] += 1
+        w[w > a.min()] += 1
         return v, w
 
     agrees(f, np.arange(40.0))
+
+
+@pytest.mark.parametrize("n", [50, 40_000])
+def test_a_captured_array_takes_lazy_indices(agrees, fails_alike, n):
+    table = np.arange(2.0 * n).reshape(n, 2)
+    agrees(lambda i: (table[i * 2] + 1, table[i, i % 2], table[len(i)]), np.arange(20))
+    fails_alike(lambda i: table[i + n], np.arange(20))

@@ -15,8 +15,8 @@ from typing import Any
 from spelter import _native
 from spelter._fuse.bytecode import Instruction, Listing, Word
 
-_HOOKS = _native.CALLEE, _native.OWNER, _native.IDENTITY, _native.RESULT
-_CALLEE, _OWNER, _IDENTITY, _RESULT = range(4)
+_HOOKS = _native.CALLEE, _native.OWNER, _native.IDENTITY, _native.RESULT, _native.INDEXED
+_CALLEE, _OWNER, _IDENTITY, _RESULT, _INDEXED = range(5)
 
 # How far from the top of the stack the object is whose method an instruction calls. The other
 # operands of `_READS` are all above it.
@@ -90,7 +90,7 @@ def _places(listing: Listing, is_nested: bool) -> Iterator[tuple[int, int, int]]
     for at, it in enumerate(instructions):
         if depth := _OWNERS.get(it.name):
             if it.name not in _READS or not has_constant(at, depth):
-                yield at, _OWNER, depth
+                yield at, _INDEXED if it.words == _SUBSCRIPT else _OWNER, depth
         elif it.name == "IS_OP" and not has_constant(at, 2):
             yield from ((at, _IDENTITY, depth) for depth in (1, 2))
         elif it.name in ("RETURN_VALUE", "YIELD_VALUE"):

@@ -72,6 +72,15 @@ def _hooking(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 Foreign, _Users = _owner_class(_handing_over), _owner_class(_hooking)
 
 
+def _join(owner: Any, key: Any) -> Any:
+    from spelter._functions.joiners import join
+
+    return join(owner.real, key)
+
+
+_Joiner = type("Owner", (Foreign,), {"__slots__": (), "__getitem__": _join})
+
+
 def _method_of(kind: type, name: str) -> FunctionType | None:
     """The special method that instances have, if it is written in Python."""
     found = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
@@ -83,6 +92,8 @@ def owner_for(kind: type) -> type | None:
     # NumPy's own arrays and scalars know how to ask a lazy array.
     if kind is np.ndarray or issubclass(kind, np.number | np.bool_):
         return None
+    if kind in (type(np.r_), type(np.c_)):
+        return _Joiner
     origin = origins.of_class(kind)
     if origin == origins.USERS and any(_method_of(kind, name) for name in _SUBSCRIPTS):
         return _Users

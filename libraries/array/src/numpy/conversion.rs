@@ -8,7 +8,7 @@ use super::plain::invalid;
 use super::{Casting, Number, Operand, result_type};
 use crate::{Array, DType, Error, Result, View};
 
-/// Integers wrap. A float that does not fit an integer type gives what x86 does, as in NumPy there.
+/// Integers wrap. A float that does not fit an integer type gives what x86's scalar conversion does.
 pub fn astype<'a>(a: &Array<'a>, dtype: DType) -> Result<Array<'a>> {
     use DType::*;
     let through = |formula| astype(&Arithmetic(formula).map(&[a])?, dtype);
