@@ -1,14 +1,16 @@
 """Prices five million options with plain NumPy, and then with the same function under `fuse`."""
 
 import timeit
+from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 import spelter
 
-Floats = NDArray[np.float64]
+Floats: TypeAlias = NDArray[np.float64]
 RATE, VOLATILITY = 0.02, 0.3
 
 
@@ -31,7 +33,8 @@ def main() -> None:
     options = [rng.uniform(low, high, 5_000_000) for low, high in [(5, 30), (1, 100), (0.25, 10)]]
     fused = spelter.fuse(call_price)
     np.testing.assert_allclose(fused(*options), call_price(*options), atol=1e-12)
-    for name, price in [("NumPy", call_price), ("Spelter", fused)]:
+    prices: dict[str, Callable[..., Floats]] = {"NumPy": call_price, "Spelter": fused}
+    for name, price in prices.items():
         seconds = min(timeit.repeat(partial(price, *options), number=1, repeat=3))
         print(f"{name:8}{1e3 * seconds:7.1f} ms")
     print(f"\n{fused.explain(*options)}")

@@ -2,9 +2,8 @@
 
 use numpy::PyUntypedArrayMethods;
 use pyo3::exceptions::{PyIndexError, PyTypeError};
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyEllipsis, PyFloat, PyInt, PyList, PyRange, PySlice, PyTuple};
+use pyo3::types::{PyEllipsis, PyFloat, PyInt, PyList, PySlice, PyTuple};
 use smallvec::SmallVec;
 use spelter::Literal;
 use spelter_array::numpy::{self as np, Index};
@@ -298,6 +297,35 @@ pub fn iterate<'py>(array: &Bound<'py, Handle>) -> PyResult<Object<'py>> {
         let _label = trace::operation(py, "iter");
         export::lay_out(py, &[this.storage()])?;
     }
-    let each = (array.getattr(intern!(py, "__getitem__"))?, PyRange::new(py, 0, length as isize)?);
-    py.import(intern!(py, "builtins"))?.call_method1(intern!(py, "map"), each)
+    let (array, next) = (array.clone().unbind(), 0);
+    Ok(Bound::new(py, Items { array, next, length })?.into_any())
+}
+
+/// The rows or elements of an array, each as it is when its turn comes.
+#[pyclass(module = "spelter._native")]
+struct Items {
+    array: Py<Handle>,
+    next: usize,
+    length: usize,
+}
+
+#[pymethods]
+impl Items {
+    fn __iter__(slf: Bound<'_, Self>) -> Bound<'_, Self> {
+        slf
+    }
+
+    fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
+        let (this, at) = (self.array.get(), self.next);
+        if at == self.length {
+            return Ok(None);
+        }
+        self.next += 1;
+        if this.shape()? == [self.length]
+            && let Some(element) = elements::get(py, this, &[at])?
+        {
+            return dtype::scalar(py, this.dtype(), element).map(Some);
+        }
+        get(self.array.bind(py), &PyInt::new(py, at)).map(Some)
+    }
 }

@@ -114,6 +114,9 @@ impl Handle {
             return Handle::standing_for(array, storage, ndarray::is_writable(array));
         }
         let is_list = object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>();
+        if let Some(few) = object.cast_exact::<PyList>().ok().and_then(few_scalars) {
+            return wrap(py, few);
+        }
         if is_list && containers::holds(object, |item| item.is_exact_instance_of::<Handle>())? {
             return wrap(py, stacked(object, 0)?);
         }
@@ -137,6 +140,19 @@ impl Handle {
         _ = handle.twin().set(array.clone().into_any().unbind());
         Bound::new(array.py(), handle)
     }
+}
+
+/// A short list of scalars of one dtype, such as the state of a small system of equations.
+fn few_scalars(list: &Bound<'_, PyList>) -> Option<Lazy> {
+    let read = |item: Bound<'_, PyAny>| match item.cast_exact::<PyFloat>() {
+        Ok(float) => Some((DType::F64, float.value().into())),
+        Err(_) => dtype::read_scalar(&item),
+    };
+    let (dtype, _) = read(list.iter().next()?)?;
+    Lazy::of_few(
+        dtype,
+        list.iter().map(|item| read(item).filter(|it| it.0 == dtype).map(|it| it.1)),
+    )
 }
 
 fn stacked(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Lazy> {

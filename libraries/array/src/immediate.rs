@@ -192,6 +192,15 @@ pub(crate) fn folded(node: &Node, op: MergeOp, axes: u64, shape: &[usize]) -> Op
 }
 
 impl Array<'_> {
+    /// A vector of these elements, if they are few, but some, and all are stored as `dtype` is.
+    pub fn of_few(dtype: DType, elements: impl Iterator<Item = Option<Literal>>) -> Option<Self> {
+        let mut few = Elements::new();
+        for element in elements {
+            few.push(element.filter(|it| it.scalar() == dtype.scalar() && few.len() < FEW)?);
+        }
+        (!few.is_empty()).then(|| Array::of(stored(dtype, &[few.len()], &few)))
+    }
+
     /// As [`Self::assign`], but in place, if this [is exclusive](Self::is_exclusive) and `value` has
     /// the view's shape and a few known elements. Gives whether it did.
     pub fn try_assign(&mut self, view: &View, value: &Array) -> bool {
