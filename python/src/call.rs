@@ -80,7 +80,7 @@ pub fn run<'py>(
     if Rc::strong_count(&scope) > 1 {
         // A Ctrl-C that came during the last run would stop the search at its first line.
         let signalled = py.check_signals();
-        let outcome = result.as_ref().map_or_else(|it| it.value(py).as_any(), |result| result);
+        let outcome = result.as_ref().unwrap_or_else(|it| it.value(py).as_any());
         let replaced = replace_escaped(scope, function, arguments, outcome);
         result = signalled.and(result).and_then(|result| replaced.map(|()| result));
     }

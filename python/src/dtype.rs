@@ -7,6 +7,7 @@ use numpy::npyffi::NPY_TYPES::*;
 use numpy::npyffi::{NpyTypes, get_type_object};
 use numpy::{PY_ARRAY_API, PyArrayDescr, PyArrayDescrMethods};
 use pyo3::prelude::*;
+use pyo3::types::PyFloat;
 use spelter::Literal;
 use spelter_array::DType;
 
@@ -79,6 +80,9 @@ pub fn descriptor(py: Python<'_>, dtype: DType) -> Bound<'_, PyArrayDescr> {
 /// The dtype and the value of a NumPy scalar, if `object` is one.
 pub fn read_scalar(object: &Bound<'_, PyAny>) -> Option<(DType, Literal)> {
     let (dtype, mut bits) = (of_scalar(object)?, 0u64);
+    if let Ok(float) = object.cast::<PyFloat>() {
+        return Some((dtype, float.value().into()));
+    }
     // SAFETY: it is a scalar of at most 8 bytes.
     unsafe {
         PY_ARRAY_API.PyArray_ScalarAsCtype(object.py(), object.as_ptr(), (&raw mut bits).cast());

@@ -17,7 +17,7 @@ use crate::scope::{self, Scope};
 use crate::{hooks, ndarray};
 
 type Object<'py> = Bound<'py, PyAny>;
-/// A global, as its module's dictionary and its name, or a closure's cell, that may lead to arrays.
+/// What may lead to arrays: a global, by its module's dictionary, or an attribute, as of a cell.
 pub type Named = (Py<PyAny>, Py<PyString>);
 
 /// The most references from a root to an array. An attribute takes one or two.
@@ -48,7 +48,7 @@ impl<'s, 'py> Search<'s, 'py> {
         for (holder, name) in named {
             let value = match holder.bind(py).cast::<PyDict>() {
                 Ok(globals) => globals.get_item(name)?,
-                Err(_) => holder.bind(py).getattr(intern!(py, "cell_contents")).ok(),
+                Err(_) => holder.bind(py).getattr(name).ok(),
             };
             value.iter().try_for_each(|value| self.add(value))?;
         }
@@ -129,6 +129,7 @@ fn named_by<'py>(function: &Object<'py>, items: &mut Vec<Object<'py>>) -> PyResu
     for part in [intern!(py, "__closure__"), intern!(py, "__defaults__")] {
         items.extend(function.getattr(part)?.cast::<PyTuple>().into_iter().flatten());
     }
+    items.push(function.getattr(intern!(py, "__kwdefaults__"))?);
     Ok(())
 }
 

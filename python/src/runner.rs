@@ -140,7 +140,8 @@ impl Watch {
         if unsafe { ffi::PyOS_InterruptOccurred() } != 0 {
             // SAFETY: it only sets a flag.
             unsafe { ffi::PyErr_SetInterrupt() };
-            wind_down();
+            // One operation may make many runs, and each would have a grace of its own.
+            cancel.cancel();
         } else if IS_BRIEF.get() {
             wind_down();
         }

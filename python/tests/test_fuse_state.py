@@ -92,12 +92,13 @@ USES = [
 
 @pytest.mark.parametrize("name", HOLDERS)
 @pytest.mark.parametrize("use", USES)
-@pytest.mark.parametrize("how", ["argument", "global", "helper", "method"])
+@pytest.mark.parametrize("how", ["argument", "global", "helper", "method", "default"])
 @pytest.mark.parametrize("n", SIZES)
 def test_another_name_for_an_argument(name, use, how, n):
     source = {
         "argument": f"def f(x, o): {use.replace('NAME', name)}",
         "global": f"def f(x, _): {use.replace('NAME', name)}",
+        "default": f"def f(x, _, *, o=o): {use.replace('NAME', name)}",
         "helper": f"def g(): return {name}\ndef f(x, _): {use.replace('NAME', 'g()')}",
         "method": f"class C:\n def g(self): return {name}\nc = C()\n"
         f"def f(x, _): {use.replace('NAME', 'c.g()')}",

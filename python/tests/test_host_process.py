@@ -43,6 +43,15 @@ def test_a_fused_function_may_use_threads(agrees):
     agrees(f, np.arange(400_000))
 
 
+def test_threads_share_a_dictionary_of_arrays():
+    x = np.arange(N)
+    shared = {"x": x}
+    fused = spelter.fuse(lambda p: (p["x"] * p["x"]).sum())
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(fused, [shared] * 40)) == {SQUARES}
+    assert shared["x"] is x and x.flags.writeable
+
+
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_child_works():
     assert sum_of_squares(np.arange(N)) == SQUARES

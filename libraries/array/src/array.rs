@@ -74,7 +74,8 @@ impl<'a> Array<'a> {
     }
 
     /// An array over a host's memory, with strides in elements. If it `is_writable`, it may be
-    /// updated in place once no other handle reads it.
+    /// updated in place once no other handle reads it. A host that changes it between evaluations
+    /// says so by [`elements_may_change`](crate::elements_may_change).
     ///
     /// # Safety
     /// Every element is aligned and a valid `dtype`, and all bytes from the first to the last stay

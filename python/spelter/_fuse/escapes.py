@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 
 from spelter import _native
+from spelter._fuse import origins
 
 _DEPTH = 5
 # The items that are looked at in vain: in a row in one container, and in all.
 _PATIENCE, _BUDGET = 256, 4096
 _LEAVES = (int, float, str, bytes, bool, type(None), ModuleType)
-_IMMUTABLE_TYPE = 1 << 8
 
 Place = tuple[Any, Callable[[Any, Any], None], Any]
 
@@ -89,7 +89,8 @@ def _places(holder: Any) -> Iterator[Place]:
         yield None, _ignore, holder.__defaults__
         yield None, _ignore, holder.__dict__
     elif issubclass(kind, type):
-        for name, value in () if holder.__flags__ & _IMMUTABLE_TYPE else list(vars(holder).items()):
+        is_users = origins.of_module(holder.__module__) == origins.USERS
+        for name, value in list(vars(holder).items()) if is_users else ():
             if not callable(value):
                 yield name, partial(setattr, holder), value
     elif kind is np.ndarray:

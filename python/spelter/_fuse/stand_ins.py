@@ -179,14 +179,17 @@ def prepare(thing: Any) -> tuple[Any, ...]:
 
 
 def _named_arrays(function: FunctionType, seen: set[FunctionType]) -> list[tuple[Any, str]]:
-    """The globals and cells that may lead to arrays, which may be other names for arguments."""
+    """The globals, cells and defaults that may lead to other names for the arguments."""
     seen.add(function)
     code, names = function.__code__, function.__globals__
     own = (it for it in global_names(code) if it in names or not hasattr(builtins, it))
     places: list[tuple[Any, str, Any]] = [(names, it, names.get(it)) for it in own]
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+    for cell in function.__closure__ or ():
         with contextlib.suppress(ValueError):  # the cell is still empty
-            places.append((cell, name, cell.cell_contents))
+            places.append((cell, "cell_contents", cell.cell_contents))
+    defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
+    if any(type(it) not in _INERT and it is not None for it in defaults):
+        places += [(function, name, defaults) for name in ("__defaults__", "__kwdefaults__")]
     found = []
     for holder, name, value in places:
         kind = type(value)
