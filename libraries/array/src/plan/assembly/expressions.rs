@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use spelter::ir::BinaryOp;
+use spelter::ir::{BinaryOp, UnaryOp};
 use spelter::{Literal, MergeOp, Scalar};
 
 use super::Assembly;
@@ -148,7 +148,10 @@ impl Assembly<'_> {
             self.stage(level).kernel.set_gate(gate, slot);
         }
         let terms: Vec<_> = terms.iter().collect();
-        match (fold, self.combined(fold, level, scope, &terms)) {
+        let source = self.demands.graph.items[item.arg(0)].node.dtype.scalar();
+        let keyed =
+            Some(source).filter(|it| it.is_float() && terms.iter().any(|term| term.scope != scope));
+        match (fold, self.combined((fold, keyed), level, scope, &terms)) {
             (Fold::Merge(op), None) => {
                 self.add(level, Expr::Literal(op.identity(item.node.dtype.scalar())))
             }
@@ -157,10 +160,10 @@ impl Assembly<'_> {
         }
     }
 
-    /// The value, and for an arg-fold its position.
+    /// The value, and for an arg-fold its position. If that is `keyed`, its floats become ranks.
     fn combined(
         &mut self,
-        fold: Fold,
+        (fold, keyed): (Fold, Option<Scalar>),
         level: Level,
         scope: Symbol,
         terms: &[&Term],
@@ -177,11 +180,16 @@ impl Assembly<'_> {
             } else {
                 let position =
                     self.kernel(level, |kernel, space| kernel.position(space, &term.position));
-                parts.push([self.exprs[term.value].0, self.add(level, position)]);
+                let (value, position) = (self.exprs[term.value].0, self.add(level, position));
+                let kernel = &mut self.stage(level).kernel;
+                parts.push([
+                    keyed.map_or(value, |float| rank(kernel, fold, float, value)),
+                    position,
+                ]);
             }
         }
         for (symbol, terms) in inner {
-            let [value, position] = self.combined(fold, level, symbol, &terms)?;
+            let [value, position] = self.combined((fold, keyed), level, symbol, &terms)?;
             let over = self.kernel(level, |kernel, space| kernel.loop_of(space, symbol));
             parts.push(if let Fold::Merge(_) = fold {
                 [self.add(level, Expr::Fold(fold, over, value)); 2]
@@ -207,6 +215,26 @@ fn merged(kernel: &mut Draft, op: MergeOp, earlier: ExprId, later: ExprId) -> Ex
         Some([a, b]) if op == MergeOp::Add => Expr::Map(Map::Fma, [a, b, earlier][..].into()),
         _ => Expr::Map(Map::Binary(op.binary()), [earlier, later][..].into()),
     })
+}
+
+/// An integer that orders as a float does, with the zeros equal and a NaN as the best of all. A loop
+/// then carries no test for those.
+fn rank(kernel: &mut Draft, fold: Fold, float: Scalar, value: ExprId) -> ExprId {
+    let integer = if float == Scalar::F32 { Scalar::I32 } else { Scalar::I64 };
+    let (least, greatest) = integer.integer_range();
+    let best = if fold == Fold::ArgMin { least } else { greatest };
+    let [zero, best] = [0, best].map(|it| kernel.add(Expr::Literal(Literal::integer(integer, it))));
+    let mut map = |map, args: &[ExprId]| kernel.add(Expr::Map(map, args.into()));
+    let (bits, size) =
+        (map(Map::Bitcast(integer), &[value]), map(Map::Unary(UnaryOp::Abs), &[value]));
+    let (size, is_negative) =
+        (map(Map::Bitcast(integer), &[size]), map(Map::Binary(BinaryOp::Lt), &[bits, zero]));
+    let negated = map(Map::Binary(BinaryOp::Sub), &[zero, size]);
+    let (rank, is_nan) = (
+        map(Map::Select, &[is_negative, negated, size]),
+        map(Map::Binary(BinaryOp::Ne), &[value; 2]),
+    );
+    map(Map::Select, &[is_nan, best, rank])
 }
 
 /// The winning value and its position, by a tournament: a chain would wait on each comparison.
