@@ -10,13 +10,16 @@ use spelter::Settings;
 use crate::context::{is_recording, record, run_with, with_current_settings};
 use crate::memory::{c_strides, is_distinct, same_layout};
 use crate::node::{Node, Op, State};
-use crate::plan::{Graph, Outcome, Plan, plan};
+use crate::plan::{Graph, Item, Outcome, Plan, plan};
 use crate::{Array, Cause, Error, Raw, Report, Result, Shape, current_label};
 
 /// The weight at which a graph is cut: about its number of operations.
 const BUDGET: u32 = 1200;
 /// A graph that was never cut is evaluated in parts if it has more items than this.
 const MAX_ITEMS: usize = 5 * BUDGET as usize;
+
+/// The most arrays that one plan is asked for.
+const MAX_RESULTS: usize = 128;
 
 type Write<'w> = (&'w Arc<Node>, &'w Arc<Node>);
 
@@ -132,6 +135,9 @@ impl Array<'_> {
 }
 
 fn evaluate_for(cause: Cause, arrays: &[&Array], writes: &[Write]) -> Result<()> {
+    let (first, arrays) =
+        arrays.split_at(arrays.len().saturating_sub(MAX_RESULTS.max(writes.len())));
+    first.chunks(MAX_RESULTS).try_for_each(|some| evaluate_for(cause, some, &[]))?;
     let mut wanted: SmallVec<[&Arc<Node>; 4]> = SmallVec::new();
     for array in arrays.iter().filter(|array| array.raw().is_none()) {
         if !array.resolve_if_empty()? {
@@ -146,8 +152,11 @@ fn evaluate_for(cause: Cause, arrays: &[&Array], writes: &[Write]) -> Result<()>
         loop {
             let graph =
                 listed(&wanted, if may_overwrite { writes } else { &[] }, may_overwrite, settings)?;
-            if graph.items.len() > MAX_ITEMS {
-                evaluate_start(graph)?;
+            if let Some(mut cuts) = cuts_of(&graph) {
+                // What is beneath each cut is let go of as soon as that has its value.
+                drop(graph);
+                std::iter::from_fn(|| cuts.pop())
+                    .try_for_each(|cut| evaluate_for(Cause::Budget, &[&cut], &[]))?;
             } else if run(cause, &graph, settings)? {
                 return Ok(());
             } else {
@@ -173,21 +182,16 @@ fn listed(
     }
 }
 
-/// Evaluates all but the end of a long graph, a budget at a time.
-fn evaluate_start(graph: Graph) -> Result<()> {
-    let is_storable = |node: &Node| !matches!(node.op, Op::View(_) | Op::Call(..) | Op::Selected);
-    let last_of = |part: &[crate::plan::Item]| {
-        let lazy = part.iter().rev().filter(|item| !item.args.is_empty());
-        lazy.clone().find(|item| is_storable(&item.node)).map(|item| Array::of(item.node.clone()))
+/// If a graph is too long, an item for each budget of it, the last first.
+fn cuts_of(graph: &Graph) -> Option<Vec<Array<'static>>> {
+    let is_storable = |item: &&Item| {
+        let op = &item.node.op;
+        !(item.args.is_empty() || op.gives_struct() || matches!(op, Op::View(_) | Op::Selected))
     };
-    let mut cuts: Vec<Array> =
-        graph.items.chunks_exact(BUDGET as usize).filter_map(last_of).collect();
-    cuts.reverse();
-    drop(graph);
-    while let Some(cut) = cuts.pop() {
-        evaluate_for(Cause::Budget, &[&cut], &[])?;
-    }
-    Ok(())
+    let parts =
+        (graph.items.len() > MAX_ITEMS).then(|| graph.items.chunks_exact(BUDGET as usize))?;
+    let cuts = parts.rev().filter_map(|part| part.iter().rfind(is_storable));
+    Some(Vec::from_iter(cuts.map(|item| Array::of(item.node.clone())))).filter(|it| !it.is_empty())
 }
 
 /// Gives `false`, having done nothing, if another thread has begun to read what it would overwrite.
