@@ -80,21 +80,19 @@ struct Mapping {
 }
 
 impl Mapping {
-    fn new(capacity: usize) -> Option<Mapping> {
+    fn new(len: usize) -> Option<Mapping> {
+        // With some room to spare, it also serves a vector that grows a little each time.
+        let capacity = len.checked_next_multiple_of(len.next_power_of_two() / 32)?;
         // Columns that are walked together should not all fall in the same cache sets.
         static MADE: AtomicUsize = AtomicUsize::new(0);
         let stagger = MADE.fetch_add(1, Ordering::Relaxed) * 9 * CACHE_LINE % PAGE;
         let alignment = if capacity >= HUGE_PAGE { HUGE_PAGE } else { PAGE };
         let map = MmapOptions::new().len(capacity + stagger + alignment).map_anon().ok()?;
         let aligned = map.as_ptr().align_offset(alignment);
-        // Only whole huge pages are asked for, so that no more than `capacity` becomes resident.
+        // Only whole huge pages are asked for, so that no more than `len` becomes resident.
         #[cfg(target_os = "linux")]
-        if capacity >= HUGE_PAGE {
-            _ = map.advise_range(
-                memmap2::Advice::HugePage,
-                aligned,
-                capacity / HUGE_PAGE * HUGE_PAGE,
-            );
+        if len >= HUGE_PAGE {
+            _ = map.advise_range(memmap2::Advice::HugePage, aligned, len / HUGE_PAGE * HUGE_PAGE);
         }
         Some(Mapping { map, offset: aligned + stagger, capacity })
     }

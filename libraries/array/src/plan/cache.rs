@@ -20,7 +20,7 @@ use crate::context::run_with;
 
 const MAX_ENTRIES: usize = 1024;
 /// The most words or operations in all keys of a cache together, which bounds its memory.
-const MAX_SIZE: usize = 1 << 20;
+const MAX_SIZE: usize = 1 << 19;
 
 /// The settings that decide what code is made.
 type Options = (Isa, bool, Option<u64>);
