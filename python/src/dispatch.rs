@@ -84,7 +84,11 @@ pub fn resolve(real: &Object<'_>) -> PyResult<(String, Target)> {
     }
     let module = text(real, "__module__").unwrap_or_default();
     let is_top_level = numpy(py)?.dict().get_item(&name)?.is_some_and(|it| it.is(real));
-    if !is_top_level && (!module.starts_with("numpy.") || module.starts_with("numpy.random")) {
+    // An instance, such as a polynomial, may have no hash to be looked up by.
+    let is_instance = text(real, "__name__").is_none();
+    if is_instance
+        || !is_top_level && (!module.starts_with("numpy.") || module.starts_with("numpy.random"))
+    {
         return Ok((name, Target::Library));
     }
     let native = crate::table(py, "functions")?.getattr_opt(&name)?.filter(|_| is_top_level);

@@ -16,7 +16,7 @@ use crate::gil::UnderGil;
 use crate::handle::Handle;
 use crate::scope::{self, Mode};
 use crate::stand_in::StandIn;
-use crate::{ndarray, operand, trace};
+use crate::{hooks, ndarray, operand, trace};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -113,6 +113,7 @@ pub fn to_numpy<'py>(
             && !it.is_exact_instance_of::<StandIn>()
             && !it.is_exact_instance_of::<PySlice>()
             && !is_container(it)
+            && !may_hide_arrays(it)
     };
     let has_plain_keywords =
         |kwargs: &Bound<'_, PyDict>| kwargs.iter().all(|(_, it)| is_plain(&it));
@@ -140,13 +141,34 @@ pub fn to_numpy<'py>(
     taken_back(result, &exported)
 }
 
+/// Whether it is a collection, an iterator or an object of the user's that `containers` passes by.
+fn may_hide_arrays(thing: &Object<'_>) -> bool {
+    if let Ok(dict) = thing.cast_exact::<PyDict>() {
+        return dict.iter().any(|(key, _)| key.is_exact_instance_of::<Handle>());
+    }
+    // SAFETY: it is a live object.
+    let has_references = unsafe { pyo3::ffi::PyType_IS_GC(thing.get_type_ptr()) } != 0;
+    has_references
+        && !(is_container(thing) || thing.is_exact_instance_of::<PySlice>() || thing.is_callable())
+        && scope::current().is_some()
+        && hooks::is_foreign(thing).is_ok_and(|is_foreign| !is_foreign)
+}
+
+fn opened<'py>(holder: &Object<'py>) -> PyResult<Object<'py>> {
+    static OPENED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    OPENED.import(holder.py(), "spelter._fuse.holders", "opened")?.call1((holder,))
+}
+
 /// Lists and dictionaries hold the real arrays meanwhile, so that changes to them are not lost.
 fn with_real_arguments<'py>(
     call: Call<'_, 'py>,
     exported: &Exported<'py>,
     function: &Object<'py>,
 ) -> PyResult<Object<'py>> {
-    let real = &mut |item: &Object<'py>| Ok(exported.real_for(item));
+    let real = &mut |item: &Object<'py>| match exported.real_for(item) {
+        None if may_hide_arrays(item) => opened(item).map(|it| (!it.is(item)).then_some(it)),
+        real => Ok(real),
+    };
     let args = containers::map(call.args, Change::InPlace, real)?.cast_into::<PyTuple>()?;
     let kwargs = call.kwargs.map(|kwargs| kwargs.copy()).transpose()?;
     kwargs.iter().try_for_each(|it| containers::map(it, Change::InPlace, real).map(drop))?;

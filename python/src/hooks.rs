@@ -5,11 +5,11 @@
 
 use std::cell::RefCell;
 
-use numpy::PyUntypedArray;
+use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyCFunction, PyDict, PyTuple, PyType, PyWeakrefReference};
+use pyo3::types::{PyCFunction, PyDict, PyString, PyTuple, PyType, PyWeakrefReference};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use spelter_array::DType;
 
@@ -19,7 +19,7 @@ use crate::fuse::{Fused, bind, helpers, method_class};
 use crate::gil::UnderGil;
 use crate::handle::Handle;
 use crate::stand_in::{StandIn, is_ufunc, stand_in};
-use crate::{export, indexing, ndarray, other_names, scope};
+use crate::{export, indexing, ndarray, other_names, quick_hook, scope};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -38,6 +38,8 @@ static CODES: Memo = Memo::new();
 static GLOBAL_NAMES: Memo = Memo::new();
 static MODULES: Memo = Memo::new();
 static OWNERS: Memo = Memo::new();
+static PROPERTIES: Memo = Memo::new();
+static UFUNC_METHODS: Memo = Memo::new();
 static FOREIGN_CLASSES: Memo = Memo::new();
 
 impl Memo {
@@ -82,7 +84,9 @@ impl Memo {
 /// Called when a package becomes the user's.
 #[pyfunction]
 fn forget_choices(py: Python<'_>) {
-    [&CALLEES, &MODULES, &OWNERS, &FOREIGN_CLASSES].iter().for_each(|it| drop(it.0.get(py).take()));
+    [&CALLEES, &MODULES, &OWNERS, &PROPERTIES, &FOREIGN_CLASSES]
+        .iter()
+        .for_each(|it| drop(it.0.get(py).take()));
 }
 
 /// The names of the globals that a code object reads.
@@ -98,6 +102,11 @@ pub fn is_users(module: &Object<'_>) -> PyResult<bool> {
 pub fn function_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
     static FUNCTION: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     FUNCTION.import(py, "types", "FunctionType")
+}
+
+#[pyfunction]
+pub fn is_foreign(thing: &Object<'_>) -> PyResult<bool> {
+    FOREIGN_CLASSES.ask("is_foreign", &thing.get_type())?.is_truthy()
 }
 
 /// A Python function with rewritten code. It shares the globals, cells and defaults.
@@ -152,15 +161,21 @@ fn callee<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
     if thing.is_instance_of::<PyCFunction>()
         && let owner = thing.getattr(intern!(py, "__self__"))?
         && !(owner.is_none() || owner.is_instance_of::<PyModule>())
-        && !(owner.is_instance_of::<PyType>() || is_ufunc(&owner)?)
+        && !owner.is_instance_of::<PyType>()
     {
-        if !FOREIGN_CLASSES.ask("is_foreign", &owner.get_type())?.is_truthy()? {
+        let name = || thing.getattr(intern!(py, "__name__"))?.str();
+        if is_ufunc(&owner)?
+            && let methods = UFUNC_METHODS.ask("methods_of_ufunc", &owner)?
+            && let Some(method) = methods.cast::<PyDict>()?.get_item(name()?)?
+        {
+            return Ok(method);
+        }
+        if !is_foreign(&owner)? {
             return Ok(thing.clone());
         }
         // What is bound anew each time is judged by its function, which stays the same.
         if ndarray::exact(&owner).is_some() {
-            let name = thing.getattr(intern!(py, "__name__"))?.str()?;
-            return rebound(thing, &owner.get_type().getattr(name)?, &owner);
+            return rebound(thing, &owner.get_type().getattr(name()?)?, &owner);
         }
         return stand_in(thing).map(Bound::into_any);
     }
@@ -184,9 +199,6 @@ fn rebound<'py>(
 /// What a subscript, an assignment or an operator acts on in place of `thing`.
 #[inline]
 fn owner<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
-    if thing.is_exact_instance_of::<Handle>() {
-        return Ok(thing.clone());
-    }
     if let Some(array) = ndarray::exact(thing) {
         return owner_for_array(array);
     }
@@ -205,7 +217,6 @@ fn indexed<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
 
 /// An array of numbers converts what it is given, but one of objects would keep it.
 fn owner_for_array<'py>(array: &Bound<'py, PyUntypedArray>) -> PyResult<Object<'py>> {
-    use numpy::{PyArrayDescrMethods, PyUntypedArrayMethods};
     match array.dtype().kind() {
         b'b' | b'i' | b'u' | b'f' | b'c' => Ok(array.clone().into_any()),
         _ => helpers(array.py())?.call_method1("Foreign", (array,)),
@@ -242,6 +253,32 @@ impl Hook {
     }
 }
 
+/// `hook[thing]` is what the attribute of one name is read from, so that a property gets hooks too.
+#[pyclass(frozen, mapping, module = "spelter._native")]
+pub struct PropertyHook(Py<PyString>);
+
+#[pymethods]
+impl PropertyHook {
+    #[new]
+    fn new(name: Py<PyString>) -> PropertyHook {
+        PropertyHook(name)
+    }
+
+    fn __getitem__<'py>(&self, thing: &Object<'py>) -> PyResult<Object<'py>> {
+        if thing.is_exact_instance_of::<Handle>() || thing.is_exact_instance_of::<PyModule>() {
+            return Ok(thing.clone());
+        }
+        if !PROPERTIES.ask("properties_of", &thing.get_type())?.contains(&self.0)? {
+            return Ok(thing.clone());
+        }
+        helpers(thing.py())?.call_method1(intern!(thing.py(), "PropertyOwner"), (thing,))
+    }
+
+    fn __getnewargs__(&self) -> (&Py<PyString>,) {
+        (&self.0,)
+    }
+}
+
 /// `type`, which takes the arrays and scalars of a fused call for NumPy's.
 #[pyfunction]
 #[pyo3(signature = (*args, **kwargs))]
@@ -259,15 +296,29 @@ fn type_of<'py>(
     }
 }
 
+/// `isinstance`. An abstract class would judge a handle by its methods, such as a scalar's `__iter__`.
+#[pyfunction]
+#[pyo3(signature = (thing, kind, /))]
+fn is_instance(thing: &Object<'_>, kind: &Object<'_>) -> PyResult<bool> {
+    let py = thing.py();
+    let handle = thing.cast_exact::<Handle>().ok().filter(|it| it.get().storage().scope.is_some());
+    match handle.filter(|_| !kind.is(py.get_type::<Handle>())) {
+        Some(handle) => {
+            real_class(py, handle.get())?.is_subclass(kind).or_else(|_| thing.is_instance(kind))
+        }
+        None => thing.is_instance(kind),
+    }
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    let hooks = [
-        Hook("CALLEE", callee),
-        Hook("OWNER", owner),
-        Hook("INDEXED", indexed),
-        Hook("IDENTITY", identity),
-        Hook("RESULT", result),
-    ];
+    let hooks = [Hook("CALLEE", callee), Hook("IDENTITY", identity), Hook("RESULT", result)];
     hooks.into_iter().try_for_each(|hook| module.add(hook.0, hook))?;
+    let object = |name, answer| Bound::new(module.py(), Hook(name, answer)).map(Bound::into_any);
+    module.add("OWNER", quick_hook::in_front_of::<0>(object("OWNER", owner)?)?)?;
+    module.add("INDEXED", quick_hook::in_front_of::<1>(object("INDEXED", indexed)?)?)?;
+    module.add_function(wrap_pyfunction!(is_instance, module)?)?;
+    module.add_class::<PropertyHook>()?;
+    module.add_function(wrap_pyfunction!(is_foreign, module)?)?;
     module.add_function(wrap_pyfunction!(forget_choices, module)?)?;
     module.add_function(wrap_pyfunction!(with_hooks, module)?)?;
     module.add_function(wrap_pyfunction!(type_of, module)?)

@@ -6,7 +6,8 @@
 //! | `handle`, `storage`, `layout`, `elements` | A mutable array, and what its views share |
 //! | `fuse`, `call`, `scope`, `other_names` | A fused function, and the arguments that one call borrows |
 //! | `class`, `attributes`, `disguise`, `operators`, `ufunc`, `indexing` | The protocols of `Array` |
-//! | `hooks`, `stand_in`, `dispatch`, `functions`, `hand_over` | NumPy's functions: dispatched, compiled or handed over |
+//! | `hooks`, `quick_hook` | What the rewritten code of a fused function asks |
+//! | `stand_in`, `dispatch`, `functions`, `hand_over` | NumPy's functions: dispatched, compiled or handed over |
 //! | `kernel`, `text`, `explain` | Calls of kernels, scans and text programs; what `explain` presents |
 //! | `operand`, `export`, `ndarray`, `dtype`, `containers` | Python's objects, in and out |
 //! | `runner`, `trace`, `error`, `gil` | Settings, the GIL, Ctrl-C, `explain` and exceptions |
@@ -35,6 +36,7 @@ mod ndarray;
 mod operand;
 mod operators;
 mod other_names;
+mod quick_hook;
 mod runner;
 mod scope;
 mod stand_in;

@@ -12,11 +12,9 @@ from opcode import opmap
 from types import CodeType
 from typing import Any
 
-from spelter import _native
 from spelter._fuse.bytecode import Instruction, Listing, Word
+from spelter._native import CALLEE, IDENTITY, INDEXED, OWNER, RESULT, PropertyHook
 
-_HOOKS = _native.CALLEE, _native.OWNER, _native.IDENTITY, _native.RESULT, _native.INDEXED
-_CALLEE, _OWNER, _IDENTITY, _RESULT, _INDEXED = range(5)
 
 # How far from the top of the stack the object is whose method an instruction calls. The other
 # operands of `_READS` are all above it.
@@ -28,6 +26,7 @@ _OWNERS = _READS | {
     "STORE_ATTR": 1,
     "CONTAINS_OP": 1,
 }
+_COMPILERS = {"numba", "jit", "njit", "guvectorize", "cfunc"}
 _CALLS = {"CALL", "CALL_KW", "CALL_FUNCTION_EX"}
 _ENDS = {"RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_FORWARD"}
 _ENDS |= {"JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"}
@@ -35,6 +34,7 @@ _CONSTANTS = {"LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT"}
 _VARIABLES = {"LOAD_FAST", "LOAD_FAST_BORROW", "LOAD_DEREF"}
 # A call has two slots below its arguments: a method and its `self`, or any callable and a null.
 _NULL_COMES_FIRST = sys.version_info < (3, 13)
+_METHOD_IS_FLAGGED = sys.version_info >= (3, 12)
 _ADD_NULL = [("PUSH_NULL", 0), ("SWAP", 2)] if _NULL_COMES_FIRST else [("PUSH_NULL", 0)]
 _SUBSCRIPT = Listing((lambda a, b: a[b]).__code__).instructions[-2].words
 
@@ -57,17 +57,22 @@ def hooked(code: CodeType, is_nested: bool = False) -> CodeType:
     if original(code) is not code:
         return code
     listing = Listing(code)
+    # Numba reads a function's bytecode, and could make nothing of hooks.
+    may_compile = not _COMPILERS.isdisjoint((*code.co_names, *code.co_freevars))
+    constants = list(code.co_consts)
+    for at, it in enumerate(constants):
+        if type(it) is CodeType and (not may_compile or it.co_name.endswith(("comp>", "expr>"))):
+            constants[at] = hooked(it, is_nested=True)
+    numbers: dict[Any, int] = {}
     for at, hook, depth in _places(listing, is_nested):
         swap = [("SWAP", depth)] if depth > 1 else []
-        ask = [("LOAD_CONST", len(code.co_consts) + hook), ("SWAP", 2), *_SUBSCRIPT]
+        number = numbers.setdefault(hook, len(constants) + len(numbers))
+        ask = [("LOAD_CONST", number), ("SWAP", 2), *_SUBSCRIPT]
         listing.instructions[at].words[:0] = [*swap, *ask, *swap]
-    constants: list[Any] = [
-        hooked(it, True) if type(it) is CodeType else it for it in code.co_consts
-    ]
-    return listing.assemble((*constants, *_HOOKS, _Original(code)), more_stack=1)
+    return listing.assemble((*constants, *numbers, _Original(code)), more_stack=1)
 
 
-def _places(listing: Listing, is_nested: bool) -> Iterator[tuple[int, int, int]]:
+def _places(listing: Listing, is_nested: bool) -> Iterator[tuple[int, Any, int]]:
     """The instruction that each hook comes before, the hook, and how deep its object is."""
     instructions = listing.instructions
     targets = {it.target for it in instructions}
@@ -90,15 +95,17 @@ def _places(listing: Listing, is_nested: bool) -> Iterator[tuple[int, int, int]]
     for at, it in enumerate(instructions):
         if depth := _OWNERS.get(it.name):
             if it.name not in _READS or not has_constant(at, depth):
-                yield at, _INDEXED if it.words == _SUBSCRIPT else _OWNER, depth
+                yield at, INDEXED if it.words == _SUBSCRIPT else OWNER, depth
         elif it.name == "IS_OP" and not has_constant(at, 2):
-            yield from ((at, _IDENTITY, depth) for depth in (1, 2))
-        elif it.name in ("RETURN_VALUE", "YIELD_VALUE"):
-            # A library may be given an inner function. `yield from` must stay in one piece.
-            if is_nested and instructions[at - 1].name != "SEND":
-                yield at, _RESULT, 1
+            yield from ((at, IDENTITY, depth) for depth in (1, 2))
+        elif it.name == "YIELD_VALUE" or (it.name == "RETURN_VALUE" and is_nested):
+            # A library may be given an inner function or a generator. `yield from` is one piece.
+            if instructions[at - 1].name != "SEND":
+                yield at, RESULT, 1
         elif load := _as_attribute(it):
             it.words = [load, *_ADD_NULL]
+        elif it.name == "LOAD_ATTR":
+            yield at, PropertyHook(listing.code.co_names[it.argument >> _METHOD_IS_FLAGGED]), 1
     yield from _callees(listing)
 
 
@@ -106,11 +113,11 @@ def _as_attribute(it: Instruction) -> Word | None:
     """If it loads a method and its `self`, the load of the bound method."""
     if it.name == "LOAD_METHOD":
         return "LOAD_ATTR", it.argument
-    is_flagged = it.name in ("LOAD_ATTR", "LOAD_SUPER_ATTR") and sys.version_info >= (3, 12)
+    is_flagged = it.name in ("LOAD_ATTR", "LOAD_SUPER_ATTR") and _METHOD_IS_FLAGGED
     return (it.name, it.argument - 1) if is_flagged and it.argument & 1 else None
 
 
-def _callees(listing: Listing) -> Iterator[tuple[int, int, int]]:
+def _callees(listing: Listing) -> Iterator[tuple[int, Any, int]]:
     """Follows the stack's height and its nulls, which mark the calls that the user wrote."""
     instructions = listing.instructions
     entries = [0, *(handler for _, _, handler, _ in listing.handlers)]
@@ -133,7 +140,7 @@ def _callees(listing: Listing) -> Iterator[tuple[int, int, int]]:
                 while instructions[start - 1].name in ("PRECALL", "KW_NAMES"):
                     start -= 1
                 if null in nulls:
-                    yield start, _CALLEE, heights[start] - callee
+                    yield start, CALLEE, heights[start] - callee
                 nulls = tuple(slot for slot in nulls if slot < height - 1)
             elif it.name in _ENDS:
                 break

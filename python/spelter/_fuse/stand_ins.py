@@ -35,7 +35,6 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
         *("lt", "le", "eq", "ne", "gt", "ge", "contains", "getitem", "setitem", "delitem"),
     )
 } | {"__setattr__": setattr}
-_SUBSCRIPTS = ("__getitem__", "__setitem__", "__delitem__")
 # These lead to no array.
 _INERT = {bool, int, float, complex, str, type(len), np.ufunc, type(np.sum)}
 # These call their first argument.
@@ -63,10 +62,33 @@ def _handing_over(name: str, function: Callable[..., Any]) -> Callable[..., Any]
 
 def _hooking(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     def method(owner: Any, *operands: Any) -> Any:
-        own = _method_of(type(owner.real), name) if name in _SUBSCRIPTS else None
-        return (CALLEE[own] if own else function)(owner.real, *operands)
+        real = owner.real
+        if name == "__setattr__" and type(real).__setattr__ is object.__setattr__:
+            found = _defined(type(real), operands[0])
+            if type(found) is property and found.fset:
+                return CALLEE[found.fset](real, operands[1])
+        # Python asks an operand of a subclass first, and goes on after `NotImplemented`.
+        has_rival = type(operands[0]) is not type(real) and isinstance(operands[0], type(real))
+        own = None if has_rival else _method_of(type(real), name)
+        result = CALLEE[own](real, *operands) if own else NotImplemented
+        return function(real, *operands) if result is NotImplemented else result
 
     return method
+
+
+class PropertyOwner(_Owner):
+    """Takes the place of an object while one of its `properties_of` is read."""
+
+    __slots__ = ()
+
+    def __getattribute__(self, name: str) -> Any:
+        real = object.__getattribute__(self, "real")
+        found = _defined(type(real), name)
+        if type(found) is property:
+            return CALLEE[found.fget](real)
+        if name not in vars(real):
+            vars(real)[name] = CALLEE[found.func](real)
+        return vars(real)[name]
 
 
 Foreign, _Users = _owner_class(_handing_over), _owner_class(_hooking)
@@ -81,10 +103,36 @@ def _join(owner: Any, key: Any) -> Any:
 _Joiner = type("Owner", (Foreign,), {"__slots__": (), "__getitem__": _join})
 
 
+def _defined(kind: type, name: str) -> Any:
+    return next((vars(base)[name] for base in kind.__mro__ or () if name in vars(base)), None)
+
+
 def _method_of(kind: type, name: str) -> FunctionType | None:
     """The special method that instances have, if it is written in Python."""
-    found = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
+    found = _defined(kind, name)
     return found if type(found) is FunctionType else None
+
+
+def _is_users(function: Any) -> bool:
+    return type(function) is FunctionType and origins.of_module(function.__module__) == origins.USERS
+
+
+def properties_of(kind: type) -> set[str]:
+    """The attributes of an instance that are read by just calling a function of the user's."""
+    if _defined(kind, "__getattr__") or _method_of(kind, "__getattribute__"):
+        return set()
+    found = {name: it for base in (kind.__mro__ or ())[::-1] for name, it in vars(base).items()}
+    getters = {property: "fget", functools.cached_property: "func"}
+    return {
+        name
+        for name, it in found.items()
+        if type(it) in getters and _is_users(getattr(it, getters[type(it)]))
+    }
+
+
+def methods_of_ufunc(ufunc: np.ufunc) -> dict[str, Any]:
+    names = ("reduce", "accumulate", "reduceat", "outer", "at")
+    return {name: _native.stand_in(getattr(ufunc, name)) for name in names}
 
 
 def owner_for(kind: type) -> type | None:
@@ -94,10 +142,10 @@ def owner_for(kind: type) -> type | None:
         return None
     if kind in (type(np.r_), type(np.c_)):
         return _Joiner
-    origin = origins.of_class(kind)
-    if origin == origins.USERS and any(_method_of(kind, name) for name in _SUBSCRIPTS):
-        return _Users
-    return Foreign if origin == origins.FOREIGN else None
+    if is_foreign(kind):
+        return Foreign
+    has_code = any(_is_users(_defined(kind, name)) for name in _OPERATORS)
+    return _Users if has_code or properties_of(kind) else None
 
 
 def is_foreign(kind: type) -> bool:
@@ -106,6 +154,12 @@ def is_foreign(kind: type) -> bool:
 
 def _with_first(hook: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return function(*(hook[first] for first in args[:1]), *args[1:], **kwargs)
+
+
+def _with_key(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    if "key" in kwargs:
+        kwargs["key"] = CALLEE[kwargs["key"]]
+    return function(*args, **kwargs)
 
 
 def _construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
@@ -120,6 +174,10 @@ def callee_for(thing: Any) -> tuple[Any, bool]:
     kind: Any = type(thing)
     if thing is type:
         return _native.type_of, True
+    if thing is isinstance:
+        return _native.is_instance, True
+    if thing is sorted or thing is min or thing is max:
+        return functools.partial(_with_key, thing), True
     if any(thing is applier for applier in _APPLIERS):
         return functools.partial(_with_first, CALLEE, thing), True
     if any(thing is function for function in _OPERATORS.values()):
@@ -129,7 +187,7 @@ def callee_for(thing: Any) -> tuple[Any, bool]:
     if issubclass(kind, type):
         return _constructor(thing)
     if call := _method_of(kind, "__call__"):
-        if origins.of_module(call.__module__) == origins.USERS:
+        if _is_users(call):
             return MethodType(CALLEE[call], thing), False
     elif not callable(thing):
         return thing, False
@@ -146,7 +204,7 @@ def callee_for(thing: Any) -> tuple[Any, bool]:
 def _compiled(function: Any) -> tuple[Any, bool]:
     owner = getattr(function, "__self__", None)
     if kind := getattr(function, "__objclass__", None):
-        is_neutral = not is_foreign(kind)
+        is_neutral = kind is not float and not is_foreign(kind)
     elif owner is None or isinstance(owner, ModuleType):
         is_neutral = origins.of_module(getattr(function, "__module__", None)) == origins.NEUTRAL
     else:
