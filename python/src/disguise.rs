@@ -2,7 +2,7 @@
 
 use numpy::PyArrayDescrMethods;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyType};
+use pyo3::types::{PyDict, PyTuple, PyType};
 use pyo3::{ffi, intern};
 
 use crate::export::real;
@@ -70,4 +70,35 @@ pub fn apparent_class<'py>(this: &This<'py>) -> PyResult<Bound<'py, PyType>> {
         return Ok(this.get_type());
     };
     if is_caller_ours(&globals)? { Ok(this.get_type()) } else { real_class(py, handle) }
+}
+
+/// `type`, which takes the arrays and scalars of a fused call for NumPy's.
+#[pyfunction]
+#[pyo3(signature = (*args, **kwargs))]
+pub fn type_of<'py>(
+    args: &Bound<'py, PyTuple>,
+    kwargs: Option<&Bound<'py, PyDict>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let py = args.py();
+    let class = py.get_type::<PyType>().call(args, kwargs)?;
+    match args.get_item(0)?.cast_exact::<Handle>() {
+        Ok(handle) if handle.get().storage().scope.is_some() => {
+            real_class(py, handle.get()).map(Bound::into_any)
+        }
+        _ => Ok(class),
+    }
+}
+
+/// `isinstance`. An abstract class would judge a handle by its methods, such as a scalar's `__iter__`.
+#[pyfunction]
+#[pyo3(signature = (thing, kind, /))]
+pub fn is_instance(thing: &Bound<'_, PyAny>, kind: &Bound<'_, PyAny>) -> PyResult<bool> {
+    let py = thing.py();
+    let handle = thing.cast_exact::<Handle>().ok().filter(|it| it.get().storage().scope.is_some());
+    match handle.filter(|_| !kind.is(py.get_type::<Handle>())) {
+        Some(handle) => {
+            real_class(py, handle.get())?.is_subclass(kind).or_else(|_| thing.is_instance(kind))
+        }
+        None => thing.is_instance(kind),
+    }
 }

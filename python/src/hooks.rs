@@ -3,90 +3,41 @@
 //! The common answers are given here, and `spelter._fuse.stand_ins` chooses the others. Of the
 //! user's objects only code is remembered, so nothing of theirs is kept alive.
 
-use std::cell::RefCell;
-
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyCFunction, PyDict, PyString, PyTuple, PyType, PyWeakrefReference};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use pyo3::types::{PyCFunction, PyDict, PyString, PyTuple, PyType};
 use spelter_array::DType;
 
 use crate::attributes::Attribute;
-use crate::disguise::{glimpse, real_class};
+use crate::disguise::{glimpse, is_instance, type_of};
 use crate::fuse::{Fused, bind, helpers, method_class};
-use crate::gil::UnderGil;
 use crate::handle::Handle;
-use crate::stand_in::{StandIn, is_ufunc, stand_in};
+use crate::memo::Memo;
+use crate::stand_in::{is_ufunc, stand_in};
 use crate::{export, indexing, ndarray, other_names, quick_hook, scope};
 
 type Object<'py> = Bound<'py, PyAny>;
 
-/// What programs make as they run would otherwise be kept for ever.
-const MAX_REMEMBERED: usize = 4096;
 /// As in `spelter._fuse.origins`.
 const USERS: u8 = 0;
 const NEUTRAL: u8 = 1;
-
-/// Answers by the address of what they are about. With each is that object or a weak reference.
-type Answers = FxHashMap<usize, (Py<PyAny>, Py<PyAny>)>;
-struct Memo(UnderGil<RefCell<Answers>>);
 
 static CALLEES: Memo = Memo::new();
 static CODES: Memo = Memo::new();
 static GLOBAL_NAMES: Memo = Memo::new();
 static MODULES: Memo = Memo::new();
 static OWNERS: Memo = Memo::new();
+static OUR_CLASSES: Memo = Memo::new();
 static PROPERTIES: Memo = Memo::new();
 static UFUNC_METHODS: Memo = Memo::new();
 static FOREIGN_CLASSES: Memo = Memo::new();
 
-impl Memo {
-    const fn new() -> Memo {
-        Memo(UnderGil::new(RefCell::new(FxHashMap::with_hasher(FxBuildHasher))))
-    }
-
-    #[inline]
-    fn get<'py>(&self, key: &Object<'py>) -> Option<Object<'py>> {
-        let (py, answers) = (key.py(), self.0.get(key.py()).borrow());
-        let (kept, answer) = answers.get(&key.as_ptr().addr())?;
-        let is_alive =
-            || kept.bind(py).cast::<PyWeakrefReference>().is_ok_and(|it| it.upgrade().is_some());
-        (kept.is(key) || is_alive()).then(|| answer.bind(py).clone())
-    }
-
-    fn insert<'py>(&self, key: &Object<'py>, kept: Object<'py>, answer: &Object<'py>) {
-        let answers = self.0.get(key.py());
-        let is_full = answers.borrow().len() >= MAX_REMEMBERED;
-        drop(is_full.then(|| answers.take()));
-        let entry = (kept.unbind(), answer.clone().unbind());
-        let replaced = answers.borrow_mut().insert(key.as_ptr().addr(), entry);
-        drop(replaced);
-    }
-
-    /// What the Python function `question` gives for `key`.
-    #[inline]
-    fn ask<'py>(&self, question: &str, key: &Object<'py>) -> PyResult<Object<'py>> {
-        if let Some(answer) = self.get(key) {
-            return Ok(answer);
-        }
-        let answer = helpers(key.py())?.call_method1(question, (key,))?;
-        let kept = match key.is_instance_of::<PyType>() {
-            true => PyWeakrefReference::new(key)?.into_any(),
-            false => key.clone(),
-        };
-        self.insert(key, kept, &answer);
-        Ok(answer)
-    }
-}
-
 /// Called when a package becomes the user's.
 #[pyfunction]
 fn forget_choices(py: Python<'_>) {
-    [&CALLEES, &MODULES, &OWNERS, &PROPERTIES, &FOREIGN_CLASSES]
-        .iter()
-        .for_each(|it| drop(it.0.get(py).take()));
+    [&CALLEES, &MODULES, &OWNERS, &PROPERTIES, &FOREIGN_CLASSES].iter().for_each(|it| it.clear(py));
 }
 
 /// The names of the globals that a code object reads.
@@ -155,9 +106,6 @@ fn callee<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
     if let Ok(fused) = thing.cast_exact::<Fused>() {
         return Ok(fused.get().body_in_recursion(py)?.unwrap_or_else(|| thing.clone()));
     }
-    if thing.is_exact_instance_of::<StandIn>() {
-        return Ok(thing.clone());
-    }
     if thing.is_instance_of::<PyCFunction>()
         && let owner = thing.getattr(intern!(py, "__self__"))?
         && !(owner.is_none() || owner.is_instance_of::<PyModule>())
@@ -178,6 +126,9 @@ fn callee<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
             return rebound(thing, &owner.get_type().getattr(name()?)?, &owner);
         }
         return stand_in(thing).map(Bound::into_any);
+    }
+    if OUR_CLASSES.ask("is_ours", &thing.get_type())?.is_truthy()? {
+        return Ok(thing.clone());
     }
     let (seen, is_lasting) = helpers(py)?.call_method1("callee_for", (thing,))?.extract()?;
     if is_lasting {
@@ -206,7 +157,7 @@ fn owner<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
     if wrapper.is_none() { Ok(thing.clone()) } else { wrapper.call1((thing,)) }
 }
 
-/// As [`owner`], for a subscript that is read.
+/// As [`owner`], for a subscript that is read or assigned.
 fn indexed<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
     let owner = owner(thing)?;
     if ndarray::exact(&owner).is_none() || scope::mode() == scope::Mode::Plain {
@@ -276,37 +227,6 @@ impl PropertyHook {
 
     fn __getnewargs__(&self) -> (&Py<PyString>,) {
         (&self.0,)
-    }
-}
-
-/// `type`, which takes the arrays and scalars of a fused call for NumPy's.
-#[pyfunction]
-#[pyo3(signature = (*args, **kwargs))]
-fn type_of<'py>(
-    args: &Bound<'py, PyTuple>,
-    kwargs: Option<&Bound<'py, PyDict>>,
-) -> PyResult<Object<'py>> {
-    let py = args.py();
-    let class = py.get_type::<PyType>().call(args, kwargs)?;
-    match args.get_item(0)?.cast_exact::<Handle>() {
-        Ok(handle) if handle.get().storage().scope.is_some() => {
-            real_class(py, handle.get()).map(Bound::into_any)
-        }
-        _ => Ok(class),
-    }
-}
-
-/// `isinstance`. An abstract class would judge a handle by its methods, such as a scalar's `__iter__`.
-#[pyfunction]
-#[pyo3(signature = (thing, kind, /))]
-fn is_instance(thing: &Object<'_>, kind: &Object<'_>) -> PyResult<bool> {
-    let py = thing.py();
-    let handle = thing.cast_exact::<Handle>().ok().filter(|it| it.get().storage().scope.is_some());
-    match handle.filter(|_| !kind.is(py.get_type::<Handle>())) {
-        Some(handle) => {
-            real_class(py, handle.get())?.is_subclass(kind).or_else(|_| thing.is_instance(kind))
-        }
-        None => thing.is_instance(kind),
     }
 }
 

@@ -156,6 +156,13 @@ impl Table {
         }
         array.get_item(key)
     }
+
+    /// NumPy checks that a scalar fits, but not an array with no axes.
+    fn __setitem__<'py>(&self, key: &Object<'py>, value: &Object<'py>) -> PyResult<()> {
+        let scalar = value.cast_exact::<Handle>().ok().filter(|it| it.get().is_scalar());
+        let scalar = scalar.map(crate::disguise::glimpse).transpose()?;
+        self.0.bind(key.py()).set_item(key, scalar.as_ref().unwrap_or(value))
+    }
 }
 
 /// NumPy stores the axes of the index arrays outermost, wherever they are in the result's shape.

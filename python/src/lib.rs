@@ -6,7 +6,7 @@
 //! | `handle`, `storage`, `layout`, `elements` | A mutable array, and what its views share |
 //! | `fuse`, `call`, `scope`, `other_names` | A fused function, and the arguments that one call borrows |
 //! | `class`, `attributes`, `disguise`, `operators`, `ufunc`, `indexing` | The protocols of `Array` |
-//! | `hooks`, `quick_hook` | What the rewritten code of a fused function asks |
+//! | `hooks`, `quick_hook`, `memo` | What the rewritten code of a fused function asks |
 //! | `stand_in`, `dispatch`, `functions`, `hand_over` | NumPy's functions: dispatched, compiled or handed over |
 //! | `kernel`, `text`, `explain` | Calls of kernels, scans and text programs; what `explain` presents |
 //! | `operand`, `export`, `ndarray`, `dtype`, `containers` | Python's objects, in and out |
@@ -32,6 +32,7 @@ mod hooks;
 mod indexing;
 mod kernel;
 mod layout;
+mod memo;
 mod ndarray;
 mod operand;
 mod operators;

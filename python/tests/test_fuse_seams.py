@@ -157,9 +157,19 @@ def shuffled_after_import(rows):
     shuffle(rows)
 
 
+class Loader:
+    def __init__(self, rows):
+        self.rows = rows
+
+    def __iter__(self):
+        np.random.default_rng(0).shuffle(self.rows)
+        yield self.rows[:5] * 2
+
+
 @pytest.mark.parametrize(
     "f",
     [
+        lambda rows: list(enumerate(Loader(rows))),
         shuffled_by_name,
         shuffled_after_import,
         lambda rows: np.random.default_rng(0).shuffle(*[rows]),
@@ -204,6 +214,15 @@ def stored_among_objects(x):
 )
 def test_code_that_wants_exact_types(agrees, f):
     agrees(f, X, strict=False)
+
+
+def test_a_captured_array_checks_a_lazy_scalar(fails_alike):
+    counts = np.zeros(3, int)
+
+    def f(x):
+        counts[:] = (x * np.nan).sum()
+
+    fails_alike(f, X)
 
 
 def test_the_array_interface_is_an_alias(agrees):

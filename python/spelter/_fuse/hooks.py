@@ -15,7 +15,6 @@ from typing import Any
 from spelter._fuse.bytecode import Instruction, Listing, Word
 from spelter._native import CALLEE, IDENTITY, INDEXED, OWNER, RESULT, PropertyHook
 
-
 # How far from the top of the stack the object is whose method an instruction calls. The other
 # operands of `_READS` are all above it.
 _READS = {"BINARY_OP": 2, "COMPARE_OP": 2, "BINARY_SUBSCR": 2, "BINARY_SLICE": 3}
@@ -95,7 +94,8 @@ def _places(listing: Listing, is_nested: bool) -> Iterator[tuple[int, Any, int]]
     for at, it in enumerate(instructions):
         if depth := _OWNERS.get(it.name):
             if it.name not in _READS or not has_constant(at, depth):
-                yield at, INDEXED if it.words == _SUBSCRIPT else OWNER, depth
+                is_item = it.words == _SUBSCRIPT or it.name in ("STORE_SUBSCR", "STORE_SLICE")
+                yield at, INDEXED if is_item else OWNER, depth
         elif it.name == "IS_OP" and not has_constant(at, 2):
             yield from ((at, IDENTITY, depth) for depth in (1, 2))
         elif it.name == "YIELD_VALUE" or (it.name == "RETURN_VALUE" and is_nested):

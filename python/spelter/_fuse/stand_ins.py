@@ -37,8 +37,6 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 } | {"__setattr__": setattr}
 # These lead to no array.
 _INERT = {bool, int, float, complex, str, type(len), np.ufunc, type(np.sum)}
-# These call their first argument.
-_APPLIERS = (map, filter, itertools.starmap, functools.reduce, operator.call)
 
 
 class _Owner:
@@ -63,6 +61,8 @@ def _handing_over(name: str, function: Callable[..., Any]) -> Callable[..., Any]
 def _hooking(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     def method(owner: Any, *operands: Any) -> Any:
         real = owner.real
+        if name == "__setattr__" and _iterates(type(real)):
+            operands = operands[0], _native.plain(operands[1])
         if name == "__setattr__" and type(real).__setattr__ is object.__setattr__:
             found = _defined(type(real), operands[0])
             if type(found) is property and found.fset:
@@ -114,7 +114,14 @@ def _method_of(kind: type, name: str) -> FunctionType | None:
 
 
 def _is_users(function: Any) -> bool:
-    return type(function) is FunctionType and origins.of_module(function.__module__) == origins.USERS
+    return (
+        type(function) is FunctionType and origins.of_module(function.__module__) == origins.USERS
+    )
+
+
+def _iterates(kind: type) -> bool:
+    """Built-ins would run these methods without hooks, so such an object holds only real arrays."""
+    return any(_is_users(_defined(kind, name)) for name in ("__iter__", "__next__"))
 
 
 def properties_of(kind: type) -> set[str]:
@@ -145,7 +152,11 @@ def owner_for(kind: type) -> type | None:
     if is_foreign(kind):
         return Foreign
     has_code = any(_is_users(_defined(kind, name)) for name in _OPERATORS)
-    return _Users if has_code or properties_of(kind) else None
+    return _Users if has_code or _iterates(kind) or properties_of(kind) else None
+
+
+def is_ours(kind: type) -> bool:
+    return str(kind.__module__).partition(".")[0] == "spelter"
 
 
 def is_foreign(kind: type) -> bool:
@@ -162,6 +173,19 @@ def _with_key(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
     return function(*args, **kwargs)
 
 
+# The neutral functions that could tell a lazy array, or pass it to foreign code. By their `id`.
+_REPLACEMENTS: dict[int, Any] = {
+    id(type): _native.type_of,
+    id(isinstance): _native.is_instance,
+    **{id(it): functools.partial(_with_key, it) for it in (sorted, min, max)},
+    **{id(it): functools.partial(_with_first, OWNER, it) for it in _OPERATORS.values()},
+    **{
+        id(it): functools.partial(_with_first, CALLEE, it)
+        for it in (map, filter, itertools.starmap, functools.reduce, operator.call)
+    },
+}
+
+
 def _construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
     made: Any = object.__new__(kind)
     if (result := CALLEE[made.__init__](*args, **kwargs)) is not None:
@@ -172,16 +196,8 @@ def _construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
 def callee_for(thing: Any) -> tuple[Any, bool]:
     """What is called for something other than a Python function, and whether to remember that."""
     kind: Any = type(thing)
-    if thing is type:
-        return _native.type_of, True
-    if thing is isinstance:
-        return _native.is_instance, True
-    if thing is sorted or thing is min or thing is max:
-        return functools.partial(_with_key, thing), True
-    if any(thing is applier for applier in _APPLIERS):
-        return functools.partial(_with_first, CALLEE, thing), True
-    if any(thing is function for function in _OPERATORS.values()):
-        return functools.partial(_with_first, OWNER, thing), True
+    if id(thing) in _REPLACEMENTS:
+        return _REPLACEMENTS[id(thing)], True
     if kind is functools.partial:
         return functools.partial(CALLEE[thing.func], *thing.args, **thing.keywords), False
     if issubclass(kind, type):
@@ -194,8 +210,6 @@ def callee_for(thing: Any) -> tuple[Any, bool]:
     elif kind.__module__ == "builtins" and not is_foreign(kind):
         return _compiled(thing)
     # A cache or a compiled function may claim the module of the user's original.
-    if str(kind.__module__).startswith("spelter"):
-        return thing, False
     is_named = isinstance(getattr(thing, "__name__", None), str)
     module = getattr(thing, "__module__", None) or kind.__module__
     return _native.stand_in(thing), is_named and origins.of_module(module) == origins.FOREIGN
