@@ -1,4 +1,4 @@
-"""Other code sees only real arrays, however it is reached, and the user's objects stay themselves."""
+"""Other code sees only real arrays, however it is reached. Functions and cells stay themselves."""
 
 import collections.abc
 import dataclasses
@@ -153,8 +153,8 @@ def shuffled_by_name(rows):
 def shuffled_after_import(rows):
     from numpy.random import seed, shuffle
 
-    seed(0)
-    shuffle(rows)
+    seed(0)  # noqa: NPY002
+    shuffle(rows)  # noqa: NPY002
 
 
 class Loader:
