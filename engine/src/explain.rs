@@ -108,6 +108,12 @@ fn describe(
         matches!(leaf.as_builder(), Some(BuilderType::VecMerger(_, Monoid::Last)))
     });
     _ = match &schedule.threads {
+        Some(_) if schedule.chains.is_some() && settings.usable_threads() > 1 => {
+            write!(
+                text,
+                "\n  threads: a share each, if the rows are many and the state is soon forgotten"
+            )
+        }
         Some(_) if settings.usable_threads() == 1 => write!(text, "\n  threads: one"),
         Some(Sharing { grain, min_rows, max_threads, work }) => {
             let most = max_threads.map(|most| format!("at most {most}, ")).unwrap_or_default();

@@ -185,12 +185,13 @@ fn scans_fuse_with_the_work_around_them() {
 
 #[test]
 fn guessed_recurrences_are_exact() {
-    let rows = 30_000;
+    let rows = 50_000;
     let noise = random(Scalar::F64, rows);
     // Guesses come right at first, and then never.
     let late = column(Scalar::F64, rows, |row| if row < 9000 { 0.0 } else { 0.1 });
     for (scan, input) in [
         ("0.0, |s, x| let t = 0.9 * s + 0.1 * x; {t, t}", &noise),
+        ("0.0, |s, x| let t = 0.5 * s + x; {t, t}", &noise),
         ("0.0, |s, x| let t = 0.9999 * s + x; {t, s}", &noise),
         ("0.0, |s, x| {s + x, s}", &late),
         (
@@ -202,9 +203,14 @@ fn guessed_recurrences_are_exact() {
         let (function, args) = (parse(&source), std::slice::from_ref(input));
         let expected = interpret(&function, args).unwrap();
         let data = Data::from_datum(function.signature().next().unwrap().1, input).unwrap();
-        let program = Program::compile("program", &source, &settings(Isa::best(), 1)).unwrap();
+        let mut program = Program::compile("program", &source, &settings(Isa::best(), 1)).unwrap();
         assert!(program.explain().contains("guessed"), "{source}");
-        assert!(same(&program.run(&[data]).unwrap().to_datum(), &expected), "{source}");
+        // Helpers are more likely to come in time once they are awake.
+        for threads in [1, 3, 3, 3, 2] {
+            program.set_threads(threads);
+            let found = program.run(std::slice::from_ref(&data)).unwrap();
+            assert!(same(&found.to_datum(), &expected), "{source}");
+        }
     }
 }
 

@@ -56,6 +56,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             cut: Box::new(cutter(sharing.clone())),
             max_threads,
             is_scan: self.schedule(for_loop).scan.is_some(),
+            is_recurrence: self.schedule(for_loop).chains.is_some(),
         });
         let words = [builder, identities, lengths].concat();
         let (frame, state) = (e.scratch(captures.bytes), e.scratch(8 * words.len()));

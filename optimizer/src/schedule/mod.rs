@@ -10,7 +10,7 @@ mod stores;
 
 use rustc_hash::FxHashSet;
 use spelter_ir::schedule::{Schedule, Schedules, Sharing};
-use spelter_ir::{Function, Leaf, Lineage, Region, Value, deeper};
+use spelter_ir::{BuilderType, Function, Leaf, Lineage, Region, Value, deeper};
 
 use crate::facts::most_rows;
 use crate::manner::carried;
@@ -121,6 +121,18 @@ impl<'f> Scheduler<'f> {
         let (merges, direct) = (self.merges(for_loop), self.direct(for_loop));
         let nest = if lanes.is_err() { self.nest(for_loop) } else { None };
         let chains = self.chains(for_loop, &merges);
+        // A thread's guess at its first state may not write outside its own share.
+        let only_appends = !f
+            .ty(for_loop)
+            .any_leaf(&|leaf| matches!(leaf.as_builder(), Some(BuilderType::VecMerger(..))));
+        if chains.is_some()
+            && only_appends
+            && !place.is_nested
+            && !place.is_taken
+            && hints.threads != Some(1)
+        {
+            threads = Some(self.sharing(for_loop, false));
+        }
         let stretches = self.stretches(for_loop);
         let schedule = Schedule { threads, lanes, merges, direct, stretches, nest, scan, chains };
         self.schedules.insert(for_loop, schedule);

@@ -94,8 +94,8 @@ def _places(holder: Any) -> Iterator[Place]:
             if not callable(value):
                 yield name, partial(setattr, holder), value
     elif kind is np.ndarray:
-        for index in np.ndindex(holder.shape) if holder.dtype == object else ():
-            yield index, holder.__setitem__, holder[index]
+        for place in np.ndindex(holder.shape) if holder.dtype == object else ():
+            yield place, holder.__setitem__, holder[place]
     elif kind is not _native.Array and not issubclass(kind, _LEAVES):
         yield from _attributes(holder)
 

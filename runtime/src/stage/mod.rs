@@ -5,6 +5,7 @@
 //! bits do not depend on the threads, and an appender keeps the order of its input.
 
 mod deal;
+mod guesses;
 mod ordered;
 mod parallel;
 mod relay;
@@ -46,6 +47,8 @@ pub struct Stage {
     pub max_threads: usize,
     /// Whether the kernel reads its mergers, and so needs to know what came before a piece.
     pub is_scan: bool,
+    /// Whether each row needs the state that the last one left, and may be run from a guess at that.
+    pub is_recurrence: bool,
 }
 
 /// How one run of a stage is shared out.
@@ -169,6 +172,9 @@ impl Call<'_> {
         for (plan, words) in self.builders() {
             was_new.push(state[words.start] == 0);
             reserved.push(self.reserve(context, plan, &mut state[words])?);
+        }
+        if self.stage.is_recurrence {
+            return guesses::run(self, context, state);
         }
         context.streams = streaming::suits(self, state).into();
         let workers = match self.threads(context, state) {
