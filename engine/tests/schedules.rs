@@ -237,12 +237,12 @@ fn associative_scans_use_threads_and_lanes() {
 }
 
 #[test]
-fn other_scans_run_in_order() {
-    for step in ["s * 0.5 + f64(x)", "s + f64(x)"] {
+fn only_a_scan_that_forgets_its_start_is_shared() {
+    for (step, threads) in [("s * 0.5 + f64(x)", 2), ("s + f64(x)", 1)] {
         let source = format!("|v: vec[i64]| scan(v, 0.0, |s, x| {{{step}, s}})");
         let program = compile(&source, Isa::best(), 2);
-        assert_eq!(threads_seen(&program, 500_000, 1), 1);
-        assert!(schedules(&program).contains("its rows run in order"));
+        assert_eq!(threads_seen(&program, 500_000, threads), threads, "{step}");
+        assert!(schedules(&program).contains("the state is soon forgotten"));
     }
 }
 
