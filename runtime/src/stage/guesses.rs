@@ -68,6 +68,7 @@ pub(super) fn run(call: &Call, context: &mut Context, state: &mut [u64]) -> Resu
             _ => call.kernel(context, state, rows_of(index))?,
         }
     }
+    run.threads_used.fetch_max(workers, Ordering::Relaxed);
     Ok(workers)
 }
 
