@@ -1,0 +1,1 @@
+//! Parquet, CSV, Arrow and JSON Lines files as Spelter's tables.

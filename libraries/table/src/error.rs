@@ -1,0 +1,104 @@
+//! What can go wrong with a query, and where in its text.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use spelter::FaultKind;
+use spelter::ir::{Span, text};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The query is wrong, or asks for what there is not.
+    Query,
+    /// A file or an Arrow table cannot be read or written.
+    Data,
+    /// The query could not go on with this data: an overflow, a failed cast.
+    Fault,
+    OutOfMemory,
+    Cancelled,
+}
+
+/// Some bytes of a query's text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub text: Arc<str>,
+    pub bytes: Range<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+    pub place: Option<Place>,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
+        Error { kind, message: message.into(), place: None }
+    }
+
+    pub fn query(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::Query, message)
+    }
+
+    pub fn data(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::Data, message)
+    }
+
+    pub fn fault(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::Fault, message)
+    }
+
+    /// The first place that an error is given is the most exact, and stays.
+    pub fn at(self, place: Option<&Place>) -> Error {
+        Error { place: self.place.or_else(|| place.cloned()), ..self }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Some(Place { text, bytes }) = &self.place else {
+            return write!(out, "error: {}", self.message);
+        };
+        let span = Span::Text { start: bytes.start, end: bytes.end };
+        out.write_str(&text::report("query", text, &self.message, span, None))
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<spelter::Error> for Error {
+    fn from(error: spelter::Error) -> Error {
+        let kind = match error.fault_kind() {
+            Some(FaultKind::Cancelled) => ErrorKind::Cancelled,
+            Some(FaultKind::OutOfMemory { .. }) => ErrorKind::OutOfMemory,
+            Some(_) => ErrorKind::Fault,
+            None => ErrorKind::Query,
+        };
+        let report = error.to_string();
+        Error::new(kind, report.strip_prefix("error: ").unwrap_or(&report))
+    }
+}
+
+impl From<spelter::ir::CompileError> for Error {
+    fn from(error: spelter::ir::CompileError) -> Error {
+        Error::query(error.message)
+    }
+}
+
+impl From<arrow_schema::ArrowError> for Error {
+    fn from(error: arrow_schema::ArrowError) -> Error {
+        Error::data(error.to_string())
+    }
+}
+
+/// The one of `known` that `wrong` is most likely a slip for.
+pub fn nearest_name<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let wrong = wrong.to_lowercase();
+    let scored = known.into_iter().map(|it| (strsim::jaro_winkler(&wrong, &it.to_lowercase()), it));
+    scored.filter(|(score, _)| *score > 0.7).min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, it)| it)
+}

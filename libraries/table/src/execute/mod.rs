@@ -1,0 +1,1 @@
+//! Runs a plan, one comprehension after another.

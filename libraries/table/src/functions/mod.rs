@@ -1,0 +1,1 @@
+//! Casts, functions and aggregates by name, with the types that SQL gives them.

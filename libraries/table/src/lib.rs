@@ -1,0 +1,26 @@
+//! Lazy tables over Arrow columns, with SQL's rules for nulls, overflow and order.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `types`, `value`, `term`, `native`, `plan` | Typed expressions, and the well-known operations on relations |
+//! | `functions` | Casts, functions and aggregates by name, in terms of those |
+//! | `optimizer` | From the plan as written to the plan that runs |
+//! | `execute`, `order` | From a plan to comprehensions, and from each of those to loop IR |
+//! | `storage`, `source` | Columns in memory, and where rows come from |
+
+mod error;
+pub mod execute;
+pub mod functions;
+pub mod native;
+pub mod optimizer;
+mod order;
+pub mod plan;
+pub mod source;
+pub mod storage;
+pub mod term;
+mod types;
+mod value;
+
+pub use error::{Error, ErrorKind, Place, Result, nearest_name};
+pub use types::{Class, DataType, Field, Interval, TimeUnit};
+pub use value::Value;

@@ -1,0 +1,1 @@
+//! What needs rows in order: sorts, top-k, windows and ordered folds.

@@ -1,0 +1,385 @@
+//! Typed expressions on one row, in a few core operations. `functions` defines all else by them.
+//!
+//! Nothing here converts or checks a type. Operations see a value's [class](crate::Class): a date
+//! or a decimal is its integer. Unless it says otherwise, an operation on a null gives null.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
+use smallvec::SmallVec;
+use spelter::Fragment;
+use spelter::ir::{BinaryOp, UnaryOp, deeper};
+
+use crate::native::Native;
+use crate::plan::Plan;
+use crate::{Class, DataType, Place, Value};
+
+/// A column of some plan. It is equal only to its clones, whatever its name.
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub id: u64,
+    pub name: Arc<str>,
+    pub ty: DataType,
+}
+
+impl Column {
+    pub fn new(name: impl Into<Arc<str>>, ty: DataType) -> Column {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Column { id: NEXT.fetch_add(1, Ordering::Relaxed), name: name.into(), ty }
+    }
+
+    /// Another column, of the same name and type.
+    pub fn fresh(&self) -> Column {
+        Column::new(self.name.clone(), self.ty.clone())
+    }
+
+    pub fn term(&self) -> Term {
+        Term::new(Op::Column(self.clone()), [], self.ty.clone())
+    }
+}
+
+impl PartialEq for Column {
+    fn eq(&self, other: &Column) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Eq for Column {}
+
+impl Hash for Column {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id.hash(state);
+    }
+}
+
+/// What a term does. Each variant lists its arguments.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    Column(Column),
+    Literal(Value),
+    /// `[x]`: any but `Not` on a float, or `Neg` or `Abs` on an integer, as for `Arithmetic`.
+    Unary(UnaryOp),
+    /// `[a, b]`: any operator that is no comparison, on floats of the term's type, or on integers
+    /// of any types. Those give the exact result, and a fault if the term's type cannot hold it.
+    /// They truncate in `Div` and `Rem`, and give null for a divisor of zero. A shift is by 0 to
+    /// 126. `Min` and `Max` follow SQL's order.
+    Arithmetic(BinaryOp),
+    /// `[x]`: the same number as the term's type, between bools, integers and floats, or the same
+    /// bytes. A float is truncated, and what the type cannot hold is a fault.
+    Convert,
+    /// `[a, b]` of one class, in the order of [`Value::order`].
+    Compare(BinaryOp),
+    /// `[a, b]`: equal, or both null. Never null.
+    Same,
+    /// `[terms..]`, in three-valued logic. A term cannot fault once an earlier one has decided.
+    And,
+    Or,
+    /// `[x]`
+    Not,
+    /// `[x]`. Never null.
+    IsNull,
+    /// `[when, then, when, then, .., otherwise]`. What is not reached cannot fault.
+    Case,
+    /// `[x]`: whether it is one of these, which are of its class and not null.
+    In(Arc<[Value]>),
+    /// `[bytes]`: their number.
+    Length,
+    /// `[arguments..]`, each of which its scalar parameter can hold. It gives one scalar.
+    Kernel(Fragment),
+    /// `[arguments..]`
+    Native(Native),
+    /// Only in plans as written; the optimizer makes joins of them. The plan may read the columns
+    /// of any query around it.
+    Subquery(Subquery, Plan),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Subquery {
+    /// `[]`: its one column. No row gives null, and two are a fault.
+    Scalar,
+    /// `[]`
+    Exists,
+    /// `[x]`: `x op ANY (..)`, where its one column is of the class of `x`.
+    Any(BinaryOp),
+}
+
+/// Cloning is cheap. Terms are equal if they compute the same, wherever they were written.
+#[derive(Clone, Debug)]
+pub struct Term(Arc<Node>);
+
+#[derive(Clone, Debug)]
+struct Node {
+    op: Op,
+    args: SmallVec<[Term; 2]>,
+    ty: DataType,
+    place: Option<Place>,
+    hash: u64,
+    depth: u32,
+    has_subquery: bool,
+    may_fault: bool,
+    is_volatile: bool,
+}
+
+impl Term {
+    /// Front ends refuse deeper terms.
+    pub const MAX_DEPTH: u32 = 2000;
+
+    pub fn new(op: Op, args: impl IntoIterator<Item = Term>, ty: DataType) -> Term {
+        let args: SmallVec<[Term; 2]> = args.into_iter().collect();
+        let mut hasher = FxHasher::default();
+        (&op, &args, &ty).hash(&mut hasher);
+        let any = |test: fn(&Node) -> bool| args.iter().any(|arg| test(&arg.0));
+        Term(Arc::new(Node {
+            hash: hasher.finish(),
+            depth: 1 + args.iter().map(Term::depth).max().unwrap_or(0),
+            has_subquery: matches!(op, Op::Subquery(..)) || any(|arg| arg.has_subquery),
+            may_fault: faults(&op, &args, &ty) || any(|arg| arg.may_fault),
+            is_volatile: matches!(&op, Op::Native(native) if native.is_volatile())
+                || any(|arg| arg.is_volatile),
+            place: None,
+            op,
+            args,
+            ty,
+        }))
+    }
+
+    pub fn literal(value: Value, ty: DataType) -> Term {
+        Term::new(Op::Literal(value), [], ty)
+    }
+
+    pub fn null(ty: DataType) -> Term {
+        Term::literal(Value::Null, ty)
+    }
+
+    pub fn truth(truth: bool) -> Term {
+        Term::literal(Value::Bool(truth), DataType::Bool)
+    }
+
+    /// A `BIGINT`.
+    pub fn integer(integer: i64) -> Term {
+        Term::literal(Value::Integer(integer.into()), DataType::I64)
+    }
+
+    pub fn arithmetic(self, op: BinaryOp, other: Term, ty: DataType) -> Term {
+        Term::new(Op::Arithmetic(op), [self, other], ty)
+    }
+
+    pub fn convert(self, ty: DataType) -> Term {
+        if *self.ty() == ty { self } else { Term::new(Op::Convert, [self], ty) }
+    }
+
+    pub fn compare(self, op: BinaryOp, other: Term) -> Term {
+        Term::new(Op::Compare(op), [self, other], DataType::Bool)
+    }
+
+    pub fn same(self, other: Term) -> Term {
+        Term::new(Op::Same, [self, other], DataType::Bool)
+    }
+
+    pub fn negated(self) -> Term {
+        Term::new(Op::Not, [self], DataType::Bool)
+    }
+
+    pub fn is_null(self) -> Term {
+        Term::new(Op::IsNull, [self], DataType::Bool)
+    }
+
+    /// `then` where this is true, and else `otherwise`.
+    pub fn choose(self, then: Term, otherwise: Term) -> Term {
+        let ty = then.ty().clone();
+        Term::new(Op::Case, [self, then, otherwise], ty)
+    }
+
+    pub fn all(terms: impl IntoIterator<Item = Term>) -> Term {
+        Term::joined(Op::And, terms)
+    }
+
+    pub fn any(terms: impl IntoIterator<Item = Term>) -> Term {
+        Term::joined(Op::Or, terms)
+    }
+
+    fn joined(op: Op, terms: impl IntoIterator<Item = Term>) -> Term {
+        let mut parts = Vec::new();
+        for term in terms {
+            if *term.op() == op { parts.extend_from_slice(term.args()) } else { parts.push(term) }
+        }
+        match parts.len() {
+            0 => Term::truth(op == Op::And),
+            1 => parts.remove(0),
+            _ => Term::new(op, parts, DataType::Bool),
+        }
+    }
+
+    /// The terms that all have to be true for this one to be.
+    pub fn conjuncts(&self) -> &[Term] {
+        match self.op() {
+            Op::And => self.args(),
+            Op::Literal(Value::Bool(true)) => &[],
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    pub fn op(&self) -> &Op {
+        &self.0.op
+    }
+
+    pub fn args(&self) -> &[Term] {
+        &self.0.args
+    }
+
+    pub fn ty(&self) -> &DataType {
+        &self.0.ty
+    }
+
+    pub fn depth(&self) -> u32 {
+        self.0.depth
+    }
+
+    pub fn has_subquery(&self) -> bool {
+        self.0.has_subquery
+    }
+
+    /// Whether some row could stop the query, so that it must not run on rows that a filter drops.
+    pub fn may_fault(&self) -> bool {
+        self.0.may_fault
+    }
+
+    /// Whether it may give another value each time, as `random()` does.
+    pub fn is_volatile(&self) -> bool {
+        self.0.is_volatile
+    }
+
+    pub fn as_column(&self) -> Option<&Column> {
+        if let Op::Column(column) = self.op() { Some(column) } else { None }
+    }
+
+    pub fn as_literal(&self) -> Option<&Value> {
+        if let Op::Literal(value) = self.op() { Some(value) } else { None }
+    }
+
+    pub fn place(&self) -> Option<&Place> {
+        self.0.place.as_ref()
+    }
+
+    /// Has its faults shown at `place`, and those of its parts, unless they have a place already.
+    pub fn at(mut self, place: &Place) -> Term {
+        if self.may_fault() && self.0.place.is_none() {
+            let node = Arc::make_mut(&mut self.0);
+            node.place = Some(place.clone());
+            node.args = deeper(|| node.args.drain(..).map(|arg| arg.at(place)).collect());
+        }
+        self
+    }
+
+    /// The same operation on other arguments.
+    pub fn with_args(&self, args: impl IntoIterator<Item = Term>) -> Term {
+        let args: SmallVec<[Term; 2]> = args.into_iter().collect();
+        let is_kept = |(a, b): (&Term, &Term)| Arc::ptr_eq(&a.0, &b.0);
+        if args.len() == self.args().len() && args.iter().zip(self.args()).all(is_kept) {
+            return self.clone();
+        }
+        let mut term = Term::new(self.op().clone(), args, self.ty().clone());
+        Arc::make_mut(&mut term.0).place = self.0.place.clone();
+        term
+    }
+
+    /// Calls `enter` on each term within this one, outermost first, and goes into those for which
+    /// it is true. A deep part that is shared is met once. It does not go into a subquery's plan.
+    pub fn visit<'a>(&'a self, enter: &mut impl FnMut(&'a Term) -> bool) {
+        let mut waiting: SmallVec<[&Term; 16]> = smallvec::smallvec![self];
+        let mut seen = FxHashSet::default();
+        while let Some(term) = waiting.pop() {
+            if (!term.is_worth_a_memo() || seen.insert(Arc::as_ptr(&term.0))) && enter(term) {
+                waiting.extend(term.args().iter().rev());
+            }
+        }
+    }
+
+    /// The columns that it reads, each once, apart from what its subqueries' plans read.
+    pub fn columns(&self) -> SmallVec<[&Column; 4]> {
+        let mut columns = SmallVec::new();
+        self.visit(&mut |term| {
+            columns.extend(term.as_column().filter(|column| !columns.contains(column)));
+            true
+        });
+        columns
+    }
+
+    /// Puts what `replacement` gives in the place of each outermost term for which it gives one.
+    pub fn replace(&self, replacement: &mut impl FnMut(&Term) -> Option<Term>) -> Term {
+        self.replace_once(replacement, &mut FxHashMap::default())
+    }
+
+    fn replace_once(
+        &self,
+        replacement: &mut impl FnMut(&Term) -> Option<Term>,
+        done: &mut FxHashMap<*const Node, Term>,
+    ) -> Term {
+        if let Some(term) = done.get(&Arc::as_ptr(&self.0)) {
+            return term.clone();
+        }
+        let term = replacement(self).unwrap_or_else(|| {
+            deeper(|| self.with_args(self.args().iter().map(|it| it.replace_once(replacement, done))))
+        });
+        if self.is_worth_a_memo() {
+            done.insert(Arc::as_ptr(&self.0), term.clone());
+        }
+        term
+    }
+
+    /// Terms share their parts, so a walk that forgot them all could take exponential time.
+    fn is_worth_a_memo(&self) -> bool {
+        self.depth() > 3 && Arc::strong_count(&self.0) > 1
+    }
+}
+
+/// Whether the operation itself can fault, by the types of its arguments.
+fn faults(op: &Op, args: &[Term], ty: &DataType) -> bool {
+    match op {
+        Op::Arithmetic(BinaryOp::Min | BinaryOp::Max) => false,
+        Op::Unary(_) | Op::Arithmetic(_) => ty.class() == Class::Integer,
+        Op::Convert => match (args[0].ty().class(), ty.class()) {
+            (Class::Integer, Class::Integer) => {
+                let (from, to) = (args[0].ty().bounds(), ty.bounds());
+                from.0 < to.0 || from.1 > to.1
+            }
+            (from, to) => matches!((from, to), (Class::Float(_), Class::Integer)),
+        },
+        Op::Native(native) => native.may_fault(),
+        Op::Kernel(_) | Op::Subquery(..) => true,
+        _ => false,
+    }
+}
+
+impl PartialEq for Term {
+    fn eq(&self, other: &Term) -> bool {
+        // Pairs that are known to be equal are not compared again, as parts may be shared.
+        fn equal(a: &Term, b: &Term, known: &mut FxHashSet<[*const Node; 2]>) -> bool {
+            let pair = [Arc::as_ptr(&a.0), Arc::as_ptr(&b.0)];
+            pair[0] == pair[1]
+                || a.0.hash == b.0.hash
+                    && (a.op(), a.ty(), a.args().len()) == (b.op(), b.ty(), b.args().len())
+                    && (a.is_worth_a_memo() && !known.insert(pair)
+                        || deeper(|| a.args().iter().zip(b.args()).all(|(a, b)| equal(a, b, known))))
+        }
+        equal(self, other, &mut FxHashSet::default())
+    }
+}
+
+impl Eq for Term {}
+
+impl Hash for Term {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.0.hash);
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        if self.depth.is_multiple_of(64) {
+            deeper(|| self.args.clear());
+        }
+    }
+}
