@@ -101,6 +101,20 @@ pub struct Batch {
 }
 
 impl Vector {
+    /// For a decoder that fills a layout itself.
+    ///
+    /// # Safety
+    /// The parts are as this module requires, and hold values of type `ty`.
+    pub unsafe fn from_raw_parts(
+        ty: DataType,
+        len: usize,
+        layout: Layout,
+        valid: Option<Flags>,
+        facts: Facts,
+    ) -> Vector {
+        Vector { ty, len, layout, valid, facts }
+    }
+
     pub fn ty(&self) -> &DataType {
         &self.ty
     }
