@@ -1,1 +1,3 @@
 //! The one test binary of this crate.
+
+mod storage;

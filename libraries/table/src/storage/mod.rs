@@ -1,6 +1,30 @@
 //! Columns in memory: their layouts, the way to and from Arrow, and the compact form of `load`.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `vector`, `values`, `select` | Layouts, single values, and views of some rows |
+//! | `blocks`, `job`, `copy` | Reading any layout a block at a time, and writing new vectors in parallel |
+//! | `arrow_types`, `import`, `export` | To and from Arrow |
+//! | `dictionary`, `string_order`, `compact` | The form that `load` makes, and its facts |
+//! | `resident`, `statistics` | Tables in memory as sources |
 
+mod arrow_types;
+mod blocks;
+mod compact;
+mod copy;
+mod dictionary;
+mod export;
+mod import;
+mod job;
+mod resident;
+mod select;
+mod statistics;
+mod string_order;
+mod values;
 mod vector;
 
+pub use arrow_types::{fields_of, schema_of};
+pub use resident::Resident;
+pub use statistics::statistics;
 pub(crate) use vector::Owner;
 pub use vector::{Batch, Facts, Flags, Layout, Vector, ZONE_ROWS};
