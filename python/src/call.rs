@@ -7,10 +7,11 @@ use std::rc::Rc;
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFloat, PyInt, PyTuple};
+use pyo3::types::{PyDict, PyFloat, PyFrozenSet, PyInt, PyTuple};
 use smallvec::SmallVec;
 
 use crate::containers::{self, Change};
+use crate::escapes::{Escapes, is_finished};
 use crate::handle::Handle;
 use crate::ndarray::{self, Holder, Lock, NdArray};
 pub use crate::other_names::Named;
@@ -220,6 +221,9 @@ impl<'py> Borrowed<'py> {
             let is_ours = scopes.is_some_and(|(its, ours)| Rc::ptr_eq(its, ours));
             return if is_ours { export::lasting(handle) } else { export::real(handle) }.map(Some);
         }
+        if let Ok(set) = item.cast_exact::<PyFrozenSet>() {
+            return containers::map_members(set, &mut |it| self.made_real(it));
+        }
         let original = self.containers.iter().find(|(_, seen)| seen.is(item));
         Ok(original.map(|(original, _)| original.clone()).or_else(|| stand_in::unwrapped(item)))
     }
@@ -227,36 +231,6 @@ impl<'py> Borrowed<'py> {
     #[inline]
     fn made_real(&self, result: &Object<'py>) -> PyResult<Object<'py>> {
         containers::map(result, Change::InPlace, &mut |item| self.real(item))
-    }
-}
-
-/// Whether it is of this call, and needs no more work, as it may after a fault or Ctrl-C.
-fn is_finished(handle: &Bound<'_, Handle>, scope: Option<&Rc<Scope>>) -> bool {
-    let storage = handle.get().storage();
-    storage.scope.as_ref().zip(scope).is_some_and(|(its, ours)| Rc::ptr_eq(its, ours))
-        && (storage.host.is_some() || storage.is_independent())
-}
-
-/// Gives the real objects for the handles that one call left behind.
-#[pyclass(unsendable, module = "spelter._native")]
-struct Escapes(Rc<Scope>);
-
-#[pymethods]
-impl Escapes {
-    /// The replacement for a handle or for a tuple of them. Anything else is given back as it is.
-    fn real<'py>(&self, thing: &Object<'py>) -> PyResult<Object<'py>> {
-        containers::map(thing, Change::Copies, &mut |item| {
-            let Ok(handle) = item.cast_exact::<Handle>() else {
-                let is_mutable =
-                    containers::is_container(item) && !item.is_instance_of::<PyTuple>();
-                return Ok(stand_in::unwrapped(item).or_else(|| is_mutable.then(|| item.clone())));
-            };
-            is_finished(handle, Some(&self.0)).then(|| export::lasting(handle)).transpose()
-        })
-    }
-
-    fn remaining(&self) -> usize {
-        Rc::strong_count(&self.0) - 1
     }
 }
 
@@ -269,6 +243,5 @@ fn replace_escaped<'py>(
 ) -> PyResult<()> {
     let (py, escapes) = (function.py(), Bound::new(function.py(), Escapes(scope))?);
     let roots = (outcome, arguments.leading, arguments.args, arguments.kwargs, function);
-    let how = (roots, escapes.getattr("real")?, escapes.getattr("remaining")?);
-    py.import("spelter._fuse.escapes")?.call_method1("replace", how).map(drop)
+    py.import("spelter._fuse.escapes")?.call_method1("replace", (roots, escapes)).map(drop)
 }

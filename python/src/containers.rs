@@ -4,7 +4,7 @@
 
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PySlice, PyTuple};
+use pyo3::types::{PyDict, PyFrozenSet, PyList, PySlice, PyTuple};
 
 /// Deeper items are left as they are.
 const MAX_DEPTH: usize = 32;
@@ -56,6 +56,16 @@ pub fn map<'py>(
     replace: Replace<'_, 'py>,
 ) -> PyResult<Object<'py>> {
     Ok(replaced(thing, &mut change, replace, None)?.unwrap_or_else(|| thing.clone()))
+}
+
+/// A frozen set of what `change` gives for each member, unless that changes none.
+pub fn map_members<'py>(
+    set: &Bound<'py, PyFrozenSet>,
+    change: &mut dyn FnMut(&Object<'py>) -> PyResult<Object<'py>>,
+) -> PyResult<Option<Object<'py>>> {
+    let members = set.iter().map(|it| change(&it)).collect::<PyResult<Vec<_>>>()?;
+    let is_changed = set.iter().zip(&members).any(|(old, new)| !old.is(new));
+    is_changed.then(|| PyFrozenSet::new(set.py(), members).map(Bound::into_any)).transpose()
 }
 
 fn replaced<'py>(

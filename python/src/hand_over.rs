@@ -45,7 +45,12 @@ impl Reason {
         match self {
             Reason::Trivial | Reason::NotCompiled => "it is not compiled".into(),
             Reason::RaisesFloatErrors => "np.errstate asks for floating-point errors".into(),
-            Reason::Refused(error) => error.value(py).to_string(),
+            Reason::Refused(error) => {
+                let text = error.value(py).to_string();
+                let keyword = text.split_once("got an unexpected keyword argument ");
+                let keyword = keyword.and_then(|(_, rest)| rest.split('\'').nth(1));
+                keyword.map(|it| format!("the keyword `{it}` is not compiled")).unwrap_or(text)
+            }
         }
     }
 }

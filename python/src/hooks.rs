@@ -7,7 +7,7 @@ use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyCFunction, PyDict, PyString, PyTuple, PyType};
+use pyo3::types::{PyCFunction, PyDict, PyList, PyString, PyTuple, PyType};
 use spelter_array::DType;
 
 use crate::attributes::Attribute;
@@ -16,7 +16,7 @@ use crate::fuse::{Fused, bind, helpers, method_class};
 use crate::handle::Handle;
 use crate::memo::Memo;
 use crate::stand_in::{is_ufunc, stand_in};
-use crate::{export, indexing, ndarray, other_names, quick_hook, scope};
+use crate::{containers, export, indexing, ndarray, other_names, quick_hook, scope};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -27,6 +27,8 @@ const NEUTRAL: u8 = 1;
 static CALLEES: Memo = Memo::new();
 static CODES: Memo = Memo::new();
 static GLOBAL_NAMES: Memo = Memo::new();
+static IMPORTS: Memo = Memo::new();
+static LIBRARIES: Memo = Memo::new();
 static MODULES: Memo = Memo::new();
 static OWNERS: Memo = Memo::new();
 static OUR_CLASSES: Memo = Memo::new();
@@ -43,6 +45,15 @@ fn forget_choices(py: Python<'_>) {
 /// The names of the globals that a code object reads.
 pub fn global_names<'py>(code: &Object<'py>) -> PyResult<Bound<'py, PyTuple>> {
     Ok(GLOBAL_NAMES.ask("global_names", code)?.cast_into()?)
+}
+
+/// The packages that a function's body imports from.
+pub fn imported_names<'py>(function: &Object<'py>) -> PyResult<Bound<'py, PyTuple>> {
+    let py = function.py();
+    let names = IMPORTS.ask("imports", &function.getattr(intern!(py, "__code__"))?)?;
+    let is_none = names.is_empty()?;
+    Ok(if is_none { names } else { helpers(py)?.call_method1("imported_by", (function,))? }
+        .cast_into()?)
 }
 
 /// Whether the module of this name is the user's.
@@ -100,7 +111,7 @@ fn callee<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
         return match MODULES.ask("origin_of_module", &module)?.extract()? {
             USERS => other_names::before_call(thing).and_then(|()| with_hooks(thing)),
             NEUTRAL => Ok(thing.clone()),
-            _ => stand_in(thing).map(Bound::into_any),
+            _ => library_function(thing, &module),
         };
     }
     if let Ok(fused) = thing.cast_exact::<Fused>() {
@@ -118,11 +129,15 @@ fn callee<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
         {
             return Ok(method);
         }
+        if is_sequence(&owner) && matches!(name()?.to_str()?, "index" | "remove" | "count") {
+            return helpers(py)?.call_method1("matching_twins", (thing,));
+        }
         if !is_foreign(&owner)? {
             return Ok(thing.clone());
         }
         // What is bound anew each time is judged by its function, which stays the same.
-        if ndarray::exact(&owner).is_some() {
+        if let Some(array) = ndarray::exact(&owner) {
+            other_names::before_use(array)?;
             return rebound(thing, &owner.get_type().getattr(name()?)?, &owner);
         }
         return stand_in(thing).map(Bound::into_any);
@@ -135,6 +150,15 @@ fn callee<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
         CALLEES.insert(thing, thing.clone(), &seen);
     }
     Ok(seen)
+}
+
+fn library_function<'py>(function: &Object<'py>, module: &Object<'py>) -> PyResult<Object<'py>> {
+    let (py, seen) = (function.py(), stand_in(function)?.into_any());
+    match LIBRARIES.ask("kind_of_library", module)?.extract()? {
+        "compiler" => helpers(py)?.call_method1("given_originals", (seen,)),
+        "unknown" => other_names::before_library(py).map(|()| seen),
+        _ => Ok(seen),
+    }
 }
 
 /// What is called in place of `method`, which is `function` bound to `owner`.
@@ -151,6 +175,7 @@ fn rebound<'py>(
 #[inline]
 fn owner<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
     if let Some(array) = ndarray::exact(thing) {
+        other_names::before_use(array)?;
         return owner_for_array(array);
     }
     let wrapper = OWNERS.ask("owner_for", &thing.get_type())?;
@@ -183,9 +208,56 @@ fn identity<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
     Ok(handle.get().twin().get().map_or(thing, |twin| twin.bind(thing.py())).clone())
 }
 
-/// What an inner function gives for `thing`. A library may be its caller.
+fn is_sequence(thing: &Object<'_>) -> bool {
+    thing.is_exact_instance_of::<PyList>() || thing.is_exact_instance_of::<PyTuple>()
+}
+
+/// The item of a list or a tuple that `is` takes for the array `thing`, or else `thing`.
+#[pyfunction]
+fn twin_among<'py>(items: &Object<'py>, thing: &Object<'py>) -> PyResult<Object<'py>> {
+    let is_array = |it: &Object<'_>| match it.cast_exact::<Handle>() {
+        Ok(handle) => !handle.get().is_scalar(),
+        Err(_) => ndarray::exact(it).is_some(),
+    };
+    if is_array(thing) {
+        for item in items.try_iter()? {
+            let item = item?;
+            if is_array(&item) && identity(&item)?.is(identity(thing)?) {
+                return Ok(item);
+            }
+        }
+    }
+    Ok(thing.clone())
+}
+
+/// Takes the place of a list or a tuple for one `in`.
+#[pyclass(frozen, module = "spelter._native")]
+struct Members(Py<PyAny>);
+
+#[pymethods]
+impl Members {
+    fn __contains__(&self, thing: &Object<'_>) -> PyResult<bool> {
+        let items = self.0.bind(thing.py());
+        items.contains(twin_among(items, thing)?)
+    }
+}
+
+/// As [`owner`], for `in`.
+fn members<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
+    if !is_sequence(thing) {
+        return owner(thing);
+    }
+    Ok(Bound::new(thing.py(), Members(thing.clone().unbind()))?.into_any())
+}
+
+/// What an inner function gives for `thing`. A library may be its caller, or the call may be over.
 fn result<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
-    if scope::is_waiting() { export::plain(thing) } else { Ok(thing.clone()) }
+    let is_late = scope::mode() == scope::Mode::Plain
+        && (scope::is_waiting()
+            || containers::holds(thing, |it| {
+                it.cast_exact::<Handle>().is_ok_and(|it| it.get().storage().is_left_over())
+            })?);
+    if is_late { export::plain(thing) } else { Ok(thing.clone()) }
 }
 
 /// `hook[thing]` is what the next instruction uses for `thing`.
@@ -219,6 +291,9 @@ impl PropertyHook {
         if thing.is_exact_instance_of::<Handle>() || thing.is_exact_instance_of::<PyModule>() {
             return Ok(thing.clone());
         }
+        if let Some(array) = ndarray::exact(thing) {
+            return other_names::before_use(array).map(|()| thing.clone());
+        }
         if !PROPERTIES.ask("properties_of", &thing.get_type())?.contains(&self.0)? {
             return Ok(thing.clone());
         }
@@ -233,6 +308,8 @@ impl PropertyHook {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let hooks = [Hook("CALLEE", callee), Hook("IDENTITY", identity), Hook("RESULT", result)];
     hooks.into_iter().try_for_each(|hook| module.add(hook.0, hook))?;
+    module.add("MEMBERS", Hook("MEMBERS", members))?;
+    module.add_function(wrap_pyfunction!(twin_among, module)?)?;
     let object = |name, answer| Bound::new(module.py(), Hook(name, answer)).map(Bound::into_any);
     module.add("OWNER", quick_hook::in_front_of::<0>(object("OWNER", owner)?)?)?;
     module.add("INDEXED", quick_hook::in_front_of::<1>(object("INDEXED", indexed)?)?)?;

@@ -333,6 +333,7 @@ impl Items {
         {
             return dtype::scalar(py, this.dtype(), element).map(Some);
         }
-        get(self.array.bind(py), &PyInt::new(py, at)).map(Some)
+        let row = get(self.array.bind(py), &PyInt::new(py, at))?;
+        if this.storage().is_left_over() { export::plain(&row) } else { Ok(row) }.map(Some)
     }
 }

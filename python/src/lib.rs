@@ -4,7 +4,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `handle`, `storage`, `layout`, `elements` | A mutable array, and what its views share |
-//! | `fuse`, `call`, `scope`, `other_names` | A fused function, and the arguments that one call borrows |
+//! | `fuse`, `call`, `scope`, `other_names`, `escapes` | A fused function, and the arguments that one call borrows |
 //! | `class`, `attributes`, `disguise`, `operators`, `ufunc`, `indexing` | The protocols of `Array` |
 //! | `hooks`, `quick_hook`, `memo` | What the rewritten code of a fused function asks |
 //! | `stand_in`, `dispatch`, `functions`, `hand_over` | NumPy's functions: dispatched, compiled or handed over |
@@ -21,6 +21,7 @@ mod dispatch;
 mod dtype;
 mod elements;
 mod error;
+mod escapes;
 mod explain;
 mod export;
 mod functions;

@@ -157,6 +157,10 @@ impl Scope {
         self.arguments.borrow().iter().any(Argument::is_borrowed)
     }
 
+    pub fn borrowed_bytes(&self) -> usize {
+        self.arguments.borrow().iter().map(|it| it.span.len()).sum()
+    }
+
     pub fn is_first_visit(&self, helper: usize) -> bool {
         let mut visited = self.visited.borrow_mut();
         let is_first = !visited.contains(&helper) && self.has_borrowed();

@@ -196,6 +196,12 @@ impl Storage {
         self.scope.as_ref().filter(|scope| scope.is_open())
     }
 
+    /// Whether the fused call that made it has ended, and no other is running.
+    #[inline]
+    pub fn is_left_over(&self) -> bool {
+        self.scope.as_ref().is_some_and(|it| !it.is_open()) && scope::mode() == scope::Mode::Plain
+    }
+
     /// Has its scope evaluate it before any argument is written or given back.
     #[inline]
     pub fn mark_pending(self: &Rc<Storage>) {

@@ -3,7 +3,8 @@
 import collections
 import subprocess
 import sys
-from types import SimpleNamespace
+import weakref
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -74,6 +75,12 @@ class Slotted:
         self.w = w
 
 
+def module(**attributes):
+    made = ModuleType("settings_of_a_test")
+    vars(made).update(attributes)
+    return made
+
+
 HOLDERS = {
     "o.w": lambda w: SimpleNamespace(w=w),
     "(o).w": Slotted,
@@ -82,6 +89,10 @@ HOLDERS = {
     "o[0]": lambda w: collections.deque([w]),
     "o()": lambda w: lambda: w,
     "o[1500]": lambda w: [0] * 1500 + [w],
+    "o[-1].w": lambda w: [*((k, [k]) for k in range(9000)), SimpleNamespace(w=w)],
+    "o.p['w']": lambda w: type("Class", (), {"p": {"w": w}}),
+    "o.q['w']": lambda w: module(q={"w": w}),
+    "o[1]": lambda w: np.array([None, w], object),
 }
 USES = [
     "x -= 1; return np.sum(NAME ** 2), float(NAME[5])",
@@ -124,7 +135,7 @@ class Layer:
         self.x = a
 def f(a, layer):
     layer.run(a)
-    return inner(a), globals()["x"].flags.writeable
+    return inner(a), eval("x.flags.writeable")
 """
     exec(source, names)
     assert spelter.fuse(names["f"])(names["x"], names["Layer"]()) == (names["x"].sum(), False)
@@ -146,15 +157,10 @@ def test_a_returned_attribute_is_passed_in_again():
 
 def test_the_lock_is_explained():
     whole = np.arange(30.0)
-    far = whole
-    for _ in range(12):
-        far = [far]
+    unseen = weakref.ref(whole)
 
     def f(a):
-        found = far
-        while type(found) is list:
-            found = found[0]
-        found[0] = 1
+        exec("unseen()[0] = 1", {"unseen": unseen})
 
     with pytest.raises(ValueError, match=r"read-only.*Spelter locked it"):
         spelter.fuse(f)(whole)

@@ -13,7 +13,7 @@ from types import CodeType
 from typing import Any
 
 from spelter._fuse.bytecode import Instruction, Listing, Word
-from spelter._native import CALLEE, IDENTITY, INDEXED, OWNER, RESULT, PropertyHook
+from spelter._native import CALLEE, IDENTITY, INDEXED, MEMBERS, OWNER, RESULT, PropertyHook
 
 # How far from the top of the stack the object is whose method an instruction calls. The other
 # operands of `_READS` are all above it.
@@ -23,7 +23,6 @@ _OWNERS = _READS | {
     "STORE_SUBSCR": 2,
     "STORE_SLICE": 3,
     "STORE_ATTR": 1,
-    "CONTAINS_OP": 1,
 }
 _COMPILERS = {"numba", "jit", "njit", "guvectorize", "cfunc"}
 _CALLS = {"CALL", "CALL_KW", "CALL_FUNCTION_EX"}
@@ -96,6 +95,8 @@ def _places(listing: Listing, is_nested: bool) -> Iterator[tuple[int, Any, int]]
             if it.name not in _READS or not has_constant(at, depth):
                 is_item = it.words == _SUBSCRIPT or it.name in ("STORE_SUBSCR", "STORE_SLICE")
                 yield at, INDEXED if is_item else OWNER, depth
+        elif it.name == "CONTAINS_OP" and not are_constants(1, at):
+            yield at, MEMBERS, 1
         elif it.name == "IS_OP" and not has_constant(at, 2):
             yield from ((at, IDENTITY, depth) for depth in (1, 2))
         elif it.name == "YIELD_VALUE" or (it.name == "RETURN_VALUE" and is_nested):

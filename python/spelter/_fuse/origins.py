@@ -51,6 +51,14 @@ def of_module(name: Any) -> int:
     return FOREIGN if is_foreign or file.endswith(".so") else USERS
 
 
+def kind_of_library(module: Any) -> str:
+    """A compiler reads the code of functions. An unknown library may keep the user's arrays."""
+    package = str(module).partition(".")[0]
+    if package == "numba":
+        return "compiler"
+    return "known" if package in ("numpy", "scipy") or _is_standard(package) else "unknown"
+
+
 def of_class(kind: type) -> int:
     """A class is foreign if it inherits anything that is."""
     # An extension's class that names no module claims to be a built-in one.

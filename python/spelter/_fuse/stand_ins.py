@@ -13,6 +13,7 @@ import contextlib
 import functools
 import itertools
 import operator
+import sys
 from collections.abc import Callable
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -22,10 +23,12 @@ import numpy as np
 from spelter import _native
 from spelter._fuse import hooks, origins
 from spelter._fuse.bytecode import Listing
-from spelter._native import CALLEE, OWNER
+from spelter._native import CALLEE, IDENTITY, OWNER
 
 hooked, origin_of_module = hooks.hooked, origins.of_module
+kind_of_library = origins.kind_of_library
 
+_IMPORT_FLAGS = 2 if sys.version_info >= (3, 15) else 0
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
 _OPERATORS: dict[str, Callable[..., Any]] = {
     f"__{name}__": getattr(operator, f"__{name}__")
@@ -35,8 +38,9 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
         *("lt", "le", "eq", "ne", "gt", "ge", "contains", "getitem", "setitem", "delitem"),
     )
 } | {"__setattr__": setattr}
-# These lead to no array.
-_INERT = {bool, int, float, complex, str, type(len), np.ufunc, type(np.sum)}
+# A name of one of these is not expected to become an array's, as that of a number may.
+_ROUTINES = {type(len), np.ufunc, type(np.sum)}
+_INERT = {bool, int, float, complex, str, *_ROUTINES}
 
 
 class _Owner:
@@ -173,8 +177,29 @@ def _with_key(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
     return function(*args, **kwargs)
 
 
+def matching_twins(method: Any) -> Callable[..., Any]:
+    """A method that seeks an item, for which an argument and the caller's array are one."""
+    return lambda *args: method(
+        *(_native.twin_among(method.__self__, first) for first in args[:1]), *args[1:]
+    )
+
+
+def given_originals(compiler: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: compiler(*map(_as_written, args), **kwargs)
+
+
+def _as_written(thing: Any) -> Any:
+    if type(thing) is not FunctionType or hooks.original(thing.__code__) is thing.__code__:
+        return thing
+    code = hooks.original(thing.__code__)
+    copy = FunctionType(code, thing.__globals__, None, thing.__defaults__, thing.__closure__)
+    copy.__kwdefaults__ = thing.__kwdefaults__
+    return copy
+
+
 # The neutral functions that could tell a lazy array, or pass it to foreign code. By their `id`.
 _REPLACEMENTS: dict[int, Any] = {
+    id(id): functools.partial(_with_first, IDENTITY, id),
     id(type): _native.type_of,
     id(isinstance): _native.is_instance,
     **{id(it): functools.partial(_with_key, it) for it in (sorted, min, max)},
@@ -256,6 +281,7 @@ def _named_arrays(function: FunctionType, seen: set[FunctionType]) -> list[tuple
     code, names = function.__code__, function.__globals__
     own = (it for it in global_names(code) if it in names or not hasattr(builtins, it))
     places: list[tuple[Any, str, Any]] = [(names, it, names.get(it)) for it in own]
+    places += [(sys.modules, it, None) for it in imported_by(function)]
     for cell in function.__closure__ or ():
         with contextlib.suppress(ValueError):  # the cell is still empty
             places.append((cell, "cell_contents", cell.cell_contents))
@@ -271,7 +297,7 @@ def _named_arrays(function: FunctionType, seen: set[FunctionType]) -> list[tuple
         elif kind is ModuleType or issubclass(kind, type):
             module = value.__name__ if kind is ModuleType else value.__module__
             found += [(holder, name)] if origins.of_module(module) == origins.USERS else []
-        elif kind not in _INERT and not issubclass(kind, np.generic):
+        elif kind not in _ROUTINES:
             found.append((holder, name))
     return found
 
@@ -281,3 +307,18 @@ def global_names(code: CodeType) -> tuple[str, ...]:
     loads = (it for it in Listing(code).instructions if it.name == "LOAD_GLOBAL")
     nested = (global_names(it) for it in code.co_consts if type(it) is CodeType)
     return tuple({code.co_names[it.argument >> 1] for it in loads}.union(*nested))
+
+
+def imports(code: CodeType) -> tuple[str, ...]:
+    """The packages that `code`, and the code nested in it, imports from. Its own has no name."""
+    listing, names = Listing(hooks.original(code)), set()
+    for level, it in zip(listing.instructions, listing.instructions[2:], strict=False):
+        if it.name == "IMPORT_NAME":
+            dots = code.co_consts[level.argument] if level.name == "LOAD_CONST" else level.argument
+            names.add("" if dots else code.co_names[it.argument >> _IMPORT_FLAGS].partition(".")[0])
+    return tuple(names.union(*(imports(it) for it in code.co_consts if type(it) is CodeType)))
+
+
+def imported_by(function: FunctionType) -> tuple[str, ...]:
+    own = str(function.__module__).partition(".")[0]
+    return tuple(name or own for name in imports(function.__code__))
