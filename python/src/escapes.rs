@@ -47,8 +47,11 @@ impl Escapes {
         Rc::strong_count(&self.0) - 1
     }
 
-    /// Those of `objects` that hold a handle, and of the holders in them that the collector ignores.
-    fn holders<'py>(&self, objects: &Bound<'py, PyList>) -> PyResult<Vec<Object<'py>>> {
+    /// The holders of handles in one of the collector's generations, or in all, and in what it
+    /// ignores within them. The list is made here, so that no other thread runs while it lives.
+    fn holders<'py>(&self, generation: &Object<'py>) -> PyResult<Vec<Object<'py>>> {
+        let objects = generation.py().import("gc")?.call_method1("get_objects", (generation,))?;
+        let objects = objects.cast_into::<PyList>()?;
         let mut sweep = Sweep { scope: &self.0, known: FxHashMap::default(), found: Vec::new() };
         objects.iter().try_for_each(|object| sweep.enter(&object, 0).map(drop))?;
         Ok(sweep.found)

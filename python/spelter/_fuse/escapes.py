@@ -34,7 +34,7 @@ def replace(roots: tuple[Any, ...], escapes: Any) -> None:
 
     def sweep(generation: int | None) -> None:
         if escapes.remaining():
-            holders = escapes.holders(gc.get_objects(generation))
+            holders = escapes.holders(generation)
             _search(map(_owner, holders), real, escapes.remaining, _WITHIN)
 
     _search(roots, real, escapes.remaining, _NEAR)
