@@ -47,6 +47,8 @@ def test_memory_order(source, axes):
     [
         "np.einsum(a, [0, 1], b, [1]), np.einsum(a, [0, 27], a, [2, 27], [2, 0]).shape",
         "np.einsum(a, [..., 1], b, [1], [...]), np.einsum(a, [1, 0])",
+        "np.einsum('ij,j', a, b, dtype=float), np.einsum('ij->i', a, dtype='f8', order='C')",
+        "np.einsum('ij,kj', a, a, order='F').strides, np.einsum('ij->ji', a, order='C').strides",
         "np.unique(a, axis=0), np.unique(a[:3], axis=-1)",
         "np.unique(a, True, True, True, 0), np.unique(a, return_counts=True, axis=0)",
         "np.insert(a, 5, 1), np.insert(a, -1, b, 0), np.insert(a, 1, [b, b], 0)",

@@ -63,13 +63,22 @@ fn interleaved<'py>(items: Vec<Object<'py>>) -> PyResult<(String, Sources<'py>)>
     Ok((inputs.join(",") + &output.unwrap_or_default(), operands.extract()?))
 }
 
-#[pyfunction(signature = (subscripts, /, *operands, out=None, optimize=None))]
+#[pyfunction(signature = (subscripts, /, *operands, out=None, dtype=None, order="K", optimize=None))]
 pub fn einsum<'py>(
     subscripts: &Object<'py>,
     operands: &Bound<'py, PyTuple>,
     out: Option<&Object<'py>>,
-    #[allow(unused_variables)] optimize: Option<&Object<'py>>,
+    dtype: Option<Type>,
+    order: &str,
+    optimize: Option<&Object<'py>>,
 ) -> Answer<'py> {
+    if !matches!(order, "K" | "C" | "F") {
+        return Err(hand_over(format!("the order {order:?} is not compiled")));
+    }
+    // NumPy may then ignore them.
+    if (dtype.is_some() || order != "K") && optimize.map_or(Ok(false), |it| it.is_truthy())? {
+        return Err(hand_over("`dtype` and `order` are not compiled with `optimize`"));
+    }
     let (subscripts, sources): (String, Sources) = match subscripts.extract() {
         Ok(text) => (text, operands.extract()?),
         Err(_) => interleaved([subscripts.clone()].into_iter().chain(operands).collect())?,
@@ -77,9 +86,21 @@ pub fn einsum<'py>(
     let subscripts = &subscripts;
     if let ([only], None) = (&sources.0[..], out)
         && let Some(view) = np::einsum_view(subscripts, only.shape()?).or_raise()?
-        && !view.shape().is_empty()
     {
-        return Ok(only.view(only.py(), &view)?.into_any());
+        if dtype.is_some() {
+            return Err(hand_over("`dtype` is not compiled where nothing is summed"));
+        }
+        if !view.shape().is_empty() {
+            return Ok(only.view(only.py(), &view)?.into_any());
+        }
     }
-    result_in(operands.py(), np::einsum(subscripts, &sources.read()?), &Order::C, out)
+    let mut arrays = sources.read()?;
+    if let Some(Type(dtype)) = dtype {
+        for array in &mut arrays {
+            *array = np::cast(array, dtype, np::Casting::Safe).or_raise()?;
+        }
+    }
+    let value = np::einsum(subscripts, &arrays).or_raise()?;
+    let order = if order == "F" { Order::fortran(value.ndim()) } else { Order::C };
+    result_in(operands.py(), Ok(value), &order, out)
 }
