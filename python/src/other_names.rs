@@ -82,7 +82,7 @@ impl<'s, 'py> Search<'s, 'py> {
             if holder.get_type().is(hooks::function_class(holder.py())?) {
                 named_by(holder, &mut items)?;
             } else if holder.is_instance_of::<PyModule>() || holder.is_instance_of::<PyType>() {
-                data_of(holder, &mut items)?;
+                data_of(holder, true, &mut items)?;
             } else {
                 referents(holder, budget, &mut items)?;
             }
@@ -138,10 +138,13 @@ fn named_by<'py>(function: &Object<'py>, items: &mut Vec<Object<'py>>) -> PyResu
 }
 
 /// The attributes of a module or a class of the user's. A function is searched when it is called,
-/// unless it is a special method, which Python may call unseen.
-fn data_of<'py>(holder: &Object<'py>, items: &mut Vec<Object<'py>>) -> PyResult<()> {
+/// unless it is a special method, which Python may call unseen. A class that merely lies in a
+/// module is not `in_use`: its methods would lead to most of the program.
+fn data_of<'py>(holder: &Object<'py>, in_use: bool, items: &mut Vec<Object<'py>>) -> PyResult<()> {
     let (py, class) = (holder.py(), holder.cast::<PyType>().ok());
-    items.extend(class.into_iter().flat_map(|class| class.bases()));
+    for base in class.into_iter().flat_map(|class| class.bases()) {
+        if in_use { items.push(base) } else { data_of(&base, false, items)? }
+    }
     let key = if class.is_some() { intern!(py, "__module__") } else { intern!(py, "__name__") };
     if !holder.getattr(key).is_ok_and(|module| hooks::is_users(&module).unwrap_or(false)) {
         return Ok(());
@@ -151,9 +154,11 @@ fn data_of<'py>(holder: &Object<'py>, items: &mut Vec<Object<'py>>) -> PyResult<
     for (name, value) in attributes.cast_into::<PyDict>()? {
         let name = name.extract::<&str>().unwrap_or_default();
         let is_special = name.starts_with("__");
-        let may_lack_hooks = is_special && !matches!(name, "__init__" | "__call__");
+        let may_lack_hooks = in_use && is_special && !matches!(name, "__init__" | "__call__");
         let counts = if value.get_type().is(function) { may_lack_hooks } else { !is_special };
-        if counts {
+        if counts && class.is_none() && value.is_instance_of::<PyType>() {
+            data_of(&value, false, items)?;
+        } else if counts {
             items.push(value);
         }
     }
