@@ -8,6 +8,7 @@
 //! | `execute`, `order` | From a plan to comprehensions, and from each of those to loop IR |
 //! | `storage`, `source` | Columns in memory, and where rows come from |
 
+mod bounds;
 mod error;
 pub mod execute;
 pub mod functions;

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use spelter::Fragment;
 use spelter::ir::{BinaryOp, UnaryOp, deeper};
 
+use crate::bounds::{self, Bounds};
 use crate::native::Native;
 use crate::plan::Plan;
 use crate::{Class, DataType, Place, Value};
@@ -117,6 +118,8 @@ struct Node {
     place: Option<Place>,
     hash: u64,
     depth: u32,
+    bounds: Bounds,
+    is_typed: bool,
     has_subquery: bool,
     may_fault: bool,
     is_volatile: bool,
@@ -131,11 +134,14 @@ impl Term {
         let mut hasher = FxHasher::default();
         (&op, &args, &ty).hash(&mut hasher);
         let any = |test: fn(&Node) -> bool| args.iter().any(|arg| test(&arg.0));
+        let fitting = exact_bounds(&op, &args).filter(|it| bounds::contains(ty.bounds(), *it));
         Term(Arc::new(Node {
+            bounds: fitting.unwrap_or_else(|| ty.bounds()),
+            is_typed: false,
             hash: hasher.finish(),
             depth: 1 + args.iter().map(Term::depth).max().unwrap_or(0),
             has_subquery: matches!(op, Op::Subquery(..)) || any(|arg| arg.has_subquery),
-            may_fault: faults(&op, &args, &ty) || any(|arg| arg.may_fault),
+            may_fault: faults(&op, &ty, fitting.is_some()) || any(|arg| arg.may_fault),
             is_volatile: matches!(&op, Op::Native(native) if native.is_volatile())
                 || any(|arg| arg.is_volatile),
             place: None,
@@ -237,6 +243,21 @@ impl Term {
         self.0.depth
     }
 
+    /// Bounds on an integer or bool that hold for any data.
+    pub fn bounds(&self) -> Bounds {
+        self.0.bounds
+    }
+
+    /// Says of an integer literal that it keeps its type, and does not take the one beside it.
+    pub fn typed(mut self) -> Term {
+        Arc::make_mut(&mut self.0).is_typed = true;
+        self
+    }
+
+    pub fn is_typed(&self) -> bool {
+        self.0.is_typed
+    }
+
     pub fn has_subquery(&self) -> bool {
         self.0.has_subquery
     }
@@ -335,18 +356,30 @@ impl Term {
     }
 }
 
-/// Whether the operation itself can fault, by the types of its arguments.
-fn faults(op: &Op, args: &[Term], ty: &DataType) -> bool {
+/// Bounds on the integer that an operation gives, before its type has to hold it.
+fn exact_bounds(op: &Op, args: &[Term]) -> Option<Bounds> {
+    let of = |arg: &Term| {
+        matches!(arg.ty().class(), Class::Integer | Class::Bool).then(|| arg.bounds())
+    };
+    match op {
+        Op::Literal(value) => value.as_integer().map(|integer| (integer, integer)),
+        Op::Convert => of(&args[0]),
+        Op::Unary(UnaryOp::Neg) => bounds::of_arithmetic(BinaryOp::Sub, (0, 0), of(&args[0])?),
+        Op::Unary(UnaryOp::Abs) => Some((0, bounds::magnitude(of(&args[0])?)?)),
+        Op::Arithmetic(op) => bounds::of_arithmetic(*op, of(&args[0])?, of(&args[1])?),
+        Op::Case => args.chunks(2).try_fold((i128::MAX, i128::MIN), |all, arm| {
+            let (least, greatest) = of(arm.last()?)?;
+            Some((all.0.min(least), all.1.max(greatest)))
+        }),
+        _ => None,
+    }
+}
+
+/// Whether the operation itself can fault. It `fits` if its type holds any integer that it gives.
+fn faults(op: &Op, ty: &DataType, fits: bool) -> bool {
     match op {
         Op::Arithmetic(BinaryOp::Min | BinaryOp::Max) => false,
-        Op::Unary(_) | Op::Arithmetic(_) => ty.class() == Class::Integer,
-        Op::Convert => match (args[0].ty().class(), ty.class()) {
-            (Class::Integer, Class::Integer) => {
-                let (from, to) = (args[0].ty().bounds(), ty.bounds());
-                from.0 < to.0 || from.1 > to.1
-            }
-            (from, to) => matches!((from, to), (Class::Float(_), Class::Integer)),
-        },
+        Op::Unary(_) | Op::Arithmetic(_) | Op::Convert => ty.class() == Class::Integer && !fits,
         Op::Native(native) => native.may_fault(),
         Op::Kernel(_) | Op::Subquery(..) => true,
         _ => false,
