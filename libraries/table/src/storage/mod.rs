@@ -26,5 +26,6 @@ mod vector;
 pub use arrow_types::{fields_of, schema_of};
 pub use resident::Resident;
 pub use statistics::statistics;
+pub(crate) use values::Item;
 pub(crate) use vector::Owner;
 pub use vector::{Batch, Facts, Flags, Layout, Vector, ZONE_ROWS};

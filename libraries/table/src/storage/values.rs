@@ -15,7 +15,7 @@ use crate::{Class, DataType, Error, Result, Value};
 
 /// A value that borrows its bytes.
 #[derive(Clone, Copy)]
-pub(super) enum Item<'a> {
+pub(crate) enum Item<'a> {
     Null,
     Bool(bool),
     Integer(i128),
@@ -65,7 +65,7 @@ impl Vector {
         self.item(row).into()
     }
 
-    pub(super) fn item(&self, mut row: usize) -> Item<'_> {
+    pub(crate) fn item(&self, mut row: usize) -> Item<'_> {
         let mut vector = self;
         while vector.valid.as_ref().is_none_or(|valid| valid.get(row)) {
             return match &vector.layout {

@@ -1,0 +1,55 @@
+//! Natives whose second argument is a pattern: compiled once if it is a literal, and else kept for
+//! as long as it recurs.
+
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use lru::LruCache;
+use rustc_hash::FxBuildHasher;
+
+use super::formula::apply;
+use crate::native::{Cell, Native, Row};
+use crate::term::Term;
+use crate::{DataType, Result, Value};
+
+const KEPT_PATTERNS: NonZeroUsize = NonZeroUsize::new(256).expect("it is not zero");
+
+/// `name` spells out all that the closures capture. `body` may read any argument but the pattern,
+/// and may fault only if there are more than two.
+pub(super) fn with_pattern<P: Send + Sync + 'static>(
+    name: String,
+    args: &[Term],
+    ty: DataType,
+    compile: impl Fn(&str) -> Result<P> + Send + Sync + 'static,
+    body: impl for<'a> Fn(&P, Row<'a>, &mut Vec<u8>) -> Result<Cell<'a>> + Send + Sync + 'static,
+) -> Result<Term> {
+    if let Some(text) = args[1].as_literal().and_then(Value::as_text) {
+        let pattern = compile(text)?;
+        let native = Native::of_rows(name, move |row, out| body(&pattern, row, out));
+        return Ok(apply(if args.len() > 2 { native.faulting() } else { native }, args, ty));
+    }
+    let kept = Mutex::new(LruCache::with_hasher(KEPT_PATTERNS, FxBuildHasher));
+    let compiled = move |text: &str| -> Result<Arc<P>> {
+        let lock = || kept.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(pattern) = lock().get(text) {
+            return Ok(Arc::clone(pattern));
+        }
+        let pattern = Arc::new(compile(text)?);
+        lock().put(text.to_owned(), pattern.clone());
+        Ok(pattern)
+    };
+    let native = Native::of_blocks(name, move |arguments, results| {
+        let mut last: Option<(&[u8], Arc<P>)> = None;
+        for row in arguments.live_rows() {
+            let current = match last.take() {
+                Some(same) if same.0 == row.bytes(1) => same,
+                _ => (row.bytes(1), compiled(row.text(1)?)?),
+            };
+            let cell = body(&current.1, row, &mut results.text)?;
+            results.set(row.index(), cell);
+            last = Some(current);
+        }
+        Ok(())
+    });
+    Ok(apply(native.faulting(), args, ty))
+}
