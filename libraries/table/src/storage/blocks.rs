@@ -234,12 +234,16 @@ impl Vector {
 }
 
 impl<'v> Block<'v, '_> {
+    pub fn may_be_null(&self) -> bool {
+        !self.valid.is_empty()
+    }
+
     /// A 1 for each row that is not null, unless none can be.
     pub fn valid(&mut self) -> Option<&[u8]> {
         if let Some(flags) = self.unread.take() {
             self.rows.restrict(flags, self.valid);
         }
-        (!self.valid.is_empty()).then_some(self.valid)
+        self.may_be_null().then_some(self.valid)
     }
 
     /// Integers less `base`, bools as 0 and 1, or the bits of floats as wide as `T`.

@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 use spelter::{Scalar, Settings};
 
 use super::blocks::{Word, with_word};
-use super::job::{Job, Piece, pieces, take_front, total_rows};
+use super::job::{Job, total_rows};
+use super::strings::Strings;
 use super::{Batch, Facts, Flags, Layout, Vector};
 use crate::{Class, DataType, Error, Result};
 
@@ -259,66 +260,6 @@ pub(super) fn validity(parts: &[Arc<Vector>], job: &Job) -> Result<Option<Buffer
         return Ok(None);
     }
     Ok(Some(flags.finish()))
-}
-
-/// Strings whose bytes have been counted, so that each thread knows where its own go.
-pub(super) struct Strings<'a> {
-    rows: usize,
-    pieces: Vec<(Piece<'a>, usize)>,
-    bytes: usize,
-}
-
-impl<'a> Strings<'a> {
-    pub fn measure(parts: &'a [Arc<Vector>], job: &Job) -> Result<Strings<'a>> {
-        let rows = total_rows(parts);
-        let pieces = job.map(rows, pieces(parts), |piece| {
-            let (mut texts, mut bytes) = (Vec::new(), 0);
-            piece.vector.blocks(piece.rows.clone(), &mut |mut block| {
-                block.strings(&mut texts);
-                bytes += texts.iter().map(|text| text.len()).sum::<usize>();
-            });
-            (piece, bytes)
-        })?;
-        Ok(Strings { rows, bytes: pieces.iter().map(|(_, bytes)| bytes).sum(), pieces })
-    }
-
-    /// Whether offsets of 32 bits will do.
-    pub fn are_few(&self) -> bool {
-        self.bytes <= i32::MAX as usize
-    }
-
-    pub fn copy(self, job: &Job) -> Result<Layout> {
-        let scalar = if self.are_few() { Scalar::I32 } else { Scalar::I64 };
-        let (offsets, bytes) =
-            if self.are_few() { self.copy_as::<i32>(job)? } else { self.copy_as::<i64>(job)? };
-        Ok(Layout::Offsets { scalar, offsets, bytes })
-    }
-
-    /// The offsets and the bytes.
-    pub fn copy_as<T: Word>(self, job: &Job) -> Result<(Buffer, Buffer)> {
-        let (mut offsets, mut bytes) = (job.allocate(self.rows + 1)?, job.allocate(self.bytes)?);
-        offsets[0] = T::default();
-        let (mut ends, mut text, mut start) = (&mut offsets[1..], &mut bytes[..], 0);
-        let tasks = self.pieces.into_iter().map(|(piece, bytes)| {
-            start += bytes;
-            let ends = take_front(&mut ends, piece.rows.len());
-            (piece, start - bytes, ends, take_front(&mut text, bytes))
-        });
-        job.map(self.rows, tasks.collect(), |(piece, start, ends, out)| {
-            let (mut texts, mut written) = (Vec::new(), 0);
-            piece.vector.blocks(piece.rows, &mut |mut block| {
-                block.strings(&mut texts);
-                let mut at = written;
-                for (text, end) in texts.iter().zip(&mut ends[block.span]) {
-                    out[at..at + text.len()].copy_from_slice(text);
-                    at += text.len();
-                    *end = T::wrap((start + at) as i128);
-                }
-                written = at;
-            });
-        })?;
-        Ok((offsets.finish(), bytes.finish()))
-    }
 }
 
 /// Only Arrow knows what is inside these values.

@@ -15,8 +15,9 @@ use arrow_schema::{DataType as Arrow, SchemaRef};
 use spelter::{Scalar, Settings};
 
 use super::blocks::typed;
-use super::copy::{Strings, numbers, opaque, validity};
+use super::copy::{numbers, opaque, validity};
 use super::job::Job;
+use super::strings::Strings;
 use super::{Batch, Flags, Layout, Vector, schema_of};
 use crate::{DataType, Error, Field, Interval, Result};
 
@@ -91,7 +92,11 @@ fn array(
     let len = vector.len;
     Ok(match (&vector.ty, &vector.layout) {
         (ty, _) if len == 0 || *ty == DataType::Null => new_null_array(arrow, len),
-        (DataType::Other(_), Layout::Opaque(array)) if vector.valid.is_none() => array.clone(),
+        (DataType::Other(_), Layout::Opaque(array))
+            if vector.nulls(job)?.map_or(0, |it| it.null_count()) == array.logical_null_count() =>
+        {
+            array.clone()
+        }
         (ty @ DataType::Other(_), _) => opaque(ty, std::slice::from_ref(vector), job)?,
         (DataType::Bool, layout) => {
             let bits = match layout {

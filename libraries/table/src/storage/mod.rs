@@ -3,9 +3,9 @@
 //! | Module | Job |
 //! |---|---|
 //! | `vector`, `values`, `select` | Layouts, single values, and views of some rows |
-//! | `blocks`, `job`, `copy` | Reading any layout a block at a time, and writing new vectors in parallel |
+//! | `blocks`, `job`, `copy`, `strings` | Reading any layout a block at a time, and writing new vectors in parallel |
 //! | `arrow_types`, `import`, `export` | To and from Arrow |
-//! | `dictionary`, `string_order`, `compact` | The form that `load` makes, and its facts |
+//! | `numbering`, `dictionary`, `string_order`, `compact` | The form that `load` makes, and its facts |
 //! | `resident`, `statistics` | Tables in memory as sources |
 
 mod arrow_types;
@@ -16,10 +16,12 @@ mod dictionary;
 mod export;
 mod import;
 mod job;
+mod numbering;
 mod resident;
 mod select;
 mod statistics;
 mod string_order;
+mod strings;
 mod values;
 mod vector;
 

@@ -11,7 +11,7 @@ use super::copy::hull;
 use super::values::Item;
 use super::{Layout, Vector};
 use crate::source::Statistics;
-use crate::{Class, Value};
+use crate::{Class, DataType, Value};
 
 const SAMPLE_ROWS: usize = 256;
 /// The most rows of a second sample, which is taken if too few values of the first repeat.
@@ -242,7 +242,7 @@ impl<'a> Chunked<'a> {
         let estimate = if is_sorted && counts.once >= ENOUGH {
             // An even sample of sorted rows has fewer repeats than a random one would.
             most
-        } else if counts.is_telling() {
+        } else if counts.is_telling() || !self.may_be_keys() {
             counts.estimate(self.len)
         } else if is_dense {
             most
@@ -250,6 +250,11 @@ impl<'a> Chunked<'a> {
             self.wide_counts().estimate(self.len)
         };
         estimate.min(most).max(counts.distinct.max(1) as f64)
+    }
+
+    /// Only these are worth a second sample.
+    fn may_be_keys(&self) -> bool {
+        !matches!(self.chunks[0].ty, DataType::Float(_) | DataType::Decimal { scale: 1.., .. })
     }
 
     fn wide_counts(&self) -> Counts {

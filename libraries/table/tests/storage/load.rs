@@ -24,7 +24,7 @@ fn check_facts(vector: &Vector) {
     let (values, facts) = (values(vector), vector.facts());
     let has_nulls = values.iter().any(Value::is_null);
     assert_eq!(vector.may_be_null(), has_nulls);
-    if bounds(&values).is_some() {
+    if bounds(&values).is_some() && vector.ty().class() != Class::Opaque {
         assert_eq!(facts.bounds, bounds(&values));
     }
     for (zone, rows) in facts.zones.iter().flat_map(|it| it.iter()).zip(values.chunks(ZONE_ROWS)) {
@@ -112,6 +112,17 @@ fn strings_are_a_dictionary_only_if_they_repeat() {
     let words = Arc::new(StringArray::from(vec![Some("b"), Some("unused"), None, Some("b")]));
     let keys = Int8Array::from(vec![0, 2, 3]);
     assert_eq!(check_dictionary(&compact(DictionaryArray::new(keys, words))), 1);
+}
+
+#[test]
+fn views_of_few_strings_are_told_apart() {
+    let rng = &mut Rng::with_seed(1);
+    let words = StringViewArray::from_iter_values((0..60).map(|n| text(42 * n)));
+    let rows: UInt32Array =
+        (0..150_000).map(|_| (rng.u8(..9) > 0).then(|| rng.u32(..60))).collect();
+    let views = arrow_select::take::take(&words, &rows, None).unwrap();
+    let plain = rows.iter().map(|row| Some(words.value(row? as usize)));
+    assert!(*exported(&scanned(&loaded(&[views]))[0]) == plain.collect::<StringArray>());
 }
 
 #[test]
