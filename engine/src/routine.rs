@@ -93,6 +93,7 @@ impl Routine {
     ///   of a loop that carries no `last` merger. Such a loop may run a row twice.
     /// - No element of a `last` vecmerger in place is merged into twice by one nest of loops, unless
     ///   the outermost has the hint `threads: 1`.
+    /// - A callable parameter is a function that any thread may call as the routine calls it.
     pub unsafe fn run(&self, words: &[u64], settings: &Settings) -> Result<Data<'static>, Error> {
         self.check_words(words)?;
         // SAFETY: by this function's contract.
@@ -164,8 +165,13 @@ fn check_access(f: &Function, access: &[Access]) -> Result<(), Error> {
     }
     for ((name, ty), &access) in f.signature().zip(access) {
         let is_flat = ty.element().is_some_and(|element| element.as_scalar().is_some());
-        if access != Access::Checked && !is_flat {
-            let why = format!("`{name}` is {ty}, but only a vector of scalars can be {access:?}");
+        let (suits, wanted) = match access {
+ Access::Checked => continue,
+ Access::Callable => (*ty == spelter_ir::Type::I64, "an i64"),
+ Access::InRange | Access::InPlace => (is_flat, "a vector of scalars"),
+ };
+ if !suits {
+ let why = format!("`{name}` is {ty}, but only {wanted} can be {access:?}");
             return Err(Error::Usage(why));
         }
     }

@@ -16,6 +16,9 @@ pub enum Access {
     /// Likewise, and so does every merge into the one `vecmerger` that starts from it. That writes
     /// the parameter's memory instead of a copy.
     InPlace,
+    /// An `i64` that is the address of a C function. A foreign call whose first argument it is
+    /// calls that.
+    Callable,
 }
 
 impl Function {

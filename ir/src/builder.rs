@@ -95,6 +95,14 @@ impl Builder {
         self.open(params)
     }
 
+    /// Gives the open region at `depth` one more parameter, before the others. A loop's body can so
+    /// be built before the type of its builder is known.
+    pub fn prepend_param(&mut self, depth: usize, ty: Type) -> Value {
+        let param = self.allocate(Op::Param, &[], ty);
+        self.open[depth].params.insert(0, param);
+        param
+    }
+
     /// Ends the innermost region.
     pub fn close(&mut self, result: Value) -> Region {
         let OpenRegion { params, nodes } = self.open.pop().expect("a region is open");

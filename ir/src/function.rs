@@ -138,6 +138,7 @@ pub enum Op {
 /// `void name(A1*, .., An*, T* out)`, in the process or a library that it has loaded.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Foreign {
+    /// Only for show, if the first argument is [callable](Access::Callable).
     pub name: String,
     pub result: Type,
     /// The types of the arguments and then of the result, if the program's are no longer those that
@@ -166,7 +167,7 @@ pub struct Node {
     pub args: SmallVec<[Value; 4]>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct RegionData {
     pub params: Vec<Value>,
     pub nodes: Vec<Value>,
@@ -174,7 +175,7 @@ pub(crate) struct RegionData {
 }
 
 /// A whole program. The last region to be closed is its body.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Function {
     pub(crate) nodes: Vec<Node>,
     pub(crate) types: Vec<Type>,
@@ -185,6 +186,15 @@ pub struct Function {
     pub(crate) hints: FxHashMap<Value, Hints>,
     pub(crate) param_names: Vec<String>,
     pub(crate) access: FxHashMap<Value, Access>,
+}
+
+/// Functions are equal if they were built alike, so a library can keep what it has compiled.
+impl Eq for Function {}
+
+impl std::hash::Hash for Function {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.nodes.hash(state);
+    }
 }
 
 impl Function {
@@ -235,6 +245,11 @@ impl Function {
     /// What the user asked of a `For` node's schedule.
     pub fn hints(&self, value: Value) -> Hints {
         self.hints.get(&value).copied().unwrap_or_default()
+    }
+
+    /// See [`Hints::block_rows`].
+    pub fn is_cut_by_hand(&self) -> bool {
+        self.hints.values().any(|hints| hints.block_rows.is_some())
     }
 
     #[inline]

@@ -25,6 +25,9 @@ pub struct Hints {
     pub interleave: Option<u32>,
     /// For each `if` within it that has no wish of its own.
     pub predicate: Option<bool>,
+    /// Says that a library has cut the work into loops itself, so that none of the function's are
+    /// fused or split, and that each round of this one stands for a block of this many rows.
+    pub block_rows: Option<u32>,
 }
 
 impl Hints {
@@ -36,6 +39,7 @@ impl Hints {
             lanes: self.lanes.or(other.lanes),
             interleave: self.interleave.or(other.interleave),
             predicate: self.predicate.or(other.predicate),
+ block_rows: self.block_rows.or(other.block_rows),
         }
     }
 }

@@ -39,7 +39,7 @@ const MAX_ROUNDS: usize = 8;
 pub fn optimize(f: &Function) -> Function {
     let mut f = run("simplification", rewriter::simplify, f).unwrap_or_else(|| f.clone());
     // What is written in place may also be read by another name, so loops have to keep their order.
-    let keeps_order = f.writes_in_place();
+    let keeps_order = f.writes_in_place() || f.is_cut_by_hand();
     for round in 0..MAX_ROUNDS {
         let passes: [(&str, Pass); 6] = [
             ("predication", predication::predicate),

@@ -33,4 +33,4 @@ pub use sort::{Sorting, sort};
 pub use stage::{
     BuilderPlan, Combiner, Combining, Cut, Growth, Number, SLACK_ROWS, Stage, run_stage,
 };
-pub use workers::share;
+pub use workers::{share, share_beside};

@@ -42,8 +42,13 @@ static BOARD: PerProcess<Board> = PerProcess::new(Board::default);
 
 /// Calls `work(0)` here, and `work(seat)` for seats below `threads` on the helpers that come in time.
 pub fn share(threads: usize, work: &Work) {
+    share_beside(threads, work, || work(0));
+}
+
+/// As [`share`], but the caller's part is `own`, which may use what other threads must not.
+pub fn share_beside(threads: usize, work: &Work, own: impl FnOnce()) {
     if threads <= 1 {
-        return work(0);
+        return own();
     }
     let posting = Posting { board: BOARD.get(), working: Arc::default() };
     // SAFETY: dropping `posting`, even in a panic, takes the job off the board and waits until no
@@ -55,7 +60,7 @@ pub fn share(threads: usize, work: &Work) {
         taken: 1,
         working: posting.working.clone(),
     });
-    work(0);
+ own();
 }
 
 /// Spins until `done`, and lets other threads run if that takes long.

@@ -3,7 +3,7 @@
 //! Scalars and vectors of scalars are stored straight onto the stack. The runtime converts the rest.
 
 use spelter_ir::{
-    CompileError, FaultKind, Foreign, Function, Op, Requirement, Scalar, Type, Value,
+    Access, CompileError, FaultKind, Foreign, Function, Op, Requirement, Scalar, Type, Value,
 };
 use spelter_runtime::Status;
 use spelter_runtime::foreign::{self, CLayout, Held, find_symbol};
@@ -28,7 +28,7 @@ pub fn c_layout(ty: &Type) -> CLayout {
 pub fn check_symbols(f: &Function) -> Result<(), CompileError> {
     let mut outcome = Ok(());
     f.walk(f.body(), &mut |value| match f.op(value) {
-        Op::Foreign(function) if outcome.is_ok() && find_symbol(&function.name).is_none() => {
+        Op::Foreign(function) if outcome.is_ok() && callee(f, value).is_none() && find_symbol(&function.name).is_none() => {
             let name = &function.name;
             let why = format!(
                 "there is no C function `{name}` in any library that was loaded for `cudf`"
@@ -38,6 +38,11 @@ pub fn check_symbols(f: &Function) -> Result<(), CompileError> {
         _ => {}
     });
     outcome
+}
+
+/// The parameter that holds the address of the function, if the host gives that.
+fn callee(f: &Function, call: Value) -> Option<Value> {
+    f.args(call).first().copied().filter(|&first| f.access(first) == Access::Callable)
 }
 
 /// Whether a value's words are all that C needs of it.
@@ -63,7 +68,10 @@ pub(super) fn allocates(f: &Function, value: Value) -> bool {
 impl<'e> Lower<'e, '_, '_> {
     pub(super) fn foreign(&mut self, call: Value, function: &Foreign) -> Words<'e> {
         let (f, e) = (self.f, self.e);
-        let address = find_symbol(&function.name).expect("`check_symbols` found it");
+        let address = match callee(f, call) {
+ Some(param) => self.scalar(param),
+ None => e.address(find_symbol(&function.name).expect("`check_symbols` found it")),
+ };
         self.module.tables.calls_c = true;
         let mut layouts: Vec<CLayout> = match &function.declared {
             Some(types) => types.iter().map(c_layout).collect(),
@@ -76,7 +84,7 @@ impl<'e> Lower<'e, '_, '_> {
         let out = e.scratch(layout.size() as usize);
         frame::store(out, &vec![e.word(0); layout.size().div_ceil(8) as usize]);
         pointers.push(out.address());
-        e.call(e.address(address), &pointers);
+        e.call(address, &pointers);
         self.import(call, layout, out)
     }
 

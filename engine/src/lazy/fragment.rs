@@ -63,7 +63,11 @@ impl Fragment {
         result
     }
 
-    pub fn name(&self) -> &str {
+    pub fn function(&self) -> &Function {
+ &self.0.function
+ }
+
+ pub fn name(&self) -> &str {
         &self.0.source.name
     }
 

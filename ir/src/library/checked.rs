@@ -23,7 +23,7 @@ impl Builder {
     }
 
     /// The wrapped result of integers, and whether it is the true one.
-    pub(super) fn overflowing(
+    pub fn overflowing(
         &mut self,
         op: BinaryOp,
         a: Value,

@@ -72,7 +72,7 @@ fn set(
 
 /// Writes nothing if there are no hints.
 pub fn write(out: &mut fmt::Formatter, hints: Hints) -> fmt::Result {
-    let Hints { threads, grain, lanes, interleave, predicate } = hints;
+    let Hints { threads, grain, lanes, interleave, predicate, block_rows: _ } = hints;
     let wide = |rows: u64| if i32::try_from(rows).is_ok() { "" } else { "L" };
     let entries = [
         threads.map(|count| format!("threads: {count}")),

@@ -45,6 +45,8 @@ pub struct Stage {
     pub lengths: usize,
     pub cut: Box<Cutter>,
     pub max_threads: usize,
+ /// How many rows of data each of its own stands for.
+ pub block_rows: u64,
     /// Whether the kernel reads its mergers, and so needs to know what came before a piece.
     pub is_scan: bool,
     /// Whether each row needs the state that the last one left, and may be run from a guess at that.
@@ -195,6 +197,11 @@ impl Call<'_> {
         Ok(workers)
     }
 
+    /// About how many rows will go into a table.
+    fn expected_rows(&self) -> u64 {
+        self.pieces.rows().saturating_mul(self.stage.block_rows).min(u32::MAX.into())
+    }
+
     /// Each builder, and where its words are in a state.
     fn builders(&self) -> impl Iterator<Item = (&BuilderPlan, Range<usize>)> {
         self.stage.builders.iter().scan(0, |end, plan| {
@@ -214,7 +221,7 @@ impl Call<'_> {
         if let BuilderPlan::Table = plan {
             // SAFETY: this is the word of a live table, which no other thread has yet.
             unsafe { &mut *(words[0] as *mut Table) }.expected_rows +=
-                self.pieces.rows().min(u32::MAX.into());
+                self.expected_rows();
         }
         let BuilderPlan::Appender {
             widths,

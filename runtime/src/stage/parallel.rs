@@ -240,7 +240,7 @@ impl<'a> Job<'a> {
                     // SAFETY: a table's identity is the address of its type, which the plan keeps.
                     let mut table =
                         Table::new(context, unsafe { &*(identities[0] as *const TableType) })?;
-                    table.expected_rows = self.call.pieces.rows();
+                    table.expected_rows = self.call.expected_rows();
                     context.tables.push(OwnedTable::new(table));
                     own[0] = context.tables[context.tables.len() - 1].address();
                 }

@@ -1,0 +1,260 @@
+//! A grouping as the monoid of its input's comprehension.
+//!
+//! Keys become small integers where they can: a string its code, and all the columns of one row of
+//! a joined table that row's number. Pieces of a stream are grouped apart, and their groups merged.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use spelter::ir::BinaryOp::{Eq, Gt};
+use spelter::{MergeOp, Scalar, Settings};
+
+use super::comprehension::{Body, Comprehension, Rows};
+use super::hoist::{Hoister, Level, codes_of};
+use super::kernel::{Accumulator, Form, fold};
+use super::pieces::Pieces;
+use super::schedule::Schedule;
+use super::{Execution, Log, collect};
+use crate::plan::{Fold, Monoid, Plan};
+use crate::storage::{Batch, Layout, Vector};
+use crate::term::{Column, Term};
+use crate::{Class, DataType, Result, Value};
+
+/// What merging a row into a dictionary costs in lanes, as a schedule counts.
+const KEYED_COST: f64 = 4.0;
+/// The groups of a stream's pieces are merged when there are this many, and twice as many as before.
+const MERGED_ROWS: usize = 1 << 20;
+
+/// A fold, and the type of its result.
+type Typed = (Fold, DataType);
+
+/// The groups, and a term for each key and each fold.
+struct Grouped {
+    batch: Batch,
+    body: Body,
+    terms: Vec<Term>,
+}
+
+impl Execution<'_> {
+    pub(super) fn group(&self, plan: &Plan, rows: Comprehension, keys: &[(Column, Term)], folds: &[(Column, Fold)]) -> Result<Comprehension> {
+        let Comprehension { rows, body } = rows;
+        let keys: Vec<Term> = keys.iter().map(|(_, key)| body.own(key)).collect();
+        let own = |(column, fold): &(Column, Fold)| {
+            let (args, filter) = (fold.args.iter().map(|it| body.own(it)).collect(), fold.filter.as_ref().map(|it| body.own(it)));
+            (Fold { args, filter, ..fold.clone() }, column.ty.clone())
+        };
+        let (folds, log): (Vec<Typed>, _) = (folds.iter().map(own).collect(), self.log(plan));
+        let mut grouped = match self.read(rows, &body)? {
+            Pieces::Whole(batches) => group(body, batches, &keys, &folds, self.settings, log)?,
+            pieces => self.group_pieces(pieces, &body, &keys, &folds, log)?,
+        };
+        plan.columns().iter().zip(grouped.terms).for_each(|(column, term)| grouped.body.bind(column, term));
+        Ok(Comprehension { rows: Rows::Batch(grouped.batch), body: grouped.body })
+    }
+
+    fn group_pieces(&self, pieces: Pieces, body: &Body, keys: &[Term], folds: &[Typed], log: Log) -> Result<Grouped> {
+        let stored = |grouped: Grouped, settings: &Settings| {
+            let outputs: Vec<_> = grouped.terms.into_iter().map(|term| (term, Form::Late)).collect();
+            collect(grouped.body, vec![grouped.batch], &outputs, settings, Log::NONE)?.owned(settings)
+        };
+        let parts: Vec<Vec<Typed>> = folds.iter().map(partial_folds).collect();
+        let partial = parts.concat();
+        let types = keys.iter().map(Term::ty).chain(partial.iter().map(|(_, ty)| ty));
+        let columns: Vec<Column> = types.map(|ty| Column::new("part", ty.clone())).collect();
+        let terms: Vec<Term> = columns.iter().map(Column::term).collect();
+        let (merged_keys, mut rest) = terms.split_at(keys.len());
+        let (mut again, mut last) = (Vec::new(), Vec::new());
+        for (own, parts) in folds.iter().zip(&parts) {
+            let args = rest.split_off(..parts.len()).expect("each part has a column");
+            again.extend(parts.iter().map(|part| merging_fold(part, args)));
+            last.push(merging_fold(own, args));
+        }
+        let merge = |batches: &[Batch], folds: &[Typed]| {
+            let all = vec![Batch::concatenate(batches, self.settings)?];
+            group(Body::over(&columns), all, merged_keys, folds, self.settings, Log::NONE)
+        };
+        let (mut batches, mut rows, mut due) = (vec![super::empty(&columns)], 0, MERGED_ROWS);
+        let work = |piece, settings: &Settings| stored(group(body.clone(), piece, keys, &partial, settings, log)?, settings);
+        self.each_piece(pieces, None, &work, &mut |batch: Batch| {
+            rows += batch.len;
+            batches.push(batch);
+            if rows >= due {
+                batches = vec![stored(merge(&batches, &again)?, self.settings)?];
+                (rows, due) = (batches[0].len, MERGED_ROWS.max(2 * batches[0].len));
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        let mut grouped = merge(&batches[usize::from(batches.len() > 1 && batches[0].is_empty())..], &last)?;
+        for (total, (fold, _)) in grouped.terms[keys.len()..].iter_mut().zip(folds) {
+            if fold.monoid == Monoid::Count {
+                *total = total.clone().is_null().choose(Term::literal(Value::Integer(0), total.ty().clone()), total.clone());
+            }
+        }
+        Ok(grouped)
+    }
+}
+
+/// What a piece has to keep of a fold.
+fn partial_folds((fold, ty): &Typed) -> Vec<Typed> {
+    match &fold.monoid {
+        Monoid::Sum if ty.class() == Class::Integer => vec![(fold.clone(), DataType::HugeInt)],
+        Monoid::Custom(custom, _) => {
+            let field = |(index, leaf): (usize, &spelter::Type)| {
+                let ty = match leaf.as_scalar() {
+                    Some(Scalar::Bool) => DataType::Bool,
+                    Some(scalar) if scalar.is_float() => DataType::Float(scalar),
+                    scalar => scalar.map_or(DataType::HugeInt, DataType::Integer),
+                };
+                (Fold { monoid: Monoid::Custom(custom.clone(), index), ..fold.clone() }, ty)
+            };
+            custom.identity.result_type().leaves().into_iter().enumerate().map(field).collect()
+        }
+        _ => vec![(fold.clone(), ty.clone())],
+    }
+}
+
+fn merging_fold((fold, ty): &Typed, parts: &[Term]) -> Typed {
+    let monoid = if fold.monoid == Monoid::Count { Monoid::Sum } else { fold.monoid.clone() };
+    (Fold { monoid, args: parts.to_vec(), filter: None, distinct: false }, ty.clone())
+}
+
+/// The argument of a fold, as a null in the rows that it skips.
+fn filtered(fold: &Fold, arg: usize) -> Term {
+    let own = fold.args[arg].clone();
+    fold.filter.clone().map_or(own.clone(), |filter| filter.choose(own.clone(), Term::null(own.ty().clone())))
+}
+
+fn group(body: Body, batches: Vec<Batch>, keys: &[Term], folds: &[Typed], settings: &Settings, log: Log) -> Result<Grouped> {
+    if folds.iter().any(is_on_strings) {
+        return group_by_ranks(body, batches, keys, folds, settings, log);
+    }
+    let began = log.begin();
+    let mut hoister = Hoister::new(body, batches, settings)?;
+    let hoisted = keys.iter().map(|key| hoister.term(key)).collect::<Result<Vec<_>>>()?;
+    let (mut outputs, readings) = small_keys(&mut hoister, hoisted, settings)?;
+    let (key_count, mut accumulators) = (outputs.len(), Vec::new());
+    for (fold, _) in folds {
+        for (accumulator, args) in accumulators_of(fold) {
+            accumulators.push(accumulator);
+            args.iter().try_for_each(|arg| hoister.term(arg).map(|arg| outputs.push(arg)))?;
+        }
+    }
+    let cost = if keys.is_empty() { 0.0 } else { KEYED_COST };
+    let schedule = Schedule::new(hoister.body, hoister.batches, outputs, cost);
+    let folded = fold(&schedule, key_count, &accumulators, settings)?;
+    log.record(began, &schedule, folded.batch.len);
+    let (mut body, mut totals) = (Body::over(&folded.columns), folded.totals.into_iter());
+    let key = |(at, values): (usize, Option<Arc<Vector>>)| {
+        values.map_or(folded.keys[at].clone(), |values| body.fetch("key", &folded.keys[at], &values))
+    };
+    let mut terms: Vec<Term> = readings.into_iter().map(key).collect();
+    for (fold, ty) in folds {
+        let mut next = || totals.next().expect("each accumulator has totals");
+        let total = next().swap_remove(if let Monoid::Custom(_, field) = fold.monoid { field } else { 0 }).convert(ty.clone());
+        terms.push(match is_least_float(fold) {
+            true => {
+                let only_nans = Term::all([total.clone().is_null().negated(), next().remove(0).compare(Gt, Term::integer(0)).negated()]);
+                only_nans.choose(Term::literal(Value::Float(f64::NAN), ty.clone()), total)
+            }
+            false => total,
+        });
+    }
+    Ok(Grouped { batch: folded.batch, body, terms })
+}
+
+fn is_least_float(fold: &Fold) -> bool {
+    fold.monoid == Monoid::Min && matches!(fold.args[0].ty().class(), Class::Float(_))
+}
+
+fn is_on_strings((fold, ty): &Typed) -> bool {
+    matches!(fold.monoid, Monoid::Min | Monoid::Max) && ty.class() == Class::Bytes
+}
+
+fn accumulators_of(fold: &Fold) -> Vec<(Accumulator, Vec<Term>)> {
+    let basic = |op| vec![(Accumulator::Basic(op), vec![filtered(fold, 0)])];
+    match &fold.monoid {
+        Monoid::Count => {
+            let present = fold.args.iter().map(|arg| arg.clone().is_null().negated());
+            let filter = fold.filter.clone().map(|it| it.same(Term::truth(true)));
+            vec![(Accumulator::Count, vec![Term::all(filter.into_iter().chain(present))])]
+        }
+        // In SQL's order a NaN is the least only of NaNs, so the others are counted.
+        Monoid::Min if is_least_float(fold) => {
+            let x = filtered(fold, 0);
+            let float = |number| Term::literal(Value::Float(number), x.ty().clone());
+            let is_nan = x.clone().compare(Eq, float(f64::NAN));
+            let least = (Accumulator::Basic(MergeOp::Min), vec![is_nan.clone().choose(float(f64::INFINITY), x.clone())]);
+            vec![least, (Accumulator::Count, vec![is_nan.negated()])]
+        }
+        Monoid::Sum => basic(MergeOp::Add),
+        Monoid::Min => basic(MergeOp::Min),
+        Monoid::Max => basic(MergeOp::Max),
+        Monoid::Custom(custom, _) => {
+            vec![(Accumulator::Custom(custom.clone()), (0..fold.args.len()).map(|arg| filtered(fold, arg)).collect())]
+        }
+        Monoid::Ordered(..) => unreachable!("`order` runs those"),
+    }
+}
+
+/// For a key: which of the small keys it follows from, and the vector that this is a row of, if any.
+type Reading = (usize, Option<Arc<Vector>>);
+
+/// Fewer or smaller keys that make the same groups.
+fn small_keys(hoister: &mut Hoister, keys: Vec<Term>, settings: &Settings) -> Result<(Vec<Term>, Vec<Reading>)> {
+    let mut levels: Vec<Vec<Level>> = keys.iter().map(|key| hoister.levels(key)).collect();
+    for (key, levels) in keys.iter().zip(&mut levels) {
+        if key.ty().class() == Class::Bytes
+            && !levels.iter().any(|level| level.vector.facts.is_unique)
+            && let Some(level) = hoister.dictionary(key).filter(|it| keys.len() == 1 || it.vector.len <= 1 << 12)
+        {
+            let encoded = hoister.body.fetch("key", &level.row, &level.vector.encoded(settings)?);
+            levels.extend(hoister.levels(&encoded).pop());
+        }
+    }
+    // Where a key is unique in some vector, the row of that says all that the key does. The
+    // outermost such rows come first, as the most keys follow from them.
+    let mut rows: Vec<(usize, &Term)> = Vec::new();
+    for levels in &levels {
+        rows.extend(levels.iter().enumerate().find(|(_, it)| it.vector.facts.is_unique).map(|(depth, it)| (depth, &it.row)));
+    }
+    rows.sort_by_key(|(depth, _)| *depth);
+    let (mut small, mut readings) = (Vec::<Term>::new(), Vec::new());
+    for (key, levels) in keys.iter().zip(&levels) {
+        let level = rows.iter().find_map(|(_, row)| levels.iter().find(|level| level.row == **row));
+        let term = level.map_or(key, |level| &level.row);
+        let at = small.iter().position(|known| known == term).unwrap_or(small.len());
+        small.extend((at == small.len()).then(|| term.clone()));
+        readings.push((at, level.map(|level| level.vector.clone())));
+    }
+    Ok((small, readings))
+}
+
+/// The least of some strings is the one with the least code, in a sorted dictionary of them all.
+fn group_by_ranks(body: Body, batches: Vec<Batch>, keys: &[Term], folds: &[Typed], settings: &Settings, log: Log) -> Result<Grouped> {
+    let mut inputs = Vec::new();
+    let mut stored = |term: &Term| {
+        inputs.push((Column::new("input", term.ty().clone()), (term.clone(), Form::Late)));
+        inputs[inputs.len() - 1].0.term()
+    };
+    let keys: Vec<Term> = keys.iter().map(&mut stored).collect();
+    let mut over_stored = |(fold, ty): &Typed| {
+        let args = (0..fold.args.len()).map(|arg| stored(&filtered(fold, arg))).collect();
+        (Fold { args, filter: fold.filter.as_ref().map(&mut stored), ..fold.clone() }, ty.clone())
+    };
+    let mut folds: Vec<Typed> = folds.iter().map(&mut over_stored).collect();
+    let (mut columns, outputs): (Vec<_>, Vec<_>) = inputs.into_iter().unzip();
+    let (mut batch, mut dictionaries) = (collect(body, batches, &outputs, settings, log)?, Vec::new());
+    for (at, typed) in folds.iter_mut().enumerate().filter(|(_, it)| is_on_strings(it)) {
+        let input = columns.iter().position(|it| Some(it) == typed.0.args[0].as_column()).expect("it was stored");
+        let encoded = batch.columns[input].encoded(settings)?;
+        let Layout::Coded { values, .. } = &encoded.layout else { unreachable!("it was encoded") };
+        (columns[input], batch.columns[input]) = (Column::new("rank", DataType::I64), codes_of(&encoded));
+        (typed.0.args, typed.1) = (vec![columns[input].term()], DataType::I64);
+        dictionaries.push((keys.len() + at, values.clone()));
+    }
+    let mut grouped = group(Body::over(&columns), vec![batch], &keys, &folds, settings, Log::NONE)?;
+    for (at, values) in dictionaries {
+        grouped.terms[at] = grouped.body.fetch("extreme", &grouped.terms[at], &values);
+    }
+    Ok(grouped)
+}

@@ -1,0 +1,86 @@
+//! Comparing strings in lanes, eight bytes at a time.
+
+use spelter::Scalar;
+use spelter::ir::BinaryOp::{self, Add, And, Eq, Gt, Lt, Min, Mul, Ne, Sub, Xor};
+use spelter::ir::{Op, Value};
+
+use super::Emitter;
+use super::cell::{Cell, Held};
+use crate::term::Term;
+
+/// A literal of up to this many bytes is compared with no loop.
+const UNROLLED_BYTES: usize = 40;
+
+impl Emitter<'_> {
+    /// The string as a `vec[i8]`, and its length.
+    pub(super) fn bytes(&mut self, cell: &Cell) -> (Value, Value) {
+        let length = match cell.held {
+            Held::Bytes { length, .. } => length.value,
+            _ => cell.value(),
+        };
+        let d = &mut self.draft;
+        let (memory, length) = (d.memory(0, Scalar::I8), d.cast(length, Scalar::I64));
+        // The address under a null may be anything, and a slice checks its start.
+        let address = d.or_zero(cell.valid, cell.value());
+        (d.push(Op::Slice, &[memory, address, length]), length)
+    }
+
+    /// Its eight bytes from `offset` on, with zeros past its end.
+    pub(super) fn word(&mut self, bytes: Value, offset: i64) -> Value {
+        let offset = self.draft.constant(offset);
+        self.draft.push(Op::Word, &[bytes, offset])
+    }
+
+    pub(super) fn compare_strings(&mut self, op: BinaryOp, terms: &[Term], a: &Cell, b: &Cell) -> Value {
+        let short = |term: &Term| match term.as_literal() {
+            Some(crate::Value::Bytes(bytes)) if bytes.len() <= UNROLLED_BYTES => Some(bytes.clone()),
+            _ => None,
+        };
+        let equal = match (op, short(&terms[0]), short(&terms[1])) {
+            (Eq | Ne, _, Some(literal)) => self.equals_literal(a, &literal),
+            (Eq | Ne, Some(literal), _) => self.equals_literal(b, &literal),
+            _ => {
+                let [first, second] = self.first_difference(a, b);
+                return self.draft.binary(op, first, second);
+            }
+        };
+        if op == Eq { equal } else { self.draft.not(equal) }
+    }
+
+    fn equals_literal(&mut self, cell: &Cell, literal: &[u8]) -> Value {
+        let ((bytes, length), wanted) = (self.bytes(cell), self.draft.argument(literal.len() as i64));
+        let mut equal = self.draft.binary(Eq, length, wanted);
+        for (offset, part) in (0..).step_by(8).zip(literal.chunks(8)) {
+            let mut word = [0; 8];
+            word[..part.len()].copy_from_slice(part);
+            let (found, wanted) = (self.word(bytes, offset), self.draft.argument(u64::from_le_bytes(word)));
+            let same = self.draft.binary(Eq, found, wanted);
+            equal = self.draft.and(equal, same);
+        }
+        equal
+    }
+
+    /// Two `u64`s that compare as the strings do.
+    fn first_difference(&mut self, a: &Cell, b: &Cell) -> [Value; 2] {
+        let ((a, a_length), (b, b_length)) = (self.bytes(a), self.bytes(b));
+        let d = &mut self.draft;
+        let (common, zero) = (d.binary(Min, a_length, b_length), d.constant(0u64));
+        let start = d.constant(0i64);
+        let [_, first, second] = d.repeat([start, zero, zero], |d, [offset, ..]| {
+            let [first, second] = [a, b].map(|bytes| d.push(Op::Word, &[bytes, offset]));
+            let next = d.with(Add, offset, 8);
+            let (is_tied, has_more) = (d.binary(Eq, first, second), d.binary(Lt, next, common));
+            ([next, first, second], d.and(is_tied, has_more))
+        });
+        // The earliest byte is the lowest, so the bytes above the first that differs are masked off.
+        let differing = d.binary(Xor, first, second);
+        let below = d.with(Sub, differing, 1);
+        let up_to = d.binary(Xor, differing, below);
+        let bytes = d.with(And, up_to, 0x0101_0101_0101_0101);
+        let (mask, differs) = (d.with(Mul, bytes, 0xff), d.with(Gt, differing, 0));
+        [(first, a_length), (second, b_length)].map(|(word, length)| {
+            let (masked, length) = (d.and(word, mask), d.cast(length, Scalar::U64));
+            d.select(differs, masked, length)
+        })
+    }
+}
