@@ -28,15 +28,11 @@ pub(super) fn build(words: Words, span: u64, wants_rows: bool) -> Index {
         }
         (count, last, is_sorted) = (count + words.len(), *words.last().unwrap_or(&last), is_sorted && rises);
     });
-    let mut distinct = 0;
-    let mut before = |word: &u32| std::mem::replace(&mut distinct, distinct + word.count_ones());
-    let ranks: Vec<u32> = match wants_rows {
-        true => bits.iter().map(before).collect(),
-        false => {
-            bits.iter().for_each(|word| _ = before(word));
-            Vec::new()
-        }
-    };
+    let (mut distinct, mut ranks) = (0, vec![0; if wants_rows { bits.len() } else { 0 }]);
+    for (rank, word) in ranks.iter_mut().zip(&bits) {
+        (*rank, distinct) = (distinct, distinct + word.count_ones());
+    }
+    distinct += bits[ranks.len()..].iter().map(|word| word.count_ones()).sum::<u32>();
     let is_full = u64::from(distinct) == span;
     let built = Built { words: &words, bits: &bits, span, is_full, is_sorted: is_sorted && count == words.rows };
     let rows = wants_rows.then(|| match distinct as usize == count {

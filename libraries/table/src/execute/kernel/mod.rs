@@ -26,7 +26,7 @@ use rustc_hash::FxHashMap;
 use spelter::ir::Value;
 
 pub(super) use collect::{Form, collect};
-pub(super) use fold::{Accumulator, Folded, fold};
+pub(super) use fold::{Accumulator, fold};
 
 use self::cell::Cell;
 use self::draft::Draft;
