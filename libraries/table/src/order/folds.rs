@@ -1,0 +1,211 @@
+//! SQL's folds over the frames of a window: which rows count, and what each monoid is on them.
+//!
+//! Counts and sums of integers are differences of running totals, which is exact. Floats are never
+//! subtracted, so nothing outside a frame can spoil its sum.
+
+use std::sync::Arc;
+
+use spelter::{Scalar, Type};
+
+use super::arrangement::Arrangement;
+use super::frames::{Frames, Shape};
+use super::keys::Key;
+use super::numbers::{Numbers, buffer, flags, vector};
+use super::series::{Code, Series};
+use super::sliding::Combiner;
+use super::window::Window;
+use super::{computed, ordered};
+use crate::plan::{Custom, Fold, Frame, Monoid};
+use crate::storage::{Layout, Vector};
+use crate::term::Term;
+use crate::{Class, DataType, Error, Result};
+
+/// The fold's arguments, which do not fault in rows that its filter drops.
+pub fn guarded_args(fold: &Fold) -> Vec<Term> {
+    let guarded = |arg: &Term| match &fold.filter {
+        Some(filter) if arg.may_fault() => filter.clone().choose(arg.clone(), Term::null(arg.ty().clone())),
+        _ => arg.clone(),
+    };
+    fold.args.iter().map(guarded).collect()
+}
+
+/// For each place, the last live one before it that has the same `args`, or else -1.
+pub fn earlier_twins(
+    args: Vec<Arc<Vector>>,
+    live: &Option<Series>,
+    rows: usize,
+    settings: &spelter::Settings,
+) -> Result<Series> {
+    let live = live.as_ref().map(|live| live.stored(rows, settings)).transpose()?;
+    let live = live.map(|live| Arc::new(vector(DataType::Bool, &live)));
+    let keys = live.into_iter().chain(args).map(Key::major).collect();
+    Arrangement::new(keys, rows, settings)?.earlier_twins(settings)
+}
+
+/// One fold over the frames of a window.
+struct Folding<'w, 'a> {
+    window: &'w Window<'a>,
+    frames: Frames,
+    /// The places that count, unless all do.
+    live: Option<Series>,
+    /// See [`Combiner::over`].
+    twins: Option<Series>,
+}
+
+impl Window<'_> {
+    pub fn fold(&mut self, fold: &Fold, frame: &Frame, ty: &DataType) -> Result<Arc<Vector>> {
+        let frames = self.frames(frame)?;
+        if let Monoid::Ordered(function, order) = &fold.monoid {
+            return ordered::over_frames(self, &frames, fold, function, order);
+        }
+        let (args, rows, settings) = (guarded_args(fold), self.rows, self.settings);
+        let (mut tests, mut numbers) = (Vec::new(), Vec::new());
+        if let Some(filter) = &fold.filter {
+            tests.push(self.numbers(filter)?.truth());
+        }
+        for arg in &args {
+            if fold.monoid == Monoid::Count || matches!(arg.ty().class(), Class::Bytes | Class::Opaque) {
+                tests.extend(self.valid(&self.input.vector(arg)?)?);
+            } else {
+                numbers.push(self.numbers(arg)?);
+                tests.extend(numbers[numbers.len() - 1].valid.clone());
+            }
+        }
+        let both = |a, b| series!("a(i) & b(i)", a, b);
+        let (mut live, mut twins) = (tests.into_iter().reduce(both), None);
+        if fold.distinct && !matches!(fold.monoid, Monoid::Min | Monoid::Max) {
+            let sorted = args.iter().map(|arg| self.sorted(arg)).collect::<Result<_>>()?;
+            let earlier = earlier_twins(sorted, &live, rows, settings)?;
+            if frames.shape == Shape::Running {
+                let text = "live(i) & earlier(i) < start(i)";
+                live = Some(series!(text, live, earlier, start = self.partitions.start).stored(rows, settings)?);
+            } else {
+                twins = Some(earlier);
+            }
+        }
+        let folding = Folding { window: self, frames, live, twins };
+        let is_max = fold.monoid == Monoid::Max;
+        match (&fold.monoid, &numbers[..]) {
+            (Monoid::Count, _) => self.counts(ty, &folding.count()?, &None).map(Arc::new),
+            (Monoid::Sum, [Numbers { float: Some(_), values, .. }]) => {
+                let sums = folding.by(&Combiner::sum(Scalar::F64), &series!("f64(values(i))", values))?;
+                folding.output(ty, &sums, Scalar::F64)
+            }
+            (Monoid::Sum, [integers]) => folding.exact_sum(integers, ty),
+            (Monoid::Min | Monoid::Max, [Numbers { high: None, values, float, .. }]) => {
+                let extremes = folding.by(&Combiner::extreme(*float, is_max), values)?;
+                let scalar = if *ty == DataType::Bool { Scalar::Bool } else { Scalar::I64 };
+                folding.output(ty, &extremes, float.unwrap_or(scalar))
+            }
+            (Monoid::Min | Monoid::Max, _) => folding.extreme_by_rank(self.sorted(&args[0])?, is_max),
+            (Monoid::Custom(custom, field), _) => folding.custom(custom, *field, &numbers, ty),
+            (Monoid::Sum | Monoid::Ordered(..), _) => unreachable!("a sum is of one number"),
+        }
+    }
+}
+
+impl Folding<'_, '_> {
+    fn by(&self, combiner: &Combiner, values: &Series) -> Result<Series> {
+        combiner.over(self.window, &self.frames, &combiner.items(values, &self.live), &self.twins)
+    }
+
+    /// The sum of each frame. Totals are kept as `scalar`, and it wraps as they do.
+    fn sum(&self, values: &Series, scalar: Scalar) -> Result<Series> {
+        let adder = Combiner::sum(Scalar::I64);
+        if self.twins.is_some() {
+            return self.by(&adder, values);
+        }
+        let items = adder.items(values, &self.live);
+        let before = items.totals(scalar, self.window.rows, self.window.settings)?;
+        let Frames { from, to, .. } = &self.frames;
+        Ok(series!("before(to(i)) - before(from(i))", before, from, to))
+    }
+
+    fn count(&self) -> Result<Series> {
+        match (&self.live, &self.twins) {
+            (None, None) => Ok(self.frames.width()),
+            _ => self.sum(&series!("1L"), Scalar::I32),
+        }
+    }
+
+    /// The frames in which some place counts, unless all are such.
+    fn filled(&self) -> Result<Option<Series>> {
+        if self.live.is_none() && !self.frames.may_be_empty {
+            return Ok(None);
+        }
+        let with_repeats = Folding { frames: self.frames.clone(), live: self.live.clone(), twins: None, ..*self };
+        Ok(Some(series!("count(i) > 0L", count = with_repeats.count()?)))
+    }
+
+    fn output(&self, ty: &DataType, values: &Series, scalar: Scalar) -> Result<Arc<Vector>> {
+        self.window.output(ty, values, scalar, &self.filled()?).map(Arc::new)
+    }
+
+    fn exact_sum(&self, integers: &Numbers, ty: &DataType) -> Result<Arc<Vector>> {
+        let Window { rows, settings, .. } = *self.window;
+        let mut bounds = None;
+        if integers.high.is_none() {
+            let (least, greatest) = integers.extremes(settings)?.unwrap_or_default();
+            let reach = |item: i64| item.checked_mul(rows as i64);
+            bounds = reach(least.min(0)).zip(reach(greatest.max(0)));
+        }
+        let mut sums = match bounds {
+            Some(_) => {
+                let sums = self.sum(&integers.values, Scalar::I64)?;
+                self.window.output(&DataType::HugeInt, &sums, Scalar::I64, &self.filled()?)?
+            }
+            None => self.wide_sum(&integers.wide())?,
+        };
+        sums.facts.bounds = bounds.map(|(least, greatest)| (least.into(), greatest.into()));
+        let ((least, greatest), room) = (sums.facts.bounds.unwrap_or(sums.ty.bounds()), ty.bounds());
+        if room.0 <= least && greatest <= room.1 {
+            return Ok(Arc::new(Vector { ty: ty.clone(), ..sums }));
+        }
+        computed([Arc::new(sums)], |[sum]| sum.convert(ty.clone()), settings)
+    }
+
+    /// Each 32 bits are summed apart, where they cannot overflow, and then carried.
+    fn wide_sum(&self, wide: &Series) -> Result<Vector> {
+        let Window { rows, settings, .. } = *self.window;
+        let part = |shift: i64| {
+            let mask = if shift == 96 { -1 } else { i64::from(u32::MAX) };
+            self.sum(&series!("i64(wide(i) >> i128(shift)) & mask", wide, shift, mask), Scalar::I64)
+        };
+        let (a, b, c, d) = (part(0)?, part(32)?, part(64)?, part(96)?);
+        let lower = series!("i128(a(i)) + (i128(b(i)) << i128(32))", a, b);
+        let text = "i128(c(i)) + (i128(d(i)) << i128(32)) + (lower(i) >> i128(64))";
+        let upper = series!(text, c, d, lower);
+        let overflows = series!("i64(upper(i) != i128(i64(upper(i))))", upper);
+        if overflows.extremes(&None, rows, settings)? != Some((0, 0)) {
+            return Err(Error::fault("the sum of a window's frame overflows 128 bits"));
+        }
+        let half = |half| self.window.unsorted(half, Scalar::I64).map(|it| buffer(&it));
+        let layout = Layout::Halves { low: half(&lower)?, high: half(&upper)?, stride: 1 };
+        let valid = self.filled()?.map(|it| self.window.unsorted(&it, Scalar::Bool)).transpose()?;
+        Ok(Vector { valid: valid.as_ref().map(flags), ..Vector::plain(DataType::HugeInt, rows, layout) })
+    }
+
+    /// For strings and wide integers, which are given in the order of places.
+    fn extreme_by_rank(&self, values: Arc<Vector>, is_max: bool) -> Result<Arc<Vector>> {
+        let Window { rows, settings, .. } = *self.window;
+        let ranked = Arrangement::new(vec![Key::minor(values.clone(), is_max, false)], rows, settings)?;
+        let ranks = ranked.unsorted(&series!("i"), Scalar::I32, settings)?;
+        let best = self.by(&Combiner::extreme(None, false), &ranks)?;
+        let text = "let rank = best(i); if(rank < rows, place(rank), -1L)";
+        Ok(self.window.picked(&values, &series!(text, best, rows, place = ranked.order()))?.0)
+    }
+
+    fn custom(&self, custom: &Custom, field: usize, args: &[Numbers], ty: &DataType) -> Result<Arc<Vector>> {
+        let item = custom.combine.result_type();
+        let scalars: Option<Vec<Scalar>> = item.leaves().into_iter().map(Type::as_scalar).collect();
+        let scalars = scalars.filter(|scalars| scalars.len() == args.len()).ok_or_else(|| {
+            Error::query(format!("a monoid of {item} cannot fold {} columns", args.len()))
+        })?;
+        let fields: Vec<_> = (0..).zip(&scalars).map(|(at, ty)| format!("{ty}(arg{at}(i))")).collect();
+        let items = (0..).zip(args).fold(Code::new(format!("{{{}}}", fields.join(", "))), |code, (at, arg)| {
+            code.with(format!("arg{at}"), &arg.values)
+        });
+        let folds = self.by(&Combiner::custom(custom)?, &items.formula())?;
+        self.output(ty, &series!(format!("folds(i).${field}"), folds), scalars[field])
+    }
+}
