@@ -17,7 +17,7 @@ use crate::{Error, ErrorKind, Result};
 pub(super) const PIECE_ROWS: usize = 16 << 10;
 
 /// One call's work. All that it allocates counts against the memory limit.
-pub(super) struct Job {
+pub(crate) struct Job {
     threads: usize,
     limit: u64,
     cancel: spelter::Cancel,
@@ -160,7 +160,7 @@ fn share_unwinding(threads: usize, work: &(dyn Fn(usize) + Sync)) {
 }
 
 /// A buffer that is still being written. It is aligned for any scalar.
-pub(super) struct Fresh<T> {
+pub(crate) struct Fresh<T> {
     start: NonNull<T>,
     len: usize,
     buffer: Buffer,

@@ -26,6 +26,7 @@ mod values;
 mod vector;
 
 pub use arrow_types::{fields_of, schema_of};
+pub(crate) use job::Job;
 pub use resident::Resident;
 pub use statistics::statistics;
 pub(crate) use values::Item;

@@ -52,7 +52,7 @@ fn integer(scalar: Scalar, buffer: &Buffer, base: i64, row: usize) -> i128 {
 
 impl Vector {
     /// With no nulls and no facts.
-    pub(super) fn plain(ty: DataType, len: usize, layout: Layout) -> Vector {
+    pub(crate) fn plain(ty: DataType, len: usize, layout: Layout) -> Vector {
         Vector { ty, len, layout, valid: None, facts: Facts::default() }
     }
 
