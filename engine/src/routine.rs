@@ -166,12 +166,12 @@ fn check_access(f: &Function, access: &[Access]) -> Result<(), Error> {
     for ((name, ty), &access) in f.signature().zip(access) {
         let is_flat = ty.element().is_some_and(|element| element.as_scalar().is_some());
         let (suits, wanted) = match access {
- Access::Checked => continue,
- Access::Callable => (*ty == spelter_ir::Type::I64, "an i64"),
- Access::InRange | Access::InPlace => (is_flat, "a vector of scalars"),
- };
- if !suits {
- let why = format!("`{name}` is {ty}, but only {wanted} can be {access:?}");
+            Access::Checked => continue,
+            Access::Callable => (*ty == spelter_ir::Type::I64, "an i64"),
+            Access::InRange | Access::InPlace => (is_flat, "a vector of scalars"),
+        };
+        if !suits {
+            let why = format!("`{name}` is {ty}, but only {wanted} can be {access:?}");
             return Err(Error::Usage(why));
         }
     }

@@ -39,7 +39,7 @@ impl Hints {
             lanes: self.lanes.or(other.lanes),
             interleave: self.interleave.or(other.interleave),
             predicate: self.predicate.or(other.predicate),
- block_rows: self.block_rows.or(other.block_rows),
+            block_rows: self.block_rows.or(other.block_rows),
         }
     }
 }

@@ -78,7 +78,7 @@ impl Manner {
             lanes: agreed(a.lanes, b.lanes)?,
             interleave: agreed(a.interleave, b.interleave)?,
             predicate: agreed(a.predicate, b.predicate)?,
-block_rows: agreed(a.block_rows, b.block_rows)?,
+            block_rows: agreed(a.block_rows, b.block_rows)?,
         };
         Some(Manner { hints, is_sequential: self.is_sequential || other.is_sequential })
     }

@@ -60,7 +60,7 @@ pub fn share_beside(threads: usize, work: &Work, own: impl FnOnce()) {
         taken: 1,
         working: posting.working.clone(),
     });
- own();
+    own();
 }
 
 /// Spins until `done`, and lets other threads run if that takes long.

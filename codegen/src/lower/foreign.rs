@@ -28,7 +28,11 @@ pub fn c_layout(ty: &Type) -> CLayout {
 pub fn check_symbols(f: &Function) -> Result<(), CompileError> {
     let mut outcome = Ok(());
     f.walk(f.body(), &mut |value| match f.op(value) {
-        Op::Foreign(function) if outcome.is_ok() && callee(f, value).is_none() && find_symbol(&function.name).is_none() => {
+        Op::Foreign(function)
+            if outcome.is_ok()
+                && callee(f, value).is_none()
+                && find_symbol(&function.name).is_none() =>
+        {
             let name = &function.name;
             let why = format!(
                 "there is no C function `{name}` in any library that was loaded for `cudf`"
@@ -69,9 +73,9 @@ impl<'e> Lower<'e, '_, '_> {
     pub(super) fn foreign(&mut self, call: Value, function: &Foreign) -> Words<'e> {
         let (f, e) = (self.f, self.e);
         let address = match callee(f, call) {
- Some(param) => self.scalar(param),
- None => e.address(find_symbol(&function.name).expect("`check_symbols` found it")),
- };
+            Some(param) => self.scalar(param),
+            None => e.address(find_symbol(&function.name).expect("`check_symbols` found it")),
+        };
         self.module.tables.calls_c = true;
         let mut layouts: Vec<CLayout> = match &function.declared {
             Some(types) => types.iter().map(c_layout).collect(),

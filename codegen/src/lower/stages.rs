@@ -55,8 +55,8 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             lengths: lengths.len(),
             cut: Box::new(cutter(sharing.clone())),
             max_threads,
- block_rows: self.f.hints(for_loop).block_rows.map_or(1, u64::from),
- is_scan: self.schedule(for_loop).scan.is_some(),
+            block_rows: self.f.hints(for_loop).block_rows.map_or(1, u64::from),
+            is_scan: self.schedule(for_loop).scan.is_some(),
             is_recurrence: self.schedule(for_loop).chains.is_some(),
         });
         let words = [builder, identities, lengths].concat();

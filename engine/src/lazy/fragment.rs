@@ -64,10 +64,10 @@ impl Fragment {
     }
 
     pub fn function(&self) -> &Function {
- &self.0.function
- }
+        &self.0.function
+    }
 
- pub fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         &self.0.source.name
     }
 

@@ -23,12 +23,7 @@ impl Builder {
     }
 
     /// The wrapped result of integers, and whether it is the true one.
-    pub fn overflowing(
-        &mut self,
-        op: BinaryOp,
-        a: Value,
-        b: Value,
-    ) -> Built<(Value, Value)> {
+    pub fn overflowing(&mut self, op: BinaryOp, a: Value, b: Value) -> Built<(Value, Value)> {
         let result = self.binary(op, a, b)?;
         let ty = self.ty(a).clone();
         let is_signed = ty.as_scalar().is_none_or(Scalar::is_signed);

@@ -342,7 +342,9 @@ impl Term {
             return term.clone();
         }
         let term = replacement(self).unwrap_or_else(|| {
-            deeper(|| self.with_args(self.args().iter().map(|it| it.replace_once(replacement, done))))
+            deeper(|| {
+                self.with_args(self.args().iter().map(|it| it.replace_once(replacement, done)))
+            })
         });
         if self.is_worth_a_memo() {
             done.insert(Arc::as_ptr(&self.0), term.clone());
@@ -395,7 +397,9 @@ impl PartialEq for Term {
                 || a.0.hash == b.0.hash
                     && (a.op(), a.ty(), a.args().len()) == (b.op(), b.ty(), b.args().len())
                     && (a.is_worth_a_memo() && !known.insert(pair)
-                        || deeper(|| a.args().iter().zip(b.args()).all(|(a, b)| equal(a, b, known))))
+                        || deeper(|| {
+                            a.args().iter().zip(b.args()).all(|(a, b)| equal(a, b, known))
+                        }))
         }
         equal(self, other, &mut FxHashSet::default())
     }

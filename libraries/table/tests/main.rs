@@ -1,4 +1,4 @@
 //! The one test binary of this crate.
 
-mod storage;
 mod order;
+mod storage;

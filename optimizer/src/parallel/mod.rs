@@ -14,8 +14,10 @@ use crate::{Machine, run};
 
 /// Takes an [optimized](crate::optimize) function.
 pub fn parallelize(f: Function, machine: Machine) -> Function {
-    if f.is_cut_by_hand() { return f; }
- let f = run("parallel scan", |f| scan::share_scans(f, machine), &f).unwrap_or(f);
+    if f.is_cut_by_hand() {
+        return f;
+    }
+    let f = run("parallel scan", |f| scan::share_scans(f, machine), &f).unwrap_or(f);
     run("nested parallelism", |f| nesting::share_inner_loops(f, machine), &f).unwrap_or(f)
 }
 

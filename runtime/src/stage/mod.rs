@@ -45,8 +45,8 @@ pub struct Stage {
     pub lengths: usize,
     pub cut: Box<Cutter>,
     pub max_threads: usize,
- /// How many rows of data each of its own stands for.
- pub block_rows: u64,
+    /// How many rows of data each of its own stands for.
+    pub block_rows: u64,
     /// Whether the kernel reads its mergers, and so needs to know what came before a piece.
     pub is_scan: bool,
     /// Whether each row needs the state that the last one left, and may be run from a guess at that.
@@ -220,8 +220,7 @@ impl Call<'_> {
     ) -> Result<bool, Status> {
         if let BuilderPlan::Table = plan {
             // SAFETY: this is the word of a live table, which no other thread has yet.
-            unsafe { &mut *(words[0] as *mut Table) }.expected_rows +=
-                self.expected_rows();
+            unsafe { &mut *(words[0] as *mut Table) }.expected_rows += self.expected_rows();
         }
         let BuilderPlan::Appender {
             widths,

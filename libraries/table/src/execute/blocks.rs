@@ -18,7 +18,10 @@ pub(super) struct Blocks {
 }
 
 /// What the filters demand of single fields, and the index that each has to be in, if any.
-pub(super) fn limits<'a>(steps: impl Iterator<Item = &'a Step>, definitions: &'a Definitions) -> Vec<(Limit, Option<&'a Index>)> {
+pub(super) fn limits<'a>(
+    steps: impl Iterator<Item = &'a Step>,
+    definitions: &'a Definitions,
+) -> Vec<(Limit, Option<&'a Index>)> {
     let field = |mut term: &Term| {
         let is_integer = |term: &Term| term.ty().class() == Class::Integer;
         while *term.op() == Op::Convert && is_integer(term) && is_integer(&term.args()[0]) {
@@ -32,19 +35,29 @@ pub(super) fn limits<'a>(steps: impl Iterator<Item = &'a Step>, definitions: &'a
     let limit = |step: &'a Step| {
         let Step::Filter { term, .. } = step else { return None };
         if let Some((_, index, [key])) = membership(term, definitions) {
-            let (least, greatest) = index.bounds().filter(|_| key.ty().class() == Class::Integer)?;
+            let (least, greatest) =
+                index.bounds().filter(|_| key.ty().class() == Class::Integer)?;
             let [least, greatest] = [least, greatest].map(|it| Some(Value::Integer(it.into())));
             return Some((Limit { field: field(key)?, least, greatest }, Some(index)));
         }
         let (x, least, greatest) = match (term.op(), term.args()) {
-            (Op::In(values), [x]) => (x, values.iter().min_by(|a, b| a.order(b)), values.iter().max_by(|a, b| a.order(b))),
+            (Op::In(values), [x]) => (
+                x,
+                values.iter().min_by(|a, b| a.order(b)),
+                values.iter().max_by(|a, b| a.order(b)),
+            ),
             (Op::Compare(op), [a, b]) => {
-                let (x, bound, is_flipped) = b.as_literal().map(|it| (a, it, false)).or(a.as_literal().map(|it| (b, it, true)))?;
+                let (x, bound, is_flipped) = b
+                    .as_literal()
+                    .map(|it| (a, it, false))
+                    .or(a.as_literal().map(|it| (b, it, true)))?;
                 match op {
                     _ if bound.is_null() => return None,
                     BinaryOp::Ne => return None,
                     BinaryOp::Eq => (x, Some(bound), Some(bound)),
-                    _ if matches!(op, BinaryOp::Lt | BinaryOp::Le) != is_flipped => (x, None, Some(bound)),
+                    _ if matches!(op, BinaryOp::Lt | BinaryOp::Le) != is_flipped => {
+                        (x, None, Some(bound))
+                    }
                     _ => (x, Some(bound), None),
                 }
             }
@@ -61,15 +74,24 @@ impl Blocks {
         let mut blocks = Blocks::default();
         for (number, batch) in batches.iter().enumerate() {
             let zoned = limits.iter().filter_map(|(limit, index)| {
-                let bound = |bound: &Option<Value>, open| bound.as_ref().and_then(Value::as_integer).unwrap_or(open);
+                let bound = |bound: &Option<Value>, open| {
+                    bound.as_ref().and_then(Value::as_integer).unwrap_or(open)
+                };
                 let zones = batch.columns[limit.field].facts.zones.as_ref()?;
-                Some((zones, bound(&limit.least, i128::MIN), bound(&limit.greatest, i128::MAX), index))
+                Some((
+                    zones,
+                    bound(&limit.least, i128::MIN),
+                    bound(&limit.greatest, i128::MAX),
+                    index,
+                ))
             });
             let zoned: Vec<_> = zoned.collect();
             for start in (0..batch.len).step_by(rows) {
                 let may_pass = zoned.iter().all(|&(zones, least, greatest, index)| {
                     let zone = zones[start / ZONE_ROWS];
-                    least <= zone.1.into() && greatest >= zone.0.into() && index.is_none_or(|it| it.may_have_within(zone))
+                    least <= zone.1.into()
+                        && greatest >= zone.0.into()
+                        && index.is_none_or(|it| it.may_have_within(zone))
                 });
                 blocks.skips_some |= !may_pass;
                 if may_pass {

@@ -48,18 +48,34 @@ pub(super) enum Definition {
     /// A position in a run, which a step or a search binds.
     Match,
     /// `row` is an integer that is in range even where it does not count.
-    Fetched { row: Term, vector: Arc<Vector> },
+    Fetched {
+        row: Term,
+        vector: Arc<Vector>,
+    },
     Probe(Probe),
-    Call { native: Native, args: Vec<Term>, place: Option<Place> },
+    Call {
+        native: Native,
+        args: Vec<Term>,
+        place: Option<Place>,
+    },
 }
 
 #[derive(Clone)]
 pub(super) enum Probe {
     /// Null if the keys are not there.
-    Slot { index: Arc<Index>, keys: Vec<Term> },
-    Rank { index: Arc<Index>, slot: Term },
+    Slot {
+        index: Arc<Index>,
+        keys: Vec<Term>,
+    },
+    Rank {
+        index: Arc<Index>,
+        slot: Term,
+    },
     /// Whether the condition, which calls no native, is true at any position.
-    Search { run: Run, condition: Term },
+    Search {
+        run: Run,
+        condition: Term,
+    },
 }
 
 /// The positions in an index that a row's keys match. Its ends are null if there are none.
@@ -93,7 +109,12 @@ impl Body {
         let position = Column::new("row", DataType::I64);
         let fields = columns.iter().cloned().zip((0..).map(Definition::Field));
         let definitions = fields.chain([(position.clone(), Definition::Position)]).collect();
-        Body { definitions, values: FxHashMap::default(), steps: Vec::new(), position: position.term() }
+        Body {
+            definitions,
+            values: FxHashMap::default(),
+            steps: Vec::new(),
+            position: position.term(),
+        }
     }
 
     /// A term of the plan, as one of this comprehension.
@@ -117,16 +138,22 @@ impl Body {
     }
 
     pub fn fetch(&mut self, name: &str, row: &Term, vector: &Arc<Vector>) -> Term {
-        self.define(name, vector.ty().clone(), Definition::Fetched { row: row.clone(), vector: vector.clone() })
+        self.define(
+            name,
+            vector.ty().clone(),
+            Definition::Fetched { row: row.clone(), vector: vector.clone() },
+        )
     }
 
     pub fn slot(&mut self, index: &Arc<Index>, keys: Vec<Term>) -> Term {
-        let is_it = |definition: &Definition| {
-            matches!(definition, Definition::Probe(Probe::Slot { index: own, keys: known }) if Arc::ptr_eq(own, index) && *known == keys)
-        };
+        let is_it = |definition: &Definition| matches!(definition, Definition::Probe(Probe::Slot { index: own, keys: known }) if Arc::ptr_eq(own, index) && *known == keys);
         match self.definitions.iter().find(|(_, definition)| is_it(definition)) {
             Some((column, _)) => column.term(),
-            None => self.define("slot", DataType::I64, Definition::Probe(Probe::Slot { index: index.clone(), keys })),
+            None => self.define(
+                "slot",
+                DataType::I64,
+                Definition::Probe(Probe::Slot { index: index.clone(), keys }),
+            ),
         }
     }
 
@@ -156,13 +183,19 @@ impl Step {
 /// What a term is computed from.
 pub(super) fn parts<'a>(term: &'a Term, definitions: &'a Definitions) -> SmallVec<[&'a Term; 4]> {
     match term.as_column().and_then(|column| definitions.get(column)) {
-        Some(Definition::Fetched { row: part, .. } | Definition::Probe(Probe::Rank { slot: part, .. })) => {
+        Some(
+            Definition::Fetched { row: part, .. }
+            | Definition::Probe(Probe::Rank { slot: part, .. }),
+        ) => {
             smallvec::smallvec![part]
         }
-        Some(Definition::Probe(Probe::Slot { keys: parts, .. }) | Definition::Call { args: parts, .. }) => {
-            parts.iter().collect()
+        Some(
+            Definition::Probe(Probe::Slot { keys: parts, .. })
+            | Definition::Call { args: parts, .. },
+        ) => parts.iter().collect(),
+        Some(Definition::Probe(Probe::Search { run, condition })) => {
+            smallvec::smallvec![&run.start, &run.end, condition]
         }
-        Some(Definition::Probe(Probe::Search { run, condition })) => smallvec::smallvec![&run.start, &run.end, condition],
         _ => term.args().iter().collect(),
     }
 }
@@ -184,9 +217,14 @@ pub(super) fn walk<'a>(
 }
 
 /// The slot that a filter requires to be there, and where it looks with which keys.
-pub(super) fn membership<'a>(term: &'a Term, definitions: &'a Definitions) -> Option<(&'a Term, &'a Index, &'a [Term])> {
+pub(super) fn membership<'a>(
+    term: &'a Term,
+    definitions: &'a Definitions,
+) -> Option<(&'a Term, &'a Index, &'a [Term])> {
     let (Op::Not, [missing]) = (term.op(), term.args()) else { return None };
     let (Op::IsNull, [slot]) = (missing.op(), missing.args()) else { return None };
-    let Definition::Probe(Probe::Slot { index, keys }) = definitions.get(slot.as_column()?)? else { return None };
+    let Definition::Probe(Probe::Slot { index, keys }) = definitions.get(slot.as_column()?)? else {
+        return None;
+    };
     Some((slot, index, keys))
 }

@@ -36,11 +36,20 @@ struct Grouped {
 }
 
 impl Execution<'_> {
-    pub(super) fn group(&self, plan: &Plan, rows: Comprehension, keys: &[(Column, Term)], folds: &[(Column, Fold)]) -> Result<Comprehension> {
+    pub(super) fn group(
+        &self,
+        plan: &Plan,
+        rows: Comprehension,
+        keys: &[(Column, Term)],
+        folds: &[(Column, Fold)],
+    ) -> Result<Comprehension> {
         let Comprehension { rows, body } = rows;
         let keys: Vec<Term> = keys.iter().map(|(_, key)| body.own(key)).collect();
         let own = |(column, fold): &(Column, Fold)| {
-            let (args, filter) = (fold.args.iter().map(|it| body.own(it)).collect(), fold.filter.as_ref().map(|it| body.own(it)));
+            let (args, filter) = (
+                fold.args.iter().map(|it| body.own(it)).collect(),
+                fold.filter.as_ref().map(|it| body.own(it)),
+            );
             (Fold { args, filter, ..fold.clone() }, column.ty.clone())
         };
         let (folds, log): (Vec<Typed>, _) = (folds.iter().map(own).collect(), self.log(plan));
@@ -48,14 +57,26 @@ impl Execution<'_> {
             Pieces::Whole(batches) => group(body, batches, &keys, &folds, self.settings, log)?,
             pieces => self.group_pieces(pieces, &body, &keys, &folds, log)?,
         };
-        plan.columns().iter().zip(grouped.terms).for_each(|(column, term)| grouped.body.bind(column, term));
+        plan.columns()
+            .iter()
+            .zip(grouped.terms)
+            .for_each(|(column, term)| grouped.body.bind(column, term));
         Ok(Comprehension { rows: Rows::Batch(grouped.batch), body: grouped.body })
     }
 
-    fn group_pieces(&self, pieces: Pieces, body: &Body, keys: &[Term], folds: &[Typed], log: Log) -> Result<Grouped> {
+    fn group_pieces(
+        &self,
+        pieces: Pieces,
+        body: &Body,
+        keys: &[Term],
+        folds: &[Typed],
+        log: Log,
+    ) -> Result<Grouped> {
         let stored = |grouped: Grouped, settings: &Settings| {
-            let outputs: Vec<_> = grouped.terms.into_iter().map(|term| (term, Form::Late)).collect();
-            collect(grouped.body, vec![grouped.batch], &outputs, settings, Log::NONE)?.owned(settings)
+            let outputs: Vec<_> =
+                grouped.terms.into_iter().map(|term| (term, Form::Late)).collect();
+            collect(grouped.body, vec![grouped.batch], &outputs, settings, Log::NONE)?
+                .owned(settings)
         };
         let parts: Vec<Vec<Typed>> = folds.iter().map(partial_folds).collect();
         let partial = parts.concat();
@@ -74,7 +95,9 @@ impl Execution<'_> {
             group(Body::over(&columns), all, merged_keys, folds, self.settings, Log::NONE)
         };
         let (mut batches, mut rows, mut due) = (vec![super::empty(&columns)], 0, MERGED_ROWS);
-        let work = |piece, settings: &Settings| stored(group(body.clone(), piece, keys, &partial, settings, log)?, settings);
+        let work = |piece, settings: &Settings| {
+            stored(group(body.clone(), piece, keys, &partial, settings, log)?, settings)
+        };
         self.each_piece(pieces, None, &work, &mut |batch: Batch| {
             rows += batch.len;
             batches.push(batch);
@@ -84,10 +107,14 @@ impl Execution<'_> {
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        let mut grouped = merge(&batches[usize::from(batches.len() > 1 && batches[0].is_empty())..], &last)?;
+        let mut grouped =
+            merge(&batches[usize::from(batches.len() > 1 && batches[0].is_empty())..], &last)?;
         for (total, (fold, _)) in grouped.terms[keys.len()..].iter_mut().zip(folds) {
             if fold.monoid == Monoid::Count {
-                *total = total.clone().is_null().choose(Term::literal(Value::Integer(0), total.ty().clone()), total.clone());
+                *total = total
+                    .clone()
+                    .is_null()
+                    .choose(Term::literal(Value::Integer(0), total.ty().clone()), total.clone());
             }
         }
         Ok(grouped)
@@ -121,10 +148,19 @@ fn merging_fold((fold, ty): &Typed, parts: &[Term]) -> Typed {
 /// The argument of a fold, as a null in the rows that it skips.
 fn filtered(fold: &Fold, arg: usize) -> Term {
     let own = fold.args[arg].clone();
-    fold.filter.clone().map_or(own.clone(), |filter| filter.choose(own.clone(), Term::null(own.ty().clone())))
+    fold.filter
+        .clone()
+        .map_or(own.clone(), |filter| filter.choose(own.clone(), Term::null(own.ty().clone())))
 }
 
-fn group(body: Body, batches: Vec<Batch>, keys: &[Term], folds: &[Typed], settings: &Settings, log: Log) -> Result<Grouped> {
+fn group(
+    body: Body,
+    batches: Vec<Batch>,
+    keys: &[Term],
+    folds: &[Typed],
+    settings: &Settings,
+    log: Log,
+) -> Result<Grouped> {
     if folds.iter().any(is_on_strings) {
         return group_by_ranks(body, batches, keys, folds, settings, log);
     }
@@ -145,15 +181,21 @@ fn group(body: Body, batches: Vec<Batch>, keys: &[Term], folds: &[Typed], settin
     log.record(began, &schedule, folded.batch.len);
     let (mut body, mut totals) = (Body::over(&folded.columns), folded.totals.into_iter());
     let key = |(at, values): (usize, Option<Arc<Vector>>)| {
-        values.map_or(folded.keys[at].clone(), |values| body.fetch("key", &folded.keys[at], &values))
+        values
+            .map_or(folded.keys[at].clone(), |values| body.fetch("key", &folded.keys[at], &values))
     };
     let mut terms: Vec<Term> = readings.into_iter().map(key).collect();
     for (fold, ty) in folds {
         let mut next = || totals.next().expect("each accumulator has totals");
-        let total = next().swap_remove(if let Monoid::Custom(_, field) = fold.monoid { field } else { 0 }).convert(ty.clone());
+        let total = next()
+            .swap_remove(if let Monoid::Custom(_, field) = fold.monoid { field } else { 0 })
+            .convert(ty.clone());
         terms.push(match is_least_float(fold) {
             true => {
-                let only_nans = Term::all([total.clone().is_null().negated(), next().remove(0).compare(Gt, Term::integer(0)).negated()]);
+                let only_nans = Term::all([
+                    total.clone().is_null().negated(),
+                    next().remove(0).compare(Gt, Term::integer(0)).negated(),
+                ]);
                 only_nans.choose(Term::literal(Value::Float(f64::NAN), ty.clone()), total)
             }
             false => total,
@@ -183,14 +225,20 @@ fn accumulators_of(fold: &Fold) -> Vec<(Accumulator, Vec<Term>)> {
             let x = filtered(fold, 0);
             let float = |number| Term::literal(Value::Float(number), x.ty().clone());
             let is_nan = x.clone().compare(Eq, float(f64::NAN));
-            let least = (Accumulator::Basic(MergeOp::Min), vec![is_nan.clone().choose(float(f64::INFINITY), x.clone())]);
+            let least = (
+                Accumulator::Basic(MergeOp::Min),
+                vec![is_nan.clone().choose(float(f64::INFINITY), x.clone())],
+            );
             vec![least, (Accumulator::Count, vec![is_nan.negated()])]
         }
         Monoid::Sum => basic(MergeOp::Add),
         Monoid::Min => basic(MergeOp::Min),
         Monoid::Max => basic(MergeOp::Max),
         Monoid::Custom(custom, _) => {
-            vec![(Accumulator::Custom(custom.clone()), (0..fold.args.len()).map(|arg| filtered(fold, arg)).collect())]
+            vec![(
+                Accumulator::Custom(custom.clone()),
+                (0..fold.args.len()).map(|arg| filtered(fold, arg)).collect(),
+            )]
         }
         Monoid::Ordered(..) => unreachable!("`order` runs those"),
     }
@@ -200,12 +248,17 @@ fn accumulators_of(fold: &Fold) -> Vec<(Accumulator, Vec<Term>)> {
 type Reading = (usize, Option<Arc<Vector>>);
 
 /// Fewer or smaller keys that make the same groups.
-fn small_keys(hoister: &mut Hoister, keys: Vec<Term>, settings: &Settings) -> Result<(Vec<Term>, Vec<Reading>)> {
+fn small_keys(
+    hoister: &mut Hoister,
+    keys: Vec<Term>,
+    settings: &Settings,
+) -> Result<(Vec<Term>, Vec<Reading>)> {
     let mut levels: Vec<Vec<Level>> = keys.iter().map(|key| hoister.levels(key)).collect();
     for (key, levels) in keys.iter().zip(&mut levels) {
         if key.ty().class() == Class::Bytes
             && !levels.iter().any(|level| level.vector.facts.is_unique)
-            && let Some(level) = hoister.dictionary(key).filter(|it| keys.len() == 1 || it.vector.len <= 1 << 12)
+            && let Some(level) =
+                hoister.dictionary(key).filter(|it| keys.len() == 1 || it.vector.len <= 1 << 12)
         {
             let encoded = hoister.body.fetch("key", &level.row, &level.vector.encoded(settings)?);
             levels.extend(hoister.levels(&encoded).pop());
@@ -215,7 +268,13 @@ fn small_keys(hoister: &mut Hoister, keys: Vec<Term>, settings: &Settings) -> Re
     // outermost such rows come first, as the most keys follow from them.
     let mut rows: Vec<(usize, &Term)> = Vec::new();
     for levels in &levels {
-        rows.extend(levels.iter().enumerate().find(|(_, it)| it.vector.facts.is_unique).map(|(depth, it)| (depth, &it.row)));
+        rows.extend(
+            levels
+                .iter()
+                .enumerate()
+                .find(|(_, it)| it.vector.facts.is_unique)
+                .map(|(depth, it)| (depth, &it.row)),
+        );
     }
     rows.sort_by_key(|(depth, _)| *depth);
     let (mut small, mut readings) = (Vec::<Term>::new(), Vec::new());
@@ -230,7 +289,14 @@ fn small_keys(hoister: &mut Hoister, keys: Vec<Term>, settings: &Settings) -> Re
 }
 
 /// The least of some strings is the one with the least code, in a sorted dictionary of them all.
-fn group_by_ranks(body: Body, batches: Vec<Batch>, keys: &[Term], folds: &[Typed], settings: &Settings, log: Log) -> Result<Grouped> {
+fn group_by_ranks(
+    body: Body,
+    batches: Vec<Batch>,
+    keys: &[Term],
+    folds: &[Typed],
+    settings: &Settings,
+    log: Log,
+) -> Result<Grouped> {
     let mut inputs = Vec::new();
     let mut stored = |term: &Term| {
         inputs.push((Column::new("input", term.ty().clone()), (term.clone(), Form::Late)));
@@ -243,12 +309,17 @@ fn group_by_ranks(body: Body, batches: Vec<Batch>, keys: &[Term], folds: &[Typed
     };
     let mut folds: Vec<Typed> = folds.iter().map(&mut over_stored).collect();
     let (mut columns, outputs): (Vec<_>, Vec<_>) = inputs.into_iter().unzip();
-    let (mut batch, mut dictionaries) = (collect(body, batches, &outputs, settings, log)?, Vec::new());
+    let (mut batch, mut dictionaries) =
+        (collect(body, batches, &outputs, settings, log)?, Vec::new());
     for (at, typed) in folds.iter_mut().enumerate().filter(|(_, it)| is_on_strings(it)) {
-        let input = columns.iter().position(|it| Some(it) == typed.0.args[0].as_column()).expect("it was stored");
+        let input = columns
+            .iter()
+            .position(|it| Some(it) == typed.0.args[0].as_column())
+            .expect("it was stored");
         let encoded = batch.columns[input].encoded(settings)?;
         let Layout::Coded { values, .. } = &encoded.layout else { unreachable!("it was encoded") };
-        (columns[input], batch.columns[input]) = (Column::new("rank", DataType::I64), codes_of(&encoded));
+        (columns[input], batch.columns[input]) =
+            (Column::new("rank", DataType::I64), codes_of(&encoded));
         (typed.0.args, typed.1) = (vec![columns[input].term()], DataType::I64);
         dictionaries.push((keys.len() + at, values.clone()));
     }

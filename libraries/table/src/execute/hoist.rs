@@ -50,11 +50,14 @@ impl<'a> Hoister<'a> {
     pub fn new(mut body: Body, batches: Vec<Batch>, settings: &'a Settings) -> Result<Hoister<'a>> {
         let mut steps = std::mem::take(&mut body.steps);
         let (done, redefined, codes) = Default::default();
-        let mut hoister = Hoister { body, batches, settings, done, redefined, codes, may_call: true };
+        let mut hoister =
+            Hoister { body, batches, settings, done, redefined, codes, may_call: true };
         for step in &mut steps {
             match step {
                 Step::Filter { term, .. } => *term = hoister.term(term)?,
-                Step::Expand { run, .. } => _ = (hoister.term(&run.start)?, hoister.term(&run.end)?),
+                Step::Expand { run, .. } => {
+                    _ = (hoister.term(&run.start)?, hoister.term(&run.end)?)
+                }
             }
         }
         hoister.body.steps = steps;
@@ -84,13 +87,21 @@ impl<'a> Hoister<'a> {
     }
 
     fn redefine(&mut self, column: &Column) -> Result<()> {
-        let Some(mut definition) = self.redefined.insert(column.clone()).then(|| self.body.definitions.get(column).cloned()).flatten() else {
+        let Some(mut definition) = self
+            .redefined
+            .insert(column.clone())
+            .then(|| self.body.definitions.get(column).cloned())
+            .flatten()
+        else {
             return Ok(());
         };
         let could_call = std::mem::replace(&mut self.may_call, true);
         match &mut definition {
-            Definition::Fetched { row: term, .. } | Definition::Probe(Probe::Rank { slot: term, .. }) => *term = self.term(term)?,
-            Definition::Probe(Probe::Slot { keys, .. }) => keys.iter_mut().try_for_each(|key| self.term(key).map(|it| *key = it))?,
+            Definition::Fetched { row: term, .. }
+            | Definition::Probe(Probe::Rank { slot: term, .. }) => *term = self.term(term)?,
+            Definition::Probe(Probe::Slot { keys, .. }) => {
+                keys.iter_mut().try_for_each(|key| self.term(key).map(|it| *key = it))?
+            }
             Definition::Probe(Probe::Search { run, condition }) => {
                 _ = (self.term(&run.start)?, self.term(&run.end)?);
                 self.may_call = false;
@@ -108,11 +119,17 @@ impl<'a> Hoister<'a> {
             return Ok(fetched);
         }
         let (mut args, mut reached) = (Vec::new(), guard.cloned());
-        let also = |guard: &Option<Term>, test: Term| Some(Term::new(Op::And, guard.clone().into_iter().chain([test]), DataType::Bool));
+        let also = |guard: &Option<Term>, test: Term| {
+            Some(Term::new(Op::And, guard.clone().into_iter().chain([test]), DataType::Bool))
+        };
         let is = |term: &Term, truth| term.clone().same(Term::truth(truth));
         for (at, arg) in term.args().iter().enumerate() {
             let is_then = *term.op() == Op::Case && at % 2 == 1;
-            let own = if is_then && arg.may_fault() { also(&reached, is(&args[at - 1], true)) } else { reached.clone() };
+            let own = if is_then && arg.may_fault() {
+                also(&reached, is(&args[at - 1], true))
+            } else {
+                reached.clone()
+            };
             args.push(self.guarded(arg, own.as_ref())?);
             reached = match term.op() {
                 _ if !term.may_fault() => None,
@@ -122,7 +139,8 @@ impl<'a> Hoister<'a> {
             };
         }
         // These stop the run by themselves, so the rows that do not reach them get a null.
-        let stops = matches!(term.op(), Op::Kernel(_)) || matches!(term.op(), Op::Native(it) if it.may_fault());
+        let stops = matches!(term.op(), Op::Kernel(_))
+            || matches!(term.op(), Op::Native(it) if it.may_fault());
         if let (true, Some(guard), Some(first)) = (stops, guard, args.first_mut()) {
             *first = guard.clone().choose(first.clone(), Term::null(first.ty().clone()));
         }
@@ -135,7 +153,11 @@ impl<'a> Hoister<'a> {
             _ => return Ok(term.with_args(args)),
         };
         let name = native.name().to_owned();
-        Ok(self.body.define(&name, term.ty().clone(), Definition::Call { native, args, place: term.place().cloned() }))
+        Ok(self.body.define(
+            &name,
+            term.ty().clone(),
+            Definition::Call { native, args, place: term.place().cloned() },
+        ))
     }
 
     /// A term that says whether `x` is one of the values, or else a native that does.
@@ -145,8 +167,10 @@ impl<'a> Hoister<'a> {
         if class == Class::Integer && !is_few {
             let keys = [Arc::new(Vector::from_values(x.ty().clone(), values))];
             if has_words(&keys[0]) {
-                let index = Index::build(&keys, values.len(), false, self.rows() as u64, self.settings)?;
-                let is_there = self.body.slot(&Arc::new(index), vec![x.clone()]).is_null().negated();
+                let index =
+                    Index::build(&keys, values.len(), false, self.rows() as u64, self.settings)?;
+                let is_there =
+                    self.body.slot(&Arc::new(index), vec![x.clone()]).is_null().negated();
                 return Ok(Ok(x.clone().is_null().choose(Term::null(DataType::Bool), is_there)));
             }
         }
@@ -166,11 +190,17 @@ impl<'a> Hoister<'a> {
 
     /// The vectors that a column is coded into, outermost first.
     pub fn levels(&mut self, column: &Term) -> Vec<Level> {
-        let (mut levels, definition) = (Vec::new(), column.as_column().and_then(|it| self.body.definitions.get(it)));
+        let (mut levels, definition) =
+            (Vec::new(), column.as_column().and_then(|it| self.body.definitions.get(it)));
         let mut level = match definition {
-            Some(Definition::Fetched { row, vector }) => Level { row: row.clone(), vector: vector.clone() },
+            Some(Definition::Fetched { row, vector }) => {
+                Level { row: row.clone(), vector: vector.clone() }
+            }
             Some(&Definition::Field(field)) => {
-                let first = Level { row: self.body.position.clone(), vector: self.batches[0].columns[field].clone() };
+                let first = Level {
+                    row: self.body.position.clone(),
+                    vector: self.batches[0].columns[field].clone(),
+                };
                 levels.extend((self.batches.len() == 1).then(|| first.clone()));
                 let Some(next) = self.below(&first, Some(field)) else { return levels };
                 next
@@ -198,8 +228,14 @@ impl<'a> Hoister<'a> {
         if !self.codes.contains_key(&key) {
             let code = match field {
                 Some(field) => {
-                    self.batches.iter_mut().for_each(|batch| batch.columns.push(codes_of(&batch.columns[field])));
-                    self.body.define("code", DataType::I64, Definition::Field(self.batches[0].columns.len() - 1))
+                    self.batches
+                        .iter_mut()
+                        .for_each(|batch| batch.columns.push(codes_of(&batch.columns[field])));
+                    self.body.define(
+                        "code",
+                        DataType::I64,
+                        Definition::Field(self.batches[0].columns.len() - 1),
+                    )
                 }
                 None => self.body.fetch("code", &level.row, &codes_of(&level.vector)),
             };
@@ -211,15 +247,22 @@ impl<'a> Hoister<'a> {
     /// The level that has the fewest values, if those are much fewer than the rows.
     pub fn dictionary(&mut self, column: &Term) -> Option<Level> {
         let rows = self.rows();
-        self.levels(column).into_iter().min_by_key(|level| level.vector.len).filter(|it| 2 * it.vector.len <= rows)
+        self.levels(column)
+            .into_iter()
+            .min_by_key(|level| level.vector.len)
+            .filter(|it| 2 * it.vector.len <= rows)
     }
 
     fn on_dictionary(&mut self, term: &Term) -> Result<Option<Term>> {
-        let reads_string = *term.ty() == DataType::Bool || term.args().iter().any(|arg| arg.ty().class() == Class::Bytes);
-        let columns = if reads_string && !term.is_volatile() { term.columns() } else { Default::default() };
+        let reads_string = *term.ty() == DataType::Bool
+            || term.args().iter().any(|arg| arg.ty().class() == Class::Bytes);
+        let columns =
+            if reads_string && !term.is_volatile() { term.columns() } else { Default::default() };
         let &[column] = &columns[..] else { return Ok(None) };
         self.redefine(column)?;
-        let Some(level) = (column.ty.class() == Class::Bytes).then(|| self.dictionary(&column.term())).flatten() else {
+        let Some(level) =
+            (column.ty.class() == Class::Bytes).then(|| self.dictionary(&column.term())).flatten()
+        else {
             return Ok(None);
         };
         let values = match level.vector.len {
@@ -230,8 +273,13 @@ impl<'a> Hoister<'a> {
             }
             rows => {
                 let batch = Batch::new(rows, vec![level.vector]);
-                super::compute(&batch, std::slice::from_ref(column), std::slice::from_ref(term), self.settings)
-                    .map(|mut batch| batch.columns.remove(0))
+                super::compute(
+                    &batch,
+                    std::slice::from_ref(column),
+                    std::slice::from_ref(term),
+                    self.settings,
+                )
+                .map(|mut batch| batch.columns.remove(0))
             }
         };
         match values.and_then(|values| Ok((values, evaluate(term, &mut |_| Ok(Value::Null))?))) {
@@ -239,9 +287,13 @@ impl<'a> Hoister<'a> {
             Err(error) if error.kind == ErrorKind::Fault => Ok(None),
             Err(error) => Err(error),
             Ok((values, of_null)) => {
-                let fetched = self.body.fetch(&format!("{}'s dictionary", column.name), &level.row, &values);
-                let of_null = (!of_null.is_null()).then(|| Term::literal(of_null, term.ty().clone()));
-                Ok(Some(of_null.map_or(fetched.clone(), |it| level.row.is_null().choose(it, fetched))))
+                let fetched =
+                    self.body.fetch(&format!("{}'s dictionary", column.name), &level.row, &values);
+                let of_null =
+                    (!of_null.is_null()).then(|| Term::literal(of_null, term.ty().clone()));
+                Ok(Some(
+                    of_null.map_or(fetched.clone(), |it| level.row.is_null().choose(it, fetched)),
+                ))
             }
         }
     }
@@ -249,7 +301,9 @@ impl<'a> Hoister<'a> {
 
 /// The codes of a coded vector, as integers.
 pub(super) fn codes_of(vector: &Vector) -> Arc<Vector> {
-    let Layout::Coded { scalar, codes, base, values } = &vector.layout else { unreachable!("it is coded") };
+    let Layout::Coded { scalar, codes, base, values } = &vector.layout else {
+        unreachable!("it is coded")
+    };
     Arc::new(Vector {
         ty: DataType::I64,
         len: vector.len,
@@ -276,7 +330,8 @@ fn with_key_bytes<R>(row: crate::native::Row, class: Class, read: impl FnOnce(&[
 
 /// A `BIGINT` that is equal for equal keys, and that no one can foretell.
 pub(super) fn hash_of(key: Term) -> Term {
-    static SEED: std::sync::LazyLock<u64> = std::sync::LazyLock::new(|| RandomState::new().hash_one(0));
+    static SEED: std::sync::LazyLock<u64> =
+        std::sync::LazyLock::new(|| RandomState::new().hash_one(0));
     let (class, hasher) = (key.ty().class(), foldhash::fast::FixedState::with_seed(*SEED));
     let hash = Native::of_rows("hash", move |row, _| {
         Ok(Cell::Integer((with_key_bytes(row, class, |key| hasher.hash_one(key)) as i64).into()))

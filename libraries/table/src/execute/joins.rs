@@ -61,13 +61,20 @@ fn strict_keys(keys: &[JoinKey]) -> Vec<[Term; 2]> {
     };
     let pairs = keys.iter().flat_map(|key| {
         let pair = [key.left.clone(), key.right.clone()];
-        if key.nulls_match { vec![pair.each_ref().map(without_nulls), pair.map(Term::is_null)] } else { vec![pair] }
+        if key.nulls_match {
+            vec![pair.each_ref().map(without_nulls), pair.map(Term::is_null)]
+        } else {
+            vec![pair]
+        }
     });
     pairs.collect()
 }
 
 /// A sieve for each of the other side's keys that is a column, if these values of it are few.
-fn sieves_of<'a>(keys: impl Iterator<Item = (&'a Term, &'a Arc<Vector>)>, probes: u64) -> Vec<Sieve> {
+fn sieves_of<'a>(
+    keys: impl Iterator<Item = (&'a Term, &'a Arc<Vector>)>,
+    probes: u64,
+) -> Vec<Sieve> {
     let sieve = |(key, values): (&Term, &Arc<Vector>)| {
         let column = key_column(key).filter(|_| 4 * values.len() as u64 <= probes)?.clone();
         Some(Sieve { column, index: Arc::new(Index::bitmap_of(values, probes)?) })
@@ -76,18 +83,30 @@ fn sieves_of<'a>(keys: impl Iterator<Item = (&'a Term, &'a Arc<Vector>)>, probes
 }
 
 impl Execution<'_> {
-    pub(super) fn join(&self, plan: &Plan, join: &Join, sieves: Vec<Sieve>) -> Result<Comprehension> {
+    pub(super) fn join(
+        &self,
+        plan: &Plan,
+        join: &Join,
+        sieves: Vec<Sieve>,
+    ) -> Result<Comprehension> {
         let [left, right] = plan.inputs() else { unreachable!("a join has two sides") };
         if join.kind == JoinKind::Full {
             return self.open(&as_union(plan, join), sieves);
         }
         let keys = strict_keys(&join.keys);
-        let ([mut to_left, mut to_right], rest) = deal(sieves, &keys, plan, join.kind == JoinKind::Inner);
+        let ([mut to_left, mut to_right], rest) =
+            deal(sieves, &keys, plan, join.kind == JoinKind::Inner);
         let mut early = None;
         if join.runs_left_first {
-            let own: Vec<Term> = keys.iter().map(|[key, _]| key.clone()).filter(|key| key_column(key).is_some()).collect();
-            let (batch, values) = self.with_keys(left, left.columns(), &own, std::mem::take(&mut to_left))?;
-            let others = keys.iter().filter(|[key, _]| key_column(key).is_some()).map(|[_, other]| other);
+            let own: Vec<Term> = keys
+                .iter()
+                .map(|[key, _]| key.clone())
+                .filter(|key| key_column(key).is_some())
+                .collect();
+            let (batch, values) =
+                self.with_keys(left, left.columns(), &own, std::mem::take(&mut to_left))?;
+            let others =
+                keys.iter().filter(|[key, _]| key_column(key).is_some()).map(|[_, other]| other);
             to_right.extend(sieves_of(others.zip(&values), size_of(right)));
             early = Some(batch);
         }
@@ -106,26 +125,50 @@ impl Execution<'_> {
     }
 
     /// Runs a plan, and gives some of its columns and the values of some keys.
-    fn with_keys(&self, plan: &Plan, columns: &[Column], keys: &[Term], sieves: Vec<Sieve>) -> Result<(Batch, Vec<Arc<Vector>>)> {
+    fn with_keys(
+        &self,
+        plan: &Plan,
+        columns: &[Column],
+        keys: &[Term],
+        sieves: Vec<Sieve>,
+    ) -> Result<(Batch, Vec<Arc<Vector>>)> {
         let rows = self.open(plan, sieves)?;
-        let form = |key: &Term| if key.ty().class() == Class::Bytes { Form::Late } else { Form::Flat };
+        let form =
+            |key: &Term| if key.ty().class() == Class::Bytes { Form::Late } else { Form::Flat };
         let outputs = rows.body.own_columns(columns).into_iter().map(|term| (term, Form::Late));
-        let outputs = outputs.chain(keys.iter().map(|key| (rows.body.own(key), form(key)))).collect();
+        let outputs =
+            outputs.chain(keys.iter().map(|key| (rows.body.own(key), form(key)))).collect();
         let mut batch = self.gather(plan, rows, outputs)?;
         let values = batch.columns.split_off(columns.len());
         Ok((batch, values))
     }
 
-    fn indexed(&self, right: &Plan, join: &Join, pairs: &[[Term; 2]], sieves: Vec<Sieve>, probes: u64, to_left: &mut Vec<Sieve>) -> Result<Indexed> {
+    fn indexed(
+        &self,
+        right: &Plan,
+        join: &Join,
+        pairs: &[[Term; 2]],
+        sieves: Vec<Sieve>,
+        probes: u64,
+        to_left: &mut Vec<Sieve>,
+    ) -> Result<Indexed> {
         let gives_rows = matches!(join.kind, JoinKind::Inner | JoinKind::Left | JoinKind::Single);
-        let is_read = |column: &&Column| gives_rows || join.condition.as_ref().is_some_and(|it| it.columns().contains(column));
+        let is_read = |column: &&Column| {
+            gives_rows || join.condition.as_ref().is_some_and(|it| it.columns().contains(column))
+        };
         let mut columns: Vec<Column> = right.columns().iter().filter(is_read).cloned().collect();
-        let (mut keys, own): (Vec<Term>, Vec<Term>) = pairs.iter().map(|[a, b]| (a.clone(), b.clone())).unzip();
+        let (mut keys, own): (Vec<Term>, Vec<Term>) =
+            pairs.iter().map(|[a, b]| (a.clone(), b.clone())).unzip();
         let (mut batch, values) = self.with_keys(right, &columns, &own, sieves)?;
         let mut words = values.clone();
         for (key, words) in keys.iter_mut().zip(&mut words).filter(|(_, words)| !has_words(words)) {
             let column = Column::new("key", words.ty().clone());
-            let hashes = compute(&Batch::new(batch.len, vec![words.clone()]), std::slice::from_ref(&column), &[hash_of(column.term())], self.settings)?;
+            let hashes = compute(
+                &Batch::new(batch.len, vec![words.clone()]),
+                std::slice::from_ref(&column),
+                &[hash_of(column.term())],
+                self.settings,
+            )?;
             (*key, *words) = (hash_of(key.clone()), hashes.columns[0].flat(self.settings)?);
         }
         let may_compare = pairs.len() > 1 || values.iter().any(|it| !has_words(it));
@@ -152,27 +195,56 @@ impl Execution<'_> {
                 _ => sieves_of(keys.iter().zip(&words), probes),
             });
         }
-        Ok(Indexed { batch, columns, index, keys, condition: Term::all(tests.into_iter().chain(join.condition.clone())) })
+        Ok(Indexed {
+            batch,
+            columns,
+            index,
+            keys,
+            condition: Term::all(tests.into_iter().chain(join.condition.clone())),
+        })
     }
 
     /// Finds all pairs that match with an inner join, and then joins the left side to those by the
     /// numbers of its rows. That second join has no condition.
-    fn by_pairs(&self, rows: Comprehension, left: &Plan, kind: &JoinKind, indexed: Indexed) -> Result<Comprehension> {
+    fn by_pairs(
+        &self,
+        rows: Comprehension,
+        left: &Plan,
+        kind: &JoinKind,
+        indexed: Indexed,
+    ) -> Result<Comprehension> {
         let batch = self.stored(left, rows)?;
         let over_left = || Comprehension::over(Rows::Batch(batch.clone()), left.columns());
         let mut inner = over_left();
-        let row = attach(&mut inner.body, &JoinKind::Inner, &indexed).expect("an inner join gives rows");
+        let row =
+            attach(&mut inner.body, &JoinKind::Inner, &indexed).expect("an inner join gives rows");
         let outputs = [inner.body.position.clone(), row].map(|term| (term, Form::Flat));
         let (pairs, mut outer) = (self.gather(left, inner, outputs.into())?, over_left());
-        let index = Arc::new(Index::build(&pairs.columns[..1], pairs.len, true, batch.len as u64, self.settings)?);
-        let (keys, batch) = (vec![outer.body.position.clone()], indexed.batch.take(&pairs.columns[1]));
-        attach(&mut outer.body, kind, &Indexed { batch, index, keys, condition: Term::truth(true), ..indexed });
+        let index = Arc::new(Index::build(
+            &pairs.columns[..1],
+            pairs.len,
+            true,
+            batch.len as u64,
+            self.settings,
+        )?);
+        let (keys, batch) =
+            (vec![outer.body.position.clone()], indexed.batch.take(&pairs.columns[1]));
+        attach(
+            &mut outer.body,
+            kind,
+            &Indexed { batch, index, keys, condition: Term::truth(true), ..indexed },
+        );
         Ok(outer)
     }
 }
 
 /// The sieves for each side, and those that have to wait until after the join.
-fn deal(sieves: Vec<Sieve>, keys: &[[Term; 2]], plan: &Plan, is_inner: bool) -> ([Vec<Sieve>; 2], Vec<Sieve>) {
+fn deal(
+    sieves: Vec<Sieve>,
+    keys: &[[Term; 2]],
+    plan: &Plan,
+    is_inner: bool,
+) -> ([Vec<Sieve>; 2], Vec<Sieve>) {
     let (mut sides, mut rest) = ([Vec::new(), Vec::new()], Vec::new());
     for sieve in sieves {
         let has_it = |side: &usize| plan.inputs()[*side].columns().contains(&sieve.column);
@@ -182,7 +254,8 @@ fn deal(sieves: Vec<Sieve>, keys: &[[Term; 2]], plan: &Plan, is_inner: bool) -> 
         };
         let equals = keys.iter().filter(|pair| key_column(&pair[side]) == Some(&sieve.column));
         let equals = equals.filter_map(|pair| key_column(&pair[1 - side]));
-        sides[1 - side].extend(equals.map(|column| Sieve { column: column.clone(), ..sieve.clone() }));
+        sides[1 - side]
+            .extend(equals.map(|column| Sieve { column: column.clone(), ..sieve.clone() }));
         sides[side].push(sieve);
     }
     (sides, rest)
@@ -190,15 +263,25 @@ fn deal(sieves: Vec<Sieve>, keys: &[[Term; 2]], plan: &Plan, is_inner: bool) -> 
 
 /// A full join is a left join, and then the rows of the right side that match nothing.
 fn as_union(plan: &Plan, join: &Join) -> Plan {
-    let shared = |side: &Plan| Plan::new(Operation::Shared(side.columns().to_vec()), [side.clone()]);
+    let shared =
+        |side: &Plan| Plan::new(Operation::Shared(side.columns().to_vec()), [side.clone()]);
     let [left, right] = [0, 1].map(|side| shared(&plan.inputs()[side]));
     let outer = Join { kind: JoinKind::Left, runs_left_first: false, ..join.clone() };
-    let flipped = |key: &JoinKey| JoinKey { left: key.right.clone(), right: key.left.clone(), ..*key };
-    let anti = Join { kind: JoinKind::Anti, keys: join.keys.iter().map(flipped).collect(), ..outer.clone() };
+    let flipped =
+        |key: &JoinKey| JoinKey { left: key.right.clone(), right: key.left.clone(), ..*key };
+    let anti = Join {
+        kind: JoinKind::Anti,
+        keys: join.keys.iter().map(flipped).collect(),
+        ..outer.clone()
+    };
     let nulls = left.columns().iter().map(|column| (column.clone(), Term::null(column.ty.clone())));
-    let padded = nulls.chain(right.columns().iter().map(|column| (column.clone(), column.term()))).collect();
+    let padded =
+        nulls.chain(right.columns().iter().map(|column| (column.clone(), column.term()))).collect();
     let unmatched = Plan::new(Operation::Join(anti), [right.clone(), left.clone()]).project(padded);
-    Plan::new(Operation::Union(plan.columns().to_vec()), [Plan::new(Operation::Join(outer), [left, right]), unmatched])
+    Plan::new(
+        Operation::Union(plan.columns().to_vec()),
+        [Plan::new(Operation::Join(outer), [left, right]), unmatched],
+    )
 }
 
 fn can_attach(kind: &JoinKind, indexed: &Indexed) -> bool {
@@ -207,7 +290,10 @@ fn can_attach(kind: &JoinKind, indexed: &Indexed) -> bool {
         stays_in_lanes &= !matches!(term.op(), Op::Native(_) | Op::Kernel(_));
         stays_in_lanes
     });
-    *kind == JoinKind::Inner || indexed.condition.conjuncts().is_empty() || indexed.index.runs().is_none() || stays_in_lanes
+    *kind == JoinKind::Inner
+        || indexed.condition.conjuncts().is_empty()
+        || indexed.index.runs().is_none()
+        || stays_in_lanes
 }
 
 /// Adds the steps and columns of a join. Gives the matching row, if it has to find one.
@@ -225,12 +311,20 @@ fn attach(body: &mut Body, kind: &JoinKind, indexed: &Indexed) -> Option<Term> {
         let ordinal = match &rows.ordinals {
             Ordinals::Slots => slot,
             Ordinals::Table(table) => body.fetch("ordinal", &slot, table),
-            Ordinals::Ranks(_) => body.define("rank", DataType::I64, Definition::Probe(Probe::Rank { index: index.clone(), slot })),
+            Ordinals::Ranks(_) => body.define(
+                "rank",
+                DataType::I64,
+                Definition::Probe(Probe::Rank { index: index.clone(), slot }),
+            ),
         };
         let run = rows.runs.as_ref().map(|runs| Run {
             start: body.fetch("start", &ordinal, &runs.starts),
             end: body.fetch("end", &ordinal, &runs.ends),
-            position: body.define("match", DataType::I64, Definition::Match).as_column().expect("it is one").clone(),
+            position: body
+                .define("match", DataType::I64, Definition::Match)
+                .as_column()
+                .expect("it is one")
+                .clone(),
             positions: indexed.batch.len,
             longest: runs.longest,
             usual: runs.usual,
@@ -240,7 +334,10 @@ fn attach(body: &mut Body, kind: &JoinKind, indexed: &Indexed) -> Option<Term> {
             (Some(run), JoinKind::Single) => only_position(run),
             (Some(run), _) => run.position.term(),
         };
-        let found = rows.order.as_ref().map_or(position.clone(), |order| body.fetch("row", &position, order));
+        let found = rows
+            .order
+            .as_ref()
+            .map_or(position.clone(), |order| body.fetch("row", &position, order));
         bind_columns(body, indexed, &found);
         let condition = body.own(&indexed.condition);
         match (run, kind) {
@@ -249,12 +346,20 @@ fn attach(body: &mut Body, kind: &JoinKind, indexed: &Indexed) -> Option<Term> {
                 body.filter(&condition, false);
             }
             (Some(run), _) if has_condition => {
-                has_match = body.define("has a match", DataType::Bool, Definition::Probe(Probe::Search { run, condition }));
+                has_match = body.define(
+                    "has a match",
+                    DataType::Bool,
+                    Definition::Probe(Probe::Search { run, condition }),
+                );
             }
             (None, JoinKind::Inner | JoinKind::Semi) => body.filter(&condition, false),
             _ if has_condition => {
                 has_match = Term::all([has_match, condition]).same(Term::truth(true));
-                bind_columns(body, indexed, &has_match.clone().choose(found.clone(), Term::null(found.ty().clone())));
+                bind_columns(
+                    body,
+                    indexed,
+                    &has_match.clone().choose(found.clone(), Term::null(found.ty().clone())),
+                );
             }
             _ => {}
         }
@@ -277,7 +382,16 @@ fn bind_columns(body: &mut Body, indexed: &Indexed, row: &Term) {
 }
 
 fn only_position(run: &Run) -> Term {
-    let refuse = Native::of_rows("one row", |_, _| Err(Error::fault("a subquery that is used as a value gave more than one row")));
-    let has_more = run.end.clone().arithmetic(Sub, run.start.clone(), DataType::I64).compare(Gt, Term::integer(1));
-    has_more.choose(Term::new(Op::Native(refuse.faulting()), [run.start.clone()], DataType::I32), run.start.clone())
+    let refuse = Native::of_rows("one row", |_, _| {
+        Err(Error::fault("a subquery that is used as a value gave more than one row"))
+    });
+    let has_more = run
+        .end
+        .clone()
+        .arithmetic(Sub, run.start.clone(), DataType::I64)
+        .compare(Gt, Term::integer(1));
+    has_more.choose(
+        Term::new(Op::Native(refuse.faulting()), [run.start.clone()], DataType::I32),
+        run.start.clone(),
+    )
 }

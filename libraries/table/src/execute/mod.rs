@@ -60,20 +60,33 @@ pub fn profile(plan: &Plan, settings: &Settings) -> Result<(Vec<Batch>, Vec<Stag
 }
 
 /// Hands over the plan's rows in order, and holds only what its sorts, groups and joins need.
-pub fn stream(plan: &Plan, settings: &Settings, take: &mut dyn FnMut(Batch) -> Result<()>) -> Result<()> {
+pub fn stream(
+    plan: &Plan,
+    settings: &Settings,
+    take: &mut dyn FnMut(Batch) -> Result<()>,
+) -> Result<()> {
     let execution = Execution::new(plan, settings, false);
     let rows = execution.open(plan, Vec::new())?;
     let outputs = in_form(&rows, plan, Form::Typed);
-    execution.each_batch(plan, rows, &outputs, Some(FIRST_ROWS), &mut |batch| take(batch).map(ControlFlow::Continue))
+    execution.each_batch(plan, rows, &outputs, Some(FIRST_ROWS), &mut |batch| {
+        take(batch).map(ControlFlow::Continue)
+    })
 }
 
 /// The value of a term that reads no column.
 pub fn constant(term: &Term) -> Result<Value> {
-    row::evaluate(term, &mut |column| Err(Error::query(format!("`{}` is not a constant", column.name))))
+    row::evaluate(term, &mut |column| {
+        Err(Error::query(format!("`{}` is not a constant", column.name)))
+    })
 }
 
 /// A column for each term, on the batch whose columns these are.
-pub fn compute(batch: &Batch, columns: &[Column], terms: &[Term], settings: &Settings) -> Result<Batch> {
+pub fn compute(
+    batch: &Batch,
+    columns: &[Column],
+    terms: &[Term],
+    settings: &Settings,
+) -> Result<Batch> {
     let outputs: Vec<_> = terms.iter().map(|term| (term.clone(), Form::Late)).collect();
     collect(Body::over(columns), vec![batch.clone()], &outputs, settings, Log::NONE)
 }
@@ -102,30 +115,56 @@ impl<'a> Execution<'a> {
         self.batches(plan, rows, &outputs)
     }
 
-    fn each_batch(&self, plan: &Plan, rows: Comprehension, outputs: &[(Term, Form)], first_rows: Option<usize>, take: &mut Taker) -> Result<()> {
+    fn each_batch(
+        &self,
+        plan: &Plan,
+        rows: Comprehension,
+        outputs: &[(Term, Form)],
+        first_rows: Option<usize>,
+        take: &mut Taker,
+    ) -> Result<()> {
         let (Comprehension { rows, body }, log) = (rows, self.log(plan));
-        let work = |piece, settings: &Settings| collect(body.clone(), piece, outputs, settings, log);
+        let work =
+            |piece, settings: &Settings| collect(body.clone(), piece, outputs, settings, log);
         match self.read(rows, &body)? {
             // Batches that are only passed on stay apart, and are not copied.
-            Pieces::Whole(batches) if body.steps.is_empty() && first_rows.is_none() && outputs.iter().all(|it| passed(&body, &batches[0], it).is_some()) => {
-                batches.into_iter().try_for_each(|batch| take(work(vec![batch], self.settings)?).map(drop))
+            Pieces::Whole(batches)
+                if body.steps.is_empty()
+                    && first_rows.is_none()
+                    && outputs.iter().all(|it| passed(&body, &batches[0], it).is_some()) =>
+            {
+                batches
+                    .into_iter()
+                    .try_for_each(|batch| take(work(vec![batch], self.settings)?).map(drop))
             }
             pieces => self.each_piece(pieces, first_rows, &work, take).map(drop),
         }
     }
 
     /// One batch or more.
-    fn batches(&self, plan: &Plan, rows: Comprehension, outputs: &[(Term, Form)]) -> Result<Vec<Batch>> {
+    fn batches(
+        &self,
+        plan: &Plan,
+        rows: Comprehension,
+        outputs: &[(Term, Form)],
+    ) -> Result<Vec<Batch>> {
         let mut batches = Vec::new();
         self.each_batch(plan, rows, outputs, None, &mut |batch| {
             batches.extend((!batch.is_empty()).then_some(batch));
             Ok(ControlFlow::Continue(()))
         })?;
-        let columns = || outputs.iter().map(|(term, _)| Column::new("", term.ty().clone())).collect::<Vec<_>>();
+        let columns = || {
+            outputs.iter().map(|(term, _)| Column::new("", term.ty().clone())).collect::<Vec<_>>()
+        };
         Ok(if batches.is_empty() { vec![empty(&columns())] } else { batches })
     }
 
-    fn gather(&self, plan: &Plan, rows: Comprehension, outputs: Vec<(Term, Form)>) -> Result<Batch> {
+    fn gather(
+        &self,
+        plan: &Plan,
+        rows: Comprehension,
+        outputs: Vec<(Term, Form)>,
+    ) -> Result<Batch> {
         Batch::concatenate(&self.batches(plan, rows, &outputs)?, self.settings)
     }
 
@@ -141,21 +180,38 @@ fn in_form(rows: &Comprehension, plan: &Plan, form: Form) -> Vec<(Term, Form)> {
 }
 
 fn empty(columns: &[Column]) -> Batch {
-    Batch::new(0, columns.iter().map(|column| Arc::new(Vector::from_values(column.ty.clone(), &[]))).collect())
+    Batch::new(
+        0,
+        columns
+            .iter()
+            .map(|column| Arc::new(Vector::from_values(column.ty.clone(), &[])))
+            .collect(),
+    )
 }
 
 /// The stored vector that an output is, if it will do as it is.
 fn passed(body: &Body, batch: &Batch, (term, form): &(Term, Form)) -> Option<Arc<Vector>> {
     let &Definition::Field(field) = body.definitions.get(term.as_column()?)? else { return None };
     let vector = &batch.columns[field];
-    (*form != Form::Flat || !matches!(vector.layout, Layout::Coded { .. } | Layout::Halves { .. })).then(|| vector.clone())
+    (*form != Form::Flat || !matches!(vector.layout, Layout::Coded { .. } | Layout::Halves { .. }))
+        .then(|| vector.clone())
 }
 
 /// Runs a comprehension into a list.
-fn collect(body: Body, batches: Vec<Batch>, outputs: &[(Term, Form)], settings: &Settings, log: Log) -> Result<Batch> {
+fn collect(
+    body: Body,
+    batches: Vec<Batch>,
+    outputs: &[(Term, Form)],
+    settings: &Settings,
+    log: Log,
+) -> Result<Batch> {
     let (keeps_rows, began) = (body.steps.is_empty() && batches.len() == 1, log.begin());
-    let kept: Vec<_> = outputs.iter().map(|output| passed(&body, &batches[0], output).filter(|_| keeps_rows)).collect();
-    let (terms, forms): (Vec<_>, Vec<_>) = outputs.iter().zip(&kept).filter(|(_, it)| it.is_none()).map(|(it, _)| it.clone()).unzip();
+    let kept: Vec<_> = outputs
+        .iter()
+        .map(|output| passed(&body, &batches[0], output).filter(|_| keeps_rows))
+        .collect();
+    let (terms, forms): (Vec<_>, Vec<_>) =
+        outputs.iter().zip(&kept).filter(|(_, it)| it.is_none()).map(|(it, _)| it.clone()).unzip();
     let made = if keeps_rows && terms.is_empty() {
         Batch::new(batches[0].len, Vec::new())
     } else {
@@ -167,5 +223,8 @@ fn collect(body: Body, batches: Vec<Batch>, outputs: &[(Term, Form)], settings: 
         made
     };
     let mut vectors = made.columns.into_iter();
-    Ok(Batch::new(made.len, kept.into_iter().filter_map(|kept| kept.or_else(|| vectors.next())).collect()))
+    Ok(Batch::new(
+        made.len,
+        kept.into_iter().filter_map(|kept| kept.or_else(|| vectors.next())).collect(),
+    ))
 }

@@ -44,7 +44,11 @@ impl Comprehension {
 fn through(sieves: Vec<Sieve>, terms: &[(Column, Term)]) -> (Vec<Sieve>, Vec<Sieve>) {
     let (mut passed, mut kept) = (Vec::new(), Vec::new());
     for sieve in sieves {
-        match terms.iter().find(|(column, _)| *column == sieve.column).and_then(|(_, term)| term.as_column()) {
+        match terms
+            .iter()
+            .find(|(column, _)| *column == sieve.column)
+            .and_then(|(_, term)| term.as_column())
+        {
             Some(column) => passed.push(Sieve { column: column.clone(), ..sieve }),
             None => kept.push(sieve),
         }
@@ -82,25 +86,41 @@ impl Execution<'_> {
                 let passed;
                 (passed, sieves) = through(sieves, keys);
                 if !folds.iter().any(|(_, fold)| matches!(fold.monoid, Monoid::Ordered(..))) {
-                    return Ok(self.group(plan, self.open(input(), passed)?, keys, folds)?.sifted(sieves));
+                    return Ok(self
+                        .group(plan, self.open(input(), passed)?, keys, folds)?
+                        .sifted(sieves));
                 }
-                self.in_order(plan, self.run(input(), passed)?, |batch| order::group(batch, input().columns(), keys, folds, settings))?
+                self.in_order(plan, self.run(input(), passed)?, |batch| {
+                    order::group(batch, input().columns(), keys, folds, settings)
+                })?
             }
-            Operation::Scan(source, fields) => Rows::Scan(source.clone(), fields.iter().map(|(_, field)| *field).collect()),
+            Operation::Scan(source, fields) => {
+                Rows::Scan(source.clone(), fields.iter().map(|(_, field)| *field).collect())
+            }
             Operation::Unit => Rows::Batch(Batch::new(1, Vec::new())),
             Operation::Window { partition, order, functions } => {
-                let window = |batch: &Batch| order::window(batch, input().columns(), partition, order, functions, settings);
+                let window = |batch: &Batch| {
+                    order::window(batch, input().columns(), partition, order, functions, settings)
+                };
                 self.in_order(plan, self.run(input(), Vec::new())?, window)?
             }
             Operation::Sort { keys, limit } => {
                 let passed = if limit.is_none() { std::mem::take(&mut sieves) } else { Vec::new() };
                 let batch = self.candidates(input(), self.open(input(), passed)?, keys, *limit)?;
-                self.in_order(plan, batch, |batch| order::sort(batch, input().columns(), keys, *limit, settings))?
+                self.in_order(plan, batch, |batch| {
+                    order::sort(batch, input().columns(), keys, *limit, settings)
+                })?
             }
-            &Operation::Limit { offset, count } => Rows::Batch(self.limit(input(), offset, count.unwrap_or(u64::MAX))?),
+            &Operation::Limit { offset, count } => {
+                Rows::Batch(self.limit(input(), offset, count.unwrap_or(u64::MAX))?)
+            }
             Operation::Union(columns) => {
                 let part = |input: &Plan| {
-                    let terms: Vec<_> = columns.iter().cloned().zip(input.columns().iter().map(Column::term)).collect();
+                    let terms: Vec<_> = columns
+                        .iter()
+                        .cloned()
+                        .zip(input.columns().iter().map(Column::term))
+                        .collect();
                     let rows = self.open(input, through(sieves.clone(), &terms).0)?;
                     let terms = rows.body.own_columns(input.columns());
                     Ok((rows, terms))
@@ -119,7 +139,12 @@ impl Execution<'_> {
         Ok(Comprehension::over(rows, plan.columns()).sifted(sieves))
     }
 
-    fn in_order(&self, plan: &Plan, batch: Batch, work: impl FnOnce(&Batch) -> Result<Batch>) -> Result<Rows> {
+    fn in_order(
+        &self,
+        plan: &Plan,
+        batch: Batch,
+        work: impl FnOnce(&Batch) -> Result<Batch>,
+    ) -> Result<Rows> {
         let (log, began) = (self.log(plan), self.log(plan).begin());
         let result = work(&batch)?;
         log.add(began, Vec::new, batch.len(), result.len());
@@ -127,16 +152,27 @@ impl Execution<'_> {
     }
 
     /// The rows that a sort needs. With a limit, those are the first few of each piece of a stream.
-    fn candidates(&self, plan: &Plan, rows: Comprehension, keys: &[SortKey], limit: Option<u64>) -> Result<Batch> {
+    fn candidates(
+        &self,
+        plan: &Plan,
+        rows: Comprehension,
+        keys: &[SortKey],
+        limit: Option<u64>,
+    ) -> Result<Batch> {
         if limit.is_none() {
             return self.stored(plan, rows);
         }
-        let (outputs, log, Comprehension { rows, body }) = (in_form(&rows, plan, Form::Late), self.log(plan), rows);
+        let (outputs, log, Comprehension { rows, body }) =
+            (in_form(&rows, plan, Form::Late), self.log(plan), rows);
         let pieces = self.read(rows, &body)?;
         let is_whole = matches!(pieces, Pieces::Whole(_));
         let work = |piece, settings: &Settings| {
             let batch = collect(body.clone(), piece, &outputs, settings, log)?;
-            if is_whole { Ok(batch) } else { order::sort(&batch, plan.columns(), keys, limit, settings) }
+            if is_whole {
+                Ok(batch)
+            } else {
+                order::sort(&batch, plan.columns(), keys, limit, settings)
+            }
         };
         let mut batches = Vec::new();
         _ = self.each_piece(pieces, None, &work, &mut |batch| {
@@ -148,7 +184,8 @@ impl Execution<'_> {
 
     fn limit(&self, plan: &Plan, mut offset: u64, mut count: u64) -> Result<Batch> {
         let (rows, mut batches) = (self.open(plan, Vec::new())?, Vec::new());
-        let (outputs, wanted) = (in_form(&rows, plan, Form::Late), offset.saturating_add(count).max(LEAST_SLICE));
+        let (outputs, wanted) =
+            (in_form(&rows, plan, Form::Late), offset.saturating_add(count).max(LEAST_SLICE));
         self.each_batch(plan, rows, &outputs, Some(wanted as usize), &mut |batch| {
             let skipped = offset.min(batch.len() as u64);
             let taken = count.min(batch.len() as u64 - skipped);
@@ -160,6 +197,10 @@ impl Execution<'_> {
     }
 
     fn joined(&self, plan: &Plan, batches: &[Batch]) -> Result<Batch> {
-        if batches.is_empty() { Ok(empty(plan.columns())) } else { Batch::concatenate(batches, self.settings) }
+        if batches.is_empty() {
+            Ok(empty(plan.columns()))
+        } else {
+            Batch::concatenate(batches, self.settings)
+        }
     }
 }

@@ -36,20 +36,32 @@ impl Execution<'_> {
             Rows::Scan(source, fields) => (source, fields),
         };
         let limits = limits(body.steps.iter(), &body.definitions).into_iter();
-        let limits: Vec<Limit> = limits.map(|(limit, _)| Limit { field: fields[limit.field], ..limit }).collect();
+        let limits: Vec<Limit> =
+            limits.map(|(limit, _)| Limit { field: fields[limit.field], ..limit }).collect();
         Ok(match source.scan(&fields, &limits, self.settings)? {
             Scan::Stream(parts) => Pieces::Stream(parts),
             Scan::Resident(batches) => {
                 self.progress.add(source.rows());
                 // A nested value is known only by its row, so all its rows have to be in one vector.
-                let is_nested = fields.iter().any(|&field| source.fields()[field].ty.class() == Class::Opaque);
-                Pieces::Whole(if is_nested { vec![Batch::concatenate(&batches, self.settings)?] } else { batches })
+                let is_nested =
+                    fields.iter().any(|&field| source.fields()[field].ty.class() == Class::Opaque);
+                Pieces::Whole(if is_nested {
+                    vec![Batch::concatenate(&batches, self.settings)?]
+                } else {
+                    batches
+                })
             }
         })
     }
 
     /// With `first_rows`, rows that are in memory go in slices that begin at about that many.
-    pub(super) fn each_piece(&self, pieces: Pieces, first_rows: Option<usize>, work: &Work, take: &mut Taker) -> Result<ControlFlow<()>> {
+    pub(super) fn each_piece(
+        &self,
+        pieces: Pieces,
+        first_rows: Option<usize>,
+        work: &Work,
+        take: &mut Taker,
+    ) -> Result<ControlFlow<()>> {
         match (pieces, first_rows) {
             (Pieces::Whole(batches), None) => return take(work(batches, self.settings)?),
             (Pieces::Whole(batches), Some(mut rows)) => {
@@ -57,7 +69,11 @@ impl Execution<'_> {
                     let mut start = 0;
                     while start < batch.len {
                         let count = rows.min(MAX_SLICE).min(batch.len - start);
-                        let slice = if count == batch.len { batch.clone() } else { batch.slice(start, count) };
+                        let slice = if count == batch.len {
+                            batch.clone()
+                        } else {
+                            batch.slice(start, count)
+                        };
                         if take(work(vec![slice], self.settings)?)?.is_break() {
                             return Ok(ControlFlow::Break(()));
                         }
@@ -74,10 +90,18 @@ impl Execution<'_> {
             }
             (Pieces::Union(inputs), _) => {
                 for (Comprehension { rows, body }, terms) in inputs {
-                    let outputs: Vec<_> = terms.into_iter().map(|term| (term, Form::Late)).collect();
-                    let both = |piece, settings: &Settings| work(vec![collect(body.clone(), piece, &outputs, settings, Log::NONE)?], settings);
+                    let outputs: Vec<_> =
+                        terms.into_iter().map(|term| (term, Form::Late)).collect();
+                    let both = |piece, settings: &Settings| {
+                        work(
+                            vec![collect(body.clone(), piece, &outputs, settings, Log::NONE)?],
+                            settings,
+                        )
+                    };
                     let pieces = self.read(rows, &body)?;
-                    if spelter::ir::deeper(|| self.each_piece(pieces, first_rows, &both, take))?.is_break() {
+                    if spelter::ir::deeper(|| self.each_piece(pieces, first_rows, &both, take))?
+                        .is_break()
+                    {
                         return Ok(ControlFlow::Break(()));
                     }
                 }

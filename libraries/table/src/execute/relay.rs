@@ -39,11 +39,28 @@ struct State {
     outcome: Option<Result<ControlFlow<()>>>,
 }
 
-pub(super) fn run(parts: Vec<Part>, settings: &Settings, work: &Work, take: &mut Taker) -> Result<ControlFlow<()>> {
+pub(super) fn run(
+    parts: Vec<Part>,
+    settings: &Settings,
+    work: &Work,
+    take: &mut Taker,
+) -> Result<ControlFlow<()>> {
     let (threads, mut each) = (settings.threads.min(parts.len()).max(1), settings.clone());
     each.threads = settings.threads / threads;
-    let state = State { unread: parts.into_iter(), begun: VecDeque::new(), first: 0, waiting_rows: 0, outcome: None };
-    let relay = Relay { state: Mutex::new(state), changed: Condvar::new(), work, settings: each, most_waiting: threads * WAITING_ROWS };
+    let state = State {
+        unread: parts.into_iter(),
+        begun: VecDeque::new(),
+        first: 0,
+        waiting_rows: 0,
+        outcome: None,
+    };
+    let relay = Relay {
+        state: Mutex::new(state),
+        changed: Condvar::new(),
+        work,
+        settings: each,
+        most_waiting: threads * WAITING_ROWS,
+    };
     spelter_runtime::share_beside(threads, &|_| relay.read(None), || {
         // Helpers that wait for room have to be let go, however this ends.
         let _stop = Stop(&relay);
@@ -75,15 +92,25 @@ impl Relay<'_> {
                 }
                 self.post(number, Some((self.work)(batch, &self.settings)), false);
                 // The first part waits only for its own results to be taken, or nothing would move.
-                let has_room = |state: &State| state.waiting_rows <= self.most_waiting || state.first == number && state.begun[0].0.is_empty();
+                let has_room = |state: &State| {
+                    state.waiting_rows <= self.most_waiting
+                        || state.first == number && state.begun[0].0.is_empty()
+                };
                 match &mut take {
                     Some(take) => self.hand_over(take, has_room),
-                    None => drop(self.changed.wait_while(self.lock(), |state| state.outcome.is_none() && !has_room(state))),
+                    None => drop(self.changed.wait_while(self.lock(), |state| {
+                        state.outcome.is_none() && !has_room(state)
+                    })),
                 }
-                Ok(if self.lock().outcome.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+                Ok(if self.lock().outcome.is_some() {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                })
             };
             let outcome = catch_unwind(AssertUnwindSafe(|| part(&mut consume)));
-            let outcome = outcome.unwrap_or_else(|_| Err(Error::fault("internal error while reading a stream")));
+            let outcome = outcome
+                .unwrap_or_else(|_| Err(Error::fault("internal error while reading a stream")));
             self.post(number, outcome.err().map(Err), true);
         }
     }
@@ -108,13 +135,18 @@ impl Relay<'_> {
     fn hand_over(&self, take: &mut Taker, is_enough: impl Fn(&State) -> bool) {
         let mut state = self.lock();
         while state.outcome.is_none() {
-            match state.begun.front_mut().map(|(results, has_ended)| (results.pop_front(), *has_ended)) {
+            match state
+                .begun
+                .front_mut()
+                .map(|(results, has_ended)| (results.pop_front(), *has_ended))
+            {
                 Some((Some(result), _)) => {
                     state.waiting_rows -= result.as_ref().map_or(0, |batch| batch.len() + 1);
                     drop(state);
                     let outcome = result.and_then(&mut *take);
                     state = self.lock();
-                    state.outcome = Some(outcome).filter(|it| !matches!(it, Ok(ControlFlow::Continue(()))));
+                    state.outcome =
+                        Some(outcome).filter(|it| !matches!(it, Ok(ControlFlow::Continue(()))));
                 }
                 Some((None, true)) => (_, state.first) = (state.begun.pop_front(), state.first + 1),
                 _ if is_enough(&state) => return,

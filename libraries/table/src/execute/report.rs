@@ -36,12 +36,24 @@ impl Log<'_> {
     }
 
     /// The pieces of a stream add up to one stage.
-    pub fn add(self, began: Option<Instant>, steps: impl FnOnce() -> Vec<String>, rows_in: usize, rows_out: usize) {
-        let (Some((stages, plan)), Some(time)) = (self.0, began.map(|began| began.elapsed())) else { return };
+    pub fn add(
+        self,
+        began: Option<Instant>,
+        steps: impl FnOnce() -> Vec<String>,
+        rows_in: usize,
+        rows_out: usize,
+    ) {
+        let (Some((stages, plan)), Some(time)) = (self.0, began.map(|began| began.elapsed()))
+        else {
+            return;
+        };
         let (mut stages, steps) = (stages.lock().unwrap_or_else(PoisonError::into_inner), steps());
         let (rows_in, rows_out) = (rows_in as u64, rows_out as u64);
         match stages.last_mut().filter(|last| last.plan == *plan && last.rows_out != rows_in) {
-            Some(last) => (last.rows_in, last.rows_out, last.time) = (last.rows_in + rows_in, last.rows_out + rows_out, last.time + time),
+            Some(last) => {
+                (last.rows_in, last.rows_out, last.time) =
+                    (last.rows_in + rows_in, last.rows_out + rows_out, last.time + time)
+            }
             None => stages.push(Stage { plan: plan.clone(), steps, rows_in, rows_out, time }),
         }
     }
@@ -71,9 +83,14 @@ impl Progress {
     }
 
     pub(super) fn begin(plan: &Plan) -> Progress {
-        let (progress, mut waiting, mut seen, mut total) = (WATCHER.with_borrow(Clone::clone), vec![plan], FxHashSet::default(), 0u64);
+        let (progress, mut waiting, mut seen, mut total) =
+            (WATCHER.with_borrow(Clone::clone), vec![plan], FxHashSet::default(), 0u64);
         while let Some(plan) = waiting.pop() {
-            total = total.saturating_add(if let Operation::Scan(source, _) = plan.operation() { source.rows() } else { 0 });
+            total = total.saturating_add(if let Operation::Scan(source, _) = plan.operation() {
+                source.rows()
+            } else {
+                0
+            });
             waiting.extend(plan.inputs().iter().filter(|&input| seen.insert(input)));
         }
         progress.0.iter().zip([0, total]).for_each(|(count, value)| count.store(value, Relaxed));

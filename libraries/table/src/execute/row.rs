@@ -69,7 +69,9 @@ impl Row<'_, '_> {
             }
             _ => {
                 let mut args = smallvec::SmallVec::<[Value; 2]>::new();
-                term.args().iter().try_for_each(|arg| self.value(arg).map(|value| args.push(value)))?;
+                term.args()
+                    .iter()
+                    .try_for_each(|arg| self.value(arg).map(|value| args.push(value)))?;
                 apply(term, &args)
             }
         }
@@ -79,11 +81,15 @@ impl Row<'_, '_> {
 fn apply(term: &Term, args: &[Value]) -> Result<Value> {
     let fitted = |exact: Option<i128>| {
         let (least, greatest) = term.ty().bounds();
-        exact.filter(|it| (least..=greatest).contains(it)).map(Value::Integer).ok_or_else(|| overflow(term))
+        exact
+            .filter(|it| (least..=greatest).contains(it))
+            .map(Value::Integer)
+            .ok_or_else(|| overflow(term))
     };
     let scalar = if let Class::Float(scalar) = term.ty().class() { scalar } else { Scalar::F64 };
     let float = |number: &f64| Literal::float(scalar, *number);
-    let rounded = |result: Result<Literal, _>| Value::Float(result.map_or(f64::NAN, Literal::as_float));
+    let rounded =
+        |result: Result<Literal, _>| Value::Float(result.map_or(f64::NAN, Literal::as_float));
     Ok(match (term.op(), args) {
         (Op::IsNull, [x]) => Value::Bool(x.is_null()),
         (Op::Same, [a, b]) => Value::Bool(a.order(b).is_eq()),
@@ -93,11 +99,16 @@ fn apply(term: &Term, args: &[Value]) -> Result<Value> {
         (Op::In(values), [x]) => Value::Bool(values.iter().any(|value| value.order(x).is_eq())),
         (Op::Length, [Value::Bytes(bytes)]) => Value::Integer(bytes.len() as i128),
         (&Op::Arithmetic(op @ (BinaryOp::Min | BinaryOp::Max)), [a, b]) => {
-            (if a.order(b).is_eq() || a.order(b).is_lt() == (op == BinaryOp::Min) { a } else { b }).clone()
+            (if a.order(b).is_eq() || a.order(b).is_lt() == (op == BinaryOp::Min) { a } else { b })
+                .clone()
         }
-        (Op::Arithmetic(op), [Value::Float(a), Value::Float(b)]) => rounded(op.apply([float(a), float(b)])),
+        (Op::Arithmetic(op), [Value::Float(a), Value::Float(b)]) => {
+            rounded(op.apply([float(a), float(b)]))
+        }
         (Op::Unary(op), [Value::Float(x)]) => rounded(op.apply([float(x)])),
-        (Op::Unary(op), &[Value::Integer(x)]) => fitted(if *op == UnaryOp::Neg { x.checked_neg() } else { x.checked_abs() })?,
+        (Op::Unary(op), &[Value::Integer(x)]) => {
+            fitted(if *op == UnaryOp::Neg { x.checked_neg() } else { x.checked_abs() })?
+        }
         (Op::Arithmetic(BinaryOp::Div | BinaryOp::Rem), [_, Value::Integer(0)]) => Value::Null,
         (Op::Arithmetic(op), &[Value::Integer(a), Value::Integer(b)]) => fitted(match op {
             BinaryOp::Add => a.checked_add(b),
@@ -108,7 +119,9 @@ fn apply(term: &Term, args: &[Value]) -> Result<Value> {
             _ => op.apply_wide([a, b]).ok(),
         })?,
         (Op::Convert, [x]) => match (x, term.ty().class()) {
-            (&Value::Float(x), Class::Integer) => fitted((x >= i128::MIN as f64 && x < i128::MAX as f64).then_some(x as i128))?,
+            (&Value::Float(x), Class::Integer) => {
+                fitted((x >= i128::MIN as f64 && x < i128::MAX as f64).then_some(x as i128))?
+            }
             (&Value::Float(x), Class::Bool) => Value::Bool(x != 0.0),
             (Value::Float(x), _) => Value::Float(float(x).as_float()),
             (Value::Bytes(_), _) => x.clone(),
@@ -119,13 +132,19 @@ fn apply(term: &Term, args: &[Value]) -> Result<Value> {
                 (whole, _) => fitted(Some(whole))?,
             },
         },
-        (Op::Native(native), _) => {
-            native.apply(&args.iter().collect::<Vec<_>>(), term.ty()).map_err(|why| why.at(term.place()))?
-        }
+        (Op::Native(native), _) => native
+            .apply(&args.iter().collect::<Vec<_>>(), term.ty())
+            .map_err(|why| why.at(term.place()))?,
         (Op::Kernel(fragment), _) => {
-            let data: Vec<_> = args.iter().zip(fragment.signature()).map(|(arg, (_, ty))| datum(arg, ty)).collect();
+            let data: Vec<_> = args
+                .iter()
+                .zip(fragment.signature())
+                .map(|(arg, (_, ty))| datum(arg, ty))
+                .collect();
             let result = interpret(fragment.function(), &data);
-            value_of(&result.map_err(|fault| Error::fault(format!("{fault} in `{}`", fragment.name())).at(term.place()))?)
+            value_of(&result.map_err(|fault| {
+                Error::fault(format!("{fault} in `{}`", fragment.name())).at(term.place())
+            })?)
         }
         (op, _) => return Err(Error::query(format!("internal error: {op:?} cannot run"))),
     })
@@ -141,7 +160,9 @@ fn datum(value: &Value, ty: &Type) -> Datum {
     match (value, ty.as_scalar()) {
         (&Value::Float(number), Some(scalar)) => Datum::Scalar(Literal::float(scalar, number)),
         (_, Some(scalar)) => whole(scalar, integer(value)),
-        (_, None) => Datum::Struct([whole(Scalar::U64, integer(value)), whole(Scalar::I64, integer(value) >> 64)].into()),
+        (_, None) => Datum::Struct(
+            [whole(Scalar::U64, integer(value)), whole(Scalar::I64, integer(value) >> 64)].into(),
+        ),
     }
 }
 
@@ -150,6 +171,8 @@ fn value_of(datum: &Datum) -> Value {
         Datum::Scalar(it) if it.scalar() == Scalar::Bool => Value::Bool(it.is_true()),
         Datum::Scalar(it) if it.scalar().is_float() => Value::Float(it.as_float()),
         Datum::Scalar(it) => Value::Integer(it.as_integer()),
-        halves => Value::Integer(halves.parts().iter().rev().fold(0, |high, half| high << 64 | integer(&value_of(half)))),
+        halves => Value::Integer(
+            halves.parts().iter().rev().fold(0, |high, half| high << 64 | integer(&value_of(half))),
+        ),
     }
 }

@@ -37,7 +37,9 @@ impl<'a> Sample<'a> {
     /// A row that faults counts as passing.
     pub fn passes(&mut self, step: &Step, among: Passes) -> Passes {
         let Step::Filter { term, .. } = step else { return among };
-        let passes = |&row: &usize| among >> row & 1 == 1 && matches!(self.value(term, row), Ok(Value::Bool(true)) | Err(_));
+        let passes = |&row: &usize| {
+            among >> row & 1 == 1 && matches!(self.value(term, row), Ok(Value::Bool(true)) | Err(_))
+        };
         (0..Passes::BITS as usize).filter(passes).fold(0, |passes, row| passes | 1 << row)
     }
 
@@ -47,7 +49,8 @@ impl<'a> Sample<'a> {
 
     fn column(&mut self, column: &Column, row: usize) -> Result<Value> {
         let (batch, position) = self.rows[row];
-        let whole = |number: Option<u64>| number.map_or(Value::Null, |it| Value::Integer(it.into()));
+        let whole =
+            |number: Option<u64>| number.map_or(Value::Null, |it| Value::Integer(it.into()));
         if let Some(known) = self.known.get(&(column.id, row)) {
             return Ok(known.clone());
         }
@@ -59,15 +62,18 @@ impl<'a> Sample<'a> {
                 at.map_or(Value::Null, |at| vector.get(at as usize))
             }
             Some(Definition::Probe(Probe::Slot { index, keys })) => {
-                let key = |key| self.value(key, row).map(|it| (!it.is_null()).then(|| integer(&it)));
-                let keys = keys.iter().map(key).collect::<Result<Option<smallvec::SmallVec<[_; 4]>>>>()?;
+                let key =
+                    |key| self.value(key, row).map(|it| (!it.is_null()).then(|| integer(&it)));
+                let keys =
+                    keys.iter().map(key).collect::<Result<Option<smallvec::SmallVec<[_; 4]>>>>()?;
                 whole(keys.and_then(|keys| index.slot(&keys)))
             }
-            Some(Definition::Probe(Probe::Rank { index, slot })) => {
-                whole(self.value(slot, row)?.as_integer().map(|slot| index.rank(slot as u64).into()))
-            }
+            Some(Definition::Probe(Probe::Rank { index, slot })) => whole(
+                self.value(slot, row)?.as_integer().map(|slot| index.rank(slot as u64).into()),
+            ),
             Some(Definition::Call { native, args, .. }) if !native.is_volatile() => {
-                let args = args.iter().map(|arg| self.value(arg, row)).collect::<Result<Vec<_>>>()?;
+                let args =
+                    args.iter().map(|arg| self.value(arg, row)).collect::<Result<Vec<_>>>()?;
                 native.apply(&args.iter().collect::<Vec<_>>(), &column.ty)?
             }
             // Any value will do for what cannot be known here.

@@ -9,9 +9,9 @@ use super::blocks::{Blocks, limits};
 use super::comprehension::{Body, Definition, Definitions, Probe, Step, membership, parts, walk};
 use super::index::Slots;
 use super::sample::{Passes, Sample};
+use crate::Class;
 use crate::storage::{Batch, Facts, Layout, ZONE_ROWS};
 use crate::term::{Column, Op, Term};
-use crate::Class;
 
 /// Fewer rows than this run as written.
 const SAMPLED_ROWS: usize = 8192;
@@ -69,16 +69,36 @@ impl Schedule {
     /// `monoid_cost` is what the outputs cost once they are computed.
     pub fn new(body: Body, batches: Vec<Batch>, outputs: Vec<Term>, monoid_cost: f64) -> Schedule {
         let Body { definitions, steps, position, .. } = body;
-        let (last, rows) = (Arrival { share: 1.0, is_packed: false }, batches.iter().map(Batch::len).sum::<usize>());
-        let mut schedule = Schedule { batches, definitions, position, steps: Vec::new(), outputs, last, blocks: None, most_rows: rows as u64 };
-        let runs = || steps.iter().filter_map(|step| if let Step::Expand { run, .. } = step { Some(run) } else { None });
-        schedule.most_rows = runs().fold(schedule.most_rows, |rows, run| rows.saturating_mul(run.longest as u64).min(MAX_ROWS));
+        let (last, rows) = (
+            Arrival { share: 1.0, is_packed: false },
+            batches.iter().map(Batch::len).sum::<usize>(),
+        );
+        let mut schedule = Schedule {
+            batches,
+            definitions,
+            position,
+            steps: Vec::new(),
+            outputs,
+            last,
+            blocks: None,
+            most_rows: rows as u64,
+        };
+        let runs = || {
+            steps.iter().filter_map(|step| {
+                if let Step::Expand { run, .. } = step { Some(run) } else { None }
+            })
+        };
+        schedule.most_rows = runs().fold(schedule.most_rows, |rows, run| {
+            rows.saturating_mul(run.longest as u64).min(MAX_ROWS)
+        });
         let growth = runs().fold(1usize, |growth, run| growth.saturating_mul(run.usual.max(1)));
         let block_rows = (EXPANDED_ROWS / growth).clamp(1, ZONE_ROWS).next_power_of_two();
-        let blocks = Blocks::of(&schedule.batches, &limits(steps.iter(), &schedule.definitions), block_rows);
+        let blocks =
+            Blocks::of(&schedule.batches, &limits(steps.iter(), &schedule.definitions), block_rows);
         (schedule.steps, schedule.last.share) = schedule.ordered(steps);
         let has_phases = schedule.place_cuts(monoid_cost);
-        schedule.blocks = (has_phases || blocks.skips_some || schedule.batches.len() > 1).then_some(blocks);
+        schedule.blocks =
+            (has_phases || blocks.skips_some || schedule.batches.len() > 1).then_some(blocks);
         schedule
     }
 
@@ -91,7 +111,9 @@ impl Schedule {
     }
 
     fn terms_at(&self, at: usize) -> Vec<&Term> {
-        self.steps.get(at).map_or_else(|| self.outputs.iter().collect(), |it| it.step.terms().into_vec())
+        self.steps
+            .get(at)
+            .map_or_else(|| self.outputs.iter().collect(), |it| it.step.terms().into_vec())
     }
 
     fn arrival(&self, at: usize) -> Arrival {
@@ -102,14 +124,20 @@ impl Schedule {
         let (mut reads, mut may_fault, mut cost) = (Vec::new(), false, 0.5);
         walk(step.terms(), &self.definitions, &mut FxHashSet::default(), |term| {
             let definition = self.definition(term);
-            let is_given = matches!(definition, Some(Definition::Match | Definition::Probe(Probe::Slot { .. })));
+            let is_given = matches!(
+                definition,
+                Some(Definition::Match | Definition::Probe(Probe::Slot { .. }))
+            );
             reads.extend(term.as_column().filter(|_| is_given).cloned());
-            may_fault |= term.may_fault() || matches!(definition, Some(Definition::Call { native, .. }) if native.may_fault() || native.is_volatile());
+            may_fault |= term.may_fault()
+                || matches!(definition, Some(Definition::Call { native, .. }) if native.may_fault() || native.is_volatile());
             cost += self.own_cost(term);
             true
         });
         let gives = match &step {
-            Step::Filter { term, .. } => self.slot_tested_by(term).and_then(Term::as_column).cloned(),
+            Step::Filter { term, .. } => {
+                self.slot_tested_by(term).and_then(Term::as_column).cloned()
+            }
             Step::Expand { run, .. } => Some(run.position.clone()),
         };
         Waiting { step, reads, gives, may_fault, passes: None, cost }
@@ -124,12 +152,22 @@ impl Schedule {
         while !waiting.is_empty() {
             // With few rows left, what a step does to the whole sample says more.
             let among = if alive.count_ones() >= 12 { alive } else { Passes::MAX };
-            let rate = |it: &Waiting| it.passes.map_or(1.0, |passes| (f64::from((passes & among).count_ones()) + 0.5) / (f64::from(among.count_ones()) + 0.5));
+            let rate = |it: &Waiting| {
+                it.passes.map_or(1.0, |passes| {
+                    (f64::from((passes & among).count_ones()) + 0.5)
+                        / (f64::from(among.count_ones()) + 0.5)
+                })
+            };
             let mut best = (0, f64::MIN);
             for at in 0..if is_sampled { waiting.len() } else { 0 } {
                 let (it, earlier) = (&waiting[at], &waiting[..at]);
-                let must_wait = |other: &Waiting| it.may_fault || other.gives.as_ref().is_some_and(|given| it.reads.contains(given));
-                if let (Some(sample), Step::Filter { .. }, false) = (&mut sample, &it.step, earlier.iter().any(must_wait)) {
+                let must_wait = |other: &Waiting| {
+                    it.may_fault
+                        || other.gives.as_ref().is_some_and(|given| it.reads.contains(given))
+                };
+                if let (Some(sample), Step::Filter { .. }, false) =
+                    (&mut sample, &it.step, earlier.iter().any(must_wait))
+                {
                     let it = &mut waiting[at];
                     it.passes.get_or_insert_with(|| sample.passes(&it.step, Passes::MAX));
                     let gain = (1.0 - rate(it) + 0.001) / it.cost;
@@ -148,18 +186,23 @@ impl Schedule {
 
     /// Says whether there is more than one phase.
     fn place_cuts(&mut self, monoid_cost: f64) -> bool {
-        let (mut seen, mut packed_share, mut has_phases, mut cuts) = (FxHashSet::default(), 1.0, false, Vec::new());
+        let (mut seen, mut packed_share, mut has_phases, mut cuts) =
+            (FxHashSet::default(), 1.0, false, Vec::new());
         for at in 0..=self.steps.len() {
-            let (mut cost, mut calls) = (if at == self.steps.len() { monoid_cost } else { 0.0 }, false);
+            let (mut cost, mut calls) =
+                (if at == self.steps.len() { monoid_cost } else { 0.0 }, false);
             walk(self.terms_at(at), &self.definitions, &mut seen, |term| {
                 let is_call = matches!(self.definition(term), Some(Definition::Call { .. }));
-                (cost, calls) = (cost + if is_call { 0.0 } else { self.own_cost(term) }, calls || is_call);
+                (cost, calls) =
+                    (cost + if is_call { 0.0 } else { self.own_cost(term) }, calls || is_call);
                 true
             });
             let share = self.arrival(at).share;
             let density = share / packed_share;
-            let is_packed = (1.0 - density) * cost > PACKING + 2.0 * density || density < GATHERED_SHARE / 2.0 && cost >= 1.0;
-            let expands = matches!(self.steps.get(at), Some(Planned { step: Step::Expand { .. }, .. }));
+            let is_packed = (1.0 - density) * cost > PACKING + 2.0 * density
+                || density < GATHERED_SHARE / 2.0 && cost >= 1.0;
+            let expands =
+                matches!(self.steps.get(at), Some(Planned { step: Step::Expand { .. }, .. }));
             if is_packed || calls || expands {
                 (packed_share, has_phases) = (share, true);
             }
@@ -186,7 +229,9 @@ impl Schedule {
                 Slots::Hashed(_) => 4.0 * GATHER,
             },
             (Some(Definition::Probe(Probe::Rank { .. })), _) => 2.5 * GATHER,
-            (Some(Definition::Probe(Probe::Search { .. }) | Definition::Call { .. }), _) => 8.0 * GATHER,
+            (Some(Definition::Probe(Probe::Search { .. }) | Definition::Call { .. }), _) => {
+                8.0 * GATHER
+            }
             (Some(_), _) => 0.0,
             (_, Op::In(values)) => values.len() as f64 * if reads_string { GATHER } else { 0.2 },
             (_, Op::Compare(_) | Op::Same) if reads_string => 2.5 * GATHER,
@@ -212,16 +257,34 @@ impl Schedule {
         calls
     }
 
-    fn list_calls<'a>(&'a self, term: &'a Term, seen: &mut FxHashSet<&'a Term>, calls: &mut Vec<Column>) {
+    fn list_calls<'a>(
+        &'a self,
+        term: &'a Term,
+        seen: &mut FxHashSet<&'a Term>,
+        calls: &mut Vec<Column>,
+    ) {
         if seen.insert(term) {
-            spelter::ir::deeper(|| parts(term, &self.definitions).into_iter().for_each(|it| self.list_calls(it, seen, calls)));
-            calls.extend(term.as_column().filter(|_| matches!(self.definition(term), Some(Definition::Call { .. }))).cloned());
+            spelter::ir::deeper(|| {
+                parts(term, &self.definitions)
+                    .into_iter()
+                    .for_each(|it| self.list_calls(it, seen, calls))
+            });
+            calls.extend(
+                term.as_column()
+                    .filter(|_| matches!(self.definition(term), Some(Definition::Call { .. })))
+                    .cloned(),
+            );
         }
     }
 
     /// What a phase has to hand on to the steps from `at` on: what they need of what it knows, and
     /// if it `reads_in_order`, the fields that many of their rows will need.
-    pub fn needed_from(&self, at: usize, is_known: &dyn Fn(&Term) -> bool, reads_in_order: bool) -> Vec<Term> {
+    pub fn needed_from(
+        &self,
+        at: usize,
+        is_known: &dyn Fn(&Term) -> bool,
+        reads_in_order: bool,
+    ) -> Vec<Term> {
         let (mut needed, mut seen, mut gathers) = (Vec::new(), FxHashSet::default(), false);
         for at in at..=self.steps.len() {
             let is_read_now = reads_in_order && self.arrival(at).share >= GATHERED_SHARE;
@@ -257,13 +320,21 @@ impl Schedule {
     /// Whether a field stays where it is, so that only its row is carried.
     pub fn is_read_late(&self, field: usize) -> bool {
         let layout = &self.batches[0].columns[field].layout;
-        matches!(layout, Layout::Offsets { .. } | Layout::Views { .. } | Layout::Spans { .. } | Layout::Opaque(_))
+        matches!(
+            layout,
+            Layout::Offsets { .. }
+                | Layout::Views { .. }
+                | Layout::Spans { .. }
+                | Layout::Opaque(_)
+        )
     }
 
     /// What still holds of a stored field's order, in the rows that reach the outputs.
     pub fn order_facts(&self, output: &Term) -> Facts {
         let (is_sorted, is_unique) = match (self.definition(output), &self.batches[..]) {
-            (Some(&Definition::Field(field)), [only]) => (only.columns[field].facts.is_sorted, only.columns[field].facts.is_unique),
+            (Some(&Definition::Field(field)), [only]) => {
+                (only.columns[field].facts.is_sorted, only.columns[field].facts.is_unique)
+            }
             _ => (false, false),
         };
         let expands = self.steps.iter().any(|it| matches!(it.step, Step::Expand { .. }));
@@ -272,20 +343,33 @@ impl Schedule {
 
     /// A line for each step, for `explain`.
     pub fn describe(&self) -> Vec<String> {
-        let pack = |at| self.cuts_before(at).then(|| format!("pack about {:.1}% of the rows", 100.0 * self.arrival(at).share));
+        let pack = |at| {
+            self.cuts_before(at)
+                .then(|| format!("pack about {:.1}% of the rows", 100.0 * self.arrival(at).share))
+        };
         let step = |step: &Step| match step {
             Step::Expand { run, .. } => format!("meet each match, about {}", run.usual),
             Step::Filter { term, is_optional } => match membership(term, &self.definitions) {
                 Some((_, index, keys)) => {
-                    let keys: Vec<_> = keys.iter().map(Term::to_string).collect();
+                    let keys: Vec<_> = keys.iter().map(|key| format!("{key:?}")).collect();
                     let verb = if *is_optional { "sift by" } else { "find" };
-                    format!("{verb} ({}) in {} of {} keys", keys.join(", "), index.describe(), index.distinct)
+                    format!(
+                        "{verb} ({}) in {} of {} keys",
+                        keys.join(", "),
+                        index.describe(),
+                        index.distinct
+                    )
                 }
-                None => format!("filter {term}"),
+                None => format!("filter {term:?}"),
             },
         };
-        let skipped = self.blocks.iter().filter(|it| it.skips_some).map(|it| format!("read only {} rows", it.lengths.iter().sum::<i64>()));
-        let steps = (0..=self.steps.len()).flat_map(|at| pack(at).into_iter().chain(self.steps.get(at).map(|it| step(&it.step))));
+        let skipped = self
+            .blocks
+            .iter()
+            .filter(|it| it.skips_some)
+            .map(|it| format!("read only {} rows", it.lengths.iter().sum::<i64>()));
+        let steps = (0..=self.steps.len())
+            .flat_map(|at| pack(at).into_iter().chain(self.steps.get(at).map(|it| step(&it.step))));
         skipped.chain(steps).collect()
     }
 }

@@ -91,12 +91,14 @@ fn arrange(keys: &mut Keys, settled_bits: u32, needs_breaks: bool) -> Result<Arr
     let (order, words) = if are_met || rows > FEW_ROWS && is_sorted(&words, rows, settings)? {
         (None, words)
     } else if is_tagged {
-        let text = "let tagged = sorted(map(rangeiter(0L, rows, 1L), |i| words(i) << tag_bits | u64(i)));
+        let text =
+            "let tagged = sorted(map(rangeiter(0L, rows, 1L), |i| words(i) << tag_bits | u64(i)));
             {map(tagged, |word| i32(word & (u64(1) << tag_bits) - u64(1))), tagged}";
         let [order, tagged] = code!(text, rows, words, tag_bits).fields(settings)?;
         (Some(order), series!("tagged(i) >> tag_bits", tagged, tag_bits))
     } else {
-        let text = "let all = map(rangeiter(0L, rows, 1L), words); {map(order(all), |i| i32(i)), all}";
+        let text =
+            "let all = map(rangeiter(0L, rows, 1L), words); {map(order(all), |i| i32(i)), all}";
         let [order, all] = code!(text, rows, words).fields(settings)?;
         let sorted = series!("all(order(i))", all, order);
         let is_read = needs_breaks || !keys.are_spent();
@@ -123,7 +125,8 @@ fn is_sorted(words: &Series, rows: usize, settings: &Settings) -> Result<bool> {
 /// Takes out the rows that tie with a neighbour, arranges them together, and puts them back.
 fn break_ties(outer: Arrangement, keys: &mut Keys, needs_breaks: bool) -> Result<Arrangement> {
     let (rows, breaks, settings) = (outer.rows, &outer.breaks, keys.settings);
-    let tied = series!("breaks(i) == 0L | if(i + 1L < rows, breaks(i + 1L), 1L) == 0L", breaks, rows);
+    let tied =
+        series!("breaks(i) == 0L | if(i + 1L < rows, breaks(i + 1L), 1L) == 0L", breaks, rows);
     let places = tied.selection(rows, settings)?;
     if places.len() == 0 {
         return Ok(outer);

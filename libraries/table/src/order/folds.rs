@@ -23,7 +23,9 @@ use crate::{Class, DataType, Error, Result};
 /// The fold's arguments, which do not fault in rows that its filter drops.
 pub fn guarded_args(fold: &Fold) -> Vec<Term> {
     let guarded = |arg: &Term| match &fold.filter {
-        Some(filter) if arg.may_fault() => filter.clone().choose(arg.clone(), Term::null(arg.ty().clone())),
+        Some(filter) if arg.may_fault() => {
+            filter.clone().choose(arg.clone(), Term::null(arg.ty().clone()))
+        }
         _ => arg.clone(),
     };
     fold.args.iter().map(guarded).collect()
@@ -64,7 +66,9 @@ impl Window<'_> {
             tests.push(self.numbers(filter)?.truth());
         }
         for arg in &args {
-            if fold.monoid == Monoid::Count || matches!(arg.ty().class(), Class::Bytes | Class::Opaque) {
+            if fold.monoid == Monoid::Count
+                || matches!(arg.ty().class(), Class::Bytes | Class::Opaque)
+            {
                 tests.extend(self.valid(&self.input.vector(arg)?)?);
             } else {
                 numbers.push(self.numbers(arg)?);
@@ -78,7 +82,10 @@ impl Window<'_> {
             let earlier = earlier_twins(sorted, &live, rows, settings)?;
             if frames.shape == Shape::Running {
                 let text = "live(i) & earlier(i) < start(i)";
-                live = Some(series!(text, live, earlier, start = self.partitions.start).stored(rows, settings)?);
+                live = Some(
+                    series!(text, live, earlier, start = self.partitions.start)
+                        .stored(rows, settings)?,
+                );
             } else {
                 twins = Some(earlier);
             }
@@ -88,7 +95,8 @@ impl Window<'_> {
         match (&fold.monoid, &numbers[..]) {
             (Monoid::Count, _) => self.counts(ty, &folding.count()?, &None).map(Arc::new),
             (Monoid::Sum, [Numbers { float: Some(_), values, .. }]) => {
-                let sums = folding.by(&Combiner::sum(Scalar::F64), &series!("f64(values(i))", values))?;
+                let sums =
+                    folding.by(&Combiner::sum(Scalar::F64), &series!("f64(values(i))", values))?;
                 folding.output(ty, &sums, Scalar::F64)
             }
             (Monoid::Sum, [integers]) => folding.exact_sum(integers, ty),
@@ -97,7 +105,9 @@ impl Window<'_> {
                 let scalar = if *ty == DataType::Bool { Scalar::Bool } else { Scalar::I64 };
                 folding.output(ty, &extremes, float.unwrap_or(scalar))
             }
-            (Monoid::Min | Monoid::Max, _) => folding.extreme_by_rank(self.sorted(&args[0])?, is_max),
+            (Monoid::Min | Monoid::Max, _) => {
+                folding.extreme_by_rank(self.sorted(&args[0])?, is_max)
+            }
             (Monoid::Custom(custom, field), _) => folding.custom(custom, *field, &numbers, ty),
             (Monoid::Sum | Monoid::Ordered(..), _) => unreachable!("a sum is of one number"),
         }
@@ -133,7 +143,8 @@ impl Folding<'_, '_> {
         if self.live.is_none() && !self.frames.may_be_empty {
             return Ok(None);
         }
-        let with_repeats = Folding { frames: self.frames.clone(), live: self.live.clone(), twins: None, ..*self };
+        let with_repeats =
+            Folding { frames: self.frames.clone(), live: self.live.clone(), twins: None, ..*self };
         Ok(Some(series!("count(i) > 0L", count = with_repeats.count()?)))
     }
 
@@ -157,7 +168,8 @@ impl Folding<'_, '_> {
             None => self.wide_sum(&integers.wide())?,
         };
         sums.facts.bounds = bounds.map(|(least, greatest)| (least.into(), greatest.into()));
-        let ((least, greatest), room) = (sums.facts.bounds.unwrap_or(sums.ty.bounds()), ty.bounds());
+        let ((least, greatest), room) =
+            (sums.facts.bounds.unwrap_or(sums.ty.bounds()), ty.bounds());
         if room.0 <= least && greatest <= room.1 {
             return Ok(Arc::new(Vector { ty: ty.clone(), ..sums }));
         }
@@ -182,29 +194,42 @@ impl Folding<'_, '_> {
         let half = |half| self.window.unsorted(half, Scalar::I64).map(|it| buffer(&it));
         let layout = Layout::Halves { low: half(&lower)?, high: half(&upper)?, stride: 1 };
         let valid = self.filled()?.map(|it| self.window.unsorted(&it, Scalar::Bool)).transpose()?;
-        Ok(Vector { valid: valid.as_ref().map(flags), ..Vector::plain(DataType::HugeInt, rows, layout) })
+        Ok(Vector {
+            valid: valid.as_ref().map(flags),
+            ..Vector::plain(DataType::HugeInt, rows, layout)
+        })
     }
 
     /// For strings and wide integers, which are given in the order of places.
     fn extreme_by_rank(&self, values: Arc<Vector>, is_max: bool) -> Result<Arc<Vector>> {
         let Window { rows, settings, .. } = *self.window;
-        let ranked = Arrangement::new(vec![Key::minor(values.clone(), is_max, false)], rows, settings)?;
+        let ranked =
+            Arrangement::new(vec![Key::minor(values.clone(), is_max, false)], rows, settings)?;
         let ranks = ranked.unsorted(&series!("i"), Scalar::I32, settings)?;
         let best = self.by(&Combiner::extreme(None, false), &ranks)?;
         let text = "let rank = best(i); if(rank < rows, place(rank), -1L)";
         Ok(self.window.picked(&values, &series!(text, best, rows, place = ranked.order()))?.0)
     }
 
-    fn custom(&self, custom: &Custom, field: usize, args: &[Numbers], ty: &DataType) -> Result<Arc<Vector>> {
+    fn custom(
+        &self,
+        custom: &Custom,
+        field: usize,
+        args: &[Numbers],
+        ty: &DataType,
+    ) -> Result<Arc<Vector>> {
         let item = custom.combine.result_type();
         let scalars: Option<Vec<Scalar>> = item.leaves().into_iter().map(Type::as_scalar).collect();
         let scalars = scalars.filter(|scalars| scalars.len() == args.len()).ok_or_else(|| {
             Error::query(format!("a monoid of {item} cannot fold {} columns", args.len()))
         })?;
-        let fields: Vec<_> = (0..).zip(&scalars).map(|(at, ty)| format!("{ty}(arg{at}(i))")).collect();
-        let items = (0..).zip(args).fold(Code::new(format!("{{{}}}", fields.join(", "))), |code, (at, arg)| {
-            code.with(format!("arg{at}"), &arg.values)
-        });
+        let fields: Vec<_> =
+            (0..).zip(&scalars).map(|(at, ty)| format!("{ty}(arg{at}(i))")).collect();
+        let items = (0..)
+            .zip(args)
+            .fold(Code::new(format!("{{{}}}", fields.join(", "))), |code, (at, arg)| {
+                code.with(format!("arg{at}"), &arg.values)
+            });
         let folds = self.by(&Combiner::custom(custom)?, &items.formula())?;
         self.output(ty, &series!(format!("folds(i).${field}"), folds), scalars[field])
     }

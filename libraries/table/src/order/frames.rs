@@ -22,7 +22,10 @@ pub enum Shape {
     /// Each starts where its partition does.
     Running,
     /// Each lies within `i + first..=i + last`.
-    Near { first: i64, last: i64 },
+    Near {
+        first: i64,
+        last: i64,
+    },
     Any,
 }
 
@@ -43,7 +46,9 @@ impl Frames {
         let offsets = (offset(&frame.start, -rows), offset(&frame.end, rows));
         let shape = match offsets {
             _ if frame.start == FrameBound::Unbounded => Shape::Running,
-            (Some(first), Some(last)) if frame.unit == FrameUnit::Rows => Shape::Near { first, last },
+            (Some(first), Some(last)) if frame.unit == FrameUnit::Rows => {
+                Shape::Near { first, last }
+            }
             _ => Shape::Any,
         };
         let may_be_empty = !matches!(offsets, (Some(..=0), Some(0..)));
@@ -65,7 +70,9 @@ fn edge(window: &mut Window, unit: FrameUnit, bound: &FrameBound, is_end: bool) 
     let side = |runs: Runs| if is_end { runs.end } else { runs.start };
     let term = match (bound, unit) {
         (FrameBound::Unbounded, _) => return Ok(side(window.partitions.clone())),
-        (FrameBound::Current, FrameUnit::Rows) => return Ok(series!(["i", "i + 1L"][usize::from(is_end)])),
+        (FrameBound::Current, FrameUnit::Rows) => {
+            return Ok(series!(["i", "i + 1L"][usize::from(is_end)]));
+        }
         (FrameBound::Current, _) => return Ok(side(window.peers()?)),
         (FrameBound::At(term), FrameUnit::Range) => {
             let peer = side(window.peers()?);
@@ -97,7 +104,9 @@ fn search(window: &mut Window, bound: &Term, peer: Series, is_end: bool) -> Resu
     let terms = match (key.term.ty().class(), bound.ty().class()) {
         (Class::Integer, Class::Integer) => [key.term.clone(), bound.clone()],
         (Class::Float(a), Class::Float(b)) if a == b => [key.term.clone(), bound.clone()],
-        (Class::Float(_), Class::Float(_)) => [&key.term, bound].map(|it| it.clone().convert(DataType::F64)),
+        (Class::Float(_), Class::Float(_)) => {
+            [&key.term, bound].map(|it| it.clone().convert(DataType::F64))
+        }
         _ => {
             let message = format!("a RANGE over {} cannot have an offset", key.term.ty());
             return Err(Error::query(message).at(bound.place()));
@@ -106,7 +115,8 @@ fn search(window: &mut Window, bound: &Term, peer: Series, is_end: bool) -> Resu
     let keys = window.numbers(&terms[0])?.ordinals(settings)?;
     let bounds = window.numbers(&terms[1])?.ordinals(settings)?;
     let is_wide = keys.high.is_some() || bounds.high.is_some();
-    let [key_at, bound] = [&keys, &bounds].map(|it| if is_wide { it.wide() } else { it.values.clone() });
+    let [key_at, bound] =
+        [&keys, &bounds].map(|it| if is_wide { it.wide() } else { it.values.clone() });
     let precedes = [["<", "<="], [">", ">="]][usize::from(key.descending)][usize::from(is_end)];
     let text = format!(
         "let sought = bound(i);

@@ -66,7 +66,13 @@ impl Digit {
     /// A `u64` for each row.
     pub fn series(&self) -> Series {
         let (values, mask) = (&self.values, u64::MAX >> (64 - self.bits));
-        series!("u64((values(i) ^ flip) - least) & mask", values, flip = self.flip, least = self.least, mask)
+        series!(
+            "u64((values(i) ^ flip) - least) & mask",
+            values,
+            flip = self.flip,
+            least = self.least,
+            mask
+        )
     }
 }
 
@@ -151,9 +157,8 @@ impl<'a> Keys<'a> {
         loop {
             let bits = self.digits.iter().map(|digit| digit.bits).sum();
             let may_suffice = self.len >= MANY_STRINGS && bits >= bits_for(self.len as u64);
-            let is_needed = |key: &mut Key| {
-                bits < wanted && !(may_suffice && strings::are_costly(&key.vector))
-            };
+            let is_needed =
+                |key: &mut Key| bits < wanted && !(may_suffice && strings::are_costly(&key.vector));
             match self.unread.pop_front_if(is_needed) {
                 Some(key) => self.read_key(key)?,
                 None => return Ok(bits),
@@ -175,8 +180,14 @@ impl<'a> Keys<'a> {
         while let Some(digit) = self.digits.pop_front_if(|_| room > 0) {
             let (taken, left) = (digit.bits.min(room), digit.bits.saturating_sub(room));
             let (word_before, next) = (&word.values, digit.series());
-            word.values = series!("word_before(i) << taken | next(i) >> left", word_before, next, taken, left)
-                .settled(self.len, self.settings)?;
+            word.values = series!(
+                "word_before(i) << taken | next(i) >> left",
+                word_before,
+                next,
+                taken,
+                left
+            )
+            .settled(self.len, self.settings)?;
             word.minor_bits += if digit.is_major { 0 } else { taken };
             room -= taken;
             if left > 0 {
@@ -210,7 +221,8 @@ impl<'a> Keys<'a> {
     }
 
     fn add(&mut self, key: &Key, numbers: Numbers) -> Result<()> {
-        let known = numbers.bounds.filter(|(a, b)| a <= b && bits_for(a.abs_diff(*b)) <= TRUSTED_BITS);
+        let known =
+            numbers.bounds.filter(|(a, b)| a <= b && bits_for(a.abs_diff(*b)) <= TRUSTED_BITS);
         let bounds = if known.is_some() { known } else { numbers.extremes(self.settings)? };
         let Some((mut least, mut greatest)) = bounds else { return Ok(()) };
         let mut values = numbers.values;
@@ -219,7 +231,10 @@ impl<'a> Keys<'a> {
             let beyond = if are_low { least.checked_sub(1) } else { greatest.checked_add(1) };
             if beyond.is_none() {
                 let side = series!("i64(valid(i) == are_low)", valid, are_low);
-                self.add(key, Numbers { bounds: Some((0, 1)), ..Numbers::integers(side, None, self.len) })?;
+                self.add(
+                    key,
+                    Numbers { bounds: Some((0, 1)), ..Numbers::integers(side, None, self.len) },
+                )?;
             }
             let null = beyond.unwrap_or(least);
             (least, greatest) = (least.min(null), greatest.max(null));

@@ -62,7 +62,8 @@ impl Input<'_> {
     }
 
     fn minor_keys(&self, keys: &[SortKey]) -> Result<Vec<Key>> {
-        let key = |it: &SortKey| Ok(Key::minor(self.vector(&it.term)?, it.descending, it.nulls_first));
+        let key =
+            |it: &SortKey| Ok(Key::minor(self.vector(&it.term)?, it.descending, it.nulls_first));
         keys.iter().filter(|key| key.term.as_literal().is_none()).map(key).collect()
     }
 }

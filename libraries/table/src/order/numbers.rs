@@ -36,7 +36,9 @@ impl Numbers {
     pub fn read(vector: &Arc<Vector>, settings: &Settings) -> Result<Numbers> {
         let (flat, rows) = (vector.flat(settings)?, vector.len);
         let truths = |flags: &Flags| -> Result<Series> {
-            Ok(Vector::plain(DataType::Bool, rows, Layout::Bools(flags.clone())).to_column(settings)?.into())
+            Ok(Vector::plain(DataType::Bool, rows, Layout::Bools(flags.clone()))
+                .to_column(settings)?
+                .into())
         };
         let valid = flat.valid.as_ref().map(truths).transpose()?;
         let bounds = flat.facts.bounds.and_then(narrowed);
@@ -45,7 +47,10 @@ impl Numbers {
             Layout::Bools(flags) => (series!("i64(truths(i))", truths = truths(flags)?), None),
             Layout::Numbers { scalar, buffer, .. } if scalar.is_float() => {
                 let values = shared(*scalar, buffer, rows);
-                return Ok(Numbers { float: Some(*scalar), ..Numbers::integers(values, valid, rows) });
+                return Ok(Numbers {
+                    float: Some(*scalar),
+                    ..Numbers::integers(values, valid, rows)
+                });
             }
             &Layout::Numbers { scalar, ref buffer, base } => {
                 let (offsets, (least, greatest)) =
@@ -56,15 +61,25 @@ impl Numbers {
                 } else if (scalar, base) == (Scalar::I64, 0) {
                     (offsets, None)
                 } else if rows <= FEW_ROWS {
-                    (Vector::plain(DataType::I64, rows, flat.layout.clone()).to_column(settings)?.into(), None)
+                    (
+                        Vector::plain(DataType::I64, rows, flat.layout.clone())
+                            .to_column(settings)?
+                            .into(),
+                        None,
+                    )
                 } else {
                     (series!("i64(offsets(i)) + base", offsets, base), None)
                 }
             }
             &Layout::Halves { ref low, ref high, stride } => {
                 let half = |buffer: &Buffer| {
-                    let words = shared(Scalar::I64, buffer, (rows * stride + 1).saturating_sub(stride));
-                    if stride == 1 { words } else { series!(format!("words(i * {stride}L)"), words) }
+                    let words =
+                        shared(Scalar::I64, buffer, (rows * stride + 1).saturating_sub(stride));
+                    if stride == 1 {
+                        words
+                    } else {
+                        series!(format!("words(i * {stride}L)"), words)
+                    }
                 };
                 (half(low), Some(half(high)))
             }
@@ -111,7 +126,9 @@ impl Numbers {
     /// The integers as `i128`.
     pub fn wide(&self) -> Series {
         match &self.high {
-            Some(high) => series!("i128(high(i)) << i128(64) | i128(u64(low(i)))", high, low = self.values),
+            Some(high) => {
+                series!("i128(high(i)) << i128(64) | i128(u64(low(i)))", high, low = self.values)
+            }
             None => series!("i128(values(i))", values = self.values),
         }
     }

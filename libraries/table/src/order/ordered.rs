@@ -48,7 +48,8 @@ pub fn group(
         false => Runs::new(&arrangement.starts_group(), rows, settings)?,
     };
     let firsts = Vector { len: groups.count, ..positions(&groups.bounds) };
-    let mut results: Vec<_> = keys.iter().map(|it| Arc::new(arrangement.sorted(it).take(&firsts))).collect();
+    let mut results: Vec<_> =
+        keys.iter().map(|it| Arc::new(arrangement.sorted(it).take(&firsts))).collect();
     for (column, fold) in folds {
         results.push(if groups.count == 0 {
             Arc::new(Vector::from_values(column.ty.clone(), &[]))
@@ -77,12 +78,14 @@ pub fn over_frames(
     let (mut results, mut first) = (Vec::new(), 0);
     while first < count {
         let past = Runs::stretch(&before, first, SPREAD_ROWS);
-        let text = "let spread = for(rangeiter(first, past, 1L), {appender[i32], appender[i32]}, |b, n, k|
+        let text =
+            "let spread = for(rangeiter(first, past, 1L), {appender[i32], appender[i32]}, |b, n, k|
                 for(rangeiter(from(leaders(k)), to(leaders(k)), 1L), b, |c, m, i|
                     {merge(c.$0, i32(n)), merge(c.$1, i32(order(i)))}));
             {result(spread.$0), result(spread.$1),
                 map(rangeiter(first, past + 1L, 1L), |k| before(k) - before(first))}";
-        let spread = code!(text, first, past, from, to, leaders, before, order = window.arrangement.order());
+        let spread =
+            code!(text, first, past, from, to, leaders, before, order = window.arrangement.order());
         let [ids, mut members, bounds] = spread.fields(settings)?;
         if !own_keys.is_empty() {
             let mut by = vec![Key::major(Arc::new(positions(&ids)))];
@@ -109,7 +112,10 @@ struct Arguments {
 impl Arguments {
     fn of(input: Input, fold: &Fold) -> Result<Arguments> {
         Ok(Arguments {
-            values: guarded_args(fold).iter().map(|arg| input.vector(arg)).collect::<Result<_>>()?,
+            values: guarded_args(fold)
+                .iter()
+                .map(|arg| input.vector(arg))
+                .collect::<Result<_>>()?,
             filter: fold.filter.as_ref().map(|filter| input.vector(filter)).transpose()?,
             distinct: fold.distinct,
         })
@@ -127,7 +133,12 @@ impl Arguments {
         let mut live = filter.map(|filter| filter.truth());
         if self.distinct {
             let earlier = earlier_twins(self.values.clone(), &live, rows, settings)?;
-            live = Some(series!("live(i) & earlier(i) < start(i)", live, earlier, start = groups.start));
+            live = Some(series!(
+                "live(i) & earlier(i) < start(i)",
+                live,
+                earlier,
+                start = groups.start
+            ));
         }
         let all = Batch::new(rows, self.values);
         let Some(live) = live else { return call(function, &all, bounds, settings) };
@@ -136,7 +147,12 @@ impl Arguments {
     }
 }
 
-fn call(function: &Ordered, args: &Batch, bounds: &Series, settings: &Settings) -> Result<Arc<Vector>> {
+fn call(
+    function: &Ordered,
+    args: &Batch,
+    bounds: &Series,
+    settings: &Settings,
+) -> Result<Arc<Vector>> {
     let (mut stretches, mut first) = (Vec::new(), 0);
     while first + 1 < bounds.len() {
         let past = Runs::stretch(bounds, first, CALL_ROWS);
@@ -144,7 +160,8 @@ fn call(function: &Ordered, args: &Batch, bounds: &Series, settings: &Settings) 
     }
     let results = Job::new(settings).map(args.len, stretches, |groups| {
         let start = bounds.count_at(groups.start);
-        let ends: Vec<_> = (groups.start..=groups.end).map(|it| bounds.count_at(it) - start).collect();
+        let ends: Vec<_> =
+            (groups.start..=groups.end).map(|it| bounds.count_at(it) - start).collect();
         let args = args.slice(start, ends[groups.len()]).columns;
         let flat = args.iter().map(|arg| arg.flat(settings).map(Arc::unwrap_or_clone));
         let folds = (function.body)(&flat.collect::<Result<Vec<_>>>()?, &ends)?;

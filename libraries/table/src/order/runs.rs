@@ -19,7 +19,8 @@ pub struct Runs {
 impl Runs {
     /// `starts` is true at the first place of each.
     pub fn new(starts: &Series, rows: usize, settings: &Settings) -> Result<Runs> {
-        let bounds = series!("i == rows || starts(i)", rows, starts).selection(rows + 1, settings)?;
+        let bounds =
+            series!("i == rows || starts(i)", rows, starts).selection(rows + 1, settings)?;
         let count = bounds.len() - 1;
         if count == 1 {
             return Ok(Runs::one(rows));

@@ -40,8 +40,12 @@ impl Combiner {
         let (combine, identity) = match (float, is_max) {
             (None, false) => ("|a, b| min(a, b)", format!("{}L", i64::MAX)),
             (None, true) => ("|a, b| max(a, b)", format!("{}L", i64::MIN)),
-            (Some(ty), false) => ("|a, b| select(b < a | isnan(a), b, a)", format!("{ty}(0.0 / 0.0)")),
-            (Some(ty), true) => ("|a, b| select(b > a | isnan(b), b, a)", format!("{ty}(-1.0 / 0.0)")),
+            (Some(ty), false) => {
+                ("|a, b| select(b < a | isnan(a), b, a)", format!("{ty}(0.0 / 0.0)"))
+            }
+            (Some(ty), true) => {
+                ("|a, b| select(b > a | isnan(b), b, a)", format!("{ty}(-1.0 / 0.0)"))
+            }
         };
         Combiner::commuting(combine, identity)
     }
@@ -61,7 +65,10 @@ impl Combiner {
     /// The identity stands in for the items that are not live.
     pub fn items(&self, values: &Series, live: &Option<Series>) -> Series {
         let text = "select(live(i), values(i), identity)";
-        live.as_ref().map_or_else(|| values.clone(), |live| series!(text, live, values, identity = self.identity))
+        live.as_ref().map_or_else(
+            || values.clone(),
+            |live| series!(text, live, values, identity = self.identity),
+        )
     }
 
     /// The fold of each frame. With `twins`, an item is left out if the place that they name for
@@ -90,7 +97,8 @@ impl Combiner {
                 let text = "scan(map(rangeiter(0L, rows, 1L), |i| {restarts(i), items(i)}),
                     merger[?, |a, b| {a.$0 | b.$0, if(b.$0, b.$1, combine(a.$1, b.$1))}, {false, identity}])";
                 let restarts = window.arrangement.starts_group();
-                let running = code!(text, rows, restarts, items, combine, identity).vector(settings)?;
+                let running =
+                    code!(text, rows, restarts, items, combine, identity).vector(settings)?;
                 if !frames.may_be_empty {
                     return Ok(series!("running(to(i) - 1L).$1", running, to));
                 }
@@ -128,7 +136,8 @@ impl Combiner {
             climb = series!(text, climb, level, combine);
             nodes = series!("combine(level(2L * i), level(2L * i + 1L))", level, combine);
         }
-        series!("let top = climb(i); combine(top.$2, top.$3)", climb, combine).stored(rows, settings)
+        series!("let top = climb(i); combine(top.$2, top.$3)", climb, combine)
+            .stored(rows, settings)
     }
 }
 

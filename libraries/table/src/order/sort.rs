@@ -47,7 +47,12 @@ pub fn sort(
 ///
 /// The rows that are wanted are no later than as many rows of a sample, so the last of those gives
 /// a threshold. If too few rows are below it, the next digit chooses among those that are at it.
-fn candidates(keys: &[Key], rows: usize, kept: usize, settings: &Settings) -> Result<Option<Series>> {
+fn candidates(
+    keys: &[Key],
+    rows: usize,
+    kept: usize,
+    settings: &Settings,
+) -> Result<Option<Series>> {
     let is_worth_it = |rows: usize, wanted: usize| rows > NOT_WORTH_SELECTING.max(16 * wanted);
     if !is_worth_it(rows, kept) {
         return Ok(None);

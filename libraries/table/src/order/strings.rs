@@ -61,7 +61,11 @@ pub fn prefixes(strings: Arc<Vector>, offset: usize, settings: &Settings) -> Res
         let rest = row.bytes(0).get(row.integer(1) as usize..).unwrap_or_default();
         let word = match rest.first_chunk() {
             Some(bytes) => u64::from_be_bytes(*bytes) >> 8,
-            None => rest.iter().zip((0..PREFIX_BYTES).rev()).map(|(&it, at)| u64::from(it) << (8 * at)).sum(),
+            None => rest
+                .iter()
+                .zip((0..PREFIX_BYTES).rev())
+                .map(|(&it, at)| u64::from(it) << (8 * at))
+                .sum(),
         };
         Ok(Cell::Integer((word << 3 | rest.len().min(PREFIX_BYTES) as u64).into()))
     });

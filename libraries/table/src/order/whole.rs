@@ -13,7 +13,10 @@ use crate::term::{Column, Term};
 use crate::{Field, Result, execute};
 
 /// The functions as folds of groups, if they all are.
-pub fn folds(order: &[SortKey], functions: &[(Column, WindowFunction)]) -> Option<Vec<(Column, Fold)>> {
+pub fn folds(
+    order: &[SortKey],
+    functions: &[(Column, WindowFunction)],
+) -> Option<Vec<(Column, Fold)>> {
     let as_fold = |(column, function): &(Column, WindowFunction)| {
         let WindowFunction::Fold(fold, frame) = function else { return None };
         let are_all_peers = order.is_empty() && frame.unit != FrameUnit::Rows;
@@ -32,7 +35,11 @@ pub fn folds(order: &[SortKey], functions: &[(Column, WindowFunction)]) -> Optio
     functions.iter().map(as_fold).collect()
 }
 
-pub fn fold(input: Input, partition: &[Term], folds: Vec<(Column, Fold)>) -> Result<Vec<Arc<Vector>>> {
+pub fn fold(
+    input: Input,
+    partition: &[Term],
+    folds: Vec<(Column, Fold)>,
+) -> Result<Vec<Arc<Vector>>> {
     let keys: Vec<_> = input.major_keys(partition)?.into_iter().map(|key| key.vector).collect();
     let key_columns: Vec<_> = keys.iter().map(|key| Column::new("key", key.ty.clone())).collect();
     let columns = [&key_columns, input.columns].concat();

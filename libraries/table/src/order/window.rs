@@ -172,7 +172,9 @@ impl<'a> Window<'a> {
     fn function(&mut self, function: &WindowFunction, ty: &DataType) -> Result<Arc<Vector>> {
         let Runs { start, end, .. } = self.partitions.clone();
         let result = match function {
-            WindowFunction::RowNumber => self.counts(ty, &series!("i - start(i) + 1L", start), &None),
+            WindowFunction::RowNumber => {
+                self.counts(ty, &series!("i - start(i) + 1L", start), &None)
+            }
             WindowFunction::Rank => {
                 let rank = series!("first(i) - start(i) + 1L", start, first = self.peers()?.start);
                 self.counts(ty, &rank, &None)

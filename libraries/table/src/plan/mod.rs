@@ -158,9 +158,20 @@ pub enum WindowFunction {
     /// Takes a `BIGINT`.
     Ntile(Term),
     /// The value a `BIGINT` of rows later, or else the default, of the same type.
-    Lead { value: Term, offset: Term, default: Term, ignores_nulls: bool },
+    Lead {
+        value: Term,
+        offset: Term,
+        default: Term,
+        ignores_nulls: bool,
+    },
     /// The value in row `n` of the frame, a `BIGINT` from 1.
-    Nth { value: Term, n: Term, from_last: bool, ignores_nulls: bool, frame: Frame },
+    Nth {
+        value: Term,
+        n: Term,
+        from_last: bool,
+        ignores_nulls: bool,
+        frame: Frame,
+    },
     Fold(Fold, Frame),
 }
 

@@ -11,11 +11,18 @@ fn check(seed: u64, rows: usize, first_key: Kind, key_count: usize) {
     let order = Vec::from_iter(rng.bool().then(|| By::random(rng, 2)));
     let modifiers = [(false, false), (false, true), (true, false), (true, true)];
     let fold = |&(has_filter, distinct): &(bool, bool)| {
-        let (monoid, filter) = (listing(sample.sort_keys(&order)), has_filter.then(|| sample.term(4)));
-        (Column::new("list", DataType::String), Fold { monoid, args: vec![sample.term(3)], filter, distinct })
+        let (monoid, filter) =
+            (listing(sample.sort_keys(&order)), has_filter.then(|| sample.term(4)));
+        (
+            Column::new("list", DataType::String),
+            Fold { monoid, args: vec![sample.term(3)], filter, distinct },
+        )
     };
     let group = Operation::Group {
-        keys: keys.iter().map(|&key| (Column::new("key", kinds[key].ty()), sample.term(key))).collect(),
+        keys: keys
+            .iter()
+            .map(|&key| (Column::new("key", kinds[key].ty()), sample.term(key)))
+            .collect(),
         folds: modifiers.iter().map(fold).collect(),
     };
     let found = sample.run(group, &Settings::default()).unwrap();
@@ -31,7 +38,9 @@ fn check(seed: u64, rows: usize, first_key: Kind, key_count: usize) {
     }
     for (at, found) in found.iter().enumerate() {
         let wanted = |rows: &Vec<usize>| {
-            let Some(fold) = at.checked_sub(key_count) else { return sample.columns[at][rows[0]].clone() };
+            let Some(fold) = at.checked_sub(key_count) else {
+                return sample.columns[at][rows[0]].clone();
+            };
             let ((has_filter, distinct), values) = (modifiers[fold], &sample.columns[3]);
             let mut rows = rows.clone();
             rows.retain(|&row| !has_filter || sample.columns[4][row] == Value::Bool(true));

@@ -41,8 +41,20 @@ enum Kind {
 const KINDS: &[Kind] = {
     use Kind::*;
     &[
-        Truths, Few(3), Few(50), Rising, Longs, Unsigned, Huge, Money, Doubles, Singles, Quarters,
-        Words, Paths, Constant,
+        Truths,
+        Few(3),
+        Few(50),
+        Rising,
+        Longs,
+        Unsigned,
+        Huge,
+        Money,
+        Doubles,
+        Singles,
+        Quarters,
+        Words,
+        Paths,
+        Constant,
     ]
 };
 
@@ -62,7 +74,8 @@ impl Kind {
     }
 
     fn value(self, rng: &mut Rng, row: usize) -> Value {
-        const ODD: [f64; 7] = [0.0, -0.0, f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 1.0];
+        const ODD: [f64; 7] =
+            [0.0, -0.0, f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 1.0];
         let mut integer = |least: i128, greatest: i128| {
             let near = [least, greatest, least / 2 + greatest / 2, least + 1][rng.usize(..4)];
             Value::Integer(if rng.bool() { near } else { rng.i128(least..=greatest) })
@@ -83,11 +96,13 @@ impl Kind {
             Kind::Singles => Value::Float((rng.f32() - 0.5).into()),
             Kind::Quarters => Value::Float(f64::from(rng.i8(..)) / 4.0),
             Kind::Words => {
-                let words = ["", "\0", "a", "a\0", "ab", "abcdefg", "abcdefg\0", "abcdefgh", "é", "Z"];
+                let words =
+                    ["", "\0", "a", "a\0", "ab", "abcdefg", "abcdefg\0", "abcdefgh", "é", "Z"];
                 Value::text(words[rng.usize(..words.len())])
             }
             Kind::Paths => {
-                let tail: String = (0..rng.usize(..24)).map(|_| ['\0', 'a', 'b', 'é'][rng.usize(..4)]).collect();
+                let tail: String =
+                    (0..rng.usize(..24)).map(|_| ['\0', 'a', 'b', 'é'][rng.usize(..4)]).collect();
                 Value::text(&format!("/a/common/{}{tail}", rng.u16(..)))
             }
         }
@@ -116,9 +131,13 @@ impl Sample {
     fn new(mut columns: Vec<(DataType, Vec<Value>)>, form: u8) -> Sample {
         let (rows, settings) = (columns[0].1.len(), Settings::default());
         columns.push((DataType::I64, (0..rows as i128).map(Value::Integer).collect()));
-        let field = |(at, (ty, _)): (usize, &(DataType, _))| Field { name: format!("c{at}").into(), ty: ty.clone() };
+        let field = |(at, (ty, _)): (usize, &(DataType, _))| Field {
+            name: format!("c{at}").into(),
+            ty: ty.clone(),
+        };
         let fields: Vec<Field> = columns.iter().enumerate().map(field).collect();
-        let vectors = columns.iter().map(|(ty, values)| Arc::new(Vector::from_values(ty.clone(), values)));
+        let vectors =
+            columns.iter().map(|(ty, values)| Arc::new(Vector::from_values(ty.clone(), values)));
         let batch = Batch::new(rows, vectors.collect());
         let source = match form {
             0 => Resident::loaded(fields, vec![batch], &settings).unwrap(),
@@ -141,12 +160,18 @@ impl Sample {
     }
 
     fn sort_keys(&self, keys: &[By]) -> Vec<SortKey> {
-        let key = |by: &By| SortKey { term: self.term(by.column), descending: by.descending, nulls_first: by.nulls_first };
+        let key = |by: &By| SortKey {
+            term: self.term(by.column),
+            descending: by.descending,
+            nulls_first: by.nulls_first,
+        };
         keys.iter().map(key).collect()
     }
 
     fn compare(&self, keys: &[By], a: usize, b: usize) -> Ordering {
-        let mut orders = keys.iter().map(|by| by.compare(&self.columns[by.column][a], &self.columns[by.column][b]));
+        let mut orders = keys
+            .iter()
+            .map(|by| by.compare(&self.columns[by.column][a], &self.columns[by.column][b]));
         orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
     }
 
@@ -188,7 +213,8 @@ impl By {
     }
 
     fn compare(&self, a: &Value, b: &Value) -> Ordering {
-        let is_reversed = if a.is_null() || b.is_null() { self.nulls_first } else { self.descending };
+        let is_reversed =
+            if a.is_null() || b.is_null() { self.nulls_first } else { self.descending };
         if is_reversed { b.order(a) } else { a.order(b) }
     }
 }
@@ -217,7 +243,8 @@ fn listing(order: Vec<SortKey>) -> Monoid {
 
 /// Of each set of rows with one value, the first.
 fn without_repeats(rows: Vec<usize>, values: &[Value]) -> Vec<usize> {
-    let is_first = |at: &usize| rows[..*at].iter().all(|&it| values[it].order(&values[rows[*at]]).is_ne());
+    let is_first =
+        |at: &usize| rows[..*at].iter().all(|&it| values[it].order(&values[rows[*at]]).is_ne());
     (0..rows.len()).filter(is_first).map(|at| rows[at]).collect()
 }
 

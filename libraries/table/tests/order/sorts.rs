@@ -19,7 +19,12 @@ fn check_random(seed: u64, rows: usize, kinds: &[Kind]) {
     let rng = &mut Rng::with_seed(seed);
     let sample = Sample::random(rng, rows, kinds);
     let keys: Vec<By> = (0..kinds.len()).map(|column| By::random(rng, column)).collect();
-    let limits = [None, Some(rng.u64(..4)), Some(rng.u64(..=rows as u64 / 16)), Some(rng.u64(..=2 * rows as u64))];
+    let limits = [
+        None,
+        Some(rng.u64(..4)),
+        Some(rng.u64(..=rows as u64 / 16)),
+        Some(rng.u64(..=2 * rows as u64)),
+    ];
     check(&sample, &keys, &limits, &(seed, rows, kinds));
 }
 

@@ -1,8 +1,8 @@
 use spelter::Fragment;
 use spelter::ir::BinaryOp;
-use spelter_table::{Class, ErrorKind};
 use spelter_table::plan::{Custom, Fold, Frame, FrameBound, FrameUnit, WindowFunction};
 use spelter_table::term::Column;
+use spelter_table::{Class, ErrorKind};
 
 use super::*;
 
@@ -48,9 +48,23 @@ enum Call {
     CumeDist,
     Ntile(i64),
     /// With no offset, that is a column.
-    Lead { offset: Option<i64>, has_default: bool, ignores_nulls: bool },
-    Nth { n: Option<i64>, from_last: bool, ignores_nulls: bool, span: Span },
-    Fold { what: Folded, has_filter: bool, distinct: bool, span: Span },
+    Lead {
+        offset: Option<i64>,
+        has_default: bool,
+        ignores_nulls: bool,
+    },
+    Nth {
+        n: Option<i64>,
+        from_last: bool,
+        ignores_nulls: bool,
+        span: Span,
+    },
+    Fold {
+        what: Folded,
+        has_filter: bool,
+        distinct: bool,
+        span: Span,
+    },
 }
 
 struct Case {
@@ -85,7 +99,8 @@ impl Case {
                 return FrameBound::At(offset);
             }
             let key = self.sample.term(KEY);
-            let ty = if key.ty().class() == Class::Integer { DataType::HugeInt } else { DataType::F64 };
+            let ty =
+                if key.ty().class() == Class::Integer { DataType::HugeInt } else { DataType::F64 };
             let op = if self.order[0].descending { BinaryOp::Sub } else { BinaryOp::Add };
             FrameBound::At(key.convert(ty.clone()).arithmetic(op, offset.convert(ty.clone()), ty))
         };
@@ -94,7 +109,9 @@ impl Case {
 
     fn function(&self, call: Call) -> (Column, WindowFunction) {
         let value = self.sample.term(VALUE);
-        let number = |it: Option<i64>| it.map_or(self.sample.term(OFFSET).convert(DataType::I64), Term::integer);
+        let number = |it: Option<i64>| {
+            it.map_or(self.sample.term(OFFSET).convert(DataType::I64), Term::integer)
+        };
         let own = value.ty().clone();
         let (ty, function) = match call {
             Call::RowNumber => (DataType::I64, WindowFunction::RowNumber),
@@ -105,7 +122,10 @@ impl Case {
             Call::Ntile(tiles) => (DataType::I64, WindowFunction::Ntile(Term::integer(tiles))),
             Call::Lead { offset, has_default, ignores_nulls } => {
                 let default = if has_default { value.clone() } else { Term::null(own.clone()) };
-                (own, WindowFunction::Lead { value, offset: number(offset), default, ignores_nulls })
+                (
+                    own,
+                    WindowFunction::Lead { value, offset: number(offset), default, ignores_nulls },
+                )
             }
             Call::Nth { n, from_last, ignores_nulls, span } => {
                 let (n, frame) = (number(n), self.frame(span));
@@ -119,14 +139,23 @@ impl Case {
                     Folded::Sum => (DataType::HugeInt, Monoid::Sum, vec![value]),
                     Folded::Min => (own, Monoid::Min, vec![value]),
                     Folded::Max => (own, Monoid::Max, vec![value]),
-                    Folded::Affine => (DataType::I64, affine(), vec![value.convert(DataType::I64), Term::integer(1)]),
+                    Folded::Affine => (
+                        DataType::I64,
+                        affine(),
+                        vec![value.convert(DataType::I64), Term::integer(1)],
+                    ),
                     Folded::Listing => (DataType::String, listing(Vec::new()), vec![value]),
-                    Folded::SortedListing => {
-                        (DataType::String, listing(self.sample.sort_keys(&[By::rising(VALUE)])), vec![value])
-                    }
+                    Folded::SortedListing => (
+                        DataType::String,
+                        listing(self.sample.sort_keys(&[By::rising(VALUE)])),
+                        vec![value],
+                    ),
                 };
                 let filter = has_filter.then(|| self.sample.term(FILTER));
-                (ty, WindowFunction::Fold(Fold { monoid, args, filter, distinct }, self.frame(span)))
+                (
+                    ty,
+                    WindowFunction::Fold(Fold { monoid, args, filter, distinct }, self.frame(span)),
+                )
             }
         };
         (Column::new("result", ty), function)
@@ -134,7 +163,8 @@ impl Case {
 
     fn run(&self, functions: Vec<(Column, WindowFunction)>) -> Result<Vec<Vec<Value>>> {
         let partition = self.partition.iter().map(|&column| self.sample.term(column)).collect();
-        let window = Operation::Window { partition, order: self.sample.sort_keys(&self.order), functions };
+        let window =
+            Operation::Window { partition, order: self.sample.sort_keys(&self.order), functions };
         Ok(self.sample.run(window, &Settings::default())?.split_off(self.sample.columns.len()))
     }
 
@@ -157,7 +187,12 @@ impl Case {
     }
 
     /// The rows of the frame of `place`.
-    fn members(&self, Span(unit, start, end): Span, partition: &Partition, place: usize) -> Vec<usize> {
+    fn members(
+        &self,
+        Span(unit, start, end): Span,
+        partition: &Partition,
+        place: usize,
+    ) -> Vec<usize> {
         let Partition { rows, peers } = partition;
         let side = |edge, other: usize| {
             let offset = match edge {
@@ -168,7 +203,9 @@ impl Case {
             };
             match (unit, edge) {
                 (FrameUnit::Rows, _) => (other as i128 - place as i128).cmp(&offset),
-                (FrameUnit::Groups, _) | (_, Edge::Current) => i128::from(peers[other] - peers[place]).cmp(&offset),
+                (FrameUnit::Groups, _) | (_, Edge::Current) => {
+                    i128::from(peers[other] - peers[place]).cmp(&offset)
+                }
                 _ => {
                     let (by, keys) = (self.order[0], &self.sample.columns[KEY]);
                     let offset = if by.descending { -offset } else { offset };
@@ -181,7 +218,8 @@ impl Case {
                 }
             }
         };
-        let inside = (0..rows.len()).filter(|&other| side(start, other).is_ge() && side(end, other).is_le());
+        let inside =
+            (0..rows.len()).filter(|&other| side(start, other).is_ge() && side(end, other).is_le());
         inside.map(|other| rows[other]).collect()
     }
 
@@ -190,7 +228,8 @@ impl Case {
         let (values, size) = (&columns[VALUE], rows.len());
         let count = |count: usize| Value::Integer(count as i128);
         let before = peers.partition_point(|&id| id < peers[place]);
-        let number = |it: Option<i64>| it.map(i128::from).or(columns[OFFSET][rows[place]].as_integer());
+        let number =
+            |it: Option<i64>| it.map(i128::from).or(columns[OFFSET][rows[place]].as_integer());
         let nth = |rows: &[usize], n: i128, backwards: bool, ignores_nulls: bool| {
             let mut found: Vec<_> = rows.iter().map(|&row| &values[row]).collect();
             found.retain(|value| !(ignores_nulls && value.is_null()));
@@ -205,7 +244,9 @@ impl Case {
             Call::DenseRank => count(peers[place] as usize + 1),
             Call::PercentRank if size == 1 => Value::Float(0.0),
             Call::PercentRank => Value::Float(before as f64 / (size - 1) as f64),
-            Call::CumeDist => Value::Float(peers.partition_point(|&id| id <= peers[place]) as f64 / size as f64),
+            Call::CumeDist => {
+                Value::Float(peers.partition_point(|&id| id <= peers[place]) as f64 / size as f64)
+            }
             Call::Ntile(tiles) => {
                 let mut dealt: Vec<usize> = (0..size).map(|place| place % tiles as usize).collect();
                 dealt.sort_unstable();
@@ -223,7 +264,9 @@ impl Case {
             }
             Call::Nth { n, from_last, ignores_nulls, span } => {
                 let members = self.members(span, partition, place);
-                number(n).and_then(|n| nth(&members, n, from_last, ignores_nulls)).unwrap_or(Value::Null)
+                number(n)
+                    .and_then(|n| nth(&members, n, from_last, ignores_nulls))
+                    .unwrap_or(Value::Null)
             }
             Call::Fold { what, has_filter, distinct, span } => {
                 let mut members = self.members(span, partition, place);
@@ -240,7 +283,8 @@ impl Case {
 
 fn affine() -> Monoid {
     let combine = "|f: {i64, i64}, g: {i64, i64}| {f.$0 * g.$0, f.$1 * g.$0 + g.$1}";
-    let [combine, identity] = [combine, "|| {1L, 0L}"].map(|text| Fragment::parse("affine", text).unwrap());
+    let [combine, identity] =
+        [combine, "|| {1L, 0L}"].map(|text| Fragment::parse("affine", text).unwrap());
     Monoid::Custom(Arc::new(Custom { combine, identity, commutes: false }), 1)
 }
 
@@ -251,7 +295,9 @@ fn folded(what: Folded, values: Vec<&Value>) -> Value {
         (Value::Float(a), Value::Float(b)) => Value::Float(a + b),
         other => panic!("{other:?} have no sum"),
     };
-    let step = |x: Option<i64>, a: Value| Some(x.unwrap_or(0).wrapping_mul(a.as_integer()? as i64).wrapping_add(1));
+    let step = |x: Option<i64>, a: Value| {
+        Some(x.unwrap_or(0).wrapping_mul(a.as_integer()? as i64).wrapping_add(1))
+    };
     let result = match what {
         Folded::Rows => Some(Value::Integer(values.len() as i128)),
         Folded::Count => Some(Value::Integer(present.count() as i128)),
@@ -273,7 +319,11 @@ fn any_span(rng: &mut Rng) -> Span {
         _ => Edge::By(sign * rng.i64(-2..6)),
     };
     let (start, end) = (edge(-1), edge(1));
-    Span([FrameUnit::Rows, FrameUnit::Rows, FrameUnit::Groups, FrameUnit::Range][rng.usize(..4)], start, end)
+    Span(
+        [FrameUnit::Rows, FrameUnit::Rows, FrameUnit::Groups, FrameUnit::Range][rng.usize(..4)],
+        start,
+        end,
+    )
 }
 
 fn fold(what: Folded, span: Span) -> Call {
@@ -281,7 +331,8 @@ fn fold(what: Folded, span: Span) -> Call {
 }
 
 fn any_case(rng: &mut Rng, key: Kind, value: Kind) -> Case {
-    let part = [Kind::Few(3), Kind::Few(50), Kind::Constant, Kind::Words, Kind::Doubles][rng.usize(..5)];
+    let part =
+        [Kind::Few(3), Kind::Few(50), Kind::Constant, Kind::Words, Kind::Doubles][rng.usize(..5)];
     let rows = [0, 1, 30, 200, 200, 200][rng.usize(..6)];
     let mut case = Case::random(rng, rows, [part, key, value]);
     case.partition.truncate(rng.usize(..4));
@@ -289,7 +340,15 @@ fn any_case(rng: &mut Rng, key: Kind, value: Kind) -> Case {
 }
 
 fn any_number(rng: &mut Rng) -> Kind {
-    [Kind::Few(50), Kind::Few(3), Kind::Rising, Kind::Quarters, Kind::Doubles, Kind::Huge, Kind::Singles][rng.usize(..7)]
+    [
+        Kind::Few(50),
+        Kind::Few(3),
+        Kind::Rising,
+        Kind::Quarters,
+        Kind::Doubles,
+        Kind::Huge,
+        Kind::Singles,
+    ][rng.usize(..7)]
 }
 
 #[test]
@@ -313,7 +372,8 @@ fn a_value_is_picked_from_any_frame() {
         let rng = &mut Rng::with_seed(seed);
         let (key, value) = (any_number(rng), any_kind(rng));
         let n = [None, Some(1), Some(1), Some(3), Some(i64::MIN)][rng.usize(..5)];
-        let call = Call::Nth { n, from_last: rng.bool(), ignores_nulls: rng.bool(), span: any_span(rng) };
+        let call =
+            Call::Nth { n, from_last: rng.bool(), ignores_nulls: rng.bool(), span: any_span(rng) };
         any_case(rng, key, value).check(&[call], seed);
     }
 }
@@ -323,14 +383,23 @@ fn each_monoid_folds_any_frame() {
     use Folded::*;
     for seed in 0..200 {
         let rng = &mut Rng::with_seed(seed);
-        let what = [Rows, Count, Sum, Sum, Sum, Min, Max, Affine, Listing, SortedListing][seed as usize % 10];
+        let what = [Rows, Count, Sum, Sum, Sum, Min, Max, Affine, Listing, SortedListing]
+            [seed as usize % 10];
         let value = match what {
-            Sum => [Kind::Few(50), Kind::Quarters, Kind::Quarters, Kind::Longs, Kind::Huge, Kind::Money][rng.usize(..6)],
+            Sum => [
+                Kind::Few(50),
+                Kind::Quarters,
+                Kind::Quarters,
+                Kind::Longs,
+                Kind::Huge,
+                Kind::Money,
+            ][rng.usize(..6)],
             Affine => Kind::Few(50),
             _ => any_kind(rng),
         };
         let (has_filter, distinct) = (rng.u8(..3) == 0, what != Rows && rng.u8(..4) == 0);
-        let (key, call) = (any_number(rng), Call::Fold { what, has_filter, distinct, span: any_span(rng) });
+        let (key, call) =
+            (any_number(rng), Call::Fold { what, has_filter, distinct, span: any_span(rng) });
         any_case(rng, key, value).check(&[call], seed);
     }
 }
@@ -341,8 +410,14 @@ fn whole_partitions_are_folded_with_no_order() {
     for seed in 0..12 {
         let rng = &mut Rng::with_seed(seed);
         let case = Case { order: Vec::new(), ..any_case(rng, Kind::Constant, Kind::Few(50)) };
-        case.check(&[Folded::Rows, Folded::Sum, Folded::Max, Folded::Affine].map(|it| fold(it, span)), seed);
-        case.check(&[Call::Fold { what: Folded::Count, has_filter: true, distinct: true, span }], seed);
+        case.check(
+            &[Folded::Rows, Folded::Sum, Folded::Max, Folded::Affine].map(|it| fold(it, span)),
+            seed,
+        );
+        case.check(
+            &[Call::Fold { what: Folded::Count, has_filter: true, distinct: true, span }],
+            seed,
+        );
     }
 }
 
@@ -396,7 +471,10 @@ fn only_a_frame_whose_sum_does_not_fit_overflows() {
 
     let case = huge([0, 600, 400, 0]);
     let narrow = Column::new("sum", DataType::Decimal { precision: 3, scale: 0 });
-    assert_eq!(case.run(vec![(narrow, case.function(pairs).1)]).unwrap_err().kind, ErrorKind::Fault);
+    assert_eq!(
+        case.run(vec![(narrow, case.function(pairs).1)]).unwrap_err().kind,
+        ErrorKind::Fault
+    );
 }
 
 #[test]
@@ -407,7 +485,8 @@ fn a_filter_guards_the_argument() {
     let filter = Some(value.compare(BinaryOp::Lt, Term::integer(5)));
     let sum = Fold { monoid: Monoid::Sum, args: vec![doubled], filter, distinct: false };
     let running = case.frame(Span(FrameUnit::Rows, Edge::Unbounded, Edge::Current));
-    let found = case.run(vec![(Column::new("sum", DataType::HugeInt), WindowFunction::Fold(sum, running))]);
+    let found =
+        case.run(vec![(Column::new("sum", DataType::HugeInt), WindowFunction::Fold(sum, running))]);
     assert_eq!(found.unwrap(), [integers([2, 2, 6]).1]);
 }
 

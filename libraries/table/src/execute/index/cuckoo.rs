@@ -82,16 +82,25 @@ pub(super) fn build(words: Words, wants_rows: bool, settings: &Settings) -> Inde
             })
         });
         let (runs, order) = runs.map_or((None, None), |(runs, order)| (Some(runs), order));
-        Rows { ordinals: Ordinals::Table(numbers(Buffer::from_vec(firsts), words.rows.max(1) - 1)), runs, order }
+        Rows {
+            ordinals: Ordinals::Table(numbers(Buffer::from_vec(firsts), words.rows.max(1) - 1)),
+            runs,
+            order,
+        }
     });
     Index { packing: words.packing, slots: Slots::Hashed(table), rows, distinct }
 }
 
 /// The table, the first row with each slot's word, and the numbers of words and of rows.
-fn fill(words: &Words, hasher: Hasher, settings: &Settings) -> Option<(Cuckoo, Vec<u32>, usize, usize)> {
+fn fill(
+    words: &Words,
+    hasher: Hasher,
+    settings: &Settings,
+) -> Option<(Cuckoo, Vec<u32>, usize, usize)> {
     let (part_slots, vacant) = (hasher.part_mask as usize + 1, random());
     let parts = hasher.slots as usize / part_slots;
-    let mut dealt: Vec<Vec<(u64, u32)>> = (0..parts).map(|_| Vec::with_capacity(words.rows / parts * 17 / 16)).collect();
+    let mut dealt: Vec<Vec<(u64, u32)>> =
+        (0..parts).map(|_| Vec::with_capacity(words.rows / parts * 17 / 16)).collect();
     words.each(|rows, words| {
         for (&row, &word) in rows.iter().zip(words) {
             dealt[hasher.choices(word)[0] >> part_slots.ilog2()].push((word, row));
@@ -99,10 +108,13 @@ fn fill(words: &Words, hasher: Hasher, settings: &Settings) -> Option<(Cuckoo, V
     });
     let count = dealt.iter().map(Vec::len).sum();
     let (mut slots, mut firsts) = (vec![0; hasher.slots as usize], vec![0; hasher.slots as usize]);
-    let waiting = Mutex::new(slots.chunks_mut(part_slots).zip(firsts.chunks_mut(part_slots)).zip(dealt));
+    let waiting =
+        Mutex::new(slots.chunks_mut(part_slots).zip(firsts.chunks_mut(part_slots)).zip(dealt));
     let (distinct, has_failed) = (AtomicUsize::new(0), AtomicBool::new(false));
     spelter_runtime::share(settings.threads.min(parts), &|_| {
-        while let Some(((slots, firsts), rows)) = waiting.lock().ok().and_then(|mut parts| parts.next()) {
+        while let Some(((slots, firsts), rows)) =
+            waiting.lock().ok().and_then(|mut parts| parts.next())
+        {
             match (Part { hasher, vacant, slots, firsts }).fill(&rows) {
                 Some(added) => _ = distinct.fetch_add(added, Relaxed),
                 None => has_failed.store(true, Relaxed),
@@ -130,7 +142,11 @@ impl Part<'_> {
             (word != self.vacant).then_some(())?;
             let [first, second] = self.choices(word);
             if self.slots[first] != word && self.slots[second] != word {
-                self.insert(if self.slots[first] == self.vacant { first } else { second }, word, row)?;
+                self.insert(
+                    if self.slots[first] == self.vacant { first } else { second },
+                    word,
+                    row,
+                )?;
                 added += 1;
             }
         }

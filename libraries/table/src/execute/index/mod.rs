@@ -14,8 +14,8 @@ use arrow_buffer::Buffer;
 use spelter::{Scalar, Settings};
 
 pub(super) use self::cuckoo::Cuckoo;
-pub(super) use self::words::{MIXER, Packing, has_words};
 use self::words::Words;
+pub(super) use self::words::{MIXER, Packing, has_words};
 use crate::storage::{Facts, Layout, Vector};
 use crate::{DataType, Error, ErrorKind, Result};
 
@@ -34,9 +34,14 @@ pub(super) struct Index {
 
 pub(super) enum Slots {
     /// Each word below `span` is there, and is its own slot.
-    Full { span: u64 },
+    Full {
+        span: u64,
+    },
     /// Likewise, if its bit is set.
-    Bitmap { span: u64, bits: Vec<u32> },
+    Bitmap {
+        span: u64,
+        bits: Vec<u32>,
+    },
     Hashed(Cuckoo),
 }
 
@@ -67,16 +72,25 @@ pub(super) struct Runs {
 impl Index {
     /// Each key [has words](has_words). Rows with a null key are left out. About `probes` rows will
     /// look in it, which is what a sparse bitmap has to be worth.
-    pub fn build(keys: &[Arc<Vector>], rows: usize, wants_rows: bool, probes: u64, settings: &Settings) -> Result<Index> {
+    pub fn build(
+        keys: &[Arc<Vector>],
+        rows: usize,
+        wants_rows: bool,
+        probes: u64,
+        settings: &Settings,
+    ) -> Result<Index> {
         if rows > MAX_ROWS {
-            return Err(Error::fault(format!("the smaller side of a join may have at most {MAX_ROWS} rows")));
+            return Err(Error::fault(format!(
+                "the smaller side of a join may have at most {MAX_ROWS} rows"
+            )));
         }
         let words = Words::new(keys, rows);
         let span = dense_span(&words, probes);
         let bytes = span.map_or(48 * rows as u64, |span| span / 4 + 8 * rows as u64);
         if bytes > settings.memory_limit {
             let limit = settings.memory_limit;
-            let why = format!("out of memory: a join needs {bytes} more bytes and the limit is {limit}");
+            let why =
+                format!("out of memory: a join needs {bytes} more bytes and the limit is {limit}");
             return Err(Error::new(ErrorKind::OutOfMemory, why));
         }
         Ok(match span {
@@ -100,7 +114,9 @@ impl Index {
         let word = self.packing.word(keys)?;
         match &self.slots {
             Slots::Full { .. } => Some(word),
-            Slots::Bitmap { bits, .. } => (bits[word as usize / 32] >> (word % 32) & 1 == 1).then_some(word),
+            Slots::Bitmap { bits, .. } => {
+                (bits[word as usize / 32] >> (word % 32) & 1 == 1).then_some(word)
+            }
             Slots::Hashed(table) => table.slot(word).map(|slot| slot as u64),
         }
     }
@@ -127,9 +143,10 @@ impl Index {
         let (from, to) = (least.max(own.0), greatest.min(own.1));
         match &self.slots {
             _ if from > to => false,
-            Slots::Bitmap { bits, .. } if to - from < 1 << 16 => {
-                bits[(from - own.0) as usize / 32..=(to - own.0) as usize / 32].iter().any(|&it| it != 0)
-            }
+            Slots::Bitmap { bits, .. } if to - from < 1 << 16 => bits
+                [(from - own.0) as usize / 32..=(to - own.0) as usize / 32]
+                .iter()
+                .any(|&it| it != 0),
             _ => true,
         }
     }
@@ -150,12 +167,17 @@ fn dense_span(words: &Words, probes: u64) -> Option<u64> {
 }
 
 /// The runs of `count` ordinals, and the row at each position. `each` gives each row's ordinal.
-fn runs_of(count: usize, is_sorted: bool, each: impl Fn(&mut dyn FnMut(&[u32], &[u32]))) -> (Runs, Option<Arc<Vector>>) {
+fn runs_of(
+    count: usize,
+    is_sorted: bool,
+    each: impl Fn(&mut dyn FnMut(&[u32], &[u32])),
+) -> (Runs, Option<Arc<Vector>>) {
     let mut bounds = vec![0u32; count + 2];
     each(&mut |_, ordinals| ordinals.iter().for_each(|&ordinal| bounds[ordinal as usize + 2] += 1));
     let (mut total, mut longest, mut used) = (0, 0, 0);
     for bound in &mut bounds {
-        (longest, used, total) = (longest.max(*bound), used + u32::from(*bound > 0), total + *bound);
+        (longest, used, total) =
+            (longest.max(*bound), used + u32::from(*bound > 0), total + *bound);
         *bound = total;
     }
     let order = (!is_sorted).then(|| {
@@ -171,7 +193,8 @@ fn runs_of(count: usize, is_sorted: bool, each: impl Fn(&mut dyn FnMut(&[u32], &
         numbers(Buffer::from_vec(order), last as usize)
     });
     let bounds = Buffer::from_vec(bounds).slice(4 * usize::from(is_sorted));
-    let [starts, ends] = [0, 4].map(|from| numbers(bounds.slice_with_length(from, 4 * count), total as usize));
+    let [starts, ends] =
+        [0, 4].map(|from| numbers(bounds.slice_with_length(from, 4 * count), total as usize));
     (Runs { starts, ends, longest: longest as usize, usual: (total / used.max(1)) as usize }, order)
 }
 

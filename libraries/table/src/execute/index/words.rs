@@ -37,7 +37,8 @@ impl Packing {
         keys.iter().enumerate().try_fold(self.first(), |word, (position, &key)| {
             let key = i64::try_from(key).ok()?;
             let is_outside = |it: &KeyRange| key.wrapping_sub(it.least) as u64 > it.most;
-            let is_outside = matches!(self, Packing::Exact(ranges) if is_outside(&ranges[position]));
+            let is_outside =
+                matches!(self, Packing::Exact(ranges) if is_outside(&ranges[position]));
             (!is_outside).then(|| self.absorb(word, position, key))
         })
     }
@@ -64,8 +65,12 @@ impl Packing {
 /// Whether each of its values is an `i64`, in a layout that is read here.
 pub(in crate::execute) fn has_words(key: &Vector) -> bool {
     match key.layout {
-        Layout::Numbers { scalar: Scalar::U64, .. } => key.facts.bounds.is_some_and(|it| it.1 <= i64::MAX.into()),
-        Layout::Numbers { scalar, base, .. } => scalar.is_integer() && (base == 0 || key.ty.bounds().1 <= i64::MAX.into()),
+        Layout::Numbers { scalar: Scalar::U64, .. } => {
+            key.facts.bounds.is_some_and(|it| it.1 <= i64::MAX.into())
+        }
+        Layout::Numbers { scalar, base, .. } => {
+            scalar.is_integer() && (base == 0 || key.ty.bounds().1 <= i64::MAX.into())
+        }
         Layout::Bools(_) => true,
         _ => false,
     }
@@ -81,7 +86,11 @@ impl<'a> Words<'a> {
     pub fn new(keys: &'a [Arc<Vector>], rows: usize) -> Words<'a> {
         let exact = Packing::Exact(keys.iter().map(|key| range_of(key)).collect());
         let fits = keys.len() == 1 || exact.span().is_some();
-        Words { keys, rows, packing: if fits { exact } else { Packing::Mixed(super::cuckoo::random()) } }
+        Words {
+            keys,
+            rows,
+            packing: if fits { exact } else { Packing::Mixed(super::cuckoo::random()) },
+        }
     }
 
     /// Calls `visit` with some rows that have no null key and their words, until all have been given.
@@ -111,14 +120,17 @@ impl<'a> Words<'a> {
 }
 
 fn range_of(key: &Arc<Vector>) -> KeyRange {
-    let is_tight = |&(least, greatest): &(i128, i128)| greatest.abs_diff(least) <= 8 * key.len as u128;
+    let is_tight =
+        |&(least, greatest): &(i128, i128)| greatest.abs_diff(least) <= 8 * key.len as u128;
     let (least, greatest) = match key.facts.bounds.filter(is_tight) {
         Some((least, greatest)) => (least as i64, greatest as i64),
         None => {
             let packing = Packing::Exact(vec![KeyRange { least: 0, most: u64::MAX }]);
             let mut extremes = (i64::MAX, i64::MIN);
             Words { keys: std::slice::from_ref(key), rows: key.len, packing }.each(|_, words| {
-                extremes = words.iter().fold(extremes, |it, &word| (it.0.min(word as i64), it.1.max(word as i64)));
+                extremes = words
+                    .iter()
+                    .fold(extremes, |it, &word| (it.0.min(word as i64), it.1.max(word as i64)));
             });
             (extremes.0.min(extremes.1), extremes.1)
         }
@@ -152,7 +164,9 @@ fn read(key: &Vector, start: usize, values: &mut [i64]) {
         Layout::Numbers { scalar, buffer, base } => {
             by_type!(scalar, buffer, base, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64)
         }
-        Layout::Bools(flags) => values.iter_mut().zip(start..).for_each(|(value, row)| *value = flag(flags, row).into()),
+        Layout::Bools(flags) => {
+            values.iter_mut().zip(start..).for_each(|(value, row)| *value = flag(flags, row).into())
+        }
         _ => unreachable!("the key has words"),
     }
 }

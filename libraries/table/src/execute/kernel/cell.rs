@@ -25,7 +25,10 @@ pub(super) enum Held {
     Integer(Integer),
     Float(Value),
     /// The address is an `i64`.
-    Bytes { address: Value, length: Integer },
+    Bytes {
+        address: Value,
+        length: Integer,
+    },
     /// A row of a vector, which is not read until it has to be.
     Coded(Integer, Arc<Vector>),
 }

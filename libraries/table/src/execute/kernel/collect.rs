@@ -38,7 +38,11 @@ impl Fields {
 }
 
 /// Gives a column for each output of the schedule.
-pub(in crate::execute) fn collect(schedule: &Schedule, forms: &[Form], settings: &Settings) -> Result<Batch> {
+pub(in crate::execute) fn collect(
+    schedule: &Schedule,
+    forms: &[Form],
+    settings: &Settings,
+) -> Result<Batch> {
     let (mut emitter, mut fields) = (Emitter::begin(schedule, settings), Fields::default());
     let mut stored = Vec::new();
     for (term, &form) in schedule.outputs.iter().zip(forms) {
@@ -53,7 +57,11 @@ pub(in crate::execute) fn collect(schedule: &Schedule, forms: &[Form], settings:
             _ if emitter.draft.ty(cell.value()) == Type::I128 => emitter.halved(cell.value()),
             _ => [cell.value(); 2],
         };
-        stored.push((words.map(|word| fields.add(word)), cell.valid.map(|valid| fields.add(valid)), cell.held));
+        stored.push((
+            words.map(|word| fields.add(word)),
+            cell.valid.map(|valid| fields.add(valid)),
+            cell.held,
+        ));
     }
     let sink = if fields.0.is_empty() {
         (BuilderType::Merger(Type::I64, MergeOp::Add.into()), emitter.draft.constant(1i64))
@@ -70,25 +78,37 @@ pub(in crate::execute) fn collect(schedule: &Schedule, forms: &[Form], settings:
     let (len, owners) = (rows.len(), Arc::<[Owner]>::from(owners));
     let Array::Structs(columns) = rows else { unreachable!("rows are structs") };
     let buffers: Vec<(Scalar, Buffer)> = columns.into_iter().map(buffer_of).collect();
-    let vector = |(term, (words, valid, held)): (&crate::term::Term, ([usize; 2], Option<usize>, Held))| {
-        let [(scalar, first), (_, second)] = words.map(|word| buffers[word].clone());
-        let (layout, bounds) = match held {
-            Held::Bool(_) => (Layout::Bools(Flags::Bytes(first)), None),
-            Held::Float(_) => (Layout::Numbers { scalar, buffer: first, base: 0 }, None),
-            Held::Integer(it) if words[0] == words[1] => (Layout::Numbers { scalar, buffer: first, base: 0 }, Some(it.bounds())),
-            Held::Integer(it) => (Layout::Halves { low: first, high: second, stride: 1 }, Some(it.bounds())),
-            Held::Bytes { length, .. } => {
-                (Layout::Spans { addresses: first, lengths: second, owners: owners.clone() }, Some(length.bounds()))
-            }
-            Held::Coded(_, values) => {
-                let bounds = values.facts.bounds;
-                (Layout::Coded { scalar, codes: first, base: 0, values }, bounds)
-            }
+    let vector =
+        |(term, (words, valid, held)): (&crate::term::Term, ([usize; 2], Option<usize>, Held))| {
+            let [(scalar, first), (_, second)] = words.map(|word| buffers[word].clone());
+            let (layout, bounds) = match held {
+                Held::Bool(_) => (Layout::Bools(Flags::Bytes(first)), None),
+                Held::Float(_) => (Layout::Numbers { scalar, buffer: first, base: 0 }, None),
+                Held::Integer(it) if words[0] == words[1] => {
+                    (Layout::Numbers { scalar, buffer: first, base: 0 }, Some(it.bounds()))
+                }
+                Held::Integer(it) => {
+                    (Layout::Halves { low: first, high: second, stride: 1 }, Some(it.bounds()))
+                }
+                Held::Bytes { length, .. } => (
+                    Layout::Spans { addresses: first, lengths: second, owners: owners.clone() },
+                    Some(length.bounds()),
+                ),
+                Held::Coded(_, values) => {
+                    let bounds = values.facts.bounds;
+                    (Layout::Coded { scalar, codes: first, base: 0, values }, bounds)
+                }
+            };
+            let valid = valid.map(|valid| &buffers[valid].1).filter(|flags| flags.contains(&0));
+            let facts = Facts { bounds, ..schedule.order_facts(term) };
+            Arc::new(Vector {
+                ty: term.ty().clone(),
+                len,
+                layout,
+                valid: valid.cloned().map(Flags::Bytes),
+                facts,
+            })
         };
-        let valid = valid.map(|valid| &buffers[valid].1).filter(|flags| flags.contains(&0));
-        let facts = Facts { bounds, ..schedule.order_facts(term) };
-        Arc::new(Vector { ty: term.ty().clone(), len, layout, valid: valid.cloned().map(Flags::Bytes), facts })
-    };
     Ok(Batch::new(len, schedule.outputs.iter().zip(stored).map(vector).collect()))
 }
 

@@ -10,7 +10,9 @@ use arrow_buffer::Buffer;
 use lru::LruCache;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use spelter::ir::{BinaryOp, Builder, CompileError, Function, Node, Op, UnaryOp, Value};
-use spelter::{Access, Data, FaultKind, Fragment, Isa, Literal, Routine, Scalar, Settings, Sources, Type};
+use spelter::{
+    Access, Data, FaultKind, Fragment, Isa, Literal, Routine, Scalar, Settings, Sources, Type,
+};
 use spelter_runtime::PerProcess;
 
 use crate::storage::Owner;
@@ -97,7 +99,12 @@ impl Draft {
     }
 
     /// Ends the innermost region, as the body of a node.
-    pub fn close(&mut self, result: Value, node: fn(spelter::ir::Region) -> Op, args: &[Value]) -> Value {
+    pub fn close(
+        &mut self,
+        result: Value,
+        node: fn(spelter::ir::Region) -> Op,
+        args: &[Value],
+    ) -> Value {
         if self.has_failed() {
             return result;
         }
@@ -204,7 +211,11 @@ impl Draft {
     }
 
     /// Combines those that there are.
-    pub fn join(&mut self, op: BinaryOp, parts: impl IntoIterator<Item = Option<Value>>) -> Option<Value> {
+    pub fn join(
+        &mut self,
+        op: BinaryOp,
+        parts: impl IntoIterator<Item = Option<Value>>,
+    ) -> Option<Value> {
         parts.into_iter().flatten().reduce(|a, b| if a == b { a } else { self.binary(op, a, b) })
     }
 
@@ -270,7 +281,12 @@ impl Draft {
         (start, std::array::from_fn(|index| self.field(state, index)))
     }
 
-    pub fn end_repeat<const N: usize>(&mut self, start: Value, next: [Value; N], goes_on: Value) -> [Value; N] {
+    pub fn end_repeat<const N: usize>(
+        &mut self,
+        start: Value,
+        next: [Value; N],
+        goes_on: Value,
+    ) -> [Value; N] {
         let next = self.structure(&next);
         let result = self.structure(&[next, goes_on]);
         let end = self.close(result, Op::Iterate, &[start]);
@@ -308,14 +324,25 @@ impl Draft {
     /// # Safety
     /// Each lookup in a [buffer](Self::buffer) or in [memory](Self::memory) is in range, for dead
     /// and null rows too, and each [callable](Self::callable) takes what it is called with.
-    pub unsafe fn run(self, result: Value, settings: &Settings) -> Result<(Data<'static>, Vec<Owner>)> {
+    pub unsafe fn run(
+        self,
+        result: Value,
+        settings: &Settings,
+    ) -> Result<(Data<'static>, Vec<Owner>)> {
         self.error.map_or(Ok(()), Err)?;
-        let key = (self.b.finish(result)?, self.fragments, settings.isa, settings.optimize, settings.grain);
+        let key = (
+            self.b.finish(result)?,
+            self.fragments,
+            settings.isa,
+            settings.optimize,
+            settings.grain,
+        );
         let known = routines().get(&key).cloned();
         let routine = match known {
             Some(routine) => routine,
             None => {
-                let compiled = Routine::compile_with(key.0.clone(), &self.access, self.sources, settings);
+                let compiled =
+                    Routine::compile_with(key.0.clone(), &self.access, self.sources, settings);
                 let routine = Arc::new(compiled?);
                 routines().put(key, routine.clone());
                 routine

@@ -69,9 +69,15 @@ struct Folder<'a> {
 }
 
 /// The first `keys` outputs of the schedule are the keys.
-pub(in crate::execute) fn fold(schedule: &Schedule, keys: usize, accumulators: &[Accumulator], settings: &Settings) -> Result<Folded> {
+pub(in crate::execute) fn fold(
+    schedule: &Schedule,
+    keys: usize,
+    accumulators: &[Accumulator],
+    settings: &Settings,
+) -> Result<Folded> {
     let emitter = Emitter::begin(schedule, settings);
-    let mut folder = Folder { emitter, keys: Vec::new(), packed: None, parts: Vec::new(), has_keys: keys > 0 };
+    let mut folder =
+        Folder { emitter, keys: Vec::new(), packed: None, parts: Vec::new(), has_keys: keys > 0 };
     let mut cells = Vec::new();
     for term in &schedule.outputs {
         cells.push(folder.emitter.plain(term));
@@ -81,8 +87,14 @@ pub(in crate::execute) fn fold(schedule: &Schedule, keys: usize, accumulators: &
     let key_terms = schedule.outputs.iter().zip(&cells).take(keys).map(key).collect();
     let (mut rest, mut totals) = (&cells[keys..], Vec::new());
     for accumulator in accumulators {
-        let count = if let Accumulator::Custom(custom) = accumulator { scalars_of(custom).len() } else { 1 };
-        totals.push(folder.accumulate(accumulator, rest.split_off(..count).expect("each has its outputs")));
+        let count = if let Accumulator::Custom(custom) = accumulator {
+            scalars_of(custom).len()
+        } else {
+            1
+        };
+        totals.push(
+            folder.accumulate(accumulator, rest.split_off(..count).expect("each has its outputs")),
+        );
     }
     if folder.parts.is_empty() {
         folder.count(None);
@@ -101,7 +113,13 @@ fn huge(number: i128) -> Term {
 
 /// The integer whose digits of `bits` bits these are, the highest first.
 fn from_digits(digits: impl Iterator<Item = Term>, bits: u32) -> Term {
-    let next = |high: Term, low| high.arithmetic(Mul, huge(1 << bits), DataType::HugeInt).arithmetic(Add, low, DataType::HugeInt);
+    let next = |high: Term, low| {
+        high.arithmetic(Mul, huge(1 << bits), DataType::HugeInt).arithmetic(
+            Add,
+            low,
+            DataType::HugeInt,
+        )
+    };
     digits.reduce(next).expect("there is a digit")
 }
 
@@ -125,7 +143,8 @@ impl Folder<'_> {
     fn pack(&mut self, digit: Value, most: u64) -> Term {
         let (bits, d) = (most.checked_ilog2().map_or(0, |top| top + 1), &mut self.emitter.draft);
         let digit = d.cast(digit, Scalar::I64);
-        let (key, shift) = self.packed.filter(|(_, used)| used + bits < 64).unwrap_or((self.keys.len(), 0));
+        let (key, shift) =
+            self.packed.filter(|(_, used)| used + bits < 64).unwrap_or((self.keys.len(), 0));
         if key == self.keys.len() {
             self.own_key(digit, None);
         } else {
@@ -133,9 +152,15 @@ impl Folder<'_> {
             let shifted = d.binary(Shl, digit, count);
             self.keys[key].value = d.or(self.keys[key].value, shifted);
         }
-        (self.packed, self.keys[key].bounds) = (Some((key, shift + bits)), Some((0, (1 << (shift + bits)) - 1)));
-        let shifted = self.keys[key].column.term().arithmetic(Shr, Term::integer(shift.into()), DataType::I64);
-        let masked = shifted.arithmetic(And, Term::integer(((1u64 << bits) - 1) as i64), DataType::I64);
+        (self.packed, self.keys[key].bounds) =
+            (Some((key, shift + bits)), Some((0, (1 << (shift + bits)) - 1)));
+        let shifted = self.keys[key].column.term().arithmetic(
+            Shr,
+            Term::integer(shift.into()),
+            DataType::I64,
+        );
+        let masked =
+            shifted.arithmetic(And, Term::integer(((1u64 << bits) - 1) as i64), DataType::I64);
         masked.arithmetic(ir::BinaryOp::Min, Term::integer(most as i64), DataType::I64)
     }
 
@@ -154,19 +179,33 @@ impl Folder<'_> {
             }
             _ => {
                 let integer = e.integer(cell);
-                let (span, value) = (integer.greatest.abs_diff(integer.least), e.draft.or_zero(cell.valid, integer.value));
-                if span < 1 << 62 && !(is_alone && cell.valid.is_none() && e.draft.ty(value) != Type::I128) {
+                let (span, value) = (
+                    integer.greatest.abs_diff(integer.least),
+                    e.draft.or_zero(cell.valid, integer.value),
+                );
+                if span < 1 << 62
+                    && !(is_alone && cell.valid.is_none() && e.draft.ty(value) != Type::I128)
+                {
                     let least = e.number(integer.least);
-                    let [value, least] = [integer.value, least.value].map(|it| e.draft.cast(it, Scalar::I64));
+                    let [value, least] =
+                        [integer.value, least.value].map(|it| e.draft.cast(it, Scalar::I64));
                     let digit = e.draft.binary(Sub, value, least);
                     let digit = e.draft.or_zero(cell.valid, digit);
-                    self.pack(digit, span as u64).arithmetic(Add, huge(integer.least), DataType::HugeInt)
+                    self.pack(digit, span as u64).arithmetic(
+                        Add,
+                        huge(integer.least),
+                        DataType::HugeInt,
+                    )
                 } else if e.draft.ty(value) == Type::I128 {
                     let [low, high] = e.halved(value);
                     let low = e.draft.cast(low, Scalar::U64);
                     from_digits([self.own_key(high, None), self.own_key(low, None)].into_iter(), 64)
                 } else {
-                    self.own_key(value, Some((integer.least.min(0), integer.greatest.max(0))).map(|it| if cell.valid.is_some() { it } else { integer.bounds() }))
+                    self.own_key(
+                        value,
+                        Some((integer.least.min(0), integer.greatest.max(0)))
+                            .map(|it| if cell.valid.is_some() { it } else { integer.bounds() }),
+                    )
                 }
             }
         };
@@ -177,7 +216,9 @@ impl Folder<'_> {
 
     /// Equal totals are kept once.
     fn add(&mut self, part: Part, items: &[Value], bounds: Option<(i128, i128)>) -> Vec<Term> {
-        let is_same = |(known, slots): &(Part, Vec<Slot>)| *known == part && slots.iter().map(|it| &it.value).eq(items);
+        let is_same = |(known, slots): &(Part, Vec<Slot>)| {
+            *known == part && slots.iter().map(|it| &it.value).eq(items)
+        };
         let at = self.parts.iter().position(is_same).unwrap_or(self.parts.len());
         if at == self.parts.len() {
             self.parts.push((part, items.iter().map(|&item| self.slot(item, bounds)).collect()));
@@ -188,7 +229,9 @@ impl Folder<'_> {
     fn count(&mut self, counts: Option<Value>) -> Term {
         let d = &mut self.emitter.draft;
         let item = match counts {
-            Some(truth) if d.b.function().literal(truth) != Some(true.into()) => d.cast(truth, Scalar::I64),
+            Some(truth) if d.b.function().literal(truth) != Some(true.into()) => {
+                d.cast(truth, Scalar::I64)
+            }
             _ => d.constant(1i64),
         };
         let most = self.emitter.schedule.most_rows.into();
@@ -208,26 +251,45 @@ impl Folder<'_> {
                 let is_struct = custom.identity.result_type().as_scalar().is_none();
                 let item = |((index, cell), scalar): ((usize, &Cell), Scalar)| {
                     let (d, own) = (&mut e.draft, cell.value());
-                    let (own, neutral) = (d.cast(own, scalar), if is_struct { d.field(identity, index) } else { identity });
+                    let (own, neutral) = (
+                        d.cast(own, scalar),
+                        if is_struct { d.field(identity, index) } else { identity },
+                    );
                     valid.map_or(own, |valid| d.select(valid, own, neutral))
                 };
-                let items: Vec<_> = cells.iter().enumerate().zip(scalars_of(custom)).map(item).collect();
+                let items: Vec<_> =
+                    cells.iter().enumerate().zip(scalars_of(custom)).map(item).collect();
                 self.add(Part::Custom(custom.clone()), &items, None)
             }
-            (&Accumulator::Basic(op), Some(&Held::Float(float))) => self.basic(op, float, valid, None),
+            (&Accumulator::Basic(op), Some(&Held::Float(float))) => {
+                self.basic(op, float, valid, None)
+            }
             (&Accumulator::Basic(op), _) => {
                 let integer = e.integer(&cells[0]);
-                vec![if op == MergeOp::Add { self.sum(integer, valid) } else { self.extreme(op, integer, valid) }]
+                vec![if op == MergeOp::Add {
+                    self.sum(integer, valid)
+                } else {
+                    self.extreme(op, integer, valid)
+                }]
             }
         };
         if self.has_keys && valid.is_none() {
             return totals;
         }
         let has_any = self.count(valid).compare(Gt, Term::integer(0));
-        totals.into_iter().map(|total| has_any.clone().choose(total.clone(), Term::null(total.ty().clone()))).collect()
+        totals
+            .into_iter()
+            .map(|total| has_any.clone().choose(total.clone(), Term::null(total.ty().clone())))
+            .collect()
     }
 
-    fn basic(&mut self, op: MergeOp, item: Value, valid: Option<Value>, bounds: Option<(i128, i128)>) -> Vec<Term> {
+    fn basic(
+        &mut self,
+        op: MergeOp,
+        item: Value,
+        valid: Option<Value>,
+        bounds: Option<(i128, i128)>,
+    ) -> Vec<Term> {
         let d = &mut self.emitter.draft;
         let scalar = d.ty(item).as_scalar().unwrap_or(Scalar::I64);
         let item = valid.map_or(item, |valid| {
@@ -242,7 +304,8 @@ impl Folder<'_> {
         let rows = self.emitter.schedule.most_rows;
         let bits = if rows < 1 << 30 { 32 } else { 16 };
         let total = |(least, greatest): (i128, i128)| {
-            let total = (least.min(0).checked_mul(rows.into())?, greatest.max(0).checked_mul(rows.into())?);
+            let total =
+                (least.min(0).checked_mul(rows.into())?, greatest.max(0).checked_mul(rows.into())?);
             (total.0 >= i64::MIN.into() && total.1 <= i64::MAX.into()).then_some(total)
         };
         let (mut rest, mut digits) = (integer, Vec::new());
@@ -253,7 +316,8 @@ impl Folder<'_> {
                 digits.extend(self.basic(MergeOp::Add, digit, valid, whole));
                 return from_digits(digits.into_iter().rev(), bits).convert(DataType::HugeInt);
             }
-            let (digit, higher) = (d.with(And, digit, (1 << bits) - 1), d.with(Shr, rest.value, bits.into()));
+            let (digit, higher) =
+                (d.with(And, digit, (1 << bits) - 1), d.with(Shr, rest.value, bits.into()));
             rest = Integer::new(higher, (rest.least >> bits, rest.greatest >> bits));
             digits.extend(self.basic(MergeOp::Add, digit, valid, total((0, (1 << bits) - 1))));
         }
@@ -266,7 +330,8 @@ impl Folder<'_> {
             return self.basic(op, integer.value, valid, Some(integer.bounds())).remove(0);
         }
         let neutral = e.number(op.wide_identity()).value;
-        let item = valid.map_or(integer.value, |valid| e.draft.select(valid, integer.value, neutral));
+        let item =
+            valid.map_or(integer.value, |valid| e.draft.select(valid, integer.value, neutral));
         let [low, high] = e.halved(item);
         let low = e.draft.cast(low, Scalar::U64);
         from_digits(self.add(Part::Wide(op), &[high, low], None).into_iter(), 64)
@@ -276,27 +341,41 @@ impl Folder<'_> {
         let Folder { mut emitter, keys, parts, has_keys, .. } = self;
         let d = &mut emitter.draft;
         let mut state = |parts: &[(Part, Vec<Slot>)]| {
-            let item = d.structure(&parts.iter().flat_map(|it| &it.1).map(|slot| slot.value).collect::<Vec<_>>());
+            let item = d.structure(
+                &parts.iter().flat_map(|it| &it.1).map(|slot| slot.value).collect::<Vec<_>>(),
+            );
             Ok::<_, crate::Error>((item, monoid(parts.iter().map(|it| it.0.clone()).collect())?))
         };
         let (data, _) = if has_keys {
-            let ((item, monoid), values) = (state(&parts)?, keys.iter().map(|slot| slot.value).collect::<Vec<_>>());
+            let ((item, monoid), values) =
+                (state(&parts)?, keys.iter().map(|slot| slot.value).collect::<Vec<_>>());
             let key = if let [only] = values[..] { only } else { d.structure(&values) };
             let entry = d.structure(&[key, item]);
             let sink = (BuilderType::DictMerger(d.ty(entry), monoid), entry);
             emitter.end(vec![sink], |d, results| d.push(ir::Op::ToVec, &results), settings)?
         } else {
             let states = parts.chunks(1).map(state).collect::<Result<Vec<_>>>()?;
-            let sinks = states.into_iter().map(|(item, monoid)| (BuilderType::Merger(d.ty(item), monoid), item)).collect();
+            let sinks = states
+                .into_iter()
+                .map(|(item, monoid)| (BuilderType::Merger(d.ty(item), monoid), item))
+                .collect();
             emitter.end(sinks, |d: &mut Draft, results| d.structure(&results), settings)?
         };
-        let (len, mut layouts) = (if let Data::Vector(entries) = &data { entries.len() } else { 1 }, Vec::new());
+        let (len, mut layouts) =
+            (if let Data::Vector(entries) = &data { entries.len() } else { 1 }, Vec::new());
         flatten(data, &mut layouts);
         let is_unique = keys.len() == 1;
         let slots = keys.into_iter().chain(parts.into_iter().flat_map(|(_, slots)| slots));
         let vector = |(index, (slot, layout)): (usize, (Slot, Layout))| {
-            let facts = Facts { bounds: slot.bounds, is_unique: is_unique && index == 0, ..Facts::default() };
-            (Arc::new(Vector { ty: slot.column.ty.clone(), len, layout, valid: None, facts }), slot.column)
+            let facts = Facts {
+                bounds: slot.bounds,
+                is_unique: is_unique && index == 0,
+                ..Facts::default()
+            };
+            (
+                Arc::new(Vector { ty: slot.column.ty.clone(), len, layout, valid: None, facts }),
+                slot.column,
+            )
         };
         let (vectors, columns) = slots.zip(layouts).enumerate().map(vector).unzip();
         Ok((Batch::new(len, vectors), columns))
@@ -305,14 +384,25 @@ impl Folder<'_> {
 
 fn flatten(data: Data<'static>, layouts: &mut Vec<Layout>) {
     let (scalar, buffer) = match data {
-        Data::Struct(fields) => return fields.into_iter().for_each(|field| flatten(field, layouts)),
-        Data::Vector(Array::Structs(fields)) => return fields.into_iter().for_each(|it| flatten(Data::Vector(it), layouts)),
+        Data::Struct(fields) => {
+            return fields.into_iter().for_each(|field| flatten(field, layouts));
+        }
+        Data::Vector(Array::Structs(fields)) => {
+            return fields.into_iter().for_each(|it| flatten(Data::Vector(it), layouts));
+        }
         Data::Vector(Array::Vectors { offsets, items }) => {
             let offsets = Buffer::from_vec(offsets.into_iter().map(|it| it as i64).collect());
-            return layouts.push(Layout::Offsets { scalar: Scalar::I64, offsets, bytes: buffer_of(*items).1 });
+            return layouts.push(Layout::Offsets {
+                scalar: Scalar::I64,
+                offsets,
+                bytes: buffer_of(*items).1,
+            });
         }
         Data::Vector(column) => buffer_of(column),
-        Data::Scalar(one) => (one.scalar(), Buffer::from_vec(vec![one.bits()]).slice_with_length(0, one.scalar().bytes())),
+        Data::Scalar(one) => (
+            one.scalar(),
+            Buffer::from_vec(vec![one.bits()]).slice_with_length(0, one.scalar().bytes()),
+        ),
     };
     layouts.push(match scalar {
         Scalar::Bool => Layout::Bools(Flags::Bytes(buffer)),
@@ -322,7 +412,8 @@ fn flatten(data: Data<'static>, layouts: &mut Vec<Layout>) {
 
 /// A monoid's functions are equal only to their clones, so they are kept for the sake of the cache.
 fn monoid(parts: Vec<Part>) -> Result<Monoid> {
-    static MONOIDS: PerProcess<Mutex<LruCache<Vec<Part>, Monoid>>> = PerProcess::new(|| Mutex::new(LruCache::new(MAX_MONOIDS)));
+    static MONOIDS: PerProcess<Mutex<LruCache<Vec<Part>, Monoid>>> =
+        PerProcess::new(|| Mutex::new(LruCache::new(MAX_MONOIDS)));
     if let Part::Basic(op, _) = parts[0]
         && parts.iter().all(|part| matches!(part, Part::Basic(other, _) if *other == op))
     {
@@ -343,9 +434,14 @@ fn product_of(parts: &[Part]) -> Result<Monoid, CompileError> {
             Part::Basic(op, scalar) => vec![b.literal(op.identity(*scalar))?],
             Part::Wide(op) => {
                 let neutral = op.wide_identity();
-                vec![b.literal((neutral >> 64) as i64)?, b.literal(Literal::integer(Scalar::U64, neutral))?]
+                vec![
+                    b.literal((neutral >> 64) as i64)?,
+                    b.literal(Literal::integer(Scalar::U64, neutral))?,
+                ]
             }
-            Part::Custom(custom) => custom.identity.copy_into(&mut b, &[], sources).and_then(|it| spread(&mut b, it))?,
+            Part::Custom(custom) => {
+                custom.identity.copy_into(&mut b, &[], sources).and_then(|it| spread(&mut b, it))?
+            }
         });
     }
     let identity = b.push(ir::Op::Struct, &fields)?;
@@ -360,19 +456,26 @@ fn product_of(parts: &[Part]) -> Result<Monoid, CompileError> {
             Part::Wide(op) => {
                 let [x, y] = [b.push(ir::Op::Struct, &x[..2])?, b.push(ir::Op::Struct, &y[..2])?];
                 let is_greater = b.binary(Gt, x, y)?;
-                let choices = if *op == MergeOp::Max { [is_greater, x, y] } else { [is_greater, y, x] };
+                let choices =
+                    if *op == MergeOp::Max { [is_greater, x, y] } else { [is_greater, y, x] };
                 b.push(ir::Op::Select, &choices).and_then(|it| spread(&mut b, it))?
             }
             Part::Custom(custom) => {
                 let args = match custom.identity.result_type().fields().len() {
                     0 => [x[0], y[0]],
-                    count => [b.push(ir::Op::Struct, &x[..count])?, b.push(ir::Op::Struct, &y[..count])?],
+                    count => {
+                        [b.push(ir::Op::Struct, &x[..count])?, b.push(ir::Op::Struct, &y[..count])?]
+                    }
                 };
-                custom.combine.copy_into(&mut b, &args, sources).and_then(|it| spread(&mut b, it))?
+                custom
+                    .combine
+                    .copy_into(&mut b, &args, sources)
+                    .and_then(|it| spread(&mut b, it))?
             }
         });
     }
     let combined = b.push(ir::Op::Struct, &fields)?;
-    let commutes = parts.iter().all(|part| !matches!(part, Part::Custom(custom) if !custom.commutes));
+    let commutes =
+        parts.iter().all(|part| !matches!(part, Part::Custom(custom) if !custom.commutes));
     Ok(Monoid::Custom { combine: Closed::new(b.finish(combined)?)?, identity, commutes })
 }

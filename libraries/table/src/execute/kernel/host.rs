@@ -73,7 +73,11 @@ impl<T> Slice<T> {
     /// It is a vector that lives for `'a`.
     unsafe fn items<'a>(&self) -> &'a [T] {
         // SAFETY: by this function's contract. An empty vector may have any address.
-        if self.len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.start, self.len) } }
+        if self.len == 0 {
+            &[]
+        } else {
+            unsafe { std::slice::from_raw_parts(self.start, self.len) }
+        }
     }
 }
 
@@ -100,7 +104,11 @@ thread_local! {
 /// # Safety
 /// The request is for a live site, with a vector for each of its words, all as long as `live`. The
 /// strings of live rows can be read.
-pub(super) unsafe extern "C" fn call_native(_: *const i64, request: *const Request, reply: &mut Reply) {
+pub(super) unsafe extern "C" fn call_native(
+    _: *const i64,
+    request: *const Request,
+    reply: &mut Reply,
+) {
     // SAFETY: by this function's contract.
     let (site, live) = unsafe { (&*(*request).site, (*request).live.items()) };
     let mut words = (0..).map(|index| {
@@ -109,7 +117,11 @@ pub(super) unsafe extern "C" fn call_native(_: *const i64, request: *const Reque
     });
     let mut next = |is_there: bool| is_there.then(|| words.next()).flatten().unwrap_or_default();
     let columns: Vec<Words> = (site.args.iter())
-        .map(|&(has_second, is_bytes)| Words { first: next(true), second: next(has_second), is_bytes })
+        .map(|&(has_second, is_bytes)| Words {
+            first: next(true),
+            second: next(has_second),
+            is_bytes,
+        })
         .collect();
     // The native may run a query of its own.
     let mut results = RESULTS.take();
@@ -145,13 +157,19 @@ impl Site {
         let writer = (std::thread::current().id(), std::ptr::from_ref(self).addr());
         // Unless strings are kept, nothing reads those of this thread's last block again.
         let is_spent = |(earlier, _): &(_, _)| *earlier == writer;
-        if let Some(spent) = (!shared.keeps_texts.load(Relaxed)).then(|| state.texts.iter().position(is_spent)).flatten() {
+        if let Some(spent) = (!shared.keeps_texts.load(Relaxed))
+            .then(|| state.texts.iter().position(is_spent))
+            .flatten()
+        {
             state.bytes -= state.texts.swap_remove(spent).1.len() as u64;
         }
         state.bytes += text.len() as u64;
         state.texts.push((writer, text));
         if state.bytes > shared.memory_limit {
-            let why = format!("out of memory: new strings take more than the limit of {} bytes", shared.memory_limit);
+            let why = format!(
+                "out of memory: new strings take more than the limit of {} bytes",
+                shared.memory_limit
+            );
             return Err(Error::new(ErrorKind::OutOfMemory, why));
         }
         Ok(())
@@ -170,7 +188,11 @@ pub(super) struct Runs {
 ///
 /// # Safety
 /// The runs' vectors are live.
-pub(super) unsafe extern "C" fn list_pairs(_: *const i64, runs: &Runs, reply: &mut [Slice<i32>; 2]) {
+pub(super) unsafe extern "C" fn list_pairs(
+    _: *const i64,
+    runs: &Runs,
+    reply: &mut [Slice<i32>; 2],
+) {
     /// Most runs are short, and are written in one go with no branch on their length.
     const BURST: usize = 8;
     // SAFETY: by this function's contract.
@@ -184,10 +206,12 @@ pub(super) unsafe extern "C" fn list_pairs(_: *const i64, runs: &Runs, reply: &m
         positions.resize(WINDOW + BURST, 0);
         let (mut filled, mut skipped) = (0, skipped as i32);
         for (owner, (&start, &length)) in starts.iter().zip(lengths).enumerate().skip(first) {
-            let (end, mut position) = (WINDOW.min(filled + (length - skipped) as usize), start + skipped);
+            let (end, mut position) =
+                (WINDOW.min(filled + (length - skipped) as usize), start + skipped);
             loop {
                 owners[filled..][..BURST].fill(owner as i32);
-                let burst: [i32; BURST] = std::array::from_fn(|step| position.wrapping_add(step as i32));
+                let burst: [i32; BURST] =
+                    std::array::from_fn(|step| position.wrapping_add(step as i32));
                 positions[filled..][..BURST].copy_from_slice(&burst);
                 (filled, position) = (filled + BURST, position.wrapping_add(BURST as i32));
                 if filled >= end {

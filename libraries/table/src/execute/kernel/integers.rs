@@ -1,7 +1,9 @@
 //! Exact arithmetic. Bounds follow each integer, choose the narrowest lanes that hold it, and leave
 //! a check only where they cannot rule a fault out.
 
-use spelter::ir::BinaryOp::{self, Add, And, Div, Ge, Le, Lt, Max, Min, Mul, Ne, Rem, Shl, Shr, Sub};
+use spelter::ir::BinaryOp::{
+    self, Add, And, Div, Ge, Le, Lt, Max, Min, Mul, Ne, Rem, Shl, Shr, Sub,
+};
 use spelter::ir::{self, UnaryOp, Value};
 use spelter::{Scalar, Type};
 
@@ -47,14 +49,19 @@ impl Emitter<'_> {
         let value = match width_for((number, number)).as_scalar() {
             Some(scalar) => self.draft.argument(spelter::Literal::integer(scalar, number)),
             None => {
-                let [low, high] = [number, number >> 64].map(|half| self.draft.argument(half as i64));
+                let [low, high] =
+                    [number, number >> 64].map(|half| self.draft.argument(half as i64));
                 self.joined(low, high)
             }
         };
         Integer::new(value, (number, number))
     }
 
-    pub(super) fn in_one_width<const N: usize>(&mut self, integers: [Integer; N], bounds: Bounds) -> [Value; N] {
+    pub(super) fn in_one_width<const N: usize>(
+        &mut self,
+        integers: [Integer; N],
+        bounds: Bounds,
+    ) -> [Value; N] {
         integers.map(|integer| self.draft.cast_to(integer.value, &width_for(bounds)))
     }
 
@@ -82,7 +89,13 @@ impl Emitter<'_> {
                     (negated, is_exact)
                 } else {
                     let [a_wide, b_wide] = self.in_one_width([a, negated], a.union(negated));
-                    (Integer::new(self.draft.binary(Max, a_wide, b_wide), (0, magnitude(a.bounds()))), is_exact)
+                    (
+                        Integer::new(
+                            self.draft.binary(Max, a_wide, b_wide),
+                            (0, magnitude(a.bounds())),
+                        ),
+                        is_exact,
+                    )
                 }
             }
             _ => unreachable!("it is arithmetic"),
@@ -91,14 +104,21 @@ impl Emitter<'_> {
     }
 
     /// The cell with this result, and a fault where that is not exact or the type cannot hold it.
-    fn fit(&mut self, term: &Term, mut cell: Cell, result: Integer, is_exact: Option<Value>) -> Cell {
+    fn fit(
+        &mut self,
+        term: &Term,
+        mut cell: Cell,
+        result: Integer,
+        is_exact: Option<Value>,
+    ) -> Cell {
         let (limits, ty) = (term.ty().bounds(), self.draft.ty(result.value));
         let mut within = |op, limit: i128, is_needed: bool| {
             is_needed.then(|| {
                 let limit = self.number(limit);
                 let wide = width_for(limit.union(result));
                 let wide = if ty == Type::I128 { Type::I128 } else { wide };
-                let [value, limit] = [result.value, limit.value].map(|it| self.draft.cast_to(it, &wide));
+                let [value, limit] =
+                    [result.value, limit.value].map(|it| self.draft.cast_to(it, &wide));
                 self.draft.binary(op, value, limit)
             })
         };
@@ -111,13 +131,20 @@ impl Emitter<'_> {
             let term = term.clone();
             self.require(&mut cell, is_fine, move || overflow(&term));
         }
-        let bounds = (result.least.clamp(limits.0, limits.1), result.greatest.clamp(limits.0, limits.1));
+        let bounds =
+            (result.least.clamp(limits.0, limits.1), result.greatest.clamp(limits.0, limits.1));
         let value = self.draft.cast_to(result.value, &width_for(bounds));
         Cell { held: Held::Integer(Integer::new(value, bounds)), ..cell }
     }
 
     /// A sum, difference or product, and whether it is exact. It need be only within `limits`.
-    fn ring(&mut self, op: BinaryOp, a: Integer, b: Integer, limits: Bounds) -> (Integer, Option<Value>) {
+    fn ring(
+        &mut self,
+        op: BinaryOp,
+        a: Integer,
+        b: Integer,
+        limits: Bounds,
+    ) -> (Integer, Option<Value>) {
         let exact = at_corners(a.bounds(), b.bounds(), |a, b| match op {
             Add => a.checked_add(b),
             Sub => a.checked_sub(b),
@@ -142,17 +169,29 @@ impl Emitter<'_> {
             let gap = d.push(ir::Op::Unary(UnaryOp::Abs), &[gap]);
             return (Integer::new(product, bounds), Some(d.with(Lt, gap, 1 << 62)));
         }
-        let (value, is_exact) = d.b.overflowing(op, a, b).unwrap_or_else(|why| (d.fail(why.into()), a));
+        let (value, is_exact) =
+            d.b.overflowing(op, a, b).unwrap_or_else(|why| (d.fail(why.into()), a));
         (Integer::new(value, bounds), Some(is_exact))
     }
 
-    fn divide(&mut self, op: BinaryOp, a: Integer, b: Integer, term: &Term, cell: &mut Cell) -> (Integer, Option<Value>) {
+    fn divide(
+        &mut self,
+        op: BinaryOp,
+        a: Integer,
+        b: Integer,
+        term: &Term,
+        cell: &mut Cell,
+    ) -> (Integer, Option<Value>) {
         let size = magnitude(a.bounds());
         let bounds = match op {
-            Div if b.least > 0 => at_corners(a.bounds(), b.bounds(), i128::checked_div).unwrap_or(ALL),
+            Div if b.least > 0 => {
+                at_corners(a.bounds(), b.bounds(), i128::checked_div).unwrap_or(ALL)
+            }
             Div => (if a.least >= 0 && b.least >= 0 { 0 } else { (-size).min(a.least) }, size),
             _ => {
-                let most = (magnitude(b.bounds()) - 1).max(0).saturating_add((b.least == i128::MIN).into());
+                let most = (magnitude(b.bounds()) - 1)
+                    .max(0)
+                    .saturating_add((b.least == i128::MIN).into());
                 (a.least.clamp(-most, 0), a.greatest.clamp(0, most))
             }
         };
@@ -180,7 +219,13 @@ impl Emitter<'_> {
         (Integer::new(self.draft.binary(op, x, y), bounds), is_exact)
     }
 
-    fn shift(&mut self, op: BinaryOp, a: Integer, b: Integer, limits: Bounds) -> (Integer, Option<Value>) {
+    fn shift(
+        &mut self,
+        op: BinaryOp,
+        a: Integer,
+        b: Integer,
+        limits: Bounds,
+    ) -> (Integer, Option<Value>) {
         let counts = (b.least.clamp(0, 126), b.greatest.clamp(0, 126));
         if op == Shl {
             let (powers, one) = ((1 << counts.0, 1 << counts.1), self.draft.constant(1i32));
@@ -200,7 +245,9 @@ impl Emitter<'_> {
                 let integer = self.integer(from);
                 return self.fit(term, from.clone(), integer, None);
             }
-            (Held::Integer(_) | Held::Float(_), Class::Bool) => Held::Bool(self.draft.with(Ne, from.value(), 0)),
+            (Held::Integer(_) | Held::Float(_), Class::Bool) => {
+                Held::Bool(self.draft.with(Ne, from.value(), 0))
+            }
             (Held::Bool(_), Class::Float(scalar)) => {
                 let integer = self.integer(from);
                 Held::Float(self.draft.cast(integer.value, scalar))

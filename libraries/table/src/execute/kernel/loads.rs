@@ -83,10 +83,13 @@ impl Emitter<'_> {
     pub(super) fn load(&mut self, vectors: &[&Arc<Vector>], index: Value) -> Cell {
         let (first, valid) = (vectors[0], self.validity(vectors, index));
         let known = vectors.iter().map(|vector| vector.facts.bounds);
-        let known = known.reduce(|a, b| a.zip(b).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1)))).flatten();
+        let known =
+            known.reduce(|a, b| a.zip(b).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1)))).flatten();
         let lengths = known.unwrap_or((0, u32::MAX.into()));
         let held = match &first.layout {
-            Layout::Bools(_) => Held::Bool(self.flag(&each!(vectors, Layout::Bools(it) => it), index)),
+            Layout::Bools(_) => {
+                Held::Bool(self.flag(&each!(vectors, Layout::Bools(it) => it), index))
+            }
             &Layout::Numbers { scalar, .. } => {
                 let buffers = each!(vectors, Layout::Numbers { buffer, .. } => buffer);
                 let stored = self.element(&buffers, scalar, index);
@@ -107,23 +110,39 @@ impl Emitter<'_> {
                 let next = self.draft.with(Add, index, 1);
                 let [start, end] = [index, next].map(|at| self.element(&offsets, scalar, at));
                 let base = self.address(&each!(vectors, Layout::Offsets { bytes, .. } => bytes));
-                let (length, start) = (self.draft.binary(Sub, end, start), self.draft.cast(start, Scalar::I64));
+                let (length, start) =
+                    (self.draft.binary(Sub, end, start), self.draft.cast(start, Scalar::I64));
                 let lengths = known.unwrap_or((0, scalar.integer_range().1));
-                Held::Bytes { address: self.draft.binary(Add, base, start), length: Integer::new(length, lengths) }
+                Held::Bytes {
+                    address: self.draft.binary(Add, base, start),
+                    length: Integer::new(length, lengths),
+                }
             }
             Layout::Views { .. } => self.view(vectors, index, valid, lengths),
             Layout::Spans { .. } => {
                 self.draft.owners.extend(vectors.iter().map(|&it| it.clone() as _));
                 let addresses = each!(vectors, Layout::Spans { addresses, .. } => addresses);
-                let length = self.element(&each!(vectors, Layout::Spans { lengths, .. } => lengths), Scalar::I64, index);
+                let length = self.element(
+                    &each!(vectors, Layout::Spans { lengths, .. } => lengths),
+                    Scalar::I64,
+                    index,
+                );
                 let length = Integer::new(self.draft.or_zero(valid, length), lengths);
                 Held::Bytes { address: self.element(&addresses, Scalar::I64, index), length }
             }
             &Layout::Coded { scalar, ref values, .. } => {
-                let stored = self.element(&each!(vectors, Layout::Coded { codes, .. } => codes), scalar, index);
+                let stored = self.element(
+                    &each!(vectors, Layout::Coded { codes, .. } => codes),
+                    scalar,
+                    index,
+                );
                 let bases = each!(vectors, Layout::Coded { base, .. } => *base);
-                let code = self.rebased(stored, scalar, bases, (0, values.len().max(1) as i128 - 1));
-                Held::Coded(Integer { value: self.draft.or_zero(valid, code.value), ..code }, values.clone())
+                let code =
+                    self.rebased(stored, scalar, bases, (0, values.len().max(1) as i128 - 1));
+                Held::Coded(
+                    Integer { value: self.draft.or_zero(valid, code.value), ..code },
+                    values.clone(),
+                )
             }
             Layout::Opaque(_) => {
                 let why = format!("a value of type {} can only be passed on as it is", first.ty);
@@ -167,7 +186,8 @@ impl Emitter<'_> {
             Flags::Bits(_) => Flags::Bits(arrow_buffer::BooleanBuffer::new_set(rows)),
             Flags::Bytes(_) => Flags::Bytes(Buffer::from_vec(vec![1u8; rows])),
         });
-        let flags: Vec<&Flags> = vectors.iter().filter_map(|it| it.valid.as_ref().or(all.as_ref())).collect();
+        let flags: Vec<&Flags> =
+            vectors.iter().filter_map(|it| it.valid.as_ref().or(all.as_ref())).collect();
         Some(self.flag(&flags, index))
     }
 
@@ -192,10 +212,17 @@ impl Emitter<'_> {
         d.with(Ne, lowest, 0)
     }
 
-    fn rebased(&mut self, stored: Value, scalar: Scalar, bases: Vec<i64>, known: (i128, i128)) -> Integer {
+    fn rebased(
+        &mut self,
+        stored: Value,
+        scalar: Scalar,
+        bases: Vec<i64>,
+        known: (i128, i128),
+    ) -> Integer {
         let (low, high) = scalar.integer_range();
         let extremes = (bases.iter().min(), bases.iter().max());
-        let [least, greatest] = [extremes.0, extremes.1].map(|it| it.map_or(0, |&it| i128::from(it)));
+        let [least, greatest] =
+            [extremes.0, extremes.1].map(|it| it.map_or(0, |&it| i128::from(it)));
         let bounds = ((low + least).max(known.0), (high + greatest).min(known.1));
         // Sums wrap, so a base and a stored number need not fit as long as their sum does.
         let value = self.draft.cast_to(stored, &width_for(bounds));
@@ -214,7 +241,8 @@ impl Emitter<'_> {
         if width.as_scalar().is_some() {
             return Integer::new(self.draft.cast_to(low, &width), bounds);
         }
-        let high = self.element(&each!(vectors, Layout::Halves { high, .. } => high), Scalar::I64, at);
+        let high =
+            self.element(&each!(vectors, Layout::Halves { high, .. } => high), Scalar::I64, at);
         Integer::new(self.joined(low, high), bounds)
     }
 
@@ -233,7 +261,13 @@ impl Emitter<'_> {
         [wide, top].map(|half| self.draft.cast(half, Scalar::I64))
     }
 
-    fn view(&mut self, vectors: &[&Arc<Vector>], index: Value, valid: Option<Value>, lengths: (i128, i128)) -> Held {
+    fn view(
+        &mut self,
+        vectors: &[&Arc<Vector>],
+        index: Value,
+        valid: Option<Value>,
+        lengths: (i128, i128),
+    ) -> Held {
         let views = each!(vectors, Layout::Views { views, .. } => views);
         let (mut starts, mut firsts) = (vec![0], Vec::new());
         for buffers in each!(vectors, Layout::Views { buffers, .. } => buffers) {
@@ -248,7 +282,8 @@ impl Emitter<'_> {
         let d = &mut self.draft;
         let [length, buffer] = [head, tail].map(|word| d.with(And, word, u32::MAX.into()));
         let offset = d.with(Shr, tail, 32);
-        let [length, buffer, offset] = [length, buffer, offset].map(|word| d.cast(word, Scalar::I64));
+        let [length, buffer, offset] =
+            [length, buffer, offset].map(|word| d.cast(word, Scalar::I64));
         let length = d.or_zero(valid, length);
         let (is_inline, within) = (d.with(Le, length, INLINE_BYTES), d.with(Mul, index, 16));
         let (inline, starts) = (d.binary(Add, own, within), d.table(starts));

@@ -46,7 +46,14 @@ impl<'a> Emitter<'a> {
     /// Emits all the steps, and leaves the last phase open for the outputs.
     pub(super) fn begin(schedule: &'a Schedule, settings: &Settings) -> Emitter<'a> {
         let (draft, host) = (Draft::default(), Host::new(settings.memory_limit));
-        let mut emitter = Emitter { draft, schedule, host, loops: Vec::new(), batch: None, phase: Phase::default() };
+        let mut emitter = Emitter {
+            draft,
+            schedule,
+            host,
+            loops: Vec::new(),
+            batch: None,
+            phase: Phase::default(),
+        };
         emitter.open_source();
         for (at, planned) in schedule.steps.iter().enumerate() {
             emitter.prepare(at);
@@ -76,8 +83,10 @@ impl<'a> Emitter<'a> {
     }
 
     fn open_loop(&mut self, inputs: Vec<Value>, hints: Hints) -> Vec<Value> {
-        let element = |&input: &Value| self.draft.ty(input).element().cloned().unwrap_or(Type::BOOL);
-        let params = self.draft.open([Type::I64].into_iter().chain(inputs.iter().map(element)).collect());
+        let element =
+            |&input: &Value| self.draft.ty(input).element().cloned().unwrap_or(Type::BOOL);
+        let params =
+            self.draft.open([Type::I64].into_iter().chain(inputs.iter().map(element)).collect());
         self.loops.push(OpenLoop { inputs, hints });
         params
     }
@@ -93,16 +102,25 @@ impl<'a> Emitter<'a> {
 
     fn open_source(&mut self) {
         let schedule = self.schedule;
-        let threads = (schedule.rows() < SHARED_ROWS && schedule.most_rows < SHARED_ROWS as u64).then_some(1);
+        let threads =
+            (schedule.rows() < SHARED_ROWS && schedule.most_rows < SHARED_ROWS as u64).then_some(1);
         let Some(blocks) = &schedule.blocks else {
-            let (start, rows) = (self.draft.constant(0i64), self.draft.argument(schedule.rows() as i64));
-            let (all, hints) = (self.range(rows, 1), Hints { threads, block_rows: Some(1), ..Hints::default() });
+            let (start, rows) =
+                (self.draft.constant(0i64), self.draft.argument(schedule.rows() as i64));
+            let (all, hints) =
+                (self.range(rows, 1), Hints { threads, block_rows: Some(1), ..Hints::default() });
             let row = self.open_loop(vec![all], hints)[0];
             return self.begin_contiguous(start, row);
         };
         let count = self.draft.argument(blocks.starts.len() as i64);
         let (all, block_rows) = (self.range(count, 1), Some(crate::storage::ZONE_ROWS as u32));
-        let hints = Hints { threads, grain: Some(BLOCKS_IN_A_PIECE), lanes: Some(1), block_rows, ..Hints::default() };
+        let hints = Hints {
+            threads,
+            grain: Some(BLOCKS_IN_A_PIECE),
+            lanes: Some(1),
+            block_rows,
+            ..Hints::default()
+        };
         let block = self.open_loop(vec![all], hints)[0];
         let mut own = |numbers: &Vec<i64>| {
             let table = self.draft.table(numbers.clone());
@@ -117,7 +135,8 @@ impl<'a> Emitter<'a> {
 
     fn begin_contiguous(&mut self, start: Value, within: Value) {
         let longest = self.schedule.batches.iter().map(|batch| batch.len).max().unwrap_or(0);
-        let (row, bounds) = (self.draft.binary(Add, start, within), (0, longest.max(1) as i128 - 1));
+        let (row, bounds) =
+            (self.draft.binary(Add, start, within), (0, longest.max(1) as i128 - 1));
         let position = Integer::new(self.draft.cast_to(row, &width_for(bounds)), bounds);
         self.phase.cells.insert(self.schedule.position.clone(), Cell::of(Held::Integer(position)));
         self.phase.contiguous = Some((start, row));
@@ -129,17 +148,23 @@ impl<'a> Emitter<'a> {
         let Some(outside) = d.b.depth().checked_sub(count).filter(|_| !d.has_failed()) else {
             return sinks.into_iter().map(|(_, item)| item).collect();
         };
-        let empty: Vec<_> = sinks.iter().map(|(ty, _)| d.push_at(outside, Op::New(ty.clone()), &[])).collect();
+        let empty: Vec<_> =
+            sinks.iter().map(|(ty, _)| d.push_at(outside, Op::New(ty.clone()), &[])).collect();
         let mut states = vec![d.push_at(outside, Op::Struct, &empty)];
         let ty = d.ty(states[0]);
         states.extend((1..=count).map(|level| d.b.prepend_param(outside + level, ty.clone())));
         let merge = |(index, (_, item)): (usize, &Sink)| {
             let builder = d.field(states[count], index);
-            d.push(Op::Merge, &[builder, *item].into_iter().chain(self.phase.alive).collect::<Vec<_>>())
+            d.push(
+                Op::Merge,
+                &[builder, *item].into_iter().chain(self.phase.alive).collect::<Vec<_>>(),
+            )
         };
         let merged: Vec<_> = sinks.iter().enumerate().map(merge).collect();
         let mut filled = d.structure(&merged);
-        for (open, &state) in self.loops.drain(self.loops.len() - count..).zip(&states[..count]).rev() {
+        for (open, &state) in
+            self.loops.drain(self.loops.len() - count..).zip(&states[..count]).rev()
+        {
             filled = d.close(filled, Op::For, &[&[state], &open.inputs[..]].concat());
             d.b.set_hints(filled, open.hints);
         }
@@ -169,15 +194,25 @@ impl<'a> Emitter<'a> {
     }
 
     /// Ends the phase. It packs what the steps from `at` on need, and `also`, and fills `sinks` too.
-    fn cut(&mut self, at: usize, also: Option<&Term>, mut sinks: Vec<Sink>) -> (Carried, Vec<Value>) {
+    fn cut(
+        &mut self,
+        at: usize,
+        also: Option<&Term>,
+        mut sinks: Vec<Sink>,
+    ) -> (Carried, Vec<Value>) {
         let (schedule, is_contiguous) = (self.schedule, self.phase.contiguous.is_some());
         // While no row is dropped, the next phase can read the source for itself.
         let rereads = is_contiguous && self.phase.alive.is_none() && also.is_some();
-        let mut terms = schedule.needed_from(at, &|term| self.phase.cells.contains_key(term), is_contiguous && !rereads);
+        let mut terms = schedule.needed_from(
+            at,
+            &|term| self.phase.cells.contains_key(term),
+            is_contiguous && !rereads,
+        );
         terms.extend(also.filter(|term| !terms.contains(term)).cloned());
         terms.retain(|term| !rereads || *term != schedule.position);
         let (mut fields, mut values) = (FxHashMap::default(), Vec::new());
-        let cells: Vec<_> = terms.into_iter().map(|term| (term.clone(), self.cell(&term))).collect();
+        let cells: Vec<_> =
+            terms.into_iter().map(|term| (term.clone(), self.cell(&term))).collect();
         for (_, cell) in &cells {
             cell.map(&mut |value| {
                 fields.entry(value).or_insert_with(|| {
@@ -194,7 +229,8 @@ impl<'a> Emitter<'a> {
         sinks.push((BuilderType::Appender(self.draft.ty(row)), row));
         let mut results = self.close_loops(1, sinks);
         let rows = results.pop().expect("it was pushed");
-        self.phase = Phase { contiguous: self.phase.contiguous.filter(|_| rereads), ..Phase::default() };
+        self.phase =
+            Phase { contiguous: self.phase.contiguous.filter(|_| rereads), ..Phase::default() };
         (Carried { cells, fields, rows }, results)
     }
 
@@ -212,7 +248,9 @@ impl<'a> Emitter<'a> {
     fn filter(&mut self, term: &Term) {
         let cell = self.plain(term);
         self.raise(cell.fault);
-        if let Some(slot) = self.schedule.slot_tested_by(term).and_then(|slot| self.phase.cells.get_mut(slot)) {
+        if let Some(slot) =
+            self.schedule.slot_tested_by(term).and_then(|slot| self.phase.cells.get_mut(slot))
+        {
             // No row that is alive has a miss from here on, and any slot is safe to read.
             let could_miss = slot.valid.take().is_some();
             slot.fault = None;
@@ -224,7 +262,13 @@ impl<'a> Emitter<'a> {
         self.phase.alive = self.draft.join(And, [self.phase.alive, Some(passes)]);
     }
 
-    fn call_host(&mut self, name: &str, function: *const (), request: &[Value], reply: &[Type]) -> Vec<Value> {
+    fn call_host(
+        &mut self,
+        name: &str,
+        function: *const (),
+        request: &[Value],
+        reply: &[Type],
+    ) -> Vec<Value> {
         let (d, result) = (&mut self.draft, Type::structure(reply.iter().cloned()));
         let (function, request) = (d.callable(function), d.structure(request));
         let foreign = Foreign { name: name.to_owned(), result, declared: None };
@@ -232,7 +276,13 @@ impl<'a> Emitter<'a> {
         (0..reply.len()).map(|index| d.field(whole, index)).collect()
     }
 
-    fn site(&mut self, native: &Native, args: &[Term], place: Option<crate::Place>, result: Class) -> Site {
+    fn site(
+        &mut self,
+        native: &Native,
+        args: &[Term],
+        place: Option<crate::Place>,
+        result: Class,
+    ) -> Site {
         let words = |arg: &Term| match self.plain(arg).held {
             Held::Bytes { .. } => (true, true),
             Held::Integer(integer) => (self.draft.ty(integer.value) == Type::I128, false),
@@ -249,19 +299,30 @@ impl<'a> Emitter<'a> {
         let live = self.live(&strict);
         let mut sinks = vec![(BuilderType::Appender(Type::BOOL), self.draft.or_true(live))];
         for cell in &cells {
-            sinks.extend(self.words(cell).into_iter().map(|word| (BuilderType::Appender(Type::I64), word)));
+            sinks.extend(
+                self.words(cell).into_iter().map(|word| (BuilderType::Appender(Type::I64), word)),
+            );
         }
         // Until the reply comes, the call stands for its arguments' faults.
         self.phase.cells.insert(call.clone(), Cell { valid: None, ..strict });
         let (carried, vectors) = self.cut(at, Some(call), sinks);
         let site = Arc::new(site);
-        let request = [vec![self.draft.argument(Arc::as_ptr(&site).expose_provenance() as i64)], vectors].concat();
-        let reply = [Type::vector(Type::I64), Type::vector(Type::I64), Type::vector(Type::BOOL), Type::BOOL];
+        let request =
+            [vec![self.draft.argument(Arc::as_ptr(&site).expose_provenance() as i64)], vectors]
+                .concat();
+        let reply = [
+            Type::vector(Type::I64),
+            Type::vector(Type::I64),
+            Type::vector(Type::BOOL),
+            Type::BOOL,
+        ];
         let reply = self.call_host("native", host::call_native as *const (), &request, &reply);
         self.draft.push(Op::Assert, &[reply[3]]);
         let bounds = call.ty().bounds();
-        let has_second = site.result == Class::Bytes || site.result == Class::Integer && width_for(bounds) == Type::I128;
-        let inputs = [carried.rows, reply[2], reply[0]].into_iter().chain(has_second.then_some(reply[1]));
+        let has_second = site.result == Class::Bytes
+            || site.result == Class::Integer && width_for(bounds) == Type::I128;
+        let inputs =
+            [carried.rows, reply[2], reply[0]].into_iter().chain(has_second.then_some(reply[1]));
         let params = self.open_loop(inputs.collect(), self.phase_hints());
         self.receive(&carried, params[1]);
         if let Some((start, _)) = self.phase.contiguous {
@@ -269,13 +330,19 @@ impl<'a> Emitter<'a> {
         }
         let (first, second) = (params[3], params[params.len() - 1]);
         let held = match site.result {
-            Class::Integer if has_second => Held::Integer(Integer::new(self.joined(first, second), bounds)),
-            Class::Integer => Held::Integer(Integer::new(self.draft.cast_to(first, &width_for(bounds)), bounds)),
+            Class::Integer if has_second => {
+                Held::Integer(Integer::new(self.joined(first, second), bounds))
+            }
+            Class::Integer => {
+                Held::Integer(Integer::new(self.draft.cast_to(first, &width_for(bounds)), bounds))
+            }
             Class::Float(scalar) => {
                 let double = self.draft.push(Op::Bitcast(Scalar::F64), &[first]);
                 Held::Float(self.draft.cast(double, scalar))
             }
-            Class::Bytes => Held::Bytes { address: first, length: Integer::new(second, (0, i64::MAX.into())) },
+            Class::Bytes => {
+                Held::Bytes { address: first, length: Integer::new(second, (0, i64::MAX.into())) }
+            }
             Class::Bool | Class::Opaque => Held::Bool(self.draft.cast(first, Scalar::Bool)),
         };
         let fault = self.phase.cells[call].fault;
@@ -286,7 +353,9 @@ impl<'a> Emitter<'a> {
     /// A cell as a native takes it.
     fn words(&mut self, cell: &Cell) -> Vec<Value> {
         match cell.held {
-            Held::Bytes { address, length } => vec![address, self.draft.cast(length.value, Scalar::I64)],
+            Held::Bytes { address, length } => {
+                vec![address, self.draft.cast(length.value, Scalar::I64)]
+            }
             Held::Float(float) => {
                 let double = self.draft.cast(float, Scalar::F64);
                 vec![self.draft.push(Op::Bitcast(Scalar::I64), &[double])]
@@ -306,18 +375,33 @@ impl<'a> Emitter<'a> {
             let (is_hit, missed) = (d.with(Ge, length, 1), d.constant(-1i32));
             (start, length) = (d.select(is_hit, start, missed), d.with(Max, length, 1));
         }
-        let (short, total) = (BuilderType::Appender(Scalar::I32.into()), BuilderType::Merger(Type::I64, MergeOp::Add.into()));
-        let sinks = vec![(short.clone(), start), (short, length), (total, d.cast(length, Scalar::I64))];
+        let (short, total) = (
+            BuilderType::Appender(Scalar::I32.into()),
+            BuilderType::Merger(Type::I64, MergeOp::Add.into()),
+        );
+        let sinks =
+            vec![(short.clone(), start), (short, length), (total, d.cast(length, Scalar::I64))];
         let (carried, runs) = self.cut(at + 1, None, sinks);
         let windows = self.range(runs[2], WINDOW);
-        let skipped = self.open_loop(vec![windows], Hints { lanes: Some(1), threads: Some(1), ..Hints::default() })[1];
+        let skipped = self.open_loop(
+            vec![windows],
+            Hints { lanes: Some(1), threads: Some(1), ..Hints::default() },
+        )[1];
         let reply = [Type::vector(Scalar::I32.into()), Type::vector(Scalar::I32.into())];
-        let pairs = self.call_host("pairs", host::list_pairs as *const (), &[skipped, runs[0], runs[1]], &reply);
+        let pairs = self.call_host(
+            "pairs",
+            host::list_pairs as *const (),
+            &[skipped, runs[0], runs[1]],
+            &reply,
+        );
         let params = self.open_loop(pairs, self.phase_hints());
         let row = self.draft.lookup(carried.rows, params[1]);
         self.receive(&carried, row);
         let valid = keeps_misses.then(|| self.draft.with(Ge, params[2], 0));
         let position = Integer::new(params[2], (0, run.positions as i128));
-        self.phase.cells.insert(run.position.term(), Cell { held: Held::Integer(position), valid, fault: None });
+        self.phase.cells.insert(
+            run.position.term(),
+            Cell { held: Held::Integer(position), valid, fault: None },
+        );
     }
 }

@@ -62,10 +62,13 @@ impl Emitter<'_> {
             word = Some(match packing {
                 Packing::Exact(ranges) => {
                     let range = ranges[position];
-                    let own = (i128::from(range.least), i128::from(range.least) + i128::from(range.most));
-                    let is_short = width_for(own) == d.ty(value) && d.ty(value) == Scalar::I32.into();
+                    let own =
+                        (i128::from(range.least), i128::from(range.least) + i128::from(range.most));
+                    let is_short =
+                        width_for(own) == d.ty(value) && d.ty(value) == Scalar::I32.into();
                     let scalar = if is_short { Scalar::U32 } else { Scalar::U64 };
-                    let (value, least) = (d.cast(value, scalar), d.argument(Literal::integer(scalar, own.0)));
+                    let (value, least) =
+                        (d.cast(value, scalar), d.argument(Literal::integer(scalar, own.0)));
                     let digit = d.binary(Sub, value, least);
                     if key.least < own.0 || key.greatest > own.1 {
                         let most = d.argument(Literal::integer(scalar, range.most.into()));
@@ -74,13 +77,15 @@ impl Emitter<'_> {
                     }
                     let digit = d.cast(digit, word_type);
                     word.map_or(digit, |word| {
-                        let radix = d.argument(Literal::integer(word_type, i128::from(range.most) + 1));
+                        let radix =
+                            d.argument(Literal::integer(word_type, i128::from(range.most) + 1));
                         let shifted = d.binary(Mul, word, radix);
                         d.binary(Add, shifted, digit)
                     })
                 }
                 &Packing::Mixed(seed) => {
-                    let (before, value) = (word.unwrap_or_else(|| d.argument(seed)), d.cast(value, Scalar::U64));
+                    let (before, value) =
+                        (word.unwrap_or_else(|| d.argument(seed)), d.cast(value, Scalar::U64));
                     let joined = d.binary(Xor, before, value);
                     let spread = d.with(Mul, joined, MIXER as i64);
                     let top = d.with(Shr, spread, 32);
@@ -110,14 +115,16 @@ impl Emitter<'_> {
     /// The one of `words` that is for these 32 slots, and the slot's place among them.
     fn word_with(&mut self, words: &[u32], slot: Value) -> (Value, Value) {
         let d = &mut self.draft;
-        let (words, at) = (d.memory(words.as_ptr().expose_provenance(), Scalar::U32), d.with(Shr, slot, 5));
+        let (words, at) =
+            (d.memory(words.as_ptr().expose_provenance(), Scalar::U32), d.with(Shr, slot, 5));
         (d.lookup(words, at), d.with(And, slot, 31))
     }
 
     fn hashed_slot(&mut self, table: &Cuckoo, word: Value) -> (Value, Value) {
         let (d, hasher) = (&mut self.draft, table.hasher);
         let [first, second] = hasher.multipliers.map(|it| d.argument(it));
-        let [slots, part_mask, vacant] = [hasher.slots, hasher.part_mask, table.vacant].map(|it| d.argument(it));
+        let [slots, part_mask, vacant] =
+            [hasher.slots, hasher.part_mask, table.vacant].map(|it| d.argument(it));
         let once = d.binary(Mul, word, first);
         let top = d.with(Shr, once, 32);
         let folded = d.binary(Xor, once, top);
@@ -143,13 +150,15 @@ impl Emitter<'_> {
         };
         let cell = self.plain(slot);
         let slot = self.draft.cast(cell.value(), Scalar::U32);
-        let ((word, within), (before, _)) = (self.word_with(bits, slot), self.word_with(ranks, slot));
+        let ((word, within), (before, _)) =
+            (self.word_with(bits, slot), self.word_with(ranks, slot));
         let one = self.draft.constant(1u32);
         let own = self.draft.binary(Shl, one, within);
         let below = self.draft.with(Sub, own, 1);
         let earlier = self.draft.and(word, below);
         let earlier = self.count_ones(earlier);
-        let (rank, distinct) = (self.draft.binary(Add, before, earlier), index.distinct.max(1) as u64);
+        let (rank, distinct) =
+            (self.draft.binary(Add, before, earlier), index.distinct.max(1) as u64);
         let rank = self.clamped(rank, distinct);
         let rank = Integer::new(self.draft.cast(rank, Scalar::I32), (0, i128::from(distinct) - 1));
         Cell { held: Held::Integer(rank), ..cell }
@@ -172,7 +181,8 @@ impl Emitter<'_> {
         }
         let (outside, d) = (self.phase.clone(), &mut self.draft);
         let (has_any, end) = (d.with(Ne, length, 0), d.binary(Add, start, length));
-        let (runs, no, none) = (d.and_if(has_any, outside.alive), d.constant(false), d.constant(0i32));
+        let (runs, no, none) =
+            (d.and_if(has_any, outside.alive), d.constant(false), d.constant(0i32));
         let otherwise = d.structure(&[no, none]);
         d.open(Vec::new());
         let (state, [at, ..]) = d.begin_repeat([start, no, none]);
@@ -181,7 +191,8 @@ impl Emitter<'_> {
         let holds = self.plain(condition);
         let (is_found, d) = (self.is_true(&holds), &mut self.draft);
         let (next, code) = (d.with(Add, at, 1), holds.fault.unwrap_or(none));
-        let (has_more, is_missed, is_sound) = (d.binary(Lt, next, end), d.not(is_found), d.with(Eq, code, 0));
+        let (has_more, is_missed, is_sound) =
+            (d.binary(Lt, next, end), d.not(is_found), d.with(Eq, code, 0));
         let goes_on = d.join(And, [has_more, is_missed, is_sound].map(Some)).unwrap_or(no);
         let [_, is_found, code] = d.end_repeat(state, [next, is_found, code], goes_on);
         let found = d.structure(&[is_found, code]);

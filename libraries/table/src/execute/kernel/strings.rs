@@ -31,9 +31,17 @@ impl Emitter<'_> {
         self.draft.push(Op::Word, &[bytes, offset])
     }
 
-    pub(super) fn compare_strings(&mut self, op: BinaryOp, terms: &[Term], a: &Cell, b: &Cell) -> Value {
+    pub(super) fn compare_strings(
+        &mut self,
+        op: BinaryOp,
+        terms: &[Term],
+        a: &Cell,
+        b: &Cell,
+    ) -> Value {
         let short = |term: &Term| match term.as_literal() {
-            Some(crate::Value::Bytes(bytes)) if bytes.len() <= UNROLLED_BYTES => Some(bytes.clone()),
+            Some(crate::Value::Bytes(bytes)) if bytes.len() <= UNROLLED_BYTES => {
+                Some(bytes.clone())
+            }
             _ => None,
         };
         let equal = match (op, short(&terms[0]), short(&terms[1])) {
@@ -48,12 +56,14 @@ impl Emitter<'_> {
     }
 
     fn equals_literal(&mut self, cell: &Cell, literal: &[u8]) -> Value {
-        let ((bytes, length), wanted) = (self.bytes(cell), self.draft.argument(literal.len() as i64));
+        let ((bytes, length), wanted) =
+            (self.bytes(cell), self.draft.argument(literal.len() as i64));
         let mut equal = self.draft.binary(Eq, length, wanted);
         for (offset, part) in (0..).step_by(8).zip(literal.chunks(8)) {
             let mut word = [0; 8];
             word[..part.len()].copy_from_slice(part);
-            let (found, wanted) = (self.word(bytes, offset), self.draft.argument(u64::from_le_bytes(word)));
+            let (found, wanted) =
+                (self.word(bytes, offset), self.draft.argument(u64::from_le_bytes(word)));
             let same = self.draft.binary(Eq, found, wanted);
             equal = self.draft.and(equal, same);
         }

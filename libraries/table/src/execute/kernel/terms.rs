@@ -49,7 +49,12 @@ impl Emitter<'_> {
     }
 
     /// Gives the cell a fault where it is not null and `is_fine` is false.
-    pub(super) fn require(&mut self, cell: &mut Cell, is_fine: Value, fault: impl Fn() -> Error + 'static) {
+    pub(super) fn require(
+        &mut self,
+        cell: &mut Cell,
+        is_fine: Value,
+        fault: impl Fn() -> Error + 'static,
+    ) {
         let (is_bad, code) = (self.draft.not(is_fine), self.draft.fault_code(fault));
         let is_bad = self.draft.and_if(is_bad, cell.valid);
         let code = self.draft.or_zero(Some(is_bad), code);
@@ -75,7 +80,9 @@ impl Emitter<'_> {
                 let takes_first = self.compare(if op == Min { Le } else { Ge }, term.args(), a, b);
                 self.select(takes_first, &a.held, &b.held)
             }
-            (&Op::Arithmetic(op), [a, b]) => Held::Float(self.draft.binary(op, a.value(), b.value())),
+            (&Op::Arithmetic(op), [a, b]) => {
+                Held::Float(self.draft.binary(op, a.value(), b.value()))
+            }
             (&Op::Compare(op), [a, b]) => Held::Bool(self.compare(op, term.args(), a, b)),
             (Op::Same, [a, b]) => return self.same(term.args(), a, b),
             (Op::And | Op::Or, _) => return self.connective(*term.op() == Op::Or, &args),
@@ -84,7 +91,9 @@ impl Emitter<'_> {
             (Op::In(values), [x]) => Held::Bool(self.is_among(&term.args()[0], x, values)),
             (Op::Length, [Cell { held: Held::Bytes { length, .. }, .. }]) => Held::Integer(*length),
             (Op::Kernel(fragment), _) => return self.kernel(fragment, &args),
-            (op, _) => Held::Bool(self.draft.fail(Error::query(format!("internal error: {op:?} cannot run")))),
+            (op, _) => Held::Bool(
+                self.draft.fail(Error::query(format!("internal error: {op:?} cannot run"))),
+            ),
         };
         self.strict(held, &args)
     }
@@ -94,7 +103,8 @@ impl Emitter<'_> {
         match schedule.definitions.get(column) {
             Some(&Definition::Field(field)) => {
                 let position = self.cell(&schedule.position);
-                let vectors: Vec<_> = schedule.batches.iter().map(|it| &it.columns[field]).collect();
+                let vectors: Vec<_> =
+                    schedule.batches.iter().map(|it| &it.columns[field]).collect();
                 if let ([only], true) = (&vectors[..], schedule.is_read_late(field)) {
                     return Cell::of(Held::Coded(self.integer(&position), Arc::clone(only)));
                 }
@@ -107,7 +117,7 @@ impl Emitter<'_> {
                 let code = self.integer(&row);
                 let bounds = (0, vector.len().max(1) as i128 - 1);
                 let value = self.draft.cast_to(code.value, &width_for(bounds));
- let value = self.draft.or_zero(row.valid, value);
+                let value = self.draft.or_zero(row.valid, value);
                 Cell { held: Held::Coded(Integer::new(value, bounds), vector.clone()), ..row }
             }
             Some(Definition::Probe(probe)) => self.probe(probe),
@@ -126,7 +136,8 @@ impl Emitter<'_> {
                 && !matches!(vector.layout, crate::storage::Layout::Coded { .. })
             {
                 // Only its validity can be read, so other bools take the place of its values.
-                let layout = crate::storage::Layout::Bools(vector.valid.clone().expect("it may be null"));
+                let layout =
+                    crate::storage::Layout::Bools(vector.valid.clone().expect("it may be null"));
                 let flags = Vector { ty: DataType::Bool, layout, ..Vector::clone(vector) };
                 cell.held = Held::Coded(*code, Arc::new(flags));
             }
@@ -144,7 +155,9 @@ impl Emitter<'_> {
             Class::Integer => Held::Integer(zero),
             Class::Float(scalar) => Held::Float(d.constant(Literal::float(scalar, 0.0))),
             Class::Bytes => Held::Bytes { address: d.constant(0i64), length: zero },
-            Class::Opaque => Held::Coded(zero, Arc::new(Vector::from_values(ty.clone(), &[crate::Value::Null]))),
+            Class::Opaque => {
+                Held::Coded(zero, Arc::new(Vector::from_values(ty.clone(), &[crate::Value::Null])))
+            }
         };
         Cell { held, valid: Some(d.constant(false)), fault: None }
     }
@@ -271,14 +284,17 @@ impl Emitter<'_> {
             }
             (&Held::Bool(a), &Held::Bool(b)) => Held::Bool(self.draft.select(condition, a, b)),
             (&Held::Float(a), &Held::Float(b)) => Held::Float(self.draft.select(condition, a, b)),
-            _ => Held::Bool(self.draft.fail(Error::query("internal error: a choice between two types"))),
+            _ => Held::Bool(
+                self.draft.fail(Error::query("internal error: a choice between two types")),
+            ),
         }
     }
 
     fn kernel(&mut self, fragment: &Fragment, args: &[Cell]) -> Cell {
         let (f, result) = (fragment.function(), fragment.result_type());
         let types = fragment.signature().map(|(_, ty)| ty);
-        let values: Vec<_> = args.iter().zip(types).map(|(arg, ty)| self.draft.cast_to(arg.value(), ty)).collect();
+        let values: Vec<_> =
+            args.iter().zip(types).map(|(arg, ty)| self.draft.cast_to(arg.value(), ty)).collect();
         let mut is_total = true;
         f.walk(f.body(), &mut |value| {
             is_total &= match f.op(value) {
@@ -290,7 +306,8 @@ impl Emitter<'_> {
                 op => matches!(op, ir::Op::If { .. }) || op.regions().is_empty(),
             };
         });
-        let zero = self.draft.constant(Literal::integer(result.as_scalar().unwrap_or(Scalar::I64), 0));
+        let zero =
+            self.draft.constant(Literal::integer(result.as_scalar().unwrap_or(Scalar::I64), 0));
         let cell = self.strict(Held::Bool(zero), args);
         let value = match self.live(&cell).filter(|_| !is_total) {
             Some(live) => {
