@@ -98,7 +98,7 @@ impl Execution<'_> {
         let work = |piece, settings: &Settings| {
             stored(group(body.clone(), piece, keys, &partial, settings, log)?, settings)
         };
-        self.each_piece(pieces, None, &work, &mut |batch: Batch| {
+        _ = self.each_piece(pieces, None, &work, &mut |batch: Batch| {
             rows += batch.len;
             batches.push(batch);
             if rows >= due {

@@ -26,7 +26,7 @@ pub(crate) struct Job {
 
 /// Some rows of one of the parts that make up a column.
 #[derive(Clone)]
-pub(super) struct Piece<'a> {
+pub(crate) struct Piece<'a> {
     pub part: usize,
     pub vector: &'a Vector,
     pub rows: Range<usize>,
