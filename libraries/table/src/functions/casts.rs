@@ -6,7 +6,7 @@ use spelter::ir::{BinaryOp, UnaryOp};
 
 use super::calendar::DAY_SECONDS;
 use super::coercion::{holds, is_number, one, per_second};
-use super::formula::{Num, apply, evaluated, folded, native, num, text};
+use super::formula::{Num, apply, evaluated, folded, native, num, text, unless};
 use super::writer::{Writer, quoted};
 use super::zones::{self, Zone};
 use super::{intervals, parse};
@@ -60,7 +60,7 @@ fn converted(term: &Term, to: &DataType, misfit: Misfit) -> Result<Term> {
         (T::Float(_), T::Float(Scalar::F32)) => narrowed(&x, misfit),
         (_, T::Float(_)) if is_number(from) => match one(from) {
             1 => x.to(to),
-            one => quotient(x.double(), one as f64).to(to),
+            one => (x.double() / one as f64).to(to),
         },
         (T::Float(_), T::Decimal { .. }) => {
             from_double((x.double() * one(to) as f64).round_away(), to, misfit)
@@ -109,14 +109,6 @@ fn converted(term: &Term, to: &DataType, misfit: Misfit) -> Result<Term> {
     })
 }
 
-/// Decimal literals meet doubles in most queries, so this does not wait for the executor.
-fn quotient(dividend: Num, divisor: f64) -> Num {
-    match dividend.0.as_literal() {
-        Some(crate::Value::Float(dividend)) => num(dividend / divisor),
-        _ => dividend / divisor,
-    }
-}
-
 /// From `from` steps to the unit to `to` steps. One is a multiple of the other.
 fn rescaled(x: &Num, from: i128, to: i128, ty: &DataType, misfit: Misfit) -> Term {
     let (x, factor) = if from > to { (x.round_div(from / to), 1) } else { (x.clone(), to / from) };
@@ -151,7 +143,7 @@ fn narrowed(double: &Num, misfit: Misfit) -> Term {
         Misfit::Null => overflows.choose(Term::null(ty), single),
         Misfit::Fault => {
             let operands = std::slice::from_ref(&double.0);
-            super::formula::unless(overflows, operands, "a value is too large for FLOAT", single)
+            unless(overflows, operands, "a value is too large for FLOAT", single)
         }
     }
 }

@@ -6,7 +6,7 @@ use spelter::ir::{BinaryOp, UnaryOp};
 
 use crate::native::{Cell, Native, Row};
 use crate::term::{Op, Term};
-use crate::{Class, DataType, Error, Result, Value, bounds};
+use crate::{DataType, Error, Result, Value, bounds, execute};
 
 /// A float, or the integer that holds a value. Integer results are `BIGINT`s, or `HUGEINT`s if an
 /// operand may not fit in that.
@@ -123,10 +123,7 @@ impl Num {
 
     /// The same number, or the same integer, as another type.
     pub fn to(&self, ty: &DataType) -> Term {
-        match (self.0.as_literal(), ty) {
-            (Some(Value::Integer(integer)), &DataType::F64) => num(*integer as f64).0,
-            _ => settled(self.0.clone().convert(ty.clone())),
-        }
+        settled(self.0.clone().convert(ty.clone()))
     }
 
     pub fn double(&self) -> Num {
@@ -134,7 +131,7 @@ impl Num {
     }
 
     pub fn is(&self, op: BinaryOp, other: impl Into<Num>) -> Term {
-        self.0.clone().compare(op, other.into().0)
+        settled(self.0.clone().compare(op, other.into().0))
     }
 
     pub fn is_finite(&self) -> Term {
@@ -175,31 +172,18 @@ impl Num {
     }
 }
 
-/// Integer arithmetic on literals is known from its bounds, with no need to run it.
-fn settled(term: Term) -> Term {
-    let (least, greatest) = term.bounds();
-    let is_integer = |arg: &Term| matches!(arg.as_literal(), Some(Value::Integer(_)));
-    let divides_by_zero = || {
-        matches!(term.op(), Op::Arithmetic(BinaryOp::Div | BinaryOp::Rem))
-            && term.args()[1].bounds() == (0, 0)
-    };
-    let is_known = least == greatest
-        && matches!(term.op(), Op::Convert | Op::Unary(_) | Op::Arithmetic(_))
-        && term.ty().class() == Class::Integer
-        && term.args().iter().all(is_integer)
-        && !divides_by_zero();
-    if is_known { Term::literal(Value::Integer(least), term.ty().clone()).typed() } else { term }
+/// An operation on literals is done at once.
+pub(super) fn settled(term: Term) -> Term {
+    let is_known = term.args().iter().all(|arg| arg.as_literal().is_some());
+    if is_known && !term.args().is_empty() { folded(term) } else { term }
 }
 
 /// The literal for a term that has no columns.
 pub(super) fn evaluated(term: &Term) -> Result<Term> {
-    let literals: Option<Vec<&Value>> = term.args().iter().map(Term::as_literal).collect();
-    let value = match (term.op(), literals) {
-        (Op::Literal(_), _) => return Ok(term.clone()),
-        (Op::Native(native), Some(args)) => native.apply(&args, term.ty())?,
-        _ => return Ok(term.clone()),
-    };
-    Ok(Term::literal(value, term.ty().clone()).typed())
+    if term.as_literal().is_some() {
+        return Ok(term.clone());
+    }
+    Ok(Term::literal(execute::constant(term)?, term.ty().clone()).typed())
 }
 
 /// As [`evaluated`], but a fault is left for the rows that reach it.

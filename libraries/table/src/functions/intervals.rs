@@ -7,13 +7,13 @@ use spelter::ir::BinaryOp;
 use super::calendar::{DAY_SECONDS, add_months};
 use super::casts::coerce;
 use super::coercion::{common_type, is_number, is_text_literal, is_whole, per_second};
-use super::formula::{Num, faulting, folded, native, num, unless};
+use super::formula::{Num, faulting, native, num, settled, unless};
 use super::signature::Takes::{BigInt, Double};
 use super::signature::{Call, Function, function};
 use super::zones::{Zone, timestamp_cell};
 use crate::native::{Cell, Row};
 use crate::term::Term;
-use crate::{DataType, Error, Interval, Result, TimeUnit, Value};
+use crate::{DataType, Error, Interval, Result, TimeUnit};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function(
@@ -113,16 +113,12 @@ pub(super) fn length(interval: &Term) -> Num {
 }
 
 pub(super) fn negated(interval: &Term) -> Term {
-    if let Some(Interval { months, days, micros }) = literal(interval)
-        && let Ok(Cell::Integer(packed)) =
-            cell(-i128::from(months), -i128::from(days), -i128::from(micros))
-    {
-        return Term::literal(Value::Integer(packed), DataType::Interval);
-    }
-    faulting("negate", std::slice::from_ref(interval), DataType::Interval, |row, _| {
-        let (months, days, micros) = parts(row, 0);
-        cell(-months, -days, -micros)
-    })
+    let negated =
+        faulting("negate", std::slice::from_ref(interval), DataType::Interval, |row, _| {
+            let (months, days, micros) = parts(row, 0);
+            cell(-months, -days, -micros)
+        });
+    settled(negated)
 }
 
 fn from_count(x: &Call) -> Result<Term> {
@@ -251,7 +247,6 @@ fn time_moved(time: &Term, span: &Term) -> Term {
 /// A fraction of a month becomes days, and one of a day becomes time.
 fn scaled(op: BinaryOp, span: Term, factor: Term) -> Term {
     let is_zero = num(&factor).is(BinaryOp::Eq, 0.0);
-    let is_zero = if factor.as_literal().is_some() { folded(is_zero) } else { is_zero };
     let args = [span, factor];
     let result = faulting(&format!("interval {op}"), &args, DataType::Interval, move |row, _| {
         let (months, days, micros) = parts(row, 0);

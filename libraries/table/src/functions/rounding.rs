@@ -4,7 +4,7 @@ use spelter::Scalar;
 use spelter::ir::{BinaryOp, UnaryOp};
 
 use super::coercion::{digits, is_whole};
-use super::formula::{Num, folded, num};
+use super::formula::{Num, num};
 use super::signature::Takes::{BigInt, Number};
 use super::signature::{Call, Function, function};
 use crate::term::Term;
@@ -89,7 +89,6 @@ fn round_double(way: Way, x: &Num, places: Option<&Term>) -> Num {
         return way.of_double(x);
     };
     let factor = num(10.0).binary(BinaryOp::Pow, num(places).double().abs());
-    let factor = if places.as_literal().is_some() { Num(folded(factor.0)) } else { factor };
     // The scaling overflows only where there is nothing to round, or nothing left.
     let finite_or = |rounded: Num, otherwise: Num| {
         Num::choose(rounded.is_finite().negated(), otherwise, rounded)
