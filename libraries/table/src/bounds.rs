@@ -24,6 +24,9 @@ pub(crate) fn of_arithmetic(op: BinaryOp, a: Bounds, b: Bounds) -> Option<Bounds
         }
         BinaryOp::Shl => at_corners(|bits, count| bits.checked_mul(1 << count.clamp(0, 126))),
         BinaryOp::Shr => at_corners(|bits, count| Some(bits >> count.clamp(0, 126))),
+        BinaryOp::And if a.0 >= 0 || b.0 >= 0 => {
+            [a, b].into_iter().filter(|it| it.0 >= 0).map(|it| (0, it.1)).min()
+        }
         BinaryOp::And | BinaryOp::Or | BinaryOp::Xor => {
             let ones = a.1.max(b.1).max(!a.0).max(!b.0);
             let ones = i128::MAX >> (ones.leading_zeros() - 1);

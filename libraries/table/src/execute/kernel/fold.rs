@@ -229,7 +229,7 @@ impl Folder<'_> {
     fn count(&mut self, counts: Option<Value>) -> Term {
         let d = &mut self.emitter.draft;
         let item = match counts {
-            Some(truth) if d.b.function().literal(truth) != Some(true.into()) => {
+            Some(truth) if d.known(truth) != Some(true) => {
                 d.cast(truth, Scalar::I64)
             }
             _ => d.constant(1i64),

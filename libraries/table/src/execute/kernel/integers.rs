@@ -2,7 +2,7 @@
 //! a check only where they cannot rule a fault out.
 
 use spelter::ir::BinaryOp::{
-    self, Add, And, Div, Ge, Le, Lt, Max, Min, Mul, Ne, Rem, Shl, Shr, Sub,
+    self, Add, And, Div, Ge, Le, Lt, Max, Mul, Ne, Rem, Shl, Shr, Sub,
 };
 use spelter::ir::{self, UnaryOp, Value};
 use spelter::{Scalar, Type};
@@ -10,37 +10,14 @@ use spelter::{Scalar, Type};
 use super::Emitter;
 use super::cell::{Cell, Held, Integer, width_for};
 use crate::Class;
+use crate::bounds::{Bounds, magnitude, of_arithmetic};
 use crate::execute::row::overflow;
 use crate::term::{Op, Term};
-
-type Bounds = (i128, i128);
 
 const ALL: Bounds = (i128::MIN, i128::MAX);
 
 fn union(a: Bounds, b: Bounds) -> Bounds {
     (a.0.min(b.0), a.1.max(b.1))
-}
-
-/// Bounds on an operation that is monotonic in each operand, unless 128 bits cannot hold them.
-fn at_corners(a: Bounds, b: Bounds, op: impl Fn(i128, i128) -> Option<i128>) -> Option<Bounds> {
-    let corners = [op(a.0, b.0)?, op(a.0, b.1)?, op(a.1, b.0)?, op(a.1, b.1)?];
-    corners.into_iter().map(|it| (it, it)).reduce(union)
-}
-
-fn magnitude(bounds: Bounds) -> i128 {
-    bounds.0.saturating_abs().max(bounds.1.saturating_abs())
-}
-
-fn bitwise_bounds(op: BinaryOp, a: Bounds, b: Bounds) -> Bounds {
-    let (least, greatest) = union(a, b);
-    let ones = i128::MAX >> ((greatest.max(!least).max(1)).leading_zeros() - 1);
-    match (op, a.0 >= 0, b.0 >= 0) {
-        (And, true, true) => (0, a.1.min(b.1)),
-        (And, true, false) => (0, a.1),
-        (And, false, true) => (0, b.1),
-        (_, true, true) => (0, ones),
-        _ => (!ones, ones),
-    }
 }
 
 impl Emitter<'_> {
@@ -74,11 +51,7 @@ impl Emitter<'_> {
             Op::Arithmetic(op @ (Div | Rem)) => self.divide(op, a, b, term, &mut cell),
             Op::Arithmetic(op @ (Shl | Shr)) => self.shift(op, a, b, limits),
             Op::Arithmetic(op) => {
-                let bounds = match op {
-                    Min => (a.least.min(b.least), a.greatest.min(b.greatest)),
-                    Max => (a.least.max(b.least), a.greatest.max(b.greatest)),
-                    _ => bitwise_bounds(op, a.bounds(), b.bounds()),
-                };
+                let bounds = of_arithmetic(op, a.bounds(), b.bounds()).unwrap_or(ALL);
                 let [a, b] = self.in_one_width([a, b], a.union(b));
                 (Integer::new(self.draft.binary(op, a, b), bounds), None)
             }
@@ -92,7 +65,7 @@ impl Emitter<'_> {
                     (
                         Integer::new(
                             self.draft.binary(Max, a_wide, b_wide),
-                            (0, magnitude(a.bounds())),
+                            (0, magnitude(a.bounds()).unwrap_or(i128::MAX)),
                         ),
                         is_exact,
                     )
@@ -145,11 +118,7 @@ impl Emitter<'_> {
         b: Integer,
         limits: Bounds,
     ) -> (Integer, Option<Value>) {
-        let exact = at_corners(a.bounds(), b.bounds(), |a, b| match op {
-            Add => a.checked_add(b),
-            Sub => a.checked_sub(b),
-            _ => a.checked_mul(b),
-        });
+        let exact = of_arithmetic(op, a.bounds(), b.bounds());
         let (needed, enough) = (union(a.union(b), exact.unwrap_or(ALL)), union(a.union(b), limits));
         let stays_narrow = width_for(needed) == Type::I128 && width_for(enough) != Type::I128;
         if let (Some(exact), false) = (exact, stays_narrow) {
@@ -182,19 +151,7 @@ impl Emitter<'_> {
         term: &Term,
         cell: &mut Cell,
     ) -> (Integer, Option<Value>) {
-        let size = magnitude(a.bounds());
-        let bounds = match op {
-            Div if b.least > 0 => {
-                at_corners(a.bounds(), b.bounds(), i128::checked_div).unwrap_or(ALL)
-            }
-            Div => (if a.least >= 0 && b.least >= 0 { 0 } else { (-size).min(a.least) }, size),
-            _ => {
-                let most = (magnitude(b.bounds()) - 1)
-                    .max(0)
-                    .saturating_add((b.least == i128::MIN).into());
-                (a.least.clamp(-most, 0), a.greatest.clamp(0, most))
-            }
-        };
+        let bounds = of_arithmetic(op, a.bounds(), b.bounds()).unwrap_or(ALL);
         // Only the least integer divided by -1 is outside its operands' width.
         let needed = union(a.union(b), (0, bounds.1.min(term.ty().bounds().1)));
         let [x, mut y] = self.in_one_width([a, b], needed);
@@ -216,7 +173,13 @@ impl Emitter<'_> {
             self.draft.or(differs, is_other)
         });
         let bounds = (bounds.0.max(range.0), bounds.1.min(range.1));
-        (Integer::new(self.draft.binary(op, x, y), bounds), is_exact)
+        // A quotient is often wanted beside its remainder, and is then worked out once.
+        let mut result = self.draft.binary(Div, x, y);
+        if op == Rem {
+            let whole = self.draft.binary(Mul, result, y);
+            result = self.draft.binary(Sub, x, whole);
+        }
+        (Integer::new(result, bounds), is_exact)
     }
 
     fn shift(
@@ -233,7 +196,7 @@ impl Emitter<'_> {
             let power = Integer::new(self.draft.binary(Shl, one, count), powers);
             return self.ring(Mul, a, power, limits);
         }
-        let bounds = at_corners(a.bounds(), counts, |a, count| Some(a >> count)).unwrap_or(ALL);
+        let bounds = of_arithmetic(op, a.bounds(), counts).unwrap_or(ALL);
         let [a, count] = self.in_one_width([a, b], a.bounds());
         (Integer::new(self.draft.binary(Shr, a, count), bounds), None)
     }

@@ -128,7 +128,8 @@ impl Emitter<'_> {
                     index,
                 );
                 let length = Integer::new(self.draft.or_zero(valid, length), lengths);
-                Held::Bytes { address: self.element(&addresses, Scalar::I64, index), length }
+                let address = self.element(&addresses, Scalar::I64, index);
+ Held::Bytes { address: self.draft.or_zero(valid, address), length }
             }
             &Layout::Coded { scalar, ref values, .. } => {
                 let stored = self.element(

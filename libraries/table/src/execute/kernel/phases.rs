@@ -259,7 +259,8 @@ impl<'a> Emitter<'a> {
             }
         }
         let passes = self.is_true(&cell);
-        self.phase.alive = self.draft.join(And, [self.phase.alive, Some(passes)]);
+        let passes = Some(passes).filter(|&it| self.draft.known(it) != Some(true));
+ self.phase.alive = self.draft.join(And, [self.phase.alive, passes]);
     }
 
     fn call_host(

@@ -20,9 +20,7 @@ impl Emitter<'_> {
         };
         let d = &mut self.draft;
         let (memory, length) = (d.memory(0, Scalar::I8), d.cast(length, Scalar::I64));
-        // The address under a null may be anything, and a slice checks its start.
-        let address = d.or_zero(cell.valid, cell.value());
-        (d.push(Op::Slice, &[memory, address, length]), length)
+        (d.push(Op::Slice, &[memory, cell.value(), length]), length)
     }
 
     /// Its eight bytes from `offset` on, with zeros past its end.
