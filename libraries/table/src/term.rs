@@ -360,9 +360,8 @@ impl Term {
 
 /// Bounds on the integer that an operation gives, before its type has to hold it.
 fn exact_bounds(op: &Op, args: &[Term]) -> Option<Bounds> {
-    let of = |arg: &Term| {
-        matches!(arg.ty().class(), Class::Integer | Class::Bool).then(|| arg.bounds())
-    };
+    let of =
+        |arg: &Term| matches!(arg.ty().class(), Class::Integer | Class::Bool).then(|| arg.bounds());
     match op {
         Op::Literal(value) => value.as_integer().map(|integer| (integer, integer)),
         Op::Convert => of(&args[0]),

@@ -1,5 +1,5 @@
 //! The one test binary of this crate.
 
-mod order;
 mod execution;
+mod order;
 mod storage;

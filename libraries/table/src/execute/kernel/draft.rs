@@ -168,15 +168,31 @@ impl Draft {
 
     /// The value of a bool that is the same in every run.
     pub fn known(&self, truth: Value) -> Option<bool> {
-        self.b.function().literal(truth).filter(|it| it.scalar() == Scalar::Bool).map(Literal::is_true)
+        self.b
+            .function()
+            .literal(truth)
+            .filter(|it| it.scalar() == Scalar::Bool)
+            .map(Literal::is_true)
     }
 
     /// Known bools are folded here, so that what follows from them has tighter bounds.
     pub fn binary(&mut self, op: BinaryOp, a: Value, b: Value) -> Value {
         let decider = op == BinaryOp::Or;
         match (op, self.known(a), self.known(b)) {
-            (BinaryOp::And | BinaryOp::Or, Some(known), _) => if known == decider { a } else { b },
-            (BinaryOp::And | BinaryOp::Or, _, Some(known)) => if known == decider { b } else { a },
+            (BinaryOp::And | BinaryOp::Or, Some(known), _) => {
+                if known == decider {
+                    a
+                } else {
+                    b
+                }
+            }
+            (BinaryOp::And | BinaryOp::Or, _, Some(known)) => {
+                if known == decider {
+                    b
+                } else {
+                    a
+                }
+            }
             _ => self.push(Op::Binary(op), &[a, b]),
         }
     }
@@ -200,8 +216,15 @@ impl Draft {
 
     pub fn select(&mut self, condition: Value, yes: Value, no: Value) -> Value {
         match self.known(condition) {
- Some(known) => if known { yes } else { no },
- None => self.push(Op::Select, &[condition, yes, no]) }
+            Some(known) => {
+                if known {
+                    yes
+                } else {
+                    no
+                }
+            }
+            None => self.push(Op::Select, &[condition, yes, no]),
+        }
     }
 
     /// `value` where the condition holds, and else zero.
@@ -212,7 +235,10 @@ impl Draft {
     }
 
     pub fn not(&mut self, truth: Value) -> Value {
-        match self.known(truth) { Some(known) => self.constant(!known), None => self.push(Op::Unary(UnaryOp::Not), &[truth]) }
+        match self.known(truth) {
+            Some(known) => self.constant(!known),
+            None => self.push(Op::Unary(UnaryOp::Not), &[truth]),
+        }
     }
 
     pub fn and(&mut self, a: Value, b: Value) -> Value {
@@ -350,8 +376,7 @@ impl Draft {
             settings.optimize,
             settings.grain,
         );
-        if std::env::var_os("IRDUMP").is_some() { eprintln!("{}", key.0); } //DEBUG
- let known = routines().get(&key).cloned();
+        let known = routines().get(&key).cloned();
         let routine = match known {
             Some(routine) => routine,
             None => {

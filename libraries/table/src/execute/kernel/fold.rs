@@ -229,9 +229,7 @@ impl Folder<'_> {
     fn count(&mut self, counts: Option<Value>) -> Term {
         let d = &mut self.emitter.draft;
         let item = match counts {
-            Some(truth) if d.known(truth) != Some(true) => {
-                d.cast(truth, Scalar::I64)
-            }
+            Some(truth) if d.known(truth) != Some(true) => d.cast(truth, Scalar::I64),
             _ => d.constant(1i64),
         };
         let most = self.emitter.schedule.most_rows.into();

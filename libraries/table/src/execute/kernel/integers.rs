@@ -1,9 +1,7 @@
 //! Exact arithmetic. Bounds follow each integer, choose the narrowest lanes that hold it, and leave
 //! a check only where they cannot rule a fault out.
 
-use spelter::ir::BinaryOp::{
-    self, Add, And, Div, Ge, Le, Lt, Max, Mul, Ne, Rem, Shl, Shr, Sub,
-};
+use spelter::ir::BinaryOp::{self, Add, And, Div, Ge, Le, Lt, Max, Mul, Ne, Rem, Shl, Shr, Sub};
 use spelter::ir::{self, UnaryOp, Value};
 use spelter::{Scalar, Type};
 

@@ -129,7 +129,7 @@ impl Emitter<'_> {
                 );
                 let length = Integer::new(self.draft.or_zero(valid, length), lengths);
                 let address = self.element(&addresses, Scalar::I64, index);
- Held::Bytes { address: self.draft.or_zero(valid, address), length }
+                Held::Bytes { address: self.draft.or_zero(valid, address), length }
             }
             &Layout::Coded { scalar, ref values, .. } => {
                 let stored = self.element(

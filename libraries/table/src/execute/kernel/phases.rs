@@ -260,7 +260,7 @@ impl<'a> Emitter<'a> {
         }
         let passes = self.is_true(&cell);
         let passes = Some(passes).filter(|&it| self.draft.known(it) != Some(true));
- self.phase.alive = self.draft.join(And, [self.phase.alive, passes]);
+        self.phase.alive = self.draft.join(And, [self.phase.alive, passes]);
     }
 
     fn call_host(

@@ -34,8 +34,10 @@ impl Emitter<'_> {
         match cell.held {
             Held::Integer(integer) => integer,
             _ => {
- let bounds = self.draft.known(cell.value()).map_or((0, 1), |it| (it.into(), it.into()));
- Integer::new(self.draft.cast(cell.value(), Scalar::I32), bounds) }
+                let bounds =
+                    self.draft.known(cell.value()).map_or((0, 1), |it| (it.into(), it.into()));
+                Integer::new(self.draft.cast(cell.value(), Scalar::I32), bounds)
+            }
         }
     }
 
@@ -191,8 +193,14 @@ impl Emitter<'_> {
                 let (a, b) = (self.integer(a), self.integer(b));
                 // The bounds may allow only orders that all give one answer.
                 let (may_tie, tie) = (a.least <= b.greatest && b.least <= a.greatest, [0, 0]);
-                let orders = [(a.least < b.greatest, [0, 1]), (may_tie, tie), (a.greatest > b.least, [1, 0])];
-                let may_give = |answer| orders.iter().any(|&(may, pair)| may && op.apply_wide(pair) == Ok(answer));
+                let orders = [
+                    (a.least < b.greatest, [0, 1]),
+                    (may_tie, tie),
+                    (a.greatest > b.least, [1, 0]),
+                ];
+                let may_give = |answer| {
+                    orders.iter().any(|&(may, pair)| may && op.apply_wide(pair) == Ok(answer))
+                };
                 if may_give(0) != may_give(1) {
                     return self.draft.constant(may_give(1));
                 }
@@ -220,8 +228,9 @@ impl Emitter<'_> {
 
     fn same(&mut self, terms: &[Term], a: &Cell, b: &Cell) -> Cell {
         let equal = match (&a.held, self.draft.known(b.value())) {
- (&Held::Bool(a), Some(true)) => a,
- _ => self.compare(Eq, terms, a, b) };
+            (&Held::Bool(a), Some(true)) => a,
+            _ => self.compare(Eq, terms, a, b),
+        };
         let mut cell = self.strict(Held::Bool(equal), &[a.clone(), b.clone()]);
         let mut truth = self.is_true(&cell);
         if let (Some(a), Some(b)) = (a.valid, b.valid) {
@@ -271,7 +280,10 @@ impl Emitter<'_> {
             let is_taken = self.is_true(when);
             if let Some(known) = self.draft.known(is_taken) {
                 let taken = if known { then } else { &rest };
-                rest = Cell { fault: self.draft.join(Max, [when.fault, taken.fault]), ..taken.clone() };
+                rest = Cell {
+                    fault: self.draft.join(Max, [when.fault, taken.fault]),
+                    ..taken.clone()
+                };
                 continue;
             }
             let held = self.select(is_taken, &then.held, &rest.held);
