@@ -8,7 +8,7 @@ use spelter::ir::deeper;
 use spelter::{Scalar, Settings};
 
 use super::keys::{Key, Keys, Word, bits_for};
-use super::numbers::take;
+use super::numbers::{Numbers, take};
 use super::series::{FEW_ROWS, Series};
 use crate::Result;
 use crate::storage::Vector;
@@ -49,6 +49,19 @@ impl Arrangement {
     /// From the order of rows to that of places.
     pub fn sorted(&self, vector: &Arc<Vector>) -> Arc<Vector> {
         self.order.as_ref().map_or_else(|| vector.clone(), |order| take(vector, order))
+    }
+
+    /// As [`Self::sorted`], but gathered at once.
+    pub fn numbers(&self, vector: &Arc<Vector>, settings: &Settings) -> Result<Numbers> {
+        let mut numbers = Numbers::read(vector, settings)?;
+        if let Some(order) = &self.order {
+            let Numbers { values, high, valid, .. } = &mut numbers;
+            for part in std::iter::once(values).chain(high).chain(valid) {
+                *part =
+                    series!("part(order(i))", part = *part, order).stored(self.rows, settings)?;
+            }
+        }
+        Ok(numbers)
     }
 
     /// From the order of places to that of rows, stored as `scalar`.
@@ -140,14 +153,16 @@ fn break_ties(outer: Arrangement, keys: &mut Keys, needs_breaks: bool) -> Result
     keys.lead_with(runs, last_run);
     let inner = arrange(keys, bits_for(last_run), needs_breaks)?;
 
-    let before = tied.totals(Scalar::I32, rows, settings)?;
-    let order = match &inner.order {
-        Some(moved) => {
-            let text = "i32(if(tied(i), picked(moved(before(i))), order(i)))";
-            Some(series!(text, tied, picked, moved, before, order).stored(rows, settings)?)
-        }
-        None => outer.order.clone(),
+    // SAFETY: `places` is a selection of the rows.
+    let patched = |old: &Series, scalar, new: Series| unsafe {
+        old.patched(scalar, rows, (&places, &new), settings)
     };
-    let text = "i8(if(breaks(i) == 0L, i64(inner(before(i))), breaks(i)))";
-    Ok(Arrangement { rows, order, breaks: series!(text, breaks, before, inner = inner.breaks) })
+    let moved = inner.order.map(|moved| series!("picked(moved(i))", picked, moved));
+    let order = moved.map(|moved| patched(&order, Scalar::I32, moved)).transpose()?;
+    let mut breaks = breaks.clone();
+    if needs_breaks {
+        let text = "let old = breaks(places(i)); select(old == 0L, i64(inner(i)), old)";
+        breaks = patched(&breaks, Scalar::I8, series!(text, breaks, places, inner = inner.breaks))?;
+    }
+    Ok(Arrangement { rows, order: order.or(outer.order), breaks })
 }

@@ -161,23 +161,34 @@ impl Series {
         positions: &Series,
         settings: &Settings,
     ) -> Result<Series> {
-        let rows = positions.len();
-        let mut out = Job::new(settings).allocate::<u8>(rows * scalar.bytes())?;
         let text = format!(
-            "len(result(for(rangeiter(0L, rows, 1L), vecmerger[{scalar}, last](out), |b, n, i|
-                merge(b, {{positions(i), {scalar}(values(i))}}))))"
+            "for(rangeiter(0L, rows, 1L), out, |b, n, i| merge(b, {{positions(i), {scalar}(values(i))}}))"
         );
-        let mut program = Program {
-            params: format!("out: vec[{scalar}], "),
-            words: vec![rows as u64, out.as_mut_ptr().expose_provenance() as u64],
-            access: vec![Access::InPlace],
-            ..Program::default()
-        };
+        let rows = positions.len();
         let code = code!(text, rows, positions, values = self);
-        program.code(&code);
-        // SAFETY: the buffer is new, and by this function's contract each of its rows is written once.
-        unsafe { program.run(settings) }?;
-        Ok(Column::shared(scalar, Arc::new(Bytes::from(out.finish()))).into())
+        // SAFETY: by this function's contract, each row is written once.
+        unsafe { code.written(scalar, rows, settings) }
+    }
+
+    /// Its first `rows` as `scalar`, but with `patch(i)` at each `places(i)`.
+    ///
+    /// # Safety
+    /// The stored `places` all differ, and are below `rows`.
+    pub unsafe fn patched(
+        &self,
+        scalar: Scalar,
+        rows: usize,
+        (places, patch): (&Series, &Series),
+        settings: &Settings,
+    ) -> Result<Series> {
+        let text = format!(
+            "let copy = for(rangeiter(0L, rows, 1L), out, |b, n, i| merge(b, {{i, {scalar}(old(i))}}));
+            for(rangeiter(0L, count, 1L), copy, |b, n, i| merge(b, {{places(i), {scalar}(patch(i))}}))"
+        );
+        let code = code!(text, rows, count = places.len(), places, patch, old = self);
+        // SAFETY: the first loop writes each row once, and by this function's contract the second
+        // writes some of them once.
+        unsafe { code.written(scalar, rows, settings) }
     }
 
     /// # Panics
@@ -239,6 +250,26 @@ impl Code {
         let Data::Struct(fields) = self.run(settings)? else { panic!("it gave no struct") };
         let mut fields = fields.into_iter().map(Series::of);
         Ok(std::array::from_fn(|_| fields.next().expect("the struct has that many fields")))
+    }
+
+    /// Runs it on `out`, a vecmerger that all threads overwrite, whose last state it gives.
+    ///
+    /// # Safety
+    /// It writes all `rows` and no others, and no loop writes one twice.
+    unsafe fn written(&self, scalar: Scalar, rows: usize, settings: &Settings) -> Result<Series> {
+        let mut out = Job::new(settings).allocate::<u8>(rows * scalar.bytes())?;
+        let mut program = Program {
+            params: format!("room: vec[{scalar}], "),
+            body: format!("let out = vecmerger[{scalar}, last](room); len(result("),
+            words: vec![rows as u64, out.as_mut_ptr().expose_provenance() as u64],
+            access: vec![Access::InPlace],
+            passed: Vec::new(),
+        };
+        program.code(self);
+        program.body += "))";
+        // SAFETY: by this function's contract. The room is new, and `self` keeps the rest alive.
+        unsafe { program.run(settings) }?;
+        Ok(Column::shared(scalar, Arc::new(Bytes::from(out.finish()))).into())
     }
 
     fn run(&self, settings: &Settings) -> Result<Data<'static>> {

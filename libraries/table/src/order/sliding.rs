@@ -3,9 +3,9 @@
 //! | Frames | Means | Cost of a row |
 //! |---|---|---|
 //! | start with their partition | a scan that starts afresh there | constant |
-//! | are a few neighbouring rows | a loop over them, which lanes read side by side | their width |
+//! | are a few neighbouring rows | an unrolled loop over them | their width |
 //! | any others | a segment tree | the logarithm of the widest |
-//! | any others, without repeats | a loop over each | their width |
+//! | any but the first, without repeats | a loop over each | their width |
 
 use spelter::ir::Builder;
 use spelter::{Fragment, Scalar, Sources};
@@ -17,7 +17,7 @@ use crate::Result;
 use crate::plan::Custom;
 
 /// Up to this width a loop is quicker than a tree.
-const NEAR_ROWS: i64 = 96;
+const NEAR_ROWS: i64 = 48;
 
 pub struct Combiner {
     combine: Series,
@@ -106,12 +106,21 @@ impl Combiner {
                 Ok(series!(text, running, from, to, identity))
             }
             (Shape::Near { first, last }, _) if last - first < NEAR_ROWS => {
-                let text = "let lowest = from(i);
-                    let past = to(i);
-                    result(for(rangeiter(first, last + 1L, 1L), merger[?, combine, identity], |b, n, step|
-                        merge(b, if(i + step >= lowest & i + step < past, items(i + step), identity))))";
-                let items = items.stored(rows, settings)?;
-                Ok(series!(text, from, to, first, last, items, combine, identity))
+                // With a margin at both ends, lanes need no masks to read their neighbours.
+                let width = (last - first + 1).max(0);
+                let text = "if(i + first >= 0L & i + first < rows, items(i + first), identity)";
+                let shifted = series!(text, first, rows, items, identity);
+                let shifted = shifted.stored(rows + width as usize, settings)?;
+                let steps =
+                    (0..width).map(|step| format!("let all = combine(all, item({step}L)); "));
+                let text = format!(
+                    "let low = from(i) - i - first;
+                    let high = to(i) - i - first;
+                    let item = |step| select(low <= step & step < high, shifted(i + step), identity);
+                    let all = identity; {} all",
+                    steps.collect::<String>()
+                );
+                Ok(series!(text, from, to, first, shifted, combine, identity))
             }
             _ => self.by_tree(window, frames, items),
         }

@@ -112,7 +112,7 @@ impl<'a> Window<'a> {
         if let Some((_, numbers)) = self.numbers.iter().find(|(known, _)| known == term) {
             return Ok(numbers.clone());
         }
-        let numbers = Numbers::read(&self.sorted(term)?, self.settings)?;
+        let numbers = self.arrangement.numbers(&self.input.vector(term)?, self.settings)?;
         self.numbers.push((term.clone(), numbers.clone()));
         Ok(numbers)
     }
@@ -123,7 +123,7 @@ impl<'a> Window<'a> {
             return Ok(None);
         }
         let nulls = computed([values.clone()], |[value]| value.is_null(), self.settings)?;
-        let nulls = Numbers::read(&self.arrangement.sorted(&nulls), self.settings)?.values;
+        let nulls = self.arrangement.numbers(&nulls, self.settings)?.values;
         Ok(Some(series!("nulls(i) == 0L", nulls)))
     }
 
