@@ -8,8 +8,9 @@ use spelter::ir::deeper;
 use spelter::{Scalar, Settings};
 
 use super::keys::{Key, Keys, Word, bits_for};
+use super::loops::FEW_ROWS;
 use super::numbers::{Numbers, take};
-use super::series::{FEW_ROWS, Series};
+use super::series::Series;
 use crate::Result;
 use crate::storage::Vector;
 
@@ -130,9 +131,8 @@ fn arrange(keys: &mut Keys, settled_bits: u32, needs_breaks: bool) -> Result<Arr
 
 /// Rows that are not sorted mostly show it early.
 fn is_sorted(words: &Series, rows: usize, settings: &Settings) -> Result<bool> {
-    let falls = series!("i64(words(i) > words(i + 1L))", words);
-    let rises_for = |pairs| falls.extremes(&None, pairs, settings).map(|it| it == Some((0, 0)));
-    Ok(rises_for(1024)? && rises_for(rows - 1)?)
+    let rises = series!("words(i) <= words(i + 1L)", words);
+    Ok(rises.holds(1024, settings)? && rises.holds(rows - 1, settings)?)
 }
 
 /// Takes out the rows that tie with a neighbour, arranges them together, and puts them back.

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use spelter::{Scalar, Type};
+use spelter::{Scalar, Settings, Type};
 
 use super::arrangement::Arrangement;
 use super::frames::{Frames, Shape};
@@ -36,7 +36,7 @@ pub fn earlier_twins(
     args: Vec<Arc<Vector>>,
     live: &Option<Series>,
     rows: usize,
-    settings: &spelter::Settings,
+    settings: &Settings,
 ) -> Result<Series> {
     let live = live.as_ref().map(|live| live.stored(rows, settings)).transpose()?;
     let live = live.map(|live| Arc::new(vector(DataType::Bool, &live)));
@@ -122,13 +122,36 @@ impl Folding<'_, '_> {
     /// The sum of each frame. Totals are kept as `scalar`, and it wraps as they do.
     fn sum(&self, values: &Series, scalar: Scalar) -> Result<Series> {
         let adder = Combiner::sum(Scalar::I64);
-        if self.twins.is_some() {
-            return self.by(&adder, values);
-        }
         let items = adder.items(values, &self.live);
+        if let Some(twins) = &self.twins {
+            let are_in_order = self.frames.only_advance(self.window.rows, self.window.settings)?;
+            return if are_in_order {
+                self.sum_once(&items, twins)
+            } else {
+                self.by(&adder, values)
+            };
+        }
         let before = items.totals(scalar, self.window.rows, self.window.settings)?;
         let Frames { from, to, .. } = &self.frames;
         Ok(series!("before(to(i)) - before(from(i))", before, from, to))
+    }
+
+    /// The sums without repeats, of frames that only advance. Each item then counts in a stretch of
+    /// them: those that have reached it and passed its twin, but not passed it.
+    fn sum_once(&self, items: &Series, twins: &Series) -> Result<Series> {
+        let (Window { rows, settings, .. }, Frames { from, to, .. }) = (self.window, &self.frames);
+        let edges_before = |edges: &Series| {
+            let places = series!("{edges(i), 1L}", edges);
+            places.tallied(*rows, rows + 1, settings)?.totals(Scalar::I32, rows + 1, settings)
+        };
+        let (begun, ended) = (edges_before(from)?, edges_before(to)?);
+        let text = "let place = i >> 1L;
+            let past = begun(place + 1L);
+            let first = min(max(begun(twins(place) + 1L), ended(place + 1L)), past);
+            select((i & 1L) == 0L, {first, items(place)}, {past, -items(place)})";
+        let changes =
+            series!(text, begun, ended, twins, items).tallied(2 * rows, rows + 1, settings)?;
+        Ok(series!("sums(i + 1L)", sums = changes.totals(Scalar::I64, *rows, settings)?))
     }
 
     fn count(&self) -> Result<Series> {
@@ -187,8 +210,7 @@ impl Folding<'_, '_> {
         let lower = series!("i128(a(i)) + (i128(b(i)) << i128(32))", a, b);
         let text = "i128(c(i)) + (i128(d(i)) << i128(32)) + (lower(i) >> i128(64))";
         let upper = series!(text, c, d, lower);
-        let overflows = series!("i64(upper(i) != i128(i64(upper(i))))", upper);
-        if overflows.extremes(&None, rows, settings)? != Some((0, 0)) {
+        if !series!("upper(i) == i128(i64(upper(i)))", upper).holds(rows, settings)? {
             return Err(Error::fault("the sum of a window's frame overflows 128 bits"));
         }
         let half = |half| self.window.unsorted(half, Scalar::I64).map(|it| buffer(&it));

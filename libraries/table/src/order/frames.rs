@@ -1,5 +1,7 @@
 //! The frame of each place, as a range of places within its partition.
 
+use spelter::Settings;
+
 use super::numbers::Numbers;
 use super::runs::Runs;
 use super::series::Series;
@@ -60,6 +62,12 @@ impl Frames {
         Ok(Frames { from, to, shape, may_be_empty })
     }
 
+    /// Whether no frame starts or ends before the one before it does.
+    pub fn only_advance(&self, rows: usize, settings: &Settings) -> Result<bool> {
+        let Frames { from, to, .. } = self;
+        series!("from(i) <= from(i + 1L) & to(i) <= to(i + 1L)", from, to).holds(rows - 1, settings)
+    }
+
     pub fn width(&self) -> Series {
         series!("to(i) - from(i)", from = self.from, to = self.to)
     }
@@ -82,7 +90,7 @@ fn edge(window: &mut Window, unit: FrameUnit, bound: &FrameBound, is_end: bool) 
     };
     let (Numbers { values: offset, valid, .. }, rows) = (window.numbers(term)?, window.rows);
     if let Some(valid) = valid
-        && series!("i64(valid(i))", valid).extremes(&None, rows, window.settings)? != Some((1, 1))
+        && !valid.holds(rows, window.settings)?
     {
         return Err(Error::fault("the offset of a window's frame is null").at(term.place()));
     }

@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use spelter::Settings;
 
+use super::loops::FEW_ROWS;
 use super::numbers::{Numbers, take};
-use super::series::{FEW_ROWS, Series};
+use super::series::Series;
 use super::strings;
 use crate::storage::Vector;
 use crate::{Class, Error, Result};

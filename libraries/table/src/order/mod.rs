@@ -2,7 +2,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `series`, `numbers` | Small programs that all queries share, and vectors as their inputs |
+//! | `series`, `loops`, `numbers` | Small programs that all queries share, and vectors as their inputs |
 //! | `keys`, `strings`, `arrangement` | Keys as bits, and the order that those give |
 //! | `sort` | Sorts, and the first rows of one |
 //! | `window`, `runs`, `frames` | Window functions: partitions, peers and frames |
@@ -16,6 +16,7 @@ mod arrangement;
 mod folds;
 mod frames;
 mod keys;
+mod loops;
 mod numbers;
 mod ordered;
 mod runs;

@@ -5,7 +5,7 @@
 //! | start with their partition | a scan that starts afresh there | constant |
 //! | are a few neighbouring rows | an unrolled loop over them | their width |
 //! | any others | a segment tree | the logarithm of the widest |
-//! | any but the first, without repeats | a loop over each | their width |
+//! | others than the first, with `twins` | a loop over each | their width |
 
 use spelter::ir::Builder;
 use spelter::{Fragment, Scalar, Sources};

@@ -6,8 +6,8 @@ use spelter::Settings;
 
 use super::computed;
 use super::keys::sample;
+use super::loops::FEW_ROWS;
 use super::numbers::take;
-use super::series::FEW_ROWS;
 use crate::native::{Cell, Native};
 use crate::storage::{Facts, Layout, Vector};
 use crate::term::{Op, Term};

@@ -132,7 +132,7 @@ impl Job {
     }
 
     /// One item for each row of the parts. `work` writes those of a piece.
-    pub fn fill<T: Pod + Send>(
+    pub(super) fn fill<T: Pod + Send>(
         &self,
         parts: &[Arc<Vector>],
         work: &(dyn Fn(&Piece, &mut [T]) + Sync),

@@ -405,6 +405,22 @@ fn each_monoid_folds_any_frame() {
 }
 
 #[test]
+fn repeats_count_once_in_any_frame() {
+    for seed in 0..40 {
+        let rng = &mut Rng::with_seed(seed);
+        let (has_filter, span) = (rng.bool(), any_span(rng));
+        let calls = [Folded::Count, Folded::Sum].map(|what| Call::Fold {
+            what,
+            has_filter,
+            distinct: true,
+            span,
+        });
+        let value = [Kind::Few(3), Kind::Few(50), Kind::Longs][rng.usize(..3)];
+        any_case(rng, Kind::Few(50), value).check(&calls, seed);
+    }
+}
+
+#[test]
 fn whole_partitions_are_folded_with_no_order() {
     let span = Span(FrameUnit::Range, Edge::Unbounded, Edge::Current);
     for seed in 0..12 {
@@ -432,6 +448,12 @@ fn threads_share_one_partition_or_many() {
         fold(Folded::Sum, Span(Rows, Edge::By(-6), Edge::Current)),
         fold(Folded::Min, Span(Range, Edge::By(-2), Edge::By(1))),
         fold(Folded::Count, Span(Groups, Edge::By(-1), Edge::Unbounded)),
+        Call::Fold {
+            what: Folded::Count,
+            has_filter: true,
+            distinct: true,
+            span: Span(Rows, Edge::By(-40), Edge::By(2)),
+        },
         fold(Folded::Listing, Span(Rows, Edge::By(-9), Edge::By(9))),
     ];
     let kinds = [
