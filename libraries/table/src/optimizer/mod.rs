@@ -1,1 +1,50 @@
-//! From the plan as written to the plan that runs.
+//! From a plan as it was written to the plan that runs.
+//!
+//! | Pass | Modules | Does |
+//! |---|---|---|
+//! | Decorrelation | `subqueries`, `correlation`, `one_row`, `simplify` | Makes joins of subqueries, and folds constants |
+//! | Sharing | `sharing` | Puts back shared plans that need no sharing |
+//! | Pruning | `prune` | Drops what nothing reads. It runs again at the end |
+//! | Planning | `pushdown`, `region`, `graph`, `condition`, `model`, `search`, `groups`, `eager` | Moves filters down, orders joins, and splits groups |
+//!
+//! `facts` and `safety` say what is certain, and `estimate`, `selectivity` and `cost` what is likely.
+//! Only the first kind may decide whether a rule is right.
+
+mod condition;
+mod correlation;
+mod cost;
+mod eager;
+mod estimate;
+mod explain;
+mod facts;
+mod graph;
+mod groups;
+mod model;
+mod one_row;
+mod prune;
+mod pushdown;
+mod region;
+mod safety;
+mod search;
+mod selectivity;
+mod sharing;
+mod simplify;
+mod subqueries;
+mod terms;
+
+use crate::Result;
+use crate::plan::Plan;
+pub use explain::explain;
+use prune::{Spent, prune};
+use pushdown::{Order, Planner};
+use sharing::inline_shared;
+use subqueries::Decorrelator;
+
+/// A plan with the same columns and rows that the executor can run.
+pub fn optimize(written: &Plan) -> Result<Plan> {
+    let columns = written.columns();
+    let plan = inline_shared(&Decorrelator::default().rewrite(written)?);
+    let plan = prune(&plan, columns, Spent::Carried);
+    let plan = Planner::default().plan(&plan, Vec::new(), Order::Seen);
+    Ok(prune(&inline_shared(&plan), columns, Spent::Dropped))
+}

@@ -4,6 +4,11 @@
 //! A column is made by one operation of a plan, and is known by its id in all above it. So one plan
 //! can appear twice in another only through [`Operation::Shared`] or as a fresh copy.
 
+mod copy;
+mod display;
+mod sets;
+mod walk;
+
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -14,6 +19,7 @@ use crate::Result;
 use crate::source::Source;
 use crate::storage::Vector;
 use crate::term::{Column, Term};
+pub use sets::SetOperation;
 
 /// Cloning is cheap. A plan is equal only to its clones.
 #[derive(Clone, Debug)]

@@ -1,0 +1,249 @@
+//! Plans each operation from the top down, and carries filters as far down as they may go.
+//!
+//! Needs a plan without subqueries. What it gives may have more columns, and in another order.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use spelter::ir::deeper;
+
+use super::condition::Condition;
+use super::estimate::Estimator;
+use super::facts::rejects_nulls;
+use super::region::{Region, leads_to_join};
+use super::safety::Parted;
+use super::simplify::simplified;
+use super::terms::{
+    ColumnSet, Definitions, all_of, as_truth, drop_repeats, has_part, is_costly, turned,
+};
+use crate::plan::{Join, JoinKind, Operation, Plan, SortKey};
+use crate::term::{Column, Term};
+
+/// A term is not made deeper than this by putting others into it.
+pub(super) const MOST_INLINED_DEPTH: u32 = 48;
+
+/// Whether anything above a plan can tell the order of its rows.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Order {
+    Seen,
+    Unseen,
+}
+
+#[derive(Default)]
+pub(super) struct Planner {
+    pub estimator: Estimator,
+    shared: FxHashMap<Plan, Plan>,
+}
+
+impl Planner {
+    /// The rows of `plan` that pass `filters`, which are in their order of evaluation.
+    pub fn plan(&mut self, plan: &Plan, filters: Vec<Term>, order: Order) -> Plan {
+        deeper(|| {
+            if leads_to_join(plan) {
+                self.join_region(Region::gather(plan, filters, order))
+            } else {
+                self.node(plan, filters, order)
+            }
+        })
+    }
+
+    fn node(&mut self, plan: &Plan, mut filters: Vec<Term>, order: Order) -> Plan {
+        let inputs = plan.inputs();
+        let planned = match plan.operation() {
+            Operation::Scan(..) | Operation::Unit => plan.clone(),
+            Operation::Filter(predicate) => {
+                filters.splice(..0, predicate.conjuncts().iter().cloned());
+                let Parted { moved, kept } = Parted::new(filters, |it| Some(it.clone()));
+                filters = kept;
+                self.plan(&inputs[0], moved, order)
+            }
+            Operation::Project(terms) => {
+                let Parted { moved, kept } = below_projection(filters, terms);
+                filters = kept;
+                plan.with_inputs([self.plan(&inputs[0], moved, order)])
+            }
+            Operation::Join(join) => return self.full_join(plan, join, filters),
+            Operation::Group { keys, folds } => {
+                // With no keys there is a row whatever is filtered out below.
+                let own: ColumnSet = keys.iter().map(|(column, _)| column).collect();
+                let terms = Definitions::of(keys);
+                let below = |it: &Term| {
+                    (!keys.is_empty() && own.covers(it)).then(|| inlined(&terms, it))?
+                };
+                let Parted { moved, kept } = Parted::new(filters, below);
+                filters = kept;
+                self.group(&inputs[0], moved, keys, folds)
+            }
+            Operation::Window { partition, .. } => {
+                let Parted { moved, kept } =
+                    Parted::new(filters, |it| is_function_of(it, partition).then(|| it.clone()));
+                filters = kept;
+                plan.with_inputs([self.plan(&inputs[0], moved, Order::Seen)])
+            }
+            Operation::Sort { limit: None, .. } if order == Order::Unseen => {
+                return self.plan(&inputs[0], filters, order);
+            }
+            Operation::Sort { keys, limit } => {
+                let moved = if limit.is_none() { std::mem::take(&mut filters) } else { Vec::new() };
+                let sorted = sorted(self.plan(&inputs[0], moved, Order::Seen), keys);
+                if let Some(count) = limit { limited(sorted, 0, Some(*count)) } else { sorted }
+            }
+            Operation::Limit { offset, count } => {
+                limited(self.plan(&inputs[0], Vec::new(), Order::Seen), *offset, *count)
+            }
+            Operation::Union(columns) => return self.union(inputs, columns, &filters, order),
+            Operation::Shared(_) => {
+                if !self.shared.contains_key(&inputs[0]) {
+                    let input = self.plan(&inputs[0], Vec::new(), Order::Seen);
+                    self.shared.insert(inputs[0].clone(), input.select(inputs[0].columns()));
+                }
+                plan.with_inputs([self.shared[&inputs[0]].clone()])
+            }
+        };
+        filtered(planned, filters)
+    }
+
+    /// A union of unions becomes one.
+    fn union(
+        &mut self,
+        inputs: &[Plan],
+        columns: &[Column],
+        filters: &[Term],
+        order: Order,
+    ) -> Plan {
+        let mut parts = Vec::new();
+        let mut waiting: Vec<&Plan> = inputs.iter().rev().collect();
+        while let Some(input) = waiting.pop() {
+            if let Operation::Union(_) = input.operation() {
+                waiting.extend(input.inputs().iter().rev());
+                continue;
+            }
+            let terms: Vec<Term> = input.columns().iter().map(Column::term).collect();
+            let terms = Definitions::new(columns.iter().zip(&terms));
+            let filters = filters.iter().map(|it| terms.put_into(it)).collect();
+            parts.push(self.plan(input, filters, order).select(input.columns()));
+        }
+        Plan::new(Operation::Union(columns.to_vec()), parts)
+    }
+
+    /// - Before: `filter(full(xs, ys), x > 0)`
+    /// - After: `filter(left(xs, ys), x > 0)`
+    fn full_join(&mut self, plan: &Plan, join: &Join, filters: Vec<Term>) -> Plan {
+        let [left, right] = plan.inputs() else { unreachable!("a join has two inputs") };
+        for (kept, other) in [(left, right), (right, left)] {
+            let columns = ColumnSet::of(kept);
+            if filters.iter().any(|it| rejects_nulls(it, &columns)) {
+                let join =
+                    kept.clone().join(JoinKind::Left, other.clone(), all_of(join.conjuncts()));
+                return self.plan(&join, filters, Order::Unseen);
+            }
+        }
+        let Condition { mut keys, residual, .. } =
+            Condition::new(&JoinKind::Full, join.conjuncts(), &ColumnSet::of(right));
+        let mut sides = [left, right].map(|side| self.plan(side, Vec::new(), Order::Unseen));
+        if self.estimator.rows(&sides[0]) < self.estimator.rows(&sides[1]) {
+            sides.reverse();
+            keys = keys.into_iter().map(turned).collect();
+        }
+        let join = Join {
+            kind: JoinKind::Full,
+            keys,
+            condition: all_of(residual),
+            runs_left_first: false,
+        };
+        filtered(Plan::new(Operation::Join(join), sides), filters)
+    }
+}
+
+pub(super) fn filtered(plan: Plan, mut filters: Vec<Term>) -> Plan {
+    filters.retain(|it| as_truth(it) != Some(true));
+    if filters.iter().any(|it| it.as_literal().is_some()) {
+        return Plan::new(Operation::Limit { offset: 0, count: Some(0) }, [plan]);
+    }
+    drop_repeats(&mut filters);
+    plan.filter(Term::all(filters))
+}
+
+fn inlined(terms: &Definitions, filter: &Term) -> Option<Term> {
+    let below = terms.put_into(filter);
+    if below == *filter {
+        return Some(below);
+    }
+    (below.depth() <= filter.depth().max(MOST_INLINED_DEPTH)).then(|| simplified(&below))
+}
+
+/// A filter stays above a costly term that it reads, which would else be computed twice.
+fn below_projection(filters: Vec<Term>, terms: &[(Column, Term)]) -> Parted {
+    if filters.is_empty() {
+        return Parted::default();
+    }
+    let costly: ColumnSet = terms.iter().filter(|it| is_costly(&it.1)).map(|it| &it.0).collect();
+    let terms = Definitions::of(terms);
+    Parted::new(filters, |it| if costly.meets(it) { None } else { inlined(&terms, it) })
+}
+
+/// Whether it reads columns only within these terms.
+fn is_function_of(term: &Term, parts: &[Term]) -> bool {
+    let rest = term.replace(&mut |it| parts.contains(it).then(|| Term::null(it.ty().clone())));
+    !has_part(&rest, |it| it.as_column().is_some())
+}
+
+/// - Before: `sort(sort(xs, [b, a]), [a, 1])`
+/// - After: `sort(xs, [a, b])`
+fn sorted(mut input: Plan, keys: &[SortKey]) -> Plan {
+    let mut keys = keys.to_vec();
+    if let Operation::Sort { keys: earlier, limit: None } = input.operation() {
+        keys.extend_from_slice(earlier);
+        input = input.inputs()[0].clone();
+    }
+    let mut seen = FxHashSet::default();
+    keys.retain(|key| key.term.as_literal().is_none() && seen.insert(key.term.clone()));
+    if keys.is_empty() { input } else { Plan::new(Operation::Sort { keys, limit: None }, [input]) }
+}
+
+/// - Before: `limit(project(sort(xs)), 10)`
+/// - After: `project(sort(xs, first 10))`
+pub(super) fn limited(plan: Plan, offset: u64, count: Option<u64>) -> Plan {
+    let limit = |input: Plan| Plan::new(Operation::Limit { offset, count }, [input]);
+    let (inputs, end) = (plan.inputs(), count.map(|count| count.saturating_add(offset)));
+    let first_rows = |input: &Plan| deeper(|| limited(input.clone(), 0, end));
+    match plan.operation() {
+        _ if offset == 0 && count.is_none() => plan,
+        Operation::Project(_) => {
+            plan.with_inputs([deeper(|| limited(inputs[0].clone(), offset, count))])
+        }
+        _ if count.is_none_or(|count| count == 0) => limit(plan),
+        Operation::Sort { keys, limit: earlier } => {
+            let first = Operation::Sort {
+                keys: keys.clone(),
+                limit: end.into_iter().chain(*earlier).min(),
+            };
+            let first = Plan::new(first, inputs.to_vec());
+            if offset == 0 { first } else { limit(first) }
+        }
+        Operation::Limit { offset: earlier, count: most } => {
+            let count = count.into_iter().chain(most.map(|it| it.saturating_sub(offset))).min();
+            deeper(|| limited(inputs[0].clone(), earlier.saturating_add(offset), count))
+        }
+        Operation::Union(_) => limit(plan.with_inputs(inputs.iter().map(first_rows))),
+        Operation::Join(Join {
+            kind: JoinKind::Left | JoinKind::Single | JoinKind::Mark(_),
+            ..
+        }) => limit(plan.with_inputs([first_rows(&inputs[0]), inputs[1].clone()])),
+        _ => limit(plan),
+    }
+}
+
+/// For rows whose repeats do not matter.
+///
+/// - Before: `union(distinct(union(xs, ys)), zs)`
+/// - After: `union(union(xs, ys), zs)`
+pub(super) fn with_repeats(plan: &Plan) -> Plan {
+    let inputs = || plan.inputs().iter().map(|input| deeper(|| with_repeats(input)));
+    match plan.operation() {
+        operation if operation.any_term(Term::is_volatile) => plan.clone(),
+        Operation::Group { keys, folds } if folds.is_empty() && !keys.is_empty() => {
+            Plan::new(Operation::Project(keys.clone()), inputs())
+        }
+        Operation::Project(_) | Operation::Union(_) => plan.with_inputs(inputs()),
+        _ => plan.clone(),
+    }
+}

@@ -1,0 +1,69 @@
+//! Puts a shared plan in its place if it is used once, or if it is cheaper to repeat than to keep.
+
+use rustc_hash::FxHashMap;
+use spelter::ir::deeper;
+
+use super::terms::is_trivial;
+use crate::plan::{Operation, Plan};
+use crate::term::Column;
+
+/// - Before: `join(shared(filter(xs)), join(shared(ys), shared(ys)))`
+/// - After: `join(filter(xs), join(ys, copy of ys))`
+///
+/// Filters and keys can then reach it.
+pub(super) fn inline_shared(root: &Plan) -> Plan {
+    let mut uses: FxHashMap<Plan, u32> = FxHashMap::default();
+    let mut waiting = vec![root];
+    while let Some(plan) = waiting.pop() {
+        if let Operation::Shared(_) = plan.operation() {
+            let uses = uses.entry(plan.inputs()[0].clone()).or_default();
+            *uses += 1;
+            if *uses > 1 {
+                continue;
+            }
+        }
+        waiting.extend(plan.inputs());
+    }
+    if uses.is_empty() {
+        return root.clone();
+    }
+    Inliner { uses, kept: FxHashMap::default() }.plan(root)
+}
+
+struct Inliner {
+    uses: FxHashMap<Plan, u32>,
+    kept: FxHashMap<Plan, Plan>,
+}
+
+impl Inliner {
+    fn plan(&mut self, plan: &Plan) -> Plan {
+        let Operation::Shared(columns) = plan.operation() else {
+            return plan.with_inputs(plan.inputs().iter().map(|input| deeper(|| self.plan(input))));
+        };
+        let input = &plan.inputs()[0];
+        if self.uses[input] == 1 || is_only_a_scan(input) {
+            let copy = deeper(|| self.plan(&input.fresh_copy()));
+            let terms =
+                columns.iter().cloned().zip(copy.columns().iter().map(Column::term)).collect();
+            return copy.project(terms);
+        }
+        if !self.kept.contains_key(input) {
+            let inlined = deeper(|| self.plan(input));
+            self.kept.insert(input.clone(), inlined);
+        }
+        plan.with_inputs([self.kept[input].clone()])
+    }
+}
+
+fn is_only_a_scan(mut plan: &Plan) -> bool {
+    for _ in 0..8 {
+        match plan.operation() {
+            Operation::Scan(..) | Operation::Unit => return true,
+            Operation::Project(terms) if terms.iter().all(|(_, term)| is_trivial(term)) => {
+                plan = &plan.inputs()[0];
+            }
+            _ => break,
+        }
+    }
+    false
+}
