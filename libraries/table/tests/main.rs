@@ -2,4 +2,5 @@
 
 mod execution;
 mod order;
+mod functions;
 mod storage;

@@ -6,19 +6,39 @@ use spelter::ir::{BinaryOp, UnaryOp};
 
 use super::calendar::DAY_SECONDS;
 use super::coercion::{holds, is_number, one, per_second};
-use super::formula::{Num, apply, evaluated, folded, native, num, text, unless};
+use super::formula::{Num, evaluated, faulting, folded, native, num, text, unless};
 use super::writer::{Writer, quoted};
 use super::zones::{self, Zone};
 use super::{intervals, parse};
-use crate::native::{Cell, Native};
+use crate::native::{Cell, Row};
 use crate::term::{Op, Term};
 use crate::{Class, DataType, Error, ErrorKind, Interval, Result, bounds};
 
 /// What becomes of a value that the type cannot hold.
 #[derive(Clone, Copy, PartialEq)]
-enum Misfit {
+pub(super) enum Misfit {
     Fault,
     Null,
+}
+
+impl Misfit {
+    pub fn cell(self, error: impl FnOnce() -> Error) -> Result<Cell<'static>> {
+        if self == Misfit::Null { Ok(Cell::Null) } else { Err(error()) }
+    }
+
+    /// `body` gives an error only through [`Self::cell`].
+    pub fn native(
+        self,
+        name: String,
+        arg: &Term,
+        ty: DataType,
+        body: impl for<'a> Fn(Row<'a>, &mut Vec<u8>) -> Result<Cell<'a>> + Send + Sync + 'static,
+    ) -> Term {
+        match self {
+            Misfit::Fault => faulting(&name, std::slice::from_ref(arg), ty, body),
+            Misfit::Null => native(&format!("try {name}"), std::slice::from_ref(arg), ty, body),
+        }
+    }
 }
 
 pub fn cast(term: Term, to: &DataType) -> Result<Term> {
@@ -72,22 +92,26 @@ fn converted(term: &Term, to: &DataType, misfit: Misfit) -> Result<Term> {
         (T::Date, T::Timestamp { unit, zone }) => {
             let per_day = DAY_SECONDS * per_second(*unit);
             let naive = T::Timestamp { unit: *unit, zone: None };
-            zones::instant(&rescaled(&x, 1, per_day.into(), &naive, misfit), zone)?
+            zones::instant(&rescaled(&x, 1, per_day.into(), &naive, misfit), zone, misfit)?
         }
         (T::Timestamp { unit, .. }, T::Date) => {
-            let days = Num(zones::wall(term)?).floor_div(DAY_SECONDS * per_second(*unit));
+            let days = Num(zones::wall(term, misfit)?).floor_div(DAY_SECONDS * per_second(*unit));
             rescaled(&days, 1, 1, to, misfit)
         }
         (T::Timestamp { unit, .. }, T::Time) => {
-            let ticks = Num(zones::wall(term)?).floor_mod(DAY_SECONDS * per_second(*unit));
-            (ticks * 1_000_000 / per_second(*unit)).to(to)
+            let ticks = Num(zones::wall(term, misfit)?).floor_mod(DAY_SECONDS * per_second(*unit));
+            ticks.floor_rescale(per_second(*unit), 1_000_000).to(to)
         }
         (T::Timestamp { unit, zone }, T::Timestamp { unit: to_unit, zone: to_zone }) => {
             let (per, to_per) = (per_second(*unit).into(), per_second(*to_unit).into());
             let naive = T::Timestamp { unit: *to_unit, zone: None };
             match (zone, to_zone) {
-                (None, _) => zones::instant(&rescaled(&x, per, to_per, &naive, misfit), to_zone)?,
-                (Some(_), None) => rescaled(&Num(zones::wall(term)?), per, to_per, to, misfit),
+                (None, _) => {
+                    zones::instant(&rescaled(&x, per, to_per, &naive, misfit), to_zone, misfit)?
+                }
+                (Some(_), None) => {
+                    rescaled(&Num(zones::wall(term, misfit)?), per, to_per, to, misfit)
+                }
                 (Some(_), Some(_)) => rescaled(&x, per, to_per, to, misfit),
             }
         }
@@ -169,8 +193,7 @@ fn to_text(term: &Term) -> Term {
 fn from_text(term: &Term, to: &DataType, misfit: Misfit) -> Result<Term> {
     let zone = Zone::of(to)?;
     let (ty, (least, greatest)) = (to.clone(), to.bounds());
-    let name = format!("{}VARCHAR to {to}", if misfit == Misfit::Null { "try " } else { "" });
-    let parser = Native::of_rows(name, move |row, out| {
+    Ok(misfit.native(format!("VARCHAR to {to}"), term, to.clone(), move |row, out| {
         let text = row.bytes(0);
         let integer = |parsed: Option<i128>| {
             parsed.filter(|integer| (least..=greatest).contains(integer)).map(Cell::Integer)
@@ -193,13 +216,8 @@ fn from_text(term: &Term, to: &DataType, misfit: Misfit) -> Result<Term> {
             DataType::Binary => parse::blob(text, out).map(|()| Cell::Written),
             _ => integer(parse::integer(text)),
         };
-        match cell {
-            None if misfit == Misfit::Fault => Err(unreadable(text, &ty)),
-            cell => Ok(cell.unwrap_or(Cell::Null)),
-        }
-    });
-    let parser = if misfit == Misfit::Fault { parser.faulting() } else { parser };
-    Ok(apply(parser, std::slice::from_ref(term), to.clone()))
+        cell.map_or_else(|| misfit.cell(|| unreadable(text, &ty)), Ok)
+    }))
 }
 
 fn unreadable(text: &[u8], ty: &DataType) -> Error {

@@ -3,7 +3,7 @@
 use spelter::ir::BinaryOp;
 
 use super::calendar::{DAY_SECONDS, Day, MONTHS, WEEKDAYS};
-use super::casts::coerce;
+use super::casts::{Misfit, coerce};
 use super::coercion::{is_whole, per_second};
 use super::formula::{Num, native, num};
 use super::intervals::{self, Unit};
@@ -57,17 +57,14 @@ impl Wall {
                 });
             }
         };
-        let ticks = Num(zones::wall(term)?);
+        let ticks = Num(zones::wall(term, Misfit::Fault)?);
         Ok(Wall { day: Day(ticks.floor_div(DAY_SECONDS * per_second)), ticks, per_second })
     }
 
     /// The whole steps of so many nanoseconds since the last multiple of `period` seconds.
     fn within(&self, period: i64, step_nanos: i64) -> Num {
         let ticks = self.ticks.floor_mod(period * self.per_second);
-        match 1_000_000_000 / self.per_second {
-            tick_nanos if tick_nanos > step_nanos => ticks * (tick_nanos / step_nanos),
-            tick_nanos => ticks / (step_nanos / tick_nanos),
-        }
+        ticks.floor_rescale(step_nanos, 1_000_000_000 / self.per_second)
     }
 }
 
@@ -160,7 +157,9 @@ fn since_epoch(x: &Call, unit: TimeUnit) -> Result<Term> {
         DataType::Interval | DataType::Duration(_) => {
             return Ok(coerce(&x[0], &DataType::Duration(unit))?.convert(DataType::I64));
         }
-        DataType::Time => return Ok((num(&x[0]) * per_second(unit) / 1_000_000).to(&DataType::I64)),
+        DataType::Time => {
+            return Ok(num(&x[0]).floor_rescale(1_000_000, per_second(unit)).to(&DataType::I64));
+        }
         DataType::Timestamp { zone, .. } => zone.clone(),
         DataType::Date | DataType::Null => None,
         _ => return Err(x.mismatch()),
@@ -170,6 +169,8 @@ fn since_epoch(x: &Call, unit: TimeUnit) -> Result<Term> {
 
 fn name_of(x: &Call, names: &'static [&'static str], position: Term) -> Term {
     native(x.name, &[position], DataType::String, |row, _| {
-        Ok(Cell::Part(names[row.integer(0) as usize].as_bytes()))
+        Ok(names
+            .get(row.integer(0) as usize)
+            .map_or(Cell::Null, |name| Cell::Part(name.as_bytes())))
     })
 }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use spelter::ir::BinaryOp;
 
 use super::calendar::{DAY_SECONDS, Day, civil, days_of, month_length};
-use super::casts::coerce;
+use super::casts::{Misfit, coerce};
 use super::coercion::common_type;
 use super::date_parts::{Wall, no_such_part, part};
 use super::formula::{Num, faulting, native, num};
@@ -88,15 +88,12 @@ fn unit(x: &Call) -> Result<Unit> {
 /// The timestamp of type `ty` at which its clocks show these microseconds since 1970.
 fn showing(micros: &Num, ty: &DataType) -> Result<Term> {
     let DataType::Timestamp { zone, .. } = ty else { unreachable!("{ty} is no timestamp") };
-    zones::instant(&micros.to(&DataType::TIMESTAMP), zone)
+    zones::instant(&micros.to(&DataType::TIMESTAMP), zone, Misfit::Fault)
 }
 
 /// Microseconds since 1970 on the wall clock, rounded down.
 fn wall_micros(wall: &Wall) -> Num {
-    match wall.per_second {
-        per_second @ ..1_000_000 => &wall.ticks * (1_000_000 / per_second),
-        per_second => wall.ticks.floor_div(per_second / 1_000_000),
-    }
+    wall.ticks.floor_rescale(wall.per_second, 1_000_000)
 }
 
 fn date_trunc(x: &Call) -> Result<Term> {
@@ -125,8 +122,8 @@ fn date_trunc(x: &Call) -> Result<Term> {
 }
 
 fn truncated_interval(unit: Unit, x: &Call) -> Term {
-    faulting(x.name, x, DataType::Interval, move |row, _| {
-        let (months, days, micros) = intervals::parts(row, 1);
+    faulting(&format!("date_trunc to {unit:?}"), &x[1..], DataType::Interval, move |row, _| {
+        let (months, days, micros) = intervals::parts(row, 0);
         let cut = |count: i128, size: i64| count - count % i128::from(size);
         match unit {
             Unit::Months(size) => intervals::cell(cut(months, size), 0, 0),

@@ -147,6 +147,11 @@ impl Num {
         self / divisor - Num::flag((self % divisor).is(BinaryOp::Lt, 0))
     }
 
+    /// From `from` steps to the unit to `to` steps, rounding down. One is a multiple of the other.
+    pub fn floor_rescale(&self, from: i64, to: i64) -> Num {
+        if from > to { self.floor_div(from / to) } else { self * (to / from) }
+    }
+
     pub fn floor_mod(&self, divisor: impl Into<i128>) -> Num {
         let divisor = divisor.into();
         let rest = self % divisor;

@@ -5,14 +5,14 @@
 use spelter::ir::BinaryOp;
 
 use super::calendar::{DAY_SECONDS, add_months};
-use super::casts::coerce;
+use super::casts::{Misfit, coerce};
 use super::coercion::{common_type, is_number, is_text_literal, is_whole, per_second};
 use super::formula::{Num, faulting, native, num, settled, unless};
 use super::signature::Takes::{BigInt, Double};
 use super::signature::{Call, Function, function};
 use super::zones::{Zone, timestamp_cell};
 use crate::native::{Cell, Row};
-use crate::term::Term;
+use crate::term::{Op, Term};
 use crate::{DataType, Error, Interval, Result, TimeUnit};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -28,7 +28,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
 const BILLION: i128 = 1_000_000_000;
 pub(super) const DAY_MICROS: i128 = Interval::DAY_MICROS as i128;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Unit {
     Months(i64),
     Days(i64),
@@ -94,6 +94,9 @@ pub(super) fn parts(row: Row, arg: usize) -> (i128, i128, i128) {
 
 /// Its months, days and microseconds.
 pub(super) fn fields(interval: &Term) -> [Num; 3] {
+    if let Some(micros) = as_elapsed(interval) {
+        return [&micros * 0, &micros / DAY_MICROS, micros % DAY_MICROS];
+    }
     let field = |name: &str, get: fn(Interval) -> i64| {
         Num(native(name, std::slice::from_ref(interval), DataType::I64, move |row, _| {
             Ok(Cell::Integer(get(Interval::unpacked(row.wide(0))).into()))
@@ -109,7 +112,8 @@ pub(super) fn literal(term: &Term) -> Option<Interval> {
 
 /// In microseconds, with months of 30 days.
 pub(super) fn length(interval: &Term) -> Num {
-    Num(num(interval).binary_as(BinaryOp::Shr, 64, &DataType::I64))
+    as_elapsed(interval)
+        .unwrap_or_else(|| Num(num(interval).binary_as(BinaryOp::Shr, 64, &DataType::I64)))
 }
 
 pub(super) fn negated(interval: &Term) -> Term {
@@ -208,10 +212,18 @@ pub(super) fn in_micros(ty: &DataType) -> DataType {
 
 /// Days of 24 hours and the rest, between two counts of microseconds.
 fn elapsed(later: &Term, earlier: &Term) -> Term {
-    faulting("elapsed", &[later.clone(), earlier.clone()], DataType::Interval, |row, _| {
-        let micros = row.integer(0).checked_sub(row.integer(1)).ok_or_else(out_of_range)?;
+    native(ELAPSED, &[(num(later) - earlier).0], DataType::Interval, |row, _| {
+        let micros = row.integer(0);
         cell(0, (micros / Interval::DAY_MICROS).into(), (micros % Interval::DAY_MICROS).into())
     })
+}
+
+const ELAPSED: &str = "elapsed";
+
+/// The microseconds that [`elapsed`] was given. What only measures that can then stay in lanes.
+fn as_elapsed(interval: &Term) -> Option<Num> {
+    let is_elapsed = matches!(interval.op(), Op::Native(native) if native.name() == ELAPSED);
+    is_elapsed.then(|| num(&interval.args()[0]))
 }
 
 fn moved(moment: &Term, span: &Term) -> Result<Term> {
@@ -235,7 +247,10 @@ fn moved(moment: &Term, span: &Term) -> Result<Term> {
         let wall = day * DAY_SECONDS + wall.rem_euclid(DAY_SECONDS);
         let seconds = wall - zone.map_or(0, |zone| zone.offset_showing(wall)) - start;
         let ticks = i128::from(seconds) * i128::from(per_second);
-        timestamp_cell(row.wide(0) + ticks + i128::from(micros) * i128::from(per_micro))
+        timestamp_cell(
+            row.wide(0) + ticks + i128::from(micros) * i128::from(per_micro),
+            Misfit::Fault,
+        )
     }))
 }
 

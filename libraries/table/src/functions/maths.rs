@@ -136,7 +136,7 @@ fn of_divisor(x: &Call, finish: fn(u128, u128, u128) -> Option<u128>) -> Term {
     let ty = if is_wide { DataType::HugeInt } else { DataType::I64 };
     let overflow = Error::fault(format!("the result of `{}` is too large for {ty}", x.name));
     let greatest = ty.bounds().1 as u128;
-    faulting(x.name, x, ty, move |row, _| {
+    faulting(&format!("{} as {ty}", x.name), x, ty, move |row, _| {
         let (a, b) = (row.wide(0).unsigned_abs(), row.wide(1).unsigned_abs());
         let (mut divisor, mut rest) = (a, b);
         while rest != 0 {

@@ -21,6 +21,7 @@ mod new_strings;
 mod ordered;
 pub mod parse;
 mod prepared;
+mod printf;
 mod regexes;
 mod rounding;
 mod signature;
@@ -53,6 +54,7 @@ static FUNCTIONS: LazyLock<Catalogue<Function>> = LazyLock::new(|| {
         maths::FUNCTIONS,
         strings::FUNCTIONS,
         new_strings::FUNCTIONS,
+        printf::FUNCTIONS,
         like::FUNCTIONS,
         regexes::FUNCTIONS,
         date_parts::FUNCTIONS,

@@ -77,6 +77,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
         }))
     }),
     function("hex to_hex", &[Any], to_hex),
+    function("md5", &[Bytes], |x| {
+        Ok(native(x.name, x, DataType::String, |row, out| {
+            let digits = md5::compute(row.bytes(0)).0.map(hex);
+            out.extend(digits.as_flattened().iter().map(u8::to_ascii_lowercase));
+            Ok(Cell::Written)
+        }))
+    }),
     function("encode", &[Text], |x| Ok(x[0].clone().convert(DataType::Binary))),
     function("decode", &[Bytes], |x| {
         Ok(faulting(x.name, x, DataType::String, |row, _| Ok(Cell::Part(row.text(0)?.as_bytes()))))
@@ -103,7 +110,7 @@ fn written(characters: impl IntoIterator<Item = char>, out: &mut Vec<u8>) -> Res
 }
 
 /// A chain of `||` is one call, unless it is very long.
-fn joined(parts: &[Term], ty: DataType) -> Result<Term> {
+pub(super) fn joined(parts: &[Term], ty: DataType) -> Result<Term> {
     let mut args = Vec::new();
     for part in parts {
         let part = coerce(part, &ty)?;

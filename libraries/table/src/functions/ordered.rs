@@ -147,7 +147,7 @@ fn summarised(summary: Summary, term: &Term, x: &Call, folder: &mut Folder) -> R
         (_, ty) => ty.clone(),
     };
     let is_narrow = crate::bounds::contains(DataType::I64.bounds(), ty.bounds());
-    let name = format!("{} {summary:?}", x.name).to_lowercase();
+    let name = format!("{} {summary:?} of {ty}", x.name);
     let result = add(folder, name, &[coerce(term, &ty)?], ty.clone(), move |args, bounds| {
         let values = match ty.class() {
             Class::Integer if is_narrow => summary.of_groups::<i64>(&args[0], bounds),
@@ -291,15 +291,22 @@ fn list(term: &Term, folder: &mut Folder) -> Term {
     let field = Field { name: "item".into(), ty: term.ty().clone() };
     let item = Arc::new(arrow_schema::Field::new_list_field(field.ty.to_arrow(), true));
     let ty = DataType::Other(arrow_schema::DataType::List(item.clone()));
-    add(folder, "list".to_owned(), std::slice::from_ref(term), ty, move |args, bounds| {
-        let too_many = |_| Error::fault("the lists of one column may have at most 2^31 items");
-        let offsets: Result<Vec<i32>, _> = bounds.iter().map(|end| i32::try_from(*end)).collect();
-        let offsets = OffsetBuffer::new(offsets.map_err(too_many)?.into());
-        let batch = Batch::new(args[0].len(), vec![Arc::new(args[0].clone())]);
-        let mut alone = Settings::default();
-        alone.threads = 1;
-        let items = batch.to_arrow(std::slice::from_ref(&field), &alone)?.column(0).clone();
-        let valid = groups(bounds).map(|rows| !rows.is_empty()).collect();
-        Vector::from_arrow(&ListArray::try_new(item.clone(), offsets, items, Some(valid))?)
-    })
+    add(
+        folder,
+        format!("list of {}", field.ty),
+        std::slice::from_ref(term),
+        ty,
+        move |args, bounds| {
+            let too_many = |_| Error::fault("the lists of one column may have at most 2^31 items");
+            let offsets: Result<Vec<i32>, _> =
+                bounds.iter().map(|end| i32::try_from(*end)).collect();
+            let offsets = OffsetBuffer::new(offsets.map_err(too_many)?.into());
+            let batch = Batch::new(args[0].len(), vec![Arc::new(args[0].clone())]);
+            let mut alone = Settings::default();
+            alone.threads = 1;
+            let items = batch.to_arrow(std::slice::from_ref(&field), &alone)?.column(0).clone();
+            let valid = groups(bounds).map(|rows| !rows.is_empty()).collect();
+            Vector::from_arrow(&ListArray::try_new(item.clone(), offsets, items, Some(valid))?)
+        },
+    )
 }

@@ -1,4 +1,4 @@
-//! Natives whose second argument is a pattern: compiled once if it is a literal, and else kept for
+//! Natives whose last argument is a pattern: compiled once if it is a literal, and else kept for
 //! as long as it recurs.
 
 use std::num::NonZeroUsize;
@@ -23,10 +23,11 @@ pub(super) fn with_pattern<P: Send + Sync + 'static>(
     compile: impl Fn(&str) -> Result<P> + Send + Sync + 'static,
     body: impl for<'a> Fn(&P, Row<'a>, &mut Vec<u8>) -> Result<Cell<'a>> + Send + Sync + 'static,
 ) -> Result<Term> {
-    if let Some(text) = args[1].as_literal().and_then(Value::as_text) {
-        let pattern = compile(text)?;
+    let at = args.len() - 1;
+    if let Some(text) = args[at].as_literal().and_then(Value::as_text) {
+        let (pattern, name) = (compile(text)?, format!("{name} '{}'", text.replace('\'', "''")));
         let native = Native::of_rows(name, move |row, out| body(&pattern, row, out));
-        return Ok(apply(if args.len() > 2 { native.faulting() } else { native }, args, ty));
+        return Ok(apply(if at > 1 { native.faulting() } else { native }, &args[..at], ty));
     }
     let kept = Mutex::new(LruCache::with_hasher(KEPT_PATTERNS, FxBuildHasher));
     let compiled = move |text: &str| -> Result<Arc<P>> {
@@ -42,8 +43,8 @@ pub(super) fn with_pattern<P: Send + Sync + 'static>(
         let mut last: Option<(&[u8], Arc<P>)> = None;
         for row in arguments.live_rows() {
             let current = match last.take() {
-                Some(same) if same.0 == row.bytes(1) => same,
-                _ => (row.bytes(1), compiled(row.text(1)?)?),
+                Some(same) if same.0 == row.bytes(at) => same,
+                _ => (row.bytes(at), compiled(row.text(at)?)?),
             };
             let cell = body(&current.1, row, &mut results.text)?;
             results.set(row.index(), cell);

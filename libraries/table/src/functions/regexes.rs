@@ -170,8 +170,9 @@ fn extract(x: &Call) -> Result<Term> {
 fn replace(x: &Call) -> Result<Term> {
     let most = if x.constant_text(3, "options")?.contains('g') { usize::MAX } else { 1 };
     let (name, compile) = compiler(x, 3, Extent::Part)?;
-    with_pattern(name, &x[..3], DataType::String, compile, move |regex, row, out| {
-        let (text, replacement) = (row.text(0)?, row.bytes(2));
+    let args = [0, 2, 1].map(|at| x[at].clone());
+    with_pattern(name, &args, DataType::String, compile, move |regex, row, out| {
+        let (text, replacement) = (row.text(0)?, row.bytes(1));
         let mut copied = 0;
         let mut copy_up_to = |found: regex::Match, out: &mut Vec<u8>| {
             out.extend_from_slice(&text.as_bytes()[copied..found.start()]);

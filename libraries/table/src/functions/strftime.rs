@@ -4,15 +4,15 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
 use jiff::{Timestamp, civil};
 
-use super::casts::coerce;
+use super::casts::{Misfit, coerce};
 use super::coercion::{is_text_literal, per_second};
 use super::dates::utc;
-use super::formula::{apply, faulting};
+use super::formula::faulting;
 use super::signature::Takes::{Any, Text};
 use super::signature::{Call, Function, function};
 use super::writer::quoted;
 use super::zones::Zone;
-use crate::native::{Cell, Native};
+use crate::native::Cell;
 use crate::term::Term;
 use crate::{DataType, Error, Result};
 
@@ -109,21 +109,18 @@ fn strptime(x: &Call) -> Result<Term> {
     let mut formats = vec![with_offset("%:::z")?, with_offset("%z")?, with_offset("Z")?];
     formats.dedup();
     let is_instant = formats.len() > 1 || formats[0].contains("%:Q");
-    let (name, gives_null) = (format!("{} '{given}'", x.name), x.name.starts_with("try"));
-    let parser = Native::of_rows(name, move |row, _| {
+    let ty = if is_instant { utc() } else { DataType::TIMESTAMP };
+    let misfit = if x.name == "try_strptime" { Misfit::Null } else { Misfit::Fault };
+    Ok(misfit.native(format!("strptime '{given}'"), &x[0], ty, move |row, _| {
         let text = row.bytes(0).trim_ascii();
         let mut attempts = formats.iter().map(|format| BrokenDownTime::parse(format, text));
         let first = attempts.next().expect("there is a format");
         match first.or_else(|why| attempts.flatten().next().ok_or(why)).and_then(micros_of) {
             Ok(micros) => Ok(Cell::Integer(micros)),
-            Err(_) if gives_null => Ok(Cell::Null),
-            Err(why) => {
-                Err(Error::fault(format!("cannot read {} as '{given}': {why}", quoted(text))))
-            }
+            Err(why) => misfit
+                .cell(|| Error::fault(format!("cannot read {} as '{given}': {why}", quoted(text)))),
         }
-    });
-    let parser = if gives_null { parser } else { parser.faulting() };
-    Ok(apply(parser, &x[..1], if is_instant { utc() } else { DataType::TIMESTAMP }))
+    }))
 }
 
 /// What is not given is that of 1900-01-01 00:00:00 in UTC.

@@ -75,16 +75,7 @@ impl Writer {
         let shown: &dyn Debug =
             if self.ty == DataType::Float(Scalar::F32) { &single } else { &float };
         write!(out, "{shown:?}").expect("a vector takes any bytes");
-        // An exponent has a sign, and two digits or more.
-        if let Some(at) = out[start..].iter().position(|byte| *byte == b'e') {
-            let sign = start + at + 1;
-            if out[sign] != b'-' {
-                out.insert(sign, b'+');
-            }
-            if out.len() == sign + 2 {
-                out.insert(sign + 1, b'0');
-            }
-        }
+        widen_exponent(start, out);
     }
 
     pub fn bytes(&self, bytes: &[u8], out: &mut Vec<u8>) {
@@ -114,6 +105,18 @@ impl Writer {
             let zeros = [60, 3600].into_iter().filter(|unit| offset % unit == 0).count();
             out.truncate(out.len() - zeros * ":00".len());
         }
+    }
+}
+
+/// Gives the exponent of the float that starts there, if it has one, a sign and two digits.
+pub(super) fn widen_exponent(start: usize, out: &mut Vec<u8>) {
+    let Some(at) = out[start..].iter().position(|byte| *byte == b'e') else { return };
+    let sign = start + at + 1;
+    if out[sign] != b'-' {
+        out.insert(sign, b'+');
+    }
+    if out.len() == sign + 2 {
+        out.insert(sign + 1, b'0');
     }
 }
 

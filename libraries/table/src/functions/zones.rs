@@ -1,15 +1,18 @@
 //! Time zones, and the way between an instant and what a wall clock shows.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 use spelter::ir::BinaryOp;
 
+use super::casts::Misfit;
 use super::coercion::per_second;
-use super::formula::{faulting, num};
+use super::formula::num;
 use super::parse;
 use crate::native::Cell;
 use crate::term::Term;
-use crate::{DataType, Error, Result, TimeUnit};
+use crate::{DataType, Error, Result};
 
 #[derive(Clone, Debug)]
 pub struct Zone(pub(super) TimeZone);
@@ -63,39 +66,36 @@ fn clamped(seconds: i64) -> Timestamp {
 }
 
 /// What the clocks of its zone show at a timestamp. One with no zone is that already.
-pub(super) fn wall(instant: &Term) -> Result<Term> {
-    let DataType::Timestamp { unit, zone: Some(name) } = instant.ty() else {
-        return Ok(instant.clone());
-    };
-    shifted(instant, name, *unit, DataType::Timestamp { unit: *unit, zone: None })
+pub(super) fn wall(instant: &Term, misfit: Misfit) -> Result<Term> {
+    match instant.ty() {
+        DataType::Timestamp { zone: Some(name), .. } => shifted(instant, name, None, misfit),
+        _ => Ok(instant.clone()),
+    }
 }
 
 /// When the clocks of `zone` show a timestamp that has none.
-pub(super) fn instant(wall: &Term, zone: &Option<std::sync::Arc<str>>) -> Result<Term> {
-    let (DataType::Timestamp { unit, .. }, Some(name)) = (wall.ty(), zone) else {
-        return Ok(wall.clone());
-    };
-    shifted(wall, name, *unit, DataType::Timestamp { unit: *unit, zone: zone.clone() })
+pub(super) fn instant(wall: &Term, zone: &Option<Arc<str>>, misfit: Misfit) -> Result<Term> {
+    zone.as_ref().map_or(Ok(wall.clone()), |name| shifted(wall, name, zone.clone(), misfit))
 }
 
-fn shifted(term: &Term, name: &str, unit: TimeUnit, to: DataType) -> Result<Term> {
-    let (zone, per_second) = (Zone::named(name)?, per_second(unit));
-    let to_wall = matches!(to, DataType::Timestamp { zone: None, .. });
-    if let Some(offset) = zone.fixed_offset() {
+fn shifted(term: &Term, name: &str, to_zone: Option<Arc<str>>, misfit: Misfit) -> Result<Term> {
+    let &DataType::Timestamp { unit, .. } = term.ty() else { unreachable!("it is a timestamp") };
+    let (zone, per_second, to_wall) = (Zone::named(name)?, per_second(unit), to_zone.is_none());
+    let to = DataType::Timestamp { unit, zone: to_zone };
+    if let Some(offset) = zone.fixed_offset().filter(|it| *it == 0 || misfit == Misfit::Fault) {
         let op = if to_wall { BinaryOp::Add } else { BinaryOp::Sub };
         return Ok(num(term).binary_as(op, offset * per_second, &to));
     }
-    let name = format!("{} to {to}", term.ty());
-    Ok(faulting(&name, std::slice::from_ref(term), to, move |row, _| {
+    Ok(misfit.native(format!("{} to {to}", term.ty()), term, to, move |row, _| {
         let seconds = row.integer(0).div_euclid(per_second);
         let offset = if to_wall { zone.offset_at(seconds) } else { -zone.offset_showing(seconds) };
-        timestamp_cell(row.wide(0) + i128::from(offset * per_second))
+        timestamp_cell(row.wide(0) + i128::from(offset * per_second), misfit)
     }))
 }
 
-pub(super) fn timestamp_cell(ticks: i128) -> Result<Cell<'static>> {
+pub(super) fn timestamp_cell(ticks: i128, misfit: Misfit) -> Result<Cell<'static>> {
     match i64::try_from(ticks) {
         Ok(_) => Ok(Cell::Integer(ticks)),
-        Err(_) => Err(Error::fault("a timestamp is out of range")),
+        Err(_) => misfit.cell(|| Error::fault("a timestamp is out of range")),
     }
 }
