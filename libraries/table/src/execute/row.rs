@@ -98,7 +98,9 @@ fn apply(term: &Term, args: &[Value]) -> Result<Value> {
         (Op::Compare(op), [a, b]) => Value::Bool(op.apply_wide([a.order(b) as i128, 0]) == Ok(1)),
         (Op::In(values), [x]) => Value::Bool(values.iter().any(|value| value.order(x).is_eq())),
         (Op::Length, [Value::Bytes(bytes)]) => Value::Integer(bytes.len() as i128),
-        (&Op::Arithmetic(op @ (BinaryOp::Min | BinaryOp::Max)), [a, b]) => {
+        (&Op::Arithmetic(op @ (BinaryOp::Min | BinaryOp::Max)), [a, b])
+            if a.as_integer().is_none() =>
+        {
             (if a.order(b).is_eq() || a.order(b).is_lt() == (op == BinaryOp::Min) { a } else { b })
                 .clone()
         }

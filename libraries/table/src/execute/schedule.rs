@@ -351,7 +351,7 @@ impl Schedule {
             Step::Expand { run, .. } => format!("meet each match, about {}", run.usual),
             Step::Filter { term, is_optional } => match membership(term, &self.definitions) {
                 Some((_, index, keys)) => {
-                    let keys: Vec<_> = keys.iter().map(|key| format!("{key:?}")).collect();
+                    let keys: Vec<_> = keys.iter().map(Term::to_string).collect();
                     let verb = if *is_optional { "sift by" } else { "find" };
                     format!(
                         "{verb} ({}) in {} of {} keys",
@@ -360,7 +360,7 @@ impl Schedule {
                         index.distinct
                     )
                 }
-                None => format!("filter {term:?}"),
+                None => format!("filter {term}"),
             },
         };
         let skipped = self
