@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from peers.core import Run, Workload
 
-FAMILIES = ("arrays", "everyday", "tables", "tpch", "graphs")
+FAMILIES = ("arrays", "everyday", "tables", "tpch", "queries", "graphs")
+INPUTS = ("loaded", "arrow", "parquet")
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -33,6 +34,7 @@ TUNING = {  # settings an expert would know about; none is a default
 TURN_SECONDS = 0.04  # an engine repeats its call for this long before the next one's turn
 SETTLE_SECONDS = 0.02  # lets the previous engine's worker threads stop spinning
 NOT_PEERS = ("spelter*", "rust", "c", "c-*")
+ROUNDING = ("polars", "datafusion")  # their quotients of decimals are decimals, not doubles
 CACHE_BYTES = 64e6  # below this much traffic, main memory is not the limit
 
 
@@ -50,6 +52,17 @@ class Timing:
     error: str | None = None
     calls: int = 0
     turns: list[float] = field(default_factory=list)
+
+
+def input_of(engine: str) -> str:
+    """What an engine reads. It is compared only with those that read the same."""
+    return next((kind for kind in INPUTS if engine.endswith(f"-{kind}")), "loaded")
+
+
+def parse_size(text: str) -> float:
+    """Only a scale factor may be a fraction."""
+    size = float(text)
+    return int(size) if size >= 1 else size
 
 
 def memory_floor(workload: "Workload", units: int, limits: dict[str, float]) -> float | None:
@@ -85,7 +98,7 @@ def measure(
     timings: list[Timing] = []
     ready: list[tuple[Timing, Run]] = []
     for name, prepare in workload.engines.items():
-        wanted = args.engines is None or name in args.engines
+        wanted = name in args.engines if args.engines else input_of(name) in args.inputs
         if not wanted and name != reference:
             continue
         timing = Timing(workload.name, size, name, floor=floor)
@@ -97,7 +110,7 @@ def measure(
             if expected is None:
                 expected = workload.canonical(result)
             else:
-                workload.check(result, expected)
+                workload.check(result, expected, may_round=name.startswith(ROUNDING))
             del result
         except Exception as error:
             if name == reference:
@@ -119,9 +132,10 @@ def measure(
 
 
 def show(timings: list[Timing]) -> None:
-    best = min((t.median for t in timings if t.median), default=1.0)
-    for t in timings:
-        label = f"{t.workload:<20}{t.size:>10} {t.engine:<15}"
+    for t in sorted(timings, key=lambda t: INPUTS.index(input_of(t.engine))):
+        rivals = [other for other in timings if input_of(other.engine) == input_of(t.engine)]
+        best = min((other.median for other in rivals if other.median), default=1.0)
+        label = f"{t.workload:<20}{t.size:>10} {t.engine:<23}"
         if t.median is None:
             print(label, t.error)
         else:
@@ -132,20 +146,20 @@ def show(timings: list[Timing]) -> None:
 
 def show_means(results: list[Timing], family_of: dict[str, str]) -> None:
     """For each family and size, how many times faster than each workload's best peer we are."""
-    medians: dict[tuple[str, int], dict[str, float]] = defaultdict(dict)
+    medians: dict[tuple[str, int, str], dict[str, float]] = defaultdict(dict)
     for t in results:
         if t.median:
-            medians[t.workload, t.size][t.engine] = t.median
+            medians[t.workload, t.size, input_of(t.engine)][t.engine] = t.median
     ratios: dict[tuple[str, int, str], dict[str, float]] = defaultdict(dict)
-    for (workload, size), times in medians.items():
+    for (workload, size, _), times in medians.items():
         peers = [times[e] for e in times if not any(fnmatch.fnmatch(e, p) for p in NOT_PEERS)]
         for engine in fnmatch.filter(times, "spelter*") if peers else ():
             ratios[family_of[workload], size, engine][workload] = min(peers) / times[engine]
     if ratios:
-        print(f"\n{'family':<26}size {'engine':<15} workloads  best peer / ours, geometric mean")
+        print(f"\n{'family':<26}size {'engine':<23} workloads  best peer / ours, geometric mean")
     for (family, size, engine), each in sorted(ratios.items()):
         mean, worst = statistics.geometric_mean(each.values()), min(each, key=each.__getitem__)
-        label = f"{family:<20}{size:>10} {engine:<15}"
+        label = f"{family:<20}{size:>10} {engine:<23}"
         print(f"{label}{len(each):>10}{mean:>8.2f}   (worst: {worst}, {each[worst]:.2f})")
 
 
@@ -177,8 +191,9 @@ def choose(
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=["*"], help="workloads, families or globs")
-    parser.add_argument("--sizes", nargs="+", type=lambda text: int(float(text)))
-    parser.add_argument("--engines", nargs="+", help="default: all")
+    parser.add_argument("--sizes", nargs="+", type=parse_size)
+    parser.add_argument("--engines", nargs="+", help="default: all that read the inputs")
+    parser.add_argument("--inputs", nargs="+", choices=INPUTS, default=INPUTS, help="default: all")
     parser.add_argument("--threads", type=int, default=2, help="JAX follows CPU affinity instead")
     parser.add_argument("--rounds", type=int, default=7, help="turns per engine")
     parser.add_argument("--budget", type=float, default=2, help="seconds before an engine stops")
@@ -202,7 +217,7 @@ def main() -> int:
 
     limits = json.loads(args.limits.read_text()) if args.limits else {}
     results: list[Timing] = []
-    print(f"{'workload':<26}size {'engine':<19}warm ms  first ms   / best  / floor")
+    print(f"{'workload':<26}size {'engine':<27}warm ms  first ms   / best  / floor")
     for workload in chosen.values():
         for size in args.sizes or workload.sizes:
             timings = measure(workload, size, limits, args)

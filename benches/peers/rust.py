@@ -95,13 +95,14 @@ def add_spelter(
     inputs: Inputs = Data.values,
     by_hand: bool = True,
     string_keys: bool = False,
+    ours: str = "spelter",
 ) -> None:
     """With `string_keys`, the result's first two columns are the offsets and bytes of one."""
     for label, name, threads in [
-        ("spelter", "best", THREADS),
-        ("spelter-1t", "best", 1),
-        ("spelter-avx2", "avx2", THREADS),
-        ("spelter-128", "128", THREADS),
+        (ours, "best", THREADS),
+        (f"{ours}-1t", "best", 1),
+        (f"{ours}-avx2", "avx2", THREADS),
+        (f"{ours}-128", "128", THREADS),
         ("rust", "by_hand", THREADS),
     ]:
         if by_hand or name != "by_hand":

@@ -5,6 +5,7 @@ Size is the number of rows in the large table. The references are in pandas, but
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,8 @@ from numba import prange
 from peers import arrays, rust
 from peers.array_engines import Array, Kernel, share
 from peers.core import Data, Run, Workload
-from peers.engines import THREADS, add_sql, with_pandas, with_polars
+from peers.engines import THREADS, add_sql, with_pandas, with_polars, with_spelter
+from peers.fused import package
 
 col = pl.col
 
@@ -70,7 +72,8 @@ def group_by(name: str, generate: Callable[[int], Data], traffic: tuple[float, f
     with_polars(w)(lambda t: t.group_by("k").agg(col("v").sum(), pl.len()))
     add_sql(w, "SELECT k, sum(v), count(*) FROM t GROUP BY k")
     w.direct("pyarrow")(lambda t: t.group_by("k").aggregate([("v", "sum"), ([], "count_all")]))
-    rust.add_spelter(w, buffers, by_hand=False, string_keys=generate is string_keys)
+    are_strings = generate is string_keys
+    rust.add_spelter(w, buffers, by_hand=False, string_keys=are_strings, ours="spelter-program")
     return w
 
 
@@ -113,7 +116,8 @@ def sort(name: str, draw: Callable[[np.random.Generator, int], np.ndarray]) -> N
     w = Workload(name, "tables", generate, (10_000_000,), (8, 8), rtol=0, atol=0)
     w.direct("numpy")(lambda k: np.sort(k))
     with_polars(w)(lambda data: data.select(col("k").sort()))
-    rust.add_spelter(w, by_hand=False)
+    with_spelter(w)(lambda data: package().table(data).sort("k"))
+    rust.add_spelter(w, by_hand=False, ours="spelter-program")
 
 
 sort("sort_i64", lambda rng, n: rng.integers(-(2**63), 2**63, n))
@@ -190,11 +194,21 @@ def _(trips: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
+@with_spelter(w)
+def _(trips: object) -> Any:
+    ours = package()
+    kept = ours.table(trips).filter(ours.col("riders") >= 2, ours.col("fare") > 20)
+    km = arrays.haversine(np, kept["lat"], kept["lon"])
+    groups = kept.with_columns(km=km, score=np.log(kept["fare"]) / (1 + km)).group_by("zone")
+    return groups.agg(ours.col("km").mean(), ours.col("score").sum(), ours.len())
+
+
 add_sql(
     w,
     f"""SELECT zone, avg(km), sum(ln(fare) / (1 + km)), count(*) FROM
         (SELECT zone, fare, {arrays.HAVERSINE_SQL} AS km FROM trips WHERE riders >= 2 AND fare > 20)
         GROUP BY zone""",
+    ours="spelter-sql",
 )
 
 

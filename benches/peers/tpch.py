@@ -1,18 +1,11 @@
 """The 22 TPC-H queries with the validation parameters. Size is the scale factor.
 
 Six queries also have a pandas reference and a Polars lazy version; for the rest, DuckDB is the
-reference. DuckDB keeps money as DECIMAL, while the other engines load it as doubles. Parquet
-files are generated on first use under `$WORKLOADS_DATA` (default: `data`).
+reference. DuckDB and Spelter keep money as DECIMAL, while the other engines load it as doubles.
 """
 
-import os
-import re
-import shutil
-import subprocess
-import sys
 from datetime import date
 from functools import lru_cache
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -24,26 +17,23 @@ from numba import prange
 from peers import rust
 from peers.array_engines import Array, Kernel, share
 from peers.core import Data, Run, Workload
-from peers.engines import THREADS, add_sql, float_tables, with_pandas, with_polars
+from peers.engines import THREADS, add_polars_sql, add_sql, float_tables, with_pandas, with_polars
+from peers.tpch_data import SQL, parquet_files
 
 col = pl.col
 Frame: TypeAlias = pd.DataFrame
 Lazy: TypeAlias = pl.LazyFrame
-TABLES = ("customer", "lineitem", "nation", "orders", "part", "partsupp", "region", "supplier")
 REVENUE = col("l_extendedprice") * (1 - col("l_discount"))
 
 
 @lru_cache(maxsize=1)
-def generate(scale: int) -> Data:
-    folder = Path(os.environ.get("WORKLOADS_DATA", "data")) / f"sf{scale}"
-    if not all((folder / f"{name}.parquet").exists() for name in TABLES):
-        tool = shutil.which("tpchgen-cli", path=Path(sys.executable).parent) or "tpchgen-cli"
-        subprocess.run([tool, "parquet", "-s", str(scale), f"--output-dir={folder}"], check=True)
-    return Data(**{name: pq.read_table(folder / f"{name}.parquet") for name in TABLES})
+def generate(scale: float) -> Data:
+    paths = parquet_files(scale)
+    data = Data(**{name: pq.read_table(path) for name, path in paths.items()})
+    data.folder = paths["lineitem"].parent
+    return data
 
 
-_parts = re.split(r"^-- Q(\d+)\n", Path(__file__).with_suffix(".sql").read_text(), flags=re.M)[1:]
-SQL = {int(n): text.strip(" \n;") for n, text in zip(_parts[::2], _parts[1::2], strict=True)}
 Q = {n: Workload(f"q{n:02}", "tpch", generate, (1,), rtol=1e-7) for n in SQL}
 Q[1].traffic, Q[6].traffic = (38 * 6e6, 0), (28 * 6e6, 0)  # uncompressed columns, read in full
 
@@ -310,13 +300,9 @@ def _(data: Data) -> Run:
     return lambda: q6_kernel(*columns)
 
 
-rust.add_spelter(Q[6], q6_columns)
-
-
-def add_text(workload: Workload, sql: str) -> None:
-    add_sql(workload, sql)
-    with_polars(workload, "polars-sql")(lambda **frames: pl.SQLContext(frames).execute(sql))
+rust.add_spelter(Q[6], q6_columns, ours="spelter-lazy")
 
 
 for _number, _text in SQL.items():
-    add_text(Q[_number], _text)
+    add_sql(Q[_number], _text)
+    add_polars_sql(Q[_number], _text)
