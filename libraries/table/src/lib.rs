@@ -7,8 +7,10 @@
 //! | `optimizer` | From the plan as written to the plan that runs |
 //! | `execute`, `order` | From a plan to comprehensions, and from each of those to loop IR |
 //! | `storage`, `source` | Columns in memory, and where rows come from |
+//! | `api` | Tables, expressions and comprehensions, as users write them |
 
 mod bounds;
+mod api;
 mod error;
 pub mod execute;
 pub mod functions;
@@ -22,6 +24,7 @@ pub mod term;
 mod types;
 mod value;
 
+pub use api::*;
 pub use error::{Error, ErrorKind, Place, Result, nearest_name};
 pub use types::{Class, DataType, Field, Interval, TimeUnit};
 pub use value::Value;

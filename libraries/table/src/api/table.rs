@@ -1,0 +1,139 @@
+//! The handle to a lazy table: how rows get in, and how they get out.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use arrow_array::RecordBatch;
+use arrow_schema::{Schema, SchemaRef};
+use spelter::Settings;
+
+use super::render::Preview;
+use crate::plan::{Operation, Plan};
+use crate::source::{Scan, Source};
+use crate::storage::{Batch, Resident};
+use crate::term::Column;
+use crate::{Field, Result, execute, optimizer};
+
+/// A query that has been checked, but runs only when its rows are asked for, and each time that they
+/// are. It never changes, and cloning it is cheap.
+#[derive(Clone)]
+pub struct Table {
+    plan: Plan,
+    /// A scan of its rows, as the same columns, once something relies on their positions.
+    pub(super) pinned: Arc<OnceLock<Plan>>,
+}
+
+impl Table {
+    pub fn from_plan(plan: Plan) -> Table {
+        Table { plan, pinned: Arc::default() }
+    }
+
+    pub fn from_source(source: Arc<dyn Source>) -> Table {
+        Table::from_plan(Plan::scan(source))
+    }
+
+    /// Shares the batches' memory.
+    pub fn from_arrow(schema: SchemaRef, batches: &[RecordBatch]) -> Result<Table> {
+        Ok(Table::from_source(Arc::new(Resident::from_arrow(schema, batches)?)))
+    }
+
+    pub fn plan(&self) -> &Plan {
+        self.pinned.get().unwrap_or(&self.plan)
+    }
+
+    /// The names of its columns.
+    pub fn columns(&self) -> Vec<&str> {
+        self.plan.columns().iter().map(|column| &*column.name).collect()
+    }
+
+    pub fn fields(&self) -> Vec<Field> {
+        fields_of(self.plan.columns())
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        let field = |it: &Column| arrow_schema::Field::new(&*it.name, it.ty.to_arrow(), true);
+        Arc::new(Schema::new(self.plan.columns().iter().map(field).collect::<Vec<_>>()))
+    }
+
+    /// Runs it. There is one batch or more, in any layouts.
+    pub fn run(&self, settings: &Settings) -> Result<Vec<Batch>> {
+        execute::run(&optimizer::optimize(self.plan())?, settings)
+    }
+
+    /// Runs it. There is one batch or more.
+    pub fn to_arrow(&self, settings: &Settings) -> Result<Vec<RecordBatch>> {
+        let fields = self.fields();
+        self.run(settings)?.iter().map(|batch| batch.to_arrow(&fields, settings)).collect()
+    }
+
+    /// Hands over its rows in order. A query that only filters and projects a file holds few at once.
+    pub fn stream(
+        &self,
+        settings: &Settings,
+        consume: &mut dyn FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        let (plan, fields) = (optimizer::optimize(self.plan())?, self.fields());
+        execute::stream(&plan, settings, &mut |batch| consume(batch.to_arrow(&fields, settings)?))
+    }
+
+    /// Runs it, and keeps the rows in the compact form that kernels read fastest.
+    pub fn load(&self, settings: &Settings) -> Result<Table> {
+        let resident = Resident::loaded(self.fields(), self.run(settings)?, settings)?;
+        Ok(Table::from_plan(scan_as(resident, self.plan.columns())))
+    }
+
+    /// The plan that would run.
+    pub fn explain(&self) -> Result<String> {
+        Ok(optimizer::explain(&optimizer::optimize(self.plan())?, &[]))
+    }
+
+    /// Runs it, and gives the plan with the rows and the time of each stage.
+    pub fn explain_analyze(&self, settings: &Settings) -> Result<String> {
+        let plan = optimizer::optimize(self.plan())?;
+        let (_, stages) = execute::profile(&plan, settings)?;
+        Ok(optimizer::explain(&plan, &stages))
+    }
+
+    /// Its first rows as text. No more than those are asked for.
+    pub fn preview(&self, most_rows: usize, settings: &Settings) -> Result<Preview> {
+        let limit = Operation::Limit { offset: 0, count: Some(most_rows as u64 + 1) };
+        let batches = Table::from_plan(Plan::new(limit, [self.plan().clone()])).run(settings)?;
+        Ok(Preview::of_first(&self.fields(), &batches, most_rows, self.known_rows(settings)?))
+    }
+
+    /// The number of its rows, if that takes no run.
+    fn known_rows(&self, settings: &Settings) -> Result<Option<usize>> {
+        let mut plan = self.plan();
+        loop {
+            match plan.operation() {
+                Operation::Project(_)
+                | Operation::Window { .. }
+                | Operation::Sort { limit: None, .. } => plan = &plan.inputs()[0],
+                Operation::Scan(source, _) => {
+                    return Ok(match source.scan(&[], &[], settings)? {
+                        Scan::Resident(batches) => Some(batches.iter().map(Batch::len).sum()),
+                        Scan::Stream(_) => None,
+                    });
+                }
+                _ => return Ok(None),
+            }
+        }
+    }
+}
+
+pub(super) fn fields_of(columns: &[Column]) -> Vec<Field> {
+    columns.iter().map(|it| Field { name: it.name.clone(), ty: it.ty.clone() }).collect()
+}
+
+/// The columns keep their identity, so expressions on the table that they came from still apply.
+pub(super) fn scan_as(resident: Resident, columns: &[Column]) -> Plan {
+    let fields = columns.iter().cloned().zip(0..).collect();
+    Plan::new(Operation::Scan(Arc::new(resident), fields), [])
+}
+
+impl fmt::Debug for Table {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let fields = self.plan.columns().iter().map(|it| format!("{} {}", it.name, it.ty));
+        write!(out, "Table({})", fields.collect::<Vec<_>>().join(", "))
+    }
+}
