@@ -1,0 +1,224 @@
+//! Calls of functions and aggregates, with all that may be written around their arguments.
+
+use spelter_table::functions::{self, Modifiers};
+use spelter_table::plan::{Fold, Monoid};
+use spelter_table::term::Term;
+use spelter_table::{Class, DataType, Error, Result, Value};
+use sqlparser::ast::{
+    DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
+    FunctionArguments, Ident, NullTreatment, OrderByExpr,
+};
+
+use super::subqueries::row_items;
+use super::tables::is_own_schema;
+use super::{Binder, Clause, windows};
+use crate::syntax::unsupported;
+
+pub(super) struct Call<'a> {
+    /// In lower case.
+    pub name: String,
+    /// `count(*)` has none.
+    pub args: Vec<&'a Expr>,
+    pub is_distinct: bool,
+    pub filter: Option<&'a Expr>,
+    pub order: &'a [OrderByExpr],
+    pub is_within_group: bool,
+    pub ignores_nulls: bool,
+}
+
+/// The arguments, if this is a call of `name` with nothing else.
+pub(super) fn plain_arguments<'a>(function: &'a Function, name: &str) -> Option<Vec<&'a Expr>> {
+    let [part] = &function.name.0[..] else { return None };
+    let is_named = part.as_ident()?.value.eq_ignore_ascii_case(name) && function.over.is_none();
+    let call = is_named.then(|| Call::new(function).ok())??;
+    call.modifier().is_none().then_some(call.args)
+}
+
+impl<'a> Call<'a> {
+    fn new(function: &'a Function) -> Result<Call<'a>> {
+        let name = function.name.0.last().and_then(|part| part.as_ident());
+        let name = name.map_or(String::new(), |name| name.value.to_ascii_lowercase());
+        let FunctionArguments::List(list) = &function.args else {
+            return Err(unsupported(format!("{} of a subquery", name.to_uppercase())));
+        };
+        let mut call = Call {
+            args: Vec::with_capacity(list.args.len()),
+            is_distinct: list.duplicate_treatment == Some(DuplicateTreatment::Distinct),
+            filter: function.filter.as_deref(),
+            order: &function.within_group,
+            is_within_group: !function.within_group.is_empty(),
+            ignores_nulls: function.null_treatment == Some(NullTreatment::IgnoreNulls),
+            name,
+        };
+        if matches!(call.name.as_str(), "columns" | "unnest") {
+            return Err(unsupported(format!("{}(..) in an expression", call.name.to_uppercase())));
+        }
+        for arg in &list.args {
+            match arg {
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => call.args.push(expr),
+                FunctionArg::Unnamed(FunctionArgExpr::Wildcard)
+                    if call.name == "count" && list.args.len() == 1 && !call.is_distinct => {}
+                FunctionArg::Unnamed(_) => {
+                    return Err(Error::query("`*` is an argument only in count(*)"));
+                }
+                _ => return Err(unsupported("a named argument")),
+            }
+        }
+        for clause in &list.clauses {
+            match clause {
+                FunctionArgumentClause::OrderBy(keys) if !call.is_within_group => call.order = keys,
+                FunctionArgumentClause::IgnoreOrRespectNulls(nulls) => {
+                    call.ignores_nulls = *nulls == NullTreatment::IgnoreNulls;
+                }
+                FunctionArgumentClause::OrderBy(_) => {
+                    return Err(Error::query("a call cannot have both ORDER BY and WITHIN GROUP"));
+                }
+                FunctionArgumentClause::Where(_) => return Err(unsupported("WHERE in a call")),
+                FunctionArgumentClause::Limit(_) => return Err(unsupported("LIMIT in a call")),
+                FunctionArgumentClause::OnOverflow(_) => return Err(unsupported("ON OVERFLOW")),
+                _ => return Err(unsupported("this clause of a call")),
+            }
+        }
+        Ok(call)
+    }
+
+    /// One of the clauses that it has beside its arguments.
+    pub fn modifier(&self) -> Option<&'static str> {
+        let clauses = [
+            (self.is_distinct, "DISTINCT"),
+            (self.filter.is_some(), "FILTER"),
+            (self.is_within_group, "WITHIN GROUP"),
+            (!self.order.is_empty(), "ORDER BY"),
+            (self.ignores_nulls, "IGNORE NULLS"),
+        ];
+        Some(clauses.into_iter().find(|(is_present, _)| *is_present)?.1)
+    }
+
+    pub fn refusal(&self, modifier: &str) -> Error {
+        Error::query(format!("`{}` does not take {modifier}", self.name))
+    }
+}
+
+/// An aggregate whose arguments are bound.
+pub(super) struct Aggregate<'c> {
+    name: &'c str,
+    args: Vec<Term>,
+    modifiers: Modifiers,
+    counts_rows: bool,
+}
+
+impl Aggregate<'_> {
+    /// Its value, in terms of the columns that `fold` gives.
+    pub fn value(self, fold: &mut dyn FnMut(Fold, DataType) -> Term) -> Result<Term> {
+        let Aggregate { name, args, modifiers, counts_rows } = self;
+        if !counts_rows {
+            return functions::aggregate(name, args, modifiers, fold);
+        }
+        // A fold skips a row that has a null, so each value becomes two that are never null.
+        let mut parts = Vec::new();
+        for arg in args {
+            let filler = match arg.ty().class() {
+                Class::Bool => Value::Bool(false),
+                Class::Integer => Value::Integer(0),
+                Class::Float(_) => Value::Float(0.0),
+                Class::Bytes => Value::text(""),
+                Class::Opaque => return Err(unsupported(format!("DISTINCT on {}", arg.ty()))),
+            };
+            let (is_null, filler) =
+                (arg.clone().is_null(), Term::literal(filler, arg.ty().clone()));
+            parts.extend([is_null.clone(), is_null.choose(filler, arg)]);
+        }
+        let Modifiers { distinct, filter, .. } = modifiers;
+        Ok(fold(Fold { monoid: Monoid::Count, args: parts, filter, distinct }, DataType::I64))
+    }
+}
+
+impl<'a> Binder<'a> {
+    /// `receiver` is the `x` of `x.f(..)`, which is `f(x, ..)`.
+    pub(super) fn function(
+        &mut self,
+        function: &'a Function,
+        receiver: Option<Term>,
+    ) -> Result<Term> {
+        let call = Call::new(function)?;
+        let parts = function.name.0.iter().filter_map(|part| part.as_ident());
+        let prefix: Vec<&Ident> = parts.take(function.name.0.len() - 1).collect();
+        let is_method = receiver.is_some() || !is_own_schema(prefix.iter().copied());
+        let is_aggregate = functions::is_aggregate(&call.name);
+        match &function.over {
+            _ if is_method && (is_aggregate || function.over.is_some()) => {
+                return Err(unsupported("an aggregate or a window function after a dot"));
+            }
+            Some(over) => return self.window(&call, over, is_aggregate),
+            None if is_aggregate => return self.aggregate(&call),
+            None if windows::NAMES.contains(&call.name.as_str()) => {
+                return Err(Error::query(format!("`{}` needs OVER (..)", call.name)));
+            }
+            None => {}
+        }
+        let is_grouping = matches!(call.name.as_str(), "grouping" | "grouping_id");
+        if !is_grouping && !functions::exists(&call.name) {
+            return self.at(&function.name, Err(unknown_function(&call.name)));
+        }
+        if let Some(modifier) = call.modifier() {
+            return Err(call.refusal(modifier));
+        }
+        if is_grouping {
+            return self.grouping(&call.args);
+        }
+        let mut args = Vec::from_iter(receiver);
+        if is_method && !prefix.is_empty() {
+            args.push(self.column(&prefix)?.0);
+        }
+        args.extend(self.exprs(call.args)?);
+        functions::call(&call.name, args)
+    }
+
+    /// An aggregate belongs to the innermost query whose columns it reads.
+    fn aggregate(&mut self, call: &Call<'a>) -> Result<Term> {
+        let ungrouped: Vec<usize> =
+            self.levels.iter().map(|it| it.grouping.ungrouped.len()).collect();
+        let clause = Clause::Rows("the arguments of an aggregate");
+        let (aggregate, owner) =
+            self.watching(|this| this.in_clause(clause, |it| it.bind_aggregate(call)))?;
+        if let Some(owner) = owner.filter(|owner| owner + 1 < self.levels.len()) {
+            for (level, length) in self.levels.iter_mut().zip(ungrouped) {
+                level.grouping.ungrouped.truncate(length);
+            }
+            return self.at_level(owner, |this| this.aggregate(call));
+        }
+        self.needs_groups("an aggregate")?;
+        let grouping = &mut self.level().grouping;
+        grouping.is_needed = true;
+        aggregate.value(&mut |fold, ty| grouping.fold(call.name.as_str(), fold, ty))
+    }
+
+    pub(super) fn needs_groups(&mut self, what: &str) -> Result<()> {
+        let level = self.level();
+        let Clause::Rows(clause) = level.clause else { return Ok(()) };
+        level.grouping.was_refused = true;
+        let hint = if clause == "WHERE" { "; filter on it with HAVING or QUALIFY" } else { "" };
+        Err(Error::query(format!("{what} cannot be used in {clause}{hint}")))
+    }
+
+    pub(super) fn bind_aggregate<'c>(&mut self, call: &'c Call<'a>) -> Result<Aggregate<'c>> {
+        if call.ignores_nulls {
+            return Err(call.refusal("IGNORE NULLS"));
+        }
+        let row = match call.args[..] {
+            [only] if call.name == "count" => row_items(only),
+            _ => None,
+        };
+        let counts_rows = row.is_some();
+        let args = self.exprs(row.unwrap_or_else(|| call.args.clone()))?;
+        let filter = call.filter.map(|filter| self.condition(filter)).transpose()?;
+        let (name, order) = (call.name.as_str(), self.sort_keys(call.order)?);
+        let modifiers = Modifiers { distinct: call.is_distinct, filter, order };
+        Ok(Aggregate { name, args, modifiers, counts_rows })
+    }
+}
+
+pub(super) fn unknown_function(name: &str) -> Error {
+    let own = ["grouping"].into_iter().chain(windows::NAMES);
+    super::unknown("function", name, functions::names().into_iter().chain(own))
+}
