@@ -57,6 +57,10 @@ impl Source {
         Some(start)
     }
 
+    pub fn included_text(&self) -> String {
+        self.included.iter().flat_map(|(_, source)| [&source.text, "\n"]).collect()
+    }
+
     /// The text that `span` is in, and the span within that.
     pub fn locate(&self, span: Span) -> (&Source, Span) {
         let Span::Text { start, end } = span else { return (self, span) };

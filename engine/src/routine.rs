@@ -17,6 +17,13 @@ use crate::{Data, Error, Settings};
 #[derive(Clone, Debug, Default)]
 pub struct Sources(pub(crate) Source);
 
+impl Sources {
+    /// The one text that the copies' spans are in, for a [translation](crate::Fragment::from_translation).
+    pub fn text(&self) -> String {
+        self.0.included_text()
+    }
+}
+
 /// ```
 /// use spelter::{Access, Routine, Settings, ir};
 ///

@@ -64,7 +64,7 @@ fn key(node: &Arc<Node>) -> *const Node {
 }
 
 /// Each node once, with its arguments if it has them.
-fn operands_first(arrays: &[Array]) -> Vec<(Arc<Node>, Option<Args>)> {
+pub(crate) fn operands_first(arrays: &[Array]) -> Vec<(Arc<Node>, Option<Args>)> {
     let (mut nodes, mut seen) = (Vec::new(), std::collections::HashSet::new());
     let mut stack: Vec<_> = arrays.iter().map(|it| (resolved(&it.node).clone(), None)).collect();
     while let Some((node, visited)) = stack.pop() {

@@ -9,8 +9,10 @@
 //! | `numpy` | NumPy's rules and functions, in terms of those |
 //! | `evaluate`, `plan` | From a graph to loop nests, and the caches of both |
 //! | `memory`, `independent`, `context`, `report` | Stored values, graphs over copies of them, the host's settings, and `explain` |
+//! | `columns` | Another library's columns as arrays, and element-wise graphs as its kernels |
 
 mod array;
+mod columns;
 mod context;
 mod dtype;
 mod error;
@@ -29,6 +31,7 @@ mod selection;
 mod view;
 
 pub use array::{Array, Strided};
+pub use columns::{combining, pointwise};
 pub use context::{
     Runner, current_label, replace_label, replace_recording, replace_settings, run_hosted,
     set_runner, with_settings,
