@@ -9,8 +9,8 @@
 //! | `storage`, `source` | Columns in memory, and where rows come from |
 //! | `api` | Tables, expressions and comprehensions, as users write them |
 
-mod bounds;
 mod api;
+mod bounds;
 mod error;
 pub mod execute;
 pub mod functions;

@@ -1,7 +1,41 @@
-//! What users call: tables, and printing.
+//! What users write: tables and expressions with Polars's names, and comprehensions.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `table`, `verbs`, `joins` | The handle, and the methods that make plans |
+//! | `expr`, `methods`, `strings`, `times`, `type_names` | Expressions, before they have types |
+//! | `bind`, `meanings`, `aggregates` | From those to terms, with Polars's meaning |
+//! | `comprehension` | Bindings, filters, heads and monoids |
+//! | `arrays` | Columns as arrays, with the feature of that name |
+//! | `render` | Rows as text and HTML |
 
+mod aggregates;
+#[cfg(feature = "arrays")]
+mod arrays;
+mod bind;
+mod comprehension;
+mod expr;
+mod joins;
+mod meanings;
+mod methods;
 mod render;
+mod strings;
 mod table;
+mod times;
+mod type_names;
+mod verbs;
 
+pub use comprehension::{Collection, Comprehension, UserMonoid, Variable};
+pub use expr::{
+    Expr, IntoColumn, SortBy, Then, When, all, all_except, col, cols, function, len, lit, when,
+};
+pub use joins::{How, JoinOn, concat, concat_diagonal};
+pub use methods::{
+    across, all_horizontal, any_horizontal, coalesce, concat_str, max_horizontal, min_horizontal,
+    sum_horizontal,
+};
 pub use render::{Preview, render};
+pub use strings::Strings;
 pub use table::Table;
+pub use times::Times;
+pub use verbs::{GroupBy, Keep};

@@ -141,7 +141,9 @@ impl Preview {
                 out += &rule(["├", "┼", "┤"]);
             }
             for row in self.lines() {
-                out += &line(&|it| row.map_or(ELLIPSIS, |row| it.cells[row].as_deref().unwrap_or("NULL")));
+                out += &line(&|it| {
+                    row.map_or(ELLIPSIS, |row| it.cells[row].as_deref().unwrap_or("NULL"))
+                });
             }
             out += &rule(["└", "┴", "┘"]);
         }
@@ -155,13 +157,17 @@ impl Preview {
             for column in chosen.iter().map(|at| at.map(|at| &self.columns[at])) {
                 let side = if column.is_some_and(|it| it.is_number) { "right" } else { "left" };
                 let html = column.map_or(ELLIPSIS.into(), html_of);
-                _ = write!(line, r#"<{tag} style="text-align:{side};white-space:pre">{html}</{tag}>"#);
+                _ = write!(
+                    line,
+                    r#"<{tag} style="text-align:{side};white-space:pre">{html}</{tag}>"#
+                );
             }
             line + "</tr>\n"
         };
         let faint = |text: &str| format!(r#"<small style="opacity:.6">{}</small>"#, escaped(text));
         // These classes keep a notebook from reading the text between two dollar signs as TeX.
-        let mut out = String::from("<div class=\"tex2jax_ignore mathjax_ignore\"><table>\n<thead>\n");
+        let mut out =
+            String::from("<div class=\"tex2jax_ignore mathjax_ignore\"><table>\n<thead>\n");
         out += &line("th", &|it| format!("{}<br>{}", escaped(&it.name), faint(&it.ty)));
         out += "</thead>\n<tbody>\n";
         for row in self.lines() {
@@ -246,7 +252,8 @@ fn nested(array: &dyn Array, row: usize) -> Option<String> {
         ArrowType::Map(..) => list(&array.as_map().value(row)),
         ArrowType::Struct(fields) => {
             let parts = fields.iter().zip(array.as_struct().columns());
-            let parts = parts.map(|(field, part)| format!("{}: {}", field.name(), inner(part, row)));
+            let parts =
+                parts.map(|(field, part)| format!("{}: {}", field.name(), inner(part, row)));
             format!("{{{}}}", parts.collect::<Vec<_>>().join(", "))
         }
         ty => match Vector::from_arrow(&array.slice(row, 1)) {

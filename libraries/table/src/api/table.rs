@@ -4,15 +4,16 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::RecordBatch;
-use arrow_schema::{Schema, SchemaRef};
-use spelter::Settings;
+use arrow_schema::SchemaRef;
+use spelter::{Element, Settings};
 
+use super::expr::type_of;
 use super::render::Preview;
 use crate::plan::{Operation, Plan};
 use crate::source::{Scan, Source};
-use crate::storage::{Batch, Resident};
+use crate::storage::{Batch, Resident, Vector, schema_of};
 use crate::term::Column;
-use crate::{Field, Result, execute, optimizer};
+use crate::{Error, Field, Result, execute, optimizer};
 
 /// A query that has been checked, but runs only when its rows are asked for, and each time that they
 /// are. It never changes, and cloning it is cheap.
@@ -20,7 +21,7 @@ use crate::{Field, Result, execute, optimizer};
 pub struct Table {
     plan: Plan,
     /// A scan of its rows, as the same columns, once something relies on their positions.
-    pub(super) pinned: Arc<OnceLock<Plan>>,
+    pinned: Arc<OnceLock<Plan>>,
 }
 
 impl Table {
@@ -37,6 +38,26 @@ impl Table {
         Ok(Table::from_source(Arc::new(Resident::from_arrow(schema, batches)?)))
     }
 
+    /// Takes columns of one length.
+    pub fn from_vectors(columns: Vec<(Arc<str>, Vector)>) -> Result<Table> {
+        let rows = columns.first().map_or(0, |(_, vector)| vector.len());
+        if let Some((name, odd)) = columns.iter().find(|(_, vector)| vector.len() != rows) {
+            let (first, odd) = (&columns[0].0, odd.len());
+            return Err(Error::data(format!("`{first}` has {rows} rows, but `{name}` has {odd}")));
+        }
+        let field =
+            |(name, it): &(Arc<str>, Vector)| Field { name: name.clone(), ty: it.ty().clone() };
+        let fields = columns.iter().map(field).collect();
+        let batch = Batch::new(rows, columns.into_iter().map(|(_, it)| Arc::new(it)).collect());
+        Ok(Table::from_source(Arc::new(Resident::from_batch(fields, batch))))
+    }
+
+    /// A table of one column, which is named `value`.
+    pub fn from_list<T: Element>(items: Vec<T>) -> Table {
+        let vector = Vector::from_column(type_of(T::SCALAR), items.into());
+        Table::from_vectors(vec![("value".into(), vector)]).expect("one column has one length")
+    }
+
     pub fn plan(&self) -> &Plan {
         self.pinned.get().unwrap_or(&self.plan)
     }
@@ -51,8 +72,7 @@ impl Table {
     }
 
     pub fn schema(&self) -> SchemaRef {
-        let field = |it: &Column| arrow_schema::Field::new(&*it.name, it.ty.to_arrow(), true);
-        Arc::new(Schema::new(self.plan.columns().iter().map(field).collect::<Vec<_>>()))
+        schema_of(&self.fields())
     }
 
     /// Runs it. There is one batch or more, in any layouts.
@@ -62,8 +82,11 @@ impl Table {
 
     /// Runs it. There is one batch or more.
     pub fn to_arrow(&self, settings: &Settings) -> Result<Vec<RecordBatch>> {
-        let fields = self.fields();
-        self.run(settings)?.iter().map(|batch| batch.to_arrow(&fields, settings)).collect()
+        let (fields, mut all) = (self.fields(), Vec::new());
+        for batch in self.run(settings)? {
+            all.extend(batch.to_arrow_batches(&fields, settings)?);
+        }
+        Ok(all)
     }
 
     /// Hands over its rows in order. A query that only filters and projects a file holds few at once.
@@ -73,13 +96,54 @@ impl Table {
         consume: &mut dyn FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
         let (plan, fields) = (optimizer::optimize(self.plan())?, self.fields());
-        execute::stream(&plan, settings, &mut |batch| consume(batch.to_arrow(&fields, settings)?))
+        execute::stream(&plan, settings, &mut |batch| {
+            batch.to_arrow_batches(&fields, settings)?.into_iter().try_for_each(&mut *consume)
+        })
     }
 
     /// Runs it, and keeps the rows in the compact form that kernels read fastest.
     pub fn load(&self, settings: &Settings) -> Result<Table> {
-        let resident = Resident::loaded(self.fields(), self.run(settings)?, settings)?;
+        let mut batches = Vec::new();
+        if self.known_rows(settings)?.is_some() {
+            batches = self.run(settings)?;
+        } else {
+            // A file's rows are never all held in their wide form.
+            execute::stream(&optimizer::optimize(self.plan())?, settings, &mut |batch| {
+                batch.compact(settings).map(|batch| batches.push(batch))
+            })?;
+        }
+        let resident = Resident::loaded(self.fields(), batches, settings)?;
         Ok(Table::from_plan(scan_as(resident, self.plan.columns())))
+    }
+
+    /// Has its rows come in one order from now on, whichever of its columns are asked for. If joins
+    /// or groups leave the order open, that takes running it and keeping the rows.
+    pub fn fix_order(&self, settings: &Settings) -> Result<()> {
+        let mut waiting = vec![self.plan()];
+        while let Some(plan) = waiting.pop() {
+            let operation = plan.operation();
+            if matches!(
+                operation,
+                Operation::Join(_) | Operation::Group { .. } | Operation::Shared(_)
+            ) || operation.any_term(|term| term.has_subquery() || term.is_volatile())
+            {
+                _ = self.pinned.set(self.collect(settings)?.plan);
+                break;
+            }
+            waiting.extend(plan.inputs());
+        }
+        Ok(())
+    }
+
+    /// Runs it, and keeps the rows as they come.
+    pub fn collect(&self, settings: &Settings) -> Result<Table> {
+        let resident = Resident::from_batch(self.fields(), self.whole(settings)?);
+        Ok(Table::from_plan(scan_as(resident, self.plan.columns())))
+    }
+
+    /// Runs it, and gives its rows as one batch.
+    pub fn whole(&self, settings: &Settings) -> Result<Batch> {
+        Batch::concatenate(&self.run(settings)?, settings)
     }
 
     /// The plan that would run.
