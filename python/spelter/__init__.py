@@ -17,26 +17,142 @@ from spelter._native import Array, StrictError, __version__, evaluate
 if TYPE_CHECKING:
     from spelter._explain import explain
     from spelter._kernel import KernelError, kernel, reduce, run, scan
+    from spelter._table.comprehensions import Monoid, comprehension, each
+    from spelter._table.errors import (
+        ColumnNotFoundError,
+        ComputeError,
+        DataError,
+        MissingFileError,
+        QueryError,
+    )
+    from spelter._table.expressions import Expr, lit
+    from spelter._table.frames import GroupBy, Table
+    from spelter._table.functions import all as all
+    from spelter._table.functions import (
+        all_horizontal,
+        any_horizontal,
+        coalesce,
+        col,
+        concat_str,
+        exclude,
+        function,
+        max_horizontal,
+        mean,
+        min_horizontal,
+        sum_horizontal,
+        when,
+    )
+    from spelter._table.functions import len as len
+    from spelter._table.functions import max as max
+    from spelter._table.functions import min as min
+    from spelter._table.functions import sum as sum
+    from spelter._table.sources import (
+        concat,
+        sql,
+        table,
+    )
+    from spelter._table.types import (
+        Binary,
+        Boolean,
+        Date,
+        Datetime,
+        Decimal,
+        Duration,
+        Float32,
+        Float64,
+        Int8,
+        Int16,
+        Int32,
+        Int64,
+        String,
+        Time,
+        UInt8,
+        UInt16,
+        UInt32,
+        UInt64,
+    )
 
+# Those that have the names of builtins are left out.
 __all__ = [
     "Array",
+    "Binary",
+    "Boolean",
+    "ColumnNotFoundError",
+    "ComputeError",
+    "DataError",
+    "Date",
+    "Datetime",
+    "Decimal",
+    "Duration",
+    "Expr",
+    "Float32",
+    "Float64",
+    "GroupBy",
+    "Int8",
+    "Int16",
+    "Int32",
+    "Int64",
     "KernelError",
+    "MissingFileError",
+    "Monoid",
+    "QueryError",
     "StrictError",
+    "String",
+    "Table",
+    "Time",
+    "UInt8",
+    "UInt16",
+    "UInt32",
+    "UInt64",
     "__version__",
+    "all_horizontal",
+    "any_horizontal",
     "asarray",
+    "coalesce",
+    "col",
+    "comprehension",
+    "concat",
+    "concat_str",
+    "each",
     "evaluate",
+    "exclude",
     "explain",
+    "function",
     "fuse",
     "kernel",
+    "lit",
+    "max_horizontal",
+    "mean",
+    "min_horizontal",
     "reduce",
     "run",
     "scan",
     "settings",
+    "sql",
+    "sum_horizontal",
+    "table",
+    "when",
 ]
 
 # Imported at first use, which keeps `import spelter` quick.
-_HOMES = dict.fromkeys(("KernelError", "kernel", "reduce", "run", "scan"), "_kernel")
-_HOMES["explain"] = "_explain"
+_MODULES = {
+    "_explain": "explain",
+    "_kernel": "KernelError kernel reduce run scan",
+    "_table.comprehensions": "Monoid comprehension each",
+    "_table.errors": "ColumnNotFoundError ComputeError DataError MissingFileError QueryError",
+    "_table.expressions": "Expr lit",
+    "_table.frames": "GroupBy Table",
+    "_table.functions": (
+        "all all_horizontal any_horizontal coalesce col concat_str exclude function len "
+        "max max_horizontal mean min min_horizontal sum sum_horizontal when"
+    ),
+    "_table.sources": "concat sql table",
+    "_table.types": (
+        "Binary Boolean Date Datetime Decimal Duration Float32 Float64 Int8 Int16 Int32 "
+        "Int64 String Time UInt8 UInt16 UInt32 UInt64"
+    ),
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 
 
 def __getattr__(name: str) -> Any:
@@ -49,4 +165,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *_HOMES})

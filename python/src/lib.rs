@@ -9,6 +9,7 @@
 //! | `hooks`, `quick_hook`, `memo` | What the rewritten code of a fused function asks |
 //! | `stand_in`, `dispatch`, `functions`, `hand_over` | NumPy's functions: dispatched, compiled or handed over |
 //! | `kernel`, `text`, `explain` | Calls of kernels, scans and text programs; what `explain` presents |
+//! | `table` | Tables, SQL and files |
 //! | `operand`, `export`, `ndarray`, `dtype`, `containers` | Python's objects, in and out |
 //! | `runner`, `trace`, `error`, `gil` | Settings, the GIL, Ctrl-C, `explain` and exceptions |
 
@@ -43,6 +44,7 @@ mod runner;
 mod scope;
 mod stand_in;
 mod storage;
+mod table;
 mod text;
 mod trace;
 mod ufunc;
@@ -92,6 +94,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     add!(explain::record);
     hooks::register(module)?;
     kernel::register(module)?;
+    table::register(module)?;
 
     let (functions, methods) = (PyModule::new(py, "functions")?, PyModule::new(py, "methods")?);
     functions::register(&functions, &methods)?;

@@ -33,11 +33,16 @@ def _explained(title: str, run: Callable[[], object]) -> Explanation:
     return explanation
 
 
-def explain(*arrays: Any) -> Explanation:
+def explain(*arrays: Any) -> Any:
     """Evaluate lazy arrays in one plan, and say which loops that took.
 
     For a fused function, use `function.explain(*args)`, which also names each call's line.
+    Given a table or a column, it runs nothing, and gives the plan of the query.
     """
+    if len(arrays) == 1 and hasattr(type(arrays[0]), "_as_frame"):
+        from spelter._table.frames import Table
+
+        return Table(arrays[0]._as_frame(is_aligned=False)).explain()
     for array in arrays:
         if not isinstance(array, _native.Array):
             hint = "; use `function.explain(*args)`" if isinstance(array, _native.Fused) else ""

@@ -100,6 +100,8 @@ def asarray(data: Any, /, dtype: Any = None, *, copy: bool | None = None) -> _na
     With `copy=False` it borrows a NumPy array instead. Both are then read-only until the lazy
     array, and all that is waiting to be computed from it, is gone.
     """
+    if hasattr(type(data), "_as_frame") and hasattr(data, "to_array"):
+        data = data.to_array()  # a table's column
     if isinstance(data, _native.Array):
         unchanged = dtype is None or data.dtype == dtype
         if copy is False and not unchanged:

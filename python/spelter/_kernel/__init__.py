@@ -5,7 +5,9 @@ fits. The modules that translate are needed only when none does.
 """
 
 import functools
+import sys
 from collections.abc import Callable
+from importlib import import_module
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -52,6 +54,18 @@ def _is_scalar(value: Any) -> bool:
     return isinstance(value, _SCALARS) or (isinstance(value, tuple) and all(map(_is_scalar, value)))
 
 
+def _columns(*arguments: Any) -> Any:
+    """The module that knows a table's columns, if these hold any."""
+    if "spelter._table.expressions" not in sys.modules:
+        return None
+    arrays = sys.modules.get("spelter._table.arrays") or import_module("spelter._table.arrays")
+    return arrays if arrays.has_column(arguments) else None
+
+
+def _evaluated(data: Any) -> Any:
+    return columns.evaluated(data) if (columns := _columns(data)) else data
+
+
 class Kernel:
     """A scalar function that broadcasts over arrays. See `kernel`."""
 
@@ -67,6 +81,8 @@ class Kernel:
         starts_with_array = args and type(args[0]) in (np.ndarray, _native.Array)
         if not starts_with_array and _is_scalar((*args, *keywords.values())):
             return self.__wrapped__(*args, **keywords)
+        if columns := _columns(args, keywords):
+            return columns.call_kernel(self, args, keywords)
         return self._variants.call(self.__wrapped__, args, keywords)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
@@ -102,7 +118,7 @@ def scan(step: Callable[..., Any], init: Any, xs: Any, /, *more: Any) -> Any:
     >>> scan(lambda total, x: (total + x, total), 0, np.array([1, 2, 3]))
     array([0, 1, 3])
     """
-    return _variants_of(programs.scan, step).call(step, init, (xs, *more))
+    return _variants_of(programs.scan, step).call(step, init, _evaluated((xs, *more)))
 
 
 def reduce(op: Callable[[Any, Any], Any], identity: Any, xs: Any, /) -> Any:
@@ -113,7 +129,7 @@ def reduce(op: Callable[[Any, Any], Any], identity: Any, xs: Any, /) -> Any:
     >>> reduce(lambda a, b: b if abs(b) > abs(a) else a, 0.0, np.array([1.0, -5.0, 3.0]))
     np.float64(-5.0)
     """
-    return _variants_of(programs.reduce, op).call(op, identity, (xs,))
+    return _variants_of(programs.reduce, op).call(op, identity, _evaluated((xs,)))
 
 
 def run(text: str, /, *args: Any) -> Any:
@@ -124,7 +140,7 @@ def run(text: str, /, *args: Any) -> Any:
     >>> run("|v: vec[f64], k: f64| sum(map(v, |x| k * x))", np.array([1.0, 2.0]), 10)
     np.float64(30.0)
     """
-    return _parsed(text).run(args)
+    return _parsed(text).run(_evaluated(args))
 
 
 _parsed = functools.lru_cache(maxsize=128)(_native.Text)

@@ -1,0 +1,10 @@
+"""Tables, SQL and comprehensions. These modules put arguments in order; the logic is in Rust.
+
+| Module | Job |
+|---|---|
+| `frames`, `sources` | `Table`, and the functions that make one |
+| `expressions`, `namespaces`, `functions` | `Expr`, its `.str` and `.dt`, and what starts one |
+| `arrays` | NumPy's functions and kernels on columns |
+| `comprehensions` | `each`, `comprehension` and `Monoid` |
+| `inputs`, `values`, `types`, `errors` | Python's data, values, types and exceptions |
+"""

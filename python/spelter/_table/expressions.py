@@ -1,0 +1,473 @@
+"""`Expr`: a column, or what is computed from columns. Its methods do as Polars's do."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from spelter._native import Array, Frame, Node
+from spelter._table import inputs, types
+from spelter._table.errors import QueryError
+from spelter._table.namespaces import Names, Strings, Times
+
+if TYPE_CHECKING:
+    from spelter._table.frames import Table
+
+Flags = bool | Sequence[bool]
+Key = tuple[Node, bool, bool]
+
+_PLAIN = (int, float, str, bool, type(None))
+
+
+def node_of(value: Any) -> Node:
+    """An expression, a constant, or an array that is a column by position."""
+    if isinstance(value, Expr):
+        return value._node
+    if type(value) in _PLAIN:
+        return Node.literal(value)
+    if inputs.is_column(value):
+        return Node.by_position(inputs.column_of(value)).alias(_name_of(value))
+    return Node.literal(np.asarray(value)[()] if isinstance(value, np.ndarray | Array) else value)
+
+
+def _name_of(column: Any) -> str:
+    name = getattr(column, "name", None)
+    return name if name and isinstance(name, str) else "literal"
+
+
+def column_node(value: Any) -> Node:
+    """As `node_of`, but a string names a column."""
+    if isinstance(value, str):
+        return Node.each([], True) if value == "*" else Node.named(value)
+    return node_of(value)
+
+
+def column_nodes(exprs: Iterable[Any], named: dict[str, Any] | None = None) -> list[Node]:
+    """Those of positional arguments, which may come in lists, and then those of keywords."""
+    nodes = []
+    for expr in exprs:
+        is_group = isinstance(expr, list | tuple | Iterator)
+        nodes += [column_node(it) for it in expr] if is_group else [column_node(expr)]
+    return nodes + [column_node(expr).alias(name) for name, expr in (named or {}).items()]
+
+
+def condition_of(conditions: Iterable[Any], equalities: dict[str, Any]) -> Node:
+    nodes = column_nodes(conditions)
+    nodes += [Node.named(name).method("eq", [node_of(it)]) for name, it in equalities.items()]
+    if not nodes:
+        raise TypeError("expected a condition or more")
+    return nodes[0] if len(nodes) == 1 else Node.across("all_horizontal", nodes)
+
+
+def sort_keys(by: Iterable[Any], descending: Flags, nulls_last: Flags) -> list[Key]:
+    nodes = column_nodes(by)
+
+    def each(name: str, flags: Flags) -> list[bool]:
+        listed = [flags] * len(nodes) if isinstance(flags, bool) else list(flags)
+        if len(listed) != len(nodes):
+            raise ValueError(f"there are {len(nodes)} keys, but `{name}` has {len(listed)} items")
+        return listed
+
+    directions = each("descending", descending), each("nulls_last", nulls_last)
+    return list(zip(nodes, *directions, strict=True))
+
+
+def lit(value: Any, dtype: Any = None) -> "Expr":
+    """A constant; or an array, a list or a series, as a column for a table of as many rows."""
+    expr = Expr(node_of(value))
+    return expr if dtype is None else expr.cast(dtype)
+
+
+def _operator(name: str, *, is_reflected: bool = False) -> Callable[["Expr", Any], "Expr"]:
+    def apply(self: "Expr", other: Any) -> "Expr":
+        if isinstance(other, np.ndarray | Array) and other.ndim > 1:
+            raise TypeError("a column has one axis; use its `to_array()` with an array of more")
+        a, b = (node_of(other), self._node) if is_reflected else (self._node, node_of(other))
+        return Expr(a.method(name, [b]))
+
+    return apply
+
+
+def _operators(
+    name: str,
+) -> tuple[Callable[["Expr", Any], "Expr"], Callable[["Expr", Any], "Expr"]]:
+    return _operator(name), _operator(name, is_reflected=True)
+
+
+def _plain(name: str, doc: str | None = None) -> Callable[["Expr"], "Expr"]:
+    def apply(self: "Expr") -> "Expr":
+        return Expr(self._node.method(name, []))
+
+    apply.__name__, apply.__doc__ = name, doc
+    return apply
+
+
+def _running(name: str) -> Callable[..., "Expr"]:
+    def apply(self: "Expr", *, reverse: bool = False) -> "Expr":
+        """Over the rows up to this one, or with `reverse` from it on."""
+        return self._call(name, reverse)
+
+    apply.__name__ = name
+    return apply
+
+
+def _rolling(name: str) -> Callable[..., "Expr"]:
+    def apply(
+        self: "Expr", window_size: int, *, min_samples: int | None = None, center: bool = False
+    ) -> "Expr":
+        """Over the last `window_size` rows. With fewer values than `min_samples`, it is null."""
+        return self._call(name, window_size, min_samples, center)
+
+    apply.__name__ = name
+    return apply
+
+
+class Expr:
+    """A value for each row of a table, or for each group of rows.
+
+    `spelter.col("x")` is a column of whichever table it is used with. `t["x"]` is one of `t`, so
+    what is made from it can also be printed or evaluated by itself, and used as an array.
+    """
+
+    __module__ = "spelter"
+    __slots__ = ("_node",)
+    __hash__ = None  # type: ignore[assignment]
+    __pandas_priority__ = 5000
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+
+    def _call(self, name: str, *args: Any) -> "Expr":
+        return Expr(self._node.method(name, [node_of(arg) for arg in args]))
+
+    __add__, __radd__ = _operators("plus")
+    __sub__, __rsub__ = _operators("minus")
+    __mul__, __rmul__ = _operators("times")
+    __truediv__, __rtruediv__ = _operators("true_div")
+    __floordiv__, __rfloordiv__ = _operators("floor_div")
+    __mod__, __rmod__ = _operators("modulo")
+    __pow__, __rpow__ = _operators("pow")
+    __and__, __rand__ = _operators("and")
+    __or__, __ror__ = _operators("or")
+    __xor__, __rxor__ = _operators("xor")
+    __eq__ = _operator("eq")  # type: ignore[assignment]
+    __ne__ = _operator("ne")  # type: ignore[assignment]
+    __lt__, __le__, __gt__, __ge__ = (_operator(it) for it in ("lt", "le", "gt", "ge"))
+    eq, ne, lt, le, gt, ge = (_operator(it) for it in ("eq", "ne", "lt", "le", "gt", "ge"))
+    add, sub, mul, truediv = __add__, __sub__, __mul__, __truediv__
+    floordiv, mod, pow, and_, or_, xor = __floordiv__, __mod__, __pow__, __and__, __or__, __xor__
+    eq_missing, ne_missing = _operator("eq_missing"), _operator("ne_missing")
+    __neg__ = neg = _plain("negated")
+    __invert__ = not_ = _plain("inverted")
+    __abs__ = abs = _plain("abs")
+
+    def __pos__(self) -> "Expr":
+        return self
+
+    def alias(self, name: str) -> "Expr":
+        return Expr(self._node.alias(name))
+
+    def cast(self, dtype: Any, *, strict: bool = True) -> "Expr":
+        """A value that the type cannot hold is an error, or without `strict` a null."""
+        return Expr(self._node.cast(types.name_of(dtype), strict))
+
+    def is_in(self, items: Any) -> "Expr":
+        """Whether it is among some values, or in a column of any table."""
+        if isinstance(items, str | bytes):
+            raise TypeError("`is_in` takes a collection of values, not one string")
+        if hasattr(type(items), "_as_frame"):
+            return Expr(self._node.is_in_frame(items._as_frame(is_aligned=False)))
+        if inputs.is_column(items) and not isinstance(items, list | tuple):
+            items = inputs.column_of(items).lists()[0]
+        return self._call("is_in", *items)
+
+    def is_between(
+        self,
+        lower_bound: Any,
+        upper_bound: Any,
+        closed: Literal["both", "left", "right", "none"] = "both",
+    ) -> "Expr":
+        """A string as a bound names a column."""
+        if closed not in ("both", "left", "right", "none"):
+            raise ValueError(f"`closed` is both, left, right or none, not {closed!r}")
+        above = "ge" if closed in ("both", "left") else "gt"
+        below = "le" if closed in ("both", "right") else "lt"
+        lower, upper = Expr(column_node(lower_bound)), Expr(column_node(upper_bound))
+        return self._call(above, lower) & self._call(below, upper)
+
+    is_null, is_not_null = _plain("is_null"), _plain("is_not_null")
+    is_nan, is_not_nan = _plain("is_nan"), _plain("is_not_nan")
+    is_finite, is_infinite = _plain("is_finite"), _plain("is_infinite")
+    is_unique, is_duplicated = _plain("is_unique"), _plain("is_duplicated")
+    is_first_distinct, is_last_distinct = _plain("is_first_distinct"), _plain("is_last_distinct")
+    forward_fill, backward_fill = _plain("forward_fill"), _plain("backward_fill")
+
+    def fill_null(self, value: Any = None, strategy: str | None = None) -> "Expr":
+        """With a value, or by a strategy: forward, backward, min, max, mean, zero or one."""
+        if (value is None) == (strategy is None):
+            raise ValueError("`fill_null` takes either a value or a strategy")
+        if strategy in ("forward", "backward"):
+            return self._call(f"{strategy}_fill")
+        if strategy in ("min", "max", "mean"):
+            value = self._call(strategy)
+        elif strategy in ("zero", "one"):
+            value = int(strategy == "one")
+        elif strategy is not None:
+            raise ValueError(f"`fill_null` has no strategy {strategy!r}")
+        return self._call("fill_null", value)
+
+    def fill_nan(self, value: Any) -> "Expr":
+        return self._call("fill_nan", value)
+
+    sign, floor, ceil = _plain("sign"), _plain("floor"), _plain("ceil")
+    sqrt, cbrt, exp = _plain("sqrt"), _plain("cbrt"), _plain("exp")
+    log10, log1p = _plain("log10"), _plain("log1p")
+    sin, cos, tan = _plain("sin"), _plain("cos"), _plain("tan")
+    arcsin, arccos, arctan = _plain("arcsin"), _plain("arccos"), _plain("arctan")
+    sinh, cosh, tanh = _plain("sinh"), _plain("cosh"), _plain("tanh")
+    degrees, radians = _plain("degrees"), _plain("radians")
+
+    def log(self, base: Any = None) -> "Expr":
+        return self._call("ln") if base is None else self._call("log", base)
+
+    def round(self, decimals: int = 0) -> "Expr":
+        """Halves go to the even neighbour."""
+        return self._call("round", decimals)
+
+    __round__ = round
+
+    def clip(self, lower_bound: Any = None, upper_bound: Any = None) -> "Expr":
+        return Expr(self._node.method("clip", [column_node(lower_bound), column_node(upper_bound)]))
+
+    def filter(self, *conditions: Any, **equalities: Any) -> "Expr":
+        """Keeps these rows for the aggregate that follows."""
+        return Expr(self._node.method("filter", [condition_of(conditions, equalities)]))
+
+    def sort_by(self, *by: Any, descending: Flags = False, nulls_last: Flags = False) -> "Expr":
+        """Gives the aggregate that follows its rows in this order."""
+        return Expr(self._node.sort_by(sort_keys(by, descending, nulls_last)))
+
+    def sort(self, *, descending: bool = False, nulls_last: bool = False) -> "Expr":
+        return self.sort_by(self, descending=descending, nulls_last=nulls_last)
+
+    unique = _plain("unique", "Keeps one of each value for the aggregate that follows.")
+    drop_nulls = _plain("drop_nulls", "Leaves out nulls for the aggregate that follows.")
+
+    sum = _plain("sum", "The sum of nothing is zero.")
+    product, mean, median = _plain("product"), _plain("mean"), _plain("median")
+    min, max, first, last = _plain("min"), _plain("max"), _plain("first"), _plain("last")
+    count = _plain("count", "The number of values that are not null.")
+    len, null_count, n_unique = _plain("len"), _plain("null_count"), _plain("n_unique")
+    any, all, implode = _plain("any"), _plain("all"), _plain("implode")
+
+    def std(self, ddof: int = 1) -> "Expr":
+        return self._call("std", ddof)
+
+    def var(self, ddof: int = 1) -> "Expr":
+        return self._call("var", ddof)
+
+    def quantile(self, quantile: float, interpolation: str = "nearest") -> "Expr":
+        """`interpolation` is nearest, lower, higher, midpoint or linear."""
+        return self._call("quantile", quantile, interpolation)
+
+    def over(
+        self,
+        *partition_by: Any,
+        order_by: Any = (),
+        descending: Flags = False,
+        nulls_last: Flags = False,
+    ) -> "Expr":
+        """Computes its aggregates and windows within each group of rows with equal keys."""
+        order = sort_keys([order_by], descending, nulls_last)
+        return Expr(self._node.over(column_nodes(partition_by), order))
+
+    def rank(self, method: str = "average", *, descending: bool = False) -> "Expr":
+        """From 1. `method` is average, min, max, dense or ordinal."""
+        return self._call("rank", method, descending)
+
+    def shift(self, n: int = 1, *, fill_value: Any = None) -> "Expr":
+        return self._call("shift", n, fill_value)
+
+    def diff(self, n: int = 1) -> "Expr":
+        return self._call("diff", n)
+
+    def pct_change(self, n: int = 1) -> "Expr":
+        return self._call("pct_change", n)
+
+    cum_sum, cum_prod, cum_count = _running("cum_sum"), _running("cum_prod"), _running("cum_count")
+    cum_min, cum_max = _running("cum_min"), _running("cum_max")
+    rolling_sum, rolling_mean = _rolling("rolling_sum"), _rolling("rolling_mean")
+    rolling_min, rolling_max = _rolling("rolling_min"), _rolling("rolling_max")
+    rolling_median = _rolling("rolling_median")
+
+    def rolling_std(
+        self,
+        window_size: int,
+        *,
+        min_samples: int | None = None,
+        center: bool = False,
+        ddof: int = 1,
+    ) -> "Expr":
+        return self._call("rolling_std", window_size, min_samples, center, ddof)
+
+    def rolling_var(
+        self,
+        window_size: int,
+        *,
+        min_samples: int | None = None,
+        center: bool = False,
+        ddof: int = 1,
+    ) -> "Expr":
+        return self._call("rolling_var", window_size, min_samples, center, ddof)
+
+    def pipe(self, function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+        return function(self, *args, **keywords)
+
+    # By itself
+
+    def _as_frame(self, *, is_aligned: bool = True) -> Frame:
+        return self._node.to_frame(is_aligned)
+
+    def to_table(self) -> "Table":
+        from spelter._table.frames import Table
+
+        return Table(self._as_frame())
+
+    def to_list(self) -> list[Any]:
+        (values,) = self._as_frame().lists()
+        return values
+
+    def item(self) -> Any:
+        """Evaluates an aggregate, or a column of one row."""
+        return self.to_table().item()
+
+    def to_array(self) -> Array:
+        """Evaluates a column of numbers. With nulls it is of floats, and they are NaN."""
+        return self._node.to_array()
+
+    def to_numpy(self) -> np.ndarray:
+        dtype = self.dtype
+        if dtype.kind in "mM":
+            counts = self.cast(types.Int64).fill_null(np.iinfo(np.int64).min)
+            return np.asarray(counts.to_array()).view(dtype)
+        if dtype.kind == "O":
+            values = self.to_list()
+            return np.fromiter(values, object).reshape(-1 if self.ndim else ())
+        return np.asarray(self.to_array())
+
+    def __repr__(self) -> str:
+        from spelter._table.frames import Table
+
+        try:
+            table = Table(self._node.to_frame(False))
+        except QueryError:
+            if self._node.home() is not None:
+                raise
+            return f"<{self._node.describe()}>"
+        return repr(table if self.ndim else table.item())
+
+    def _scalar(self) -> Any:
+        if self._node.is_per_row():
+            raise TypeError(
+                "a column is not one value; for conditions use &, | and ~ in place of `and`, `or` "
+                "and `not`, `is_between` for a chain, and `when` in place of `if`"
+            )
+        return self.item()
+
+    def __bool__(self) -> bool:
+        return bool(self._scalar())
+
+    def __float__(self) -> float:
+        return float(self._scalar())
+
+    def __int__(self) -> int:
+        return int(self._scalar())
+
+    def __format__(self, spec: str) -> str:
+        return format(self._scalar(), spec) if spec else repr(self)
+
+    # As an array
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """That of `to_numpy()`, if there are no nulls."""
+        return types.numpy_dtype(self._node.to_frame(False).fields()[0][1])
+
+    @property
+    def ndim(self) -> int:
+        return int(self._node.is_per_row())
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.__len__(),) if self.ndim else ()
+
+    def __len__(self) -> int:
+        if not self.ndim or self._node.home() is None:
+            raise TypeError("only a column of a table has a length; in a query, use `.len()`")
+        return self._node.to_frame(False).height()
+
+    def __iter__(self) -> Iterator[Any]:
+        self.__len__()
+        return iter(self.to_list())
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, int | np.integer) and self.ndim:
+            values = self._as_frame().slice(int(index), 1).lists()[0]
+            if not values:
+                raise IndexError(f"the column has no row {index}")
+            return values[0]
+        whole, index = _arrays().evaluated((self, index))
+        return whole[index]
+
+    def astype(self, dtype: Any) -> "Expr":
+        """As NumPy converts, which wraps where `cast` refuses."""
+        return Expr(Node.mapped(lambda array: array.astype(dtype), [self._node]))
+
+    def __matmul__(self, other: Any) -> Any:
+        return np.matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return np.matmul(other, self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError("a column has to be evaluated to be a NumPy array")
+        return np.asarray(self.to_numpy(), dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **keywords: Any) -> Any:
+        return _arrays().call_ufunc(ufunc, method, args, keywords)
+
+    def __array_function__(self, function: Any, kinds: Any, args: Any, keywords: Any) -> Any:
+        return _arrays().call_function(function, args, keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        """What only arrays have, such as `reshape`, is of the evaluated column."""
+        if not name.startswith("_") and hasattr(Array, name) and self._node.home() is not None:
+            return getattr(self.to_array(), name)
+        raise AttributeError(f"'Expr' object has no attribute {name!r}", name=name, obj=self)
+
+    def __copy__(self) -> "Expr":
+        return self
+
+    def __deepcopy__(self, memo: Any) -> "Expr":
+        return self
+
+    # These come last, as one of them hides the builtin of its name.
+
+    @property
+    def name(self) -> Names:
+        return Names(self)
+
+    @property
+    def dt(self) -> Times:
+        return Times(self)
+
+    @property
+    def str(self) -> Strings:
+        return Strings(self)
+
+
+def _arrays() -> Any:
+    from spelter._table import arrays
+
+    return arrays

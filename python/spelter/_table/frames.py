@@ -1,0 +1,335 @@
+"""`Table`: a query that has been checked, and runs when its rows are asked for."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal, overload
+
+import numpy as np
+
+from spelter._native import Frame, Node
+from spelter._table import inputs
+from spelter._table.expressions import Expr, Flags, column_nodes, condition_of, sort_keys
+from spelter._table.functions import flattened
+
+Path = str | os.PathLike[str]
+
+_SHOWN_ROWS = 10
+
+
+class Plan(str):
+    """Text that shows as itself."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def options_of(options: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """A list is an option for each item, and a dict one for each key, as the readers take them."""
+    from spelter._table.types import name_of
+
+    listed: list[tuple[str, Any]] = []
+    for name, value in options.items():
+        if isinstance(value, Mapping):
+            listed += [(f"{name}.{key}", name_of(it)) for key, it in value.items()]
+        else:
+            listed += [(name, it) for it in (value if isinstance(value, list | tuple) else [value])]
+    return listed
+
+
+def _columns_or_all(subset: Any) -> list[Node]:
+    return column_nodes(["*" if subset is None else subset])
+
+
+class Table:
+    """A lazy table, with the methods of Polars's. It never changes.
+
+    Each method checks its names and types at once. Rows are computed only when they are asked for,
+    and again each time; `load()` keeps them.
+    """
+
+    __module__ = "spelter"
+    __slots__ = ("__weakref__", "_frame")
+
+    def __init__(self, frame: Frame) -> None:
+        if not isinstance(frame, Frame):
+            raise TypeError("use `spelter.table(data)` to make a table")
+        self._frame = frame
+
+    def _as_frame(self, *, is_aligned: bool = True) -> Frame:
+        return self._frame
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name, _ in self._frame.fields()]
+
+    @property
+    def schema(self) -> dict[str, str]:
+        """Each column's type, by its name in SQL."""
+        return dict(self._frame.fields())
+
+    @property
+    def dtypes(self) -> list[str]:
+        return [kind for _, kind in self._frame.fields()]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), len(self.columns)
+
+    def __len__(self) -> int:
+        """Runs a query that counts the rows."""
+        return self._frame.height()
+
+    height = property(__len__)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.columns
+
+    def __iter__(self) -> Iterator[Expr]:
+        return (self[name] for name in self.columns)
+
+    @overload
+    def __getitem__(self, index: str) -> Expr: ...
+    @overload
+    def __getitem__(self, index: list[str] | slice | Expr) -> "Table": ...
+    def __getitem__(self, index: Any) -> Any:
+        """A column by its name, a list of columns, a slice of rows, or those that meet a condition."""
+        if isinstance(index, str):
+            return Expr(self._frame.column(index))
+        if isinstance(index, list | tuple) and all(isinstance(it, str) for it in index):
+            return self.select(index)
+        if isinstance(index, slice) and index.step in (None, 1):
+            start, stop = index.start or 0, index.stop
+            if start < 0 or (stop or 0) < 0:
+                start, stop, _ = index.indices(len(self))
+            return self.slice(start, None if stop is None else max(stop - start, 0))
+        if isinstance(index, Expr) or inputs.is_column(index):
+            return self.filter(Expr(column_nodes([[index]])[0]))
+        raise TypeError(f"a table takes names, a slice or a condition, not {index!r}")
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return self.columns
+
+    def filter(self, *conditions: Any, **equalities: Any) -> "Table":
+        return Table(self._frame.filter(condition_of(conditions, equalities)))
+
+    def select(self, *exprs: Any, **named: Any) -> "Table":
+        """Only these columns. Aggregates are repeated for each row, unless there is nothing else."""
+        return Table(self._frame.select(column_nodes(exprs, named)))
+
+    def with_columns(self, *exprs: Any, **named: Any) -> "Table":
+        """Adds or replaces columns. An array, a list or a series has to have a value for each row."""
+        return Table(self._frame.with_columns(column_nodes(exprs, named)))
+
+    def drop(self, *names: str | list[str]) -> "Table":
+        return Table(self._frame.drop(flattened(names)))
+
+    def rename(self, mapping: Mapping[str, str] | Callable[[str], str]) -> "Table":
+        pairs = [(it, mapping(it)) for it in self.columns] if callable(mapping) else mapping.items()
+        return Table(self._frame.rename(list(pairs)))
+
+    def cast(self, dtypes: Mapping[str, Any], *, strict: bool = True) -> "Table":
+        return self.with_columns(self[name].cast(it, strict=strict) for name, it in dtypes.items())
+
+    def with_row_index(self, name: str = "index", offset: int = 0) -> "Table":
+        return Table(self._frame.with_row_index(name, offset))
+
+    def drop_nulls(self, subset: Any = None) -> "Table":
+        return Table(self._frame.drop_nulls(_columns_or_all(subset)))
+
+    def unique(
+        self,
+        subset: Any = None,
+        *,
+        keep: Literal["any", "first", "last", "none"] = "any",
+        maintain_order: bool = False,
+    ) -> "Table":
+        kept = "first" if keep == "any" and maintain_order else keep
+        return Table(self._frame.unique(_columns_or_all(subset), kept))
+
+    def sort(
+        self,
+        *by: Any,
+        descending: Flags = False,
+        nulls_last: Flags = False,
+        maintain_order: bool = True,
+    ) -> "Table":
+        """Rows with equal keys always keep their order. Nulls come first."""
+        return Table(self._frame.sort(sort_keys(by, descending, nulls_last)))
+
+    def top_k(self, k: int, *, by: Any, reverse: Flags = False) -> "Table":
+        """The `k` rows with the greatest keys, greatest first."""
+        return Table(self._frame.top_k(k, sort_keys([by], reverse, True)))
+
+    def bottom_k(self, k: int, *, by: Any, reverse: Flags = False) -> "Table":
+        opposite = not reverse if isinstance(reverse, bool) else [not it for it in reverse]
+        return self.top_k(k, by=by, reverse=opposite)
+
+    def head(self, n: int = 5) -> "Table":
+        return Table(self._frame.head(n))
+
+    limit = head
+
+    def tail(self, n: int = 5) -> "Table":
+        return Table(self._frame.tail(n))
+
+    def slice(self, offset: int, length: int | None = None) -> "Table":
+        return Table(self._frame.slice(offset, length))
+
+    def group_by(self, *by: Any, maintain_order: bool = False, **named: Any) -> "GroupBy":
+        return GroupBy(self._frame, column_nodes(by, named), maintain_order)
+
+    def join(
+        self,
+        other: Any,
+        on: Any = None,
+        how: Literal["inner", "left", "right", "full", "semi", "anti", "cross"] = "inner",
+        *,
+        left_on: Any = None,
+        right_on: Any = None,
+        suffix: str = "_right",
+        nulls_equal: bool = False,
+        coalesce: bool | None = None,
+    ) -> "Table":
+        """Each pair of keys becomes one column, unless the join is full or `coalesce` is false."""
+        if on is not None and (left_on is not None or right_on is not None):
+            raise ValueError("give either `on`, or `left_on` and `right_on`")
+        sides = (left_on, right_on) if on is None else (on, on)
+        left, right = ([] if keys is None else column_nodes([keys]) for keys in sides)
+        frame = inputs.frame_of(other)
+        return Table(self._frame.join(frame, how, (left, right), suffix, nulls_equal, coalesce))
+
+    def join_where(self, other: Any, *conditions: Any, suffix: str = "_right") -> "Table":
+        """The pairs of rows that meet the conditions, which name columns as the result does."""
+        condition = condition_of(conditions, {})
+        return Table(self._frame.join_where(inputs.frame_of(other), condition, suffix))
+
+    def union(self, other: Any) -> "Table":
+        """The rows of both, each once. Columns are matched by name. `concat` keeps repeats."""
+        return Table(self._frame.union(inputs.frame_of(other)))
+
+    def intersect(self, other: Any, *, all: bool = False) -> "Table":
+        return Table(self._frame.intersect(inputs.frame_of(other), all))
+
+    def except_(self, other: Any, *, all: bool = False) -> "Table":
+        return Table(self._frame.except_(inputs.frame_of(other), all))
+
+    def pipe(self, function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+        return function(self, *args, **keywords)
+
+    def lazy(self) -> "Table":
+        return self
+
+    # Running
+
+    def load(self) -> "Table":
+        """Runs it, and keeps the rows in the compact form that queries read fastest."""
+        return Table(self._frame.load())
+
+    def collect(self) -> "Table":
+        """Runs it, and keeps the rows as they come."""
+        return Table(self._frame.collect())
+
+    def explain(self, *, analyze: bool = False) -> str:
+        """The plan. With `analyze` it is run, and has the rows and the time of each stage."""
+        return Plan(self._frame.explain(analyze))
+
+    def __arrow_c_schema__(self) -> Any:
+        return self._frame.schema_capsule()
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return self._frame.stream_capsule()
+
+    def to_arrow(self) -> Any:
+        import pyarrow
+
+        return pyarrow.RecordBatchReader.from_stream(self).read_all()
+
+    def to_pandas(self, **options: Any) -> Any:
+        """The options are those of pyarrow's `to_pandas`."""
+        return self.to_arrow().to_pandas(**options)
+
+    def to_polars(self) -> Any:
+        import polars
+
+        return polars.DataFrame(self)
+
+    def to_numpy(self) -> np.ndarray:
+        """A matrix, with a column for each of the table's."""
+        columns = [column.to_numpy() for column in self.collect()]
+        if any(column.dtype.kind in "mMO" for column in columns):
+            columns = [column.astype(object) for column in columns]
+        return np.stack(columns, axis=1) if columns else np.empty((len(self), 0))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError("a table has to be evaluated to be a NumPy array")
+        return np.asarray(self.to_numpy(), dtype)
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        return dict(zip(self.columns, self._frame.lists(), strict=True))
+
+    def rows(self, *, named: bool = False) -> list[Any]:
+        """A tuple of Python's values for each row, or with `named` a dict."""
+        names, rows = self.columns, zip(*self._frame.lists(), strict=True)
+        return [dict(zip(names, row, strict=True)) for row in rows] if named else list(rows)
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        return self.rows(named=True)
+
+    def item(self) -> Any:
+        """The value of a table of one row and one column."""
+        columns = self._frame.head(2).lists()
+        if len(columns) != 1 or len(columns[0]) != 1:
+            raise ValueError("`item` needs one row of one column")
+        return columns[0][0]
+
+    def show(self, rows: int = _SHOWN_ROWS) -> None:
+        print(self._text(rows))
+
+    def _text(self, rows: int) -> str:
+        return self._frame.text(rows, shutil.get_terminal_size((120, 0)).columns)
+
+    def __repr__(self) -> str:
+        """Runs a query for the first few rows."""
+        return self._text(_SHOWN_ROWS)
+
+    def _repr_html_(self) -> str | None:
+        return self._frame.html(_SHOWN_ROWS)
+
+    def __copy__(self) -> "Table":
+        return self
+
+    def __deepcopy__(self, memo: Any) -> "Table":
+        return self
+
+
+def _of_each_column(name: str) -> Callable[["GroupBy"], Table]:
+    def apply(self: "GroupBy") -> Table:
+        """Of each column that is no key."""
+        return self.agg(Expr(Node.each([], True))._call(name))
+
+    apply.__name__ = name
+    return apply
+
+
+class GroupBy:
+    """A table and its keys. With `maintain_order`, groups come in the order of their first rows."""
+
+    __module__ = "spelter"
+
+    def __init__(self, frame: Frame, keys: list[Node], is_in_order: bool) -> None:
+        self._frame, self._keys, self._is_in_order = frame, keys, is_in_order
+        frame.aggregate(keys, [], False)  # so that a wrong key is an error here
+
+    def agg(self, *exprs: Any, **named: Any) -> Table:
+        """A row for each group: its keys, and then these. What is no aggregate becomes a list."""
+        nodes = column_nodes(exprs, named)
+        return Table(self._frame.aggregate(self._keys, nodes, self._is_in_order))
+
+    def len(self, name: str = "len") -> Table:
+        return self.agg(Expr(Node.height()).alias(name))
+
+    sum, mean, median = _of_each_column("sum"), _of_each_column("mean"), _of_each_column("median")
+    min, max, n_unique = _of_each_column("min"), _of_each_column("max"), _of_each_column("n_unique")
+    first, last = _of_each_column("first"), _of_each_column("last")

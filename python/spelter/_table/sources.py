@@ -1,0 +1,57 @@
+"""What makes a table: data in memory, files, SQL, and other tables."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+from spelter._native import Frame
+from spelter._table.frames import Path, Table, options_of
+from spelter._table.inputs import frame_of
+
+Paths = Path | Iterable[Path]
+
+
+def table(data: Any, /, *, copy: bool | None = None) -> Table:
+    """A lazy table over an Arrow, Polars, pandas or DuckDB one, a dict of columns, or a list of rows.
+
+    Arrow's memory is shared, and that of pandas and NumPy is copied. With `copy=False` all is shared,
+    and must not be written to while the table lives; with `copy=True` nothing is. A stream is read
+    now, to its end.
+
+    >>> table({"x": [1, 2, None]}).rows()
+    [(1,), (2,), (None,)]
+    """
+    return Table(frame_of(data, copy))
+
+
+def sql(
+    query: str, /, params: Sequence[Any] | Mapping[str, Any] | None = None, **tables: Any
+) -> Any:
+    """The lazy result of a query on these tables, which may be anything that `table` takes.
+
+    `params` has the values of `?` and `$1`, or as a dict those of `$name`. Of several statements it
+    gives the last one's result, or `None` if that has none.
+
+    >>> sql("SELECT sum(x) FROM t WHERE x > ?", [1], t={"x": [1, 2, 3]}).item()
+    5
+    """
+    given = [(name, it._frame if type(it) is Table else it) for name, it in tables.items()]
+    if params is None:
+        frame = Frame.sql(query, given, (), (), frame_of)
+    elif isinstance(params, Mapping):
+        frame = Frame.sql(query, given, (), list(params.items()), frame_of)
+    elif isinstance(params, list | tuple):
+        frame = Frame.sql(query, given, params, (), frame_of)
+    else:
+        raise TypeError(f"`params` is a list or a dict of values, not {type(params).__name__}")
+    return None if frame is None else Table(frame)
+
+
+def concat(tables: Iterable[Any], *, how: Literal["vertical", "diagonal"] = "vertical") -> Table:
+    """The rows of each table in turn. Columns are matched by name, and widened to a common type.
+
+    If it is diagonal, a column that some table lacks is null in its rows.
+    """
+    if how.removesuffix("_relaxed") not in ("vertical", "diagonal"):
+        raise ValueError(f"`how` is vertical or diagonal, not {how!r}")
+    return Table(Frame.concat([frame_of(it) for it in tables], how.startswith("diagonal")))

@@ -1,0 +1,79 @@
+//! The table library's handles, which `spelter._table` wraps in the classes that users see.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `frame`, `node`, `comprehension` | Tables, expressions and comprehensions |
+//! | `queries` | SQL and files |
+//! | `capsules`, `values`, `arrays` | Arrow's protocol, Python's values, and arrays, in and out |
+
+mod arrays;
+mod capsules;
+mod comprehension;
+mod frame;
+mod node;
+mod queries;
+mod values;
+
+use std::cell::RefCell;
+
+use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::prelude::*;
+use spelter::Settings;
+use spelter_table::{Error, ErrorKind, Result};
+
+use crate::error::OrRaise;
+
+type Object<'py> = Bound<'py, PyAny>;
+
+thread_local! {
+    /// What Python raised within the library, whose own error then only stands for it.
+    static RAISED: RefCell<Option<PyErr>> = const { RefCell::new(None) };
+}
+
+const STAND_IN: &str = "Python raised an exception";
+
+/// Keeps an exception until the call that Python made of us ends.
+fn carried(error: PyErr) -> String {
+    RAISED.set(Some(error));
+    STAND_IN.into()
+}
+
+trait Raise<T> {
+    fn raise(self) -> PyResult<T>;
+}
+
+impl<T> Raise<T> for Result<T> {
+    fn raise(self) -> PyResult<T> {
+        match (self, RAISED.take()) {
+            (Err(error), Some(raised)) if error.message == STAND_IN => Err(raised),
+            (result, _) => result.map_err(|error| Python::attach(|py| exception(py, &error))),
+        }
+    }
+}
+
+#[cold]
+fn exception(py: Python<'_>, error: &Error) -> PyErr {
+    if error.kind == ErrorKind::Cancelled {
+        // The signal that cancelled the run is still pending.
+        return py.check_signals().err().unwrap_or_else(|| PyKeyboardInterrupt::new_err(()));
+    }
+    let (kind, report) = (format!("{:?}", error.kind), error.to_string());
+    let arguments = (kind, report.strip_prefix("error: ").unwrap_or(&report));
+    let made =
+        py.import("spelter._table.errors").and_then(|it| it.call_method1("exception", arguments));
+    made.map_or_else(|failure| failure, PyErr::from_value)
+}
+
+/// Runs with this thread's settings and without the GIL, until it is done or Ctrl-C stops it. So the
+/// GIL is free whenever a worker drops a foreign buffer whose owner needs it.
+fn run<R: Send>(work: impl FnOnce(&Settings) -> Result<R> + Send) -> PyResult<R> {
+    spelter_array::run_hosted(u64::MAX, work).or_raise()?.raise()
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<frame::Frame>()?;
+    module.add_class::<node::Node>()?;
+    module.add_class::<comprehension::Tail>()?;
+    module.add_class::<comprehension::Rows>()?;
+    module.add_class::<comprehension::Binding>()
+}

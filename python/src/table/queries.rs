@@ -1,0 +1,72 @@
+//! SQL and files.
+
+use pyo3::prelude::*;
+use pyo3::types::{PyFrozenSet, PyList, PySet, PyTuple};
+use spelter_sql::{Parameter, Parameters, Session, Tables};
+use spelter_table::{Error, Result, Table};
+
+use super::frame::Frame;
+use super::{Object, carried, run, values};
+
+/// The tables of one call. Those that are foreign are read only if the query names them.
+struct Given {
+    tables: Vec<(String, Result<Table, Py<PyAny>>)>,
+    convert: Py<PyAny>,
+}
+
+impl Tables for Given {
+    fn names(&self) -> Vec<String> {
+        self.tables.iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    fn table(&self, name: &str) -> Result<Table> {
+        let found = self.tables.iter().find(|(known, _)| known == name);
+        match &found.ok_or_else(|| Error::query(format!("there is no table `{name}`")))?.1 {
+            Ok(table) => Ok(table.clone()),
+            Err(foreign) => Python::attach(|py| {
+                Ok(self.convert.bind(py).call1((foreign,))?.cast::<Frame>()?.get().0.clone())
+            })
+            .map_err(|error| Error::data(carried(error))),
+        }
+    }
+}
+
+pub fn sql(
+    text: &str,
+    tables: Vec<(String, Object<'_>)>,
+    positional: &[Object<'_>],
+    named: &[(String, Object<'_>)],
+    convert: Py<PyAny>,
+) -> PyResult<Option<Table>> {
+    let table = |object: Object<'_>| {
+        object.cast::<Frame>().ok().map(|it| it.get().0.clone()).ok_or_else(|| object.unbind())
+    };
+    let given =
+        Given { tables: tables.into_iter().map(|(name, it)| (name, table(it))).collect(), convert };
+    let parameters = Parameters {
+        positional: positional.iter().map(parameter).collect::<PyResult<_>>()?,
+        named: named
+            .iter()
+            .map(|(name, it)| Ok((name.clone(), parameter(it)?)))
+            .collect::<PyResult<_>>()?,
+    };
+    run(|settings| {
+        let mut session = Session::new(settings.clone());
+        session.run_with(text, &parameters, &given)
+    })
+}
+
+fn parameter(object: &Object<'_>) -> PyResult<Parameter> {
+    let one = |object: &Object<'_>| {
+        values::literal(object).map(|(value, ty)| Parameter::Value(value, ty))
+    };
+    let is_list = object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>();
+    if is_list || object.is_instance_of::<PySet>() || object.is_instance_of::<PyFrozenSet>() {
+        return object
+            .try_iter()?
+            .map(|item| one(&item?))
+            .collect::<PyResult<_>>()
+            .map(Parameter::List);
+    }
+    one(object)
+}
