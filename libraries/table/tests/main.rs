@@ -1,6 +1,6 @@
 //! The one test binary of this crate.
 
 mod execution;
-mod order;
 mod functions;
+mod order;
 mod storage;
