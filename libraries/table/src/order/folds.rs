@@ -15,7 +15,7 @@ use super::series::{Code, Series};
 use super::sliding::Combiner;
 use super::window::Window;
 use super::{computed, ordered};
-use crate::plan::{Custom, Fold, Frame, Monoid};
+use crate::plan::{Custom, Fold, Frame, Monoid, SortKey};
 use crate::storage::{Layout, Vector};
 use crate::term::Term;
 use crate::{Class, DataType, Error, Result};
@@ -44,6 +44,32 @@ pub fn earlier_twins(
     Arrangement::new(keys, rows, settings)?.earlier_twins(settings)
 }
 
+fn all(tests: Vec<Series>) -> Option<Series> {
+    tests.into_iter().reduce(|a, b| series!("a(i) & b(i)", a, b))
+}
+
+/// The ordered folds that only choose a row. Those are monoids, so wide frames cost them little.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Choice {
+    First,
+    Last,
+    /// The first with no null argument whose second argument is least, or else greatest.
+    Extreme {
+        is_max: bool,
+    },
+}
+
+impl Choice {
+    fn named(name: &str) -> Option<Choice> {
+        match name {
+            "first" => Some(Choice::First),
+            "last" => Some(Choice::Last),
+            "arg_min" | "arg_max" => Some(Choice::Extreme { is_max: name == "arg_max" }),
+            _ => None,
+        }
+    }
+}
+
 /// One fold over the frames of a window.
 struct Folding<'w, 'a> {
     window: &'w Window<'a>,
@@ -58,13 +84,13 @@ impl Window<'_> {
     pub fn fold(&mut self, fold: &Fold, frame: &Frame, ty: &DataType) -> Result<Arc<Vector>> {
         let frames = self.frames(frame)?;
         if let Monoid::Ordered(function, order) = &fold.monoid {
-            return ordered::over_frames(self, &frames, fold, function, order);
+            return match Choice::named(&function.name).filter(|_| !fold.distinct) {
+                Some(choice) => self.choose(choice, fold, order, frames),
+                None => ordered::over_frames(self, &frames, fold, function, order),
+            };
         }
         let (args, rows, settings) = (guarded_args(fold), self.rows, self.settings);
-        let (mut tests, mut numbers) = (Vec::new(), Vec::new());
-        if let Some(filter) = &fold.filter {
-            tests.push(self.numbers(filter)?.truth());
-        }
+        let (mut tests, mut numbers) = (self.filter(fold)?, Vec::new());
         for arg in &args {
             if fold.monoid == Monoid::Count
                 || matches!(arg.ty().class(), Class::Bytes | Class::Opaque)
@@ -75,8 +101,7 @@ impl Window<'_> {
                 tests.extend(numbers[numbers.len() - 1].valid.clone());
             }
         }
-        let both = |a, b| series!("a(i) & b(i)", a, b);
-        let (mut live, mut twins) = (tests.into_iter().reduce(both), None);
+        let (mut live, mut twins) = (all(tests), None);
         if fold.distinct && !matches!(fold.monoid, Monoid::Min | Monoid::Max) {
             let sorted = args.iter().map(|arg| self.sorted(arg)).collect::<Result<_>>()?;
             let earlier = earlier_twins(sorted, &live, rows, settings)?;
@@ -106,11 +131,36 @@ impl Window<'_> {
                 folding.output(ty, &extremes, float.unwrap_or(scalar))
             }
             (Monoid::Min | Monoid::Max, _) => {
-                folding.extreme_by_rank(self.sorted(&args[0])?, is_max)
+                let values = self.sorted(&args[0])?;
+                folding.pick(&values, vec![Key::minor(values.clone(), is_max, false)], false)
             }
             (Monoid::Custom(custom, field), _) => folding.custom(custom, *field, &numbers, ty),
             (Monoid::Sum | Monoid::Ordered(..), _) => unreachable!("a sum is of one number"),
         }
+    }
+
+    fn choose(
+        &mut self,
+        choice: Choice,
+        fold: &Fold,
+        order: &[SortKey],
+        frames: Frames,
+    ) -> Result<Arc<Vector>> {
+        let args = guarded_args(fold).into_iter().map(|arg| self.input.vector(&arg));
+        let (args, mut keys) = (args.collect::<Result<Vec<_>>>()?, self.input.minor_keys(order)?);
+        let mut tests = self.filter(fold)?;
+        if let Choice::Extreme { is_max } = choice {
+            keys.insert(0, Key::minor(args[1].clone(), is_max, false));
+            args.iter().try_for_each(|arg| self.valid(arg).map(|valid| tests.extend(valid)))?;
+        }
+        let keys = keys.iter().map(|key| key.of(self.arrangement.sorted(&key.vector))).collect();
+        let folding = Folding { window: self, frames, live: all(tests), twins: None };
+        folding.pick(&self.arrangement.sorted(&args[0]), keys, choice == Choice::Last)
+    }
+
+    /// A test, if the fold has a filter.
+    fn filter(&mut self, fold: &Fold) -> Result<Vec<Series>> {
+        fold.filter.iter().map(|filter| Ok(self.numbers(filter)?.truth())).collect()
     }
 }
 
@@ -222,15 +272,15 @@ impl Folding<'_, '_> {
         })
     }
 
-    /// For strings and wide integers, which are given in the order of places.
-    fn extreme_by_rank(&self, values: Arc<Vector>, is_max: bool) -> Result<Arc<Vector>> {
+    /// For each frame, the one of `values` whose place comes first by `keys`, or else last. Both are
+    /// in the order of places.
+    fn pick(&self, values: &Arc<Vector>, keys: Vec<Key>, is_last: bool) -> Result<Arc<Vector>> {
         let Window { rows, settings, .. } = *self.window;
-        let ranked =
-            Arrangement::new(vec![Key::minor(values.clone(), is_max, false)], rows, settings)?;
+        let ranked = Arrangement::new(keys, rows, settings)?;
         let ranks = ranked.unsorted(&series!("i"), Scalar::I32, settings)?;
-        let best = self.by(&Combiner::extreme(None, false), &ranks)?;
-        let text = "let rank = best(i); if(rank < rows, place(rank), -1L)";
-        Ok(self.window.picked(&values, &series!(text, best, rows, place = ranked.order()))?.0)
+        let best = self.by(&Combiner::extreme(None, is_last), &ranks)?;
+        let text = "let rank = best(i); if(rank >= 0L & rank < rows, place(rank), -1L)";
+        Ok(self.window.picked(values, &series!(text, best, rows, place = ranked.order()))?.0)
     }
 
     fn custom(
