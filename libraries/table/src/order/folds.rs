@@ -10,13 +10,13 @@ use spelter::{Scalar, Settings, Type};
 use super::arrangement::Arrangement;
 use super::frames::{Frames, Shape};
 use super::keys::Key;
-use super::numbers::{Numbers, buffer, flags, vector};
+use super::numbers::{Numbers, buffer, vector};
 use super::series::{Code, Series};
 use super::sliding::Combiner;
 use super::window::Window;
 use super::{computed, ordered};
 use crate::plan::{Custom, Fold, Frame, Monoid, SortKey};
-use crate::storage::{Layout, Vector};
+use crate::storage::{Flags, Layout, Vector};
 use crate::term::Term;
 use crate::{Class, DataType, Error, Result};
 
@@ -89,6 +89,13 @@ impl Window<'_> {
                 None => ordered::over_frames(self, &frames, fold, function, order),
             };
         }
+        if let (Monoid::Custom(_, field), Some((last, over, items))) =
+            (&fold.monoid, &self.last_items)
+            && share_items(fold, last)
+            && over == frame
+        {
+            return items.field(self, *field, ty);
+        }
         let (args, rows, settings) = (guarded_args(fold), self.rows, self.settings);
         let (mut tests, mut numbers) = (self.filter(fold)?, Vec::new());
         for arg in &args {
@@ -134,7 +141,12 @@ impl Window<'_> {
                 let values = self.sorted(&args[0])?;
                 folding.pick(&values, vec![Key::minor(values.clone(), is_max, false)], false)
             }
-            (Monoid::Custom(custom, field), _) => folding.custom(custom, *field, &numbers, ty),
+            (Monoid::Custom(custom, field), _) => {
+                let items = folding.custom(custom, &numbers)?;
+                let column = items.field(self, *field, ty);
+                self.last_items = Some((fold.clone(), frame.clone(), items));
+                column
+            }
             (Monoid::Sum | Monoid::Ordered(..), _) => unreachable!("a sum is of one number"),
         }
     }
@@ -265,11 +277,8 @@ impl Folding<'_, '_> {
         }
         let half = |half| self.window.unsorted(half, Scalar::I64).map(|it| buffer(&it));
         let layout = Layout::Halves { low: half(&lower)?, high: half(&upper)?, stride: 1 };
-        let valid = self.filled()?.map(|it| self.window.unsorted(&it, Scalar::Bool)).transpose()?;
-        Ok(Vector {
-            valid: valid.as_ref().map(flags),
-            ..Vector::plain(DataType::HugeInt, rows, layout)
-        })
+        let valid = self.window.flags(&self.filled()?)?;
+        Ok(Vector { valid, ..Vector::plain(DataType::HugeInt, rows, layout) })
     }
 
     /// For each frame, the one of `values` whose place comes first by `keys`, or else last. Both are
@@ -283,13 +292,7 @@ impl Folding<'_, '_> {
         Ok(self.window.picked(values, &series!(text, best, rows, place = ranked.order()))?.0)
     }
 
-    fn custom(
-        &self,
-        custom: &Custom,
-        field: usize,
-        args: &[Numbers],
-        ty: &DataType,
-    ) -> Result<Arc<Vector>> {
+    fn custom(&self, custom: &Custom, args: &[Numbers]) -> Result<Items> {
         let item = custom.combine.result_type();
         let scalars: Option<Vec<Scalar>> = item.leaves().into_iter().map(Type::as_scalar).collect();
         let scalars = scalars.filter(|scalars| scalars.len() == args.len()).ok_or_else(|| {
@@ -297,12 +300,32 @@ impl Folding<'_, '_> {
         })?;
         let fields: Vec<_> =
             (0..).zip(&scalars).map(|(at, ty)| format!("{ty}(arg{at}(i))")).collect();
-        let items = (0..)
-            .zip(args)
-            .fold(Code::new(format!("{{{}}}", fields.join(", "))), |code, (at, arg)| {
-                code.with(format!("arg{at}"), &arg.values)
-            });
+        let mut items = Code::new(format!("{{{}}}", fields.join(", ")));
+        for (at, arg) in args.iter().enumerate() {
+            items = items.with(format!("arg{at}"), &arg.values);
+        }
         let folds = self.by(&Combiner::custom(custom)?, &items.formula())?;
-        self.output(ty, &series!(format!("folds(i).${field}"), folds), scalars[field])
+        Ok(Items { folds, scalars, valid: self.window.flags(&self.filled()?)? })
     }
+}
+
+/// What a user's monoid gives for each frame. Several columns may take their fields from it.
+pub struct Items {
+    folds: Series,
+    scalars: Vec<Scalar>,
+    valid: Option<Flags>,
+}
+
+impl Items {
+    fn field(&self, window: &Window, field: usize, ty: &DataType) -> Result<Arc<Vector>> {
+        let values = series!(format!("folds(i).${field}"), folds = self.folds);
+        let values = window.output(ty, &values, self.scalars[field], &None)?;
+        Ok(Arc::new(Vector { valid: self.valid.clone(), ..values }))
+    }
+}
+
+/// Whether they differ at most in the field that they take.
+fn share_items(a: &Fold, b: &Fold) -> bool {
+    matches!((&a.monoid, &b.monoid), (Monoid::Custom(a, _), Monoid::Custom(b, _)) if a == b)
+        && (&a.args, &a.filter, a.distinct) == (&b.args, &b.filter, b.distinct)
 }

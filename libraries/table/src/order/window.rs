@@ -8,13 +8,14 @@ use std::sync::Arc;
 use spelter::{Scalar, Settings};
 
 use super::arrangement::Arrangement;
+use super::folds::Items;
 use super::frames::{self, Frames};
 use super::numbers::{Numbers, flags, vector};
 use super::runs::Runs;
 use super::series::Series;
 use super::{Input, computed, whole};
-use crate::plan::{Frame, SortKey, WindowFunction};
-use crate::storage::{Batch, Vector};
+use crate::plan::{Fold, Frame, SortKey, WindowFunction};
+use crate::storage::{Batch, Flags, Vector};
 use crate::term::{Column, Term};
 use crate::{DataType, Error, Result, Value};
 
@@ -62,6 +63,7 @@ pub struct Window<'a> {
     peers: Option<Runs>,
     numbers: Vec<(Term, Numbers)>,
     frames: Vec<(Frame, Frames)>,
+    pub last_items: Option<(Fold, Frame, Items)>,
 }
 
 /// The places that a function may take its value from: all, or those where it is not null.
@@ -88,8 +90,19 @@ impl<'a> Window<'a> {
             true => Runs::new(&arrangement.starts_group(), rows, settings)?,
             false => Runs::one(rows),
         };
-        let (peers, numbers, frames) = Default::default();
-        Ok(Window { input, settings, rows, order, arrangement, partitions, peers, numbers, frames })
+        let (peers, numbers, frames, last_items) = Default::default();
+        Ok(Window {
+            input,
+            settings,
+            rows,
+            order,
+            arrangement,
+            partitions,
+            peers,
+            numbers,
+            frames,
+            last_items,
+        })
     }
 
     pub fn peers(&mut self) -> Result<Runs> {
@@ -148,9 +161,13 @@ impl<'a> Window<'a> {
         scalar: Scalar,
         valid: &Option<Series>,
     ) -> Result<Vector> {
-        let valid = valid.as_ref().map(|valid| self.unsorted(valid, Scalar::Bool)).transpose()?;
         let values = vector(ty.clone(), &self.unsorted(values, scalar)?);
-        Ok(Vector { valid: valid.as_ref().map(flags), ..values })
+        Ok(Vector { valid: self.flags(valid)?, ..values })
+    }
+
+    /// Which rows of a column are not null, from which places are.
+    pub fn flags(&self, valid: &Option<Series>) -> Result<Option<Flags>> {
+        valid.as_ref().map(|valid| Ok(flags(&self.unsorted(valid, Scalar::Bool)?))).transpose()
     }
 
     /// A column of numbers from zero to that of the rows.
