@@ -42,16 +42,18 @@ def table(rows):
 SMALL = table(240)
 
 
+def roughly(value):
+    is_float = isinstance(value, float)
+    return pytest.approx(value, rel=1e-9, abs=1e-9, nan_ok=True) if is_float else value
+
+
 def check(query, t=SMALL):
     connection = duckdb.connect()
     connection.register("t", t)
     theirs = pa.table(connection.sql(query))
     ours = pa.table(spelter.sql(query, t=t))
     for name, found, wanted in zip(theirs.column_names, ours.columns, theirs.columns, strict=True):
-        wanted_values = wanted.to_pylist()
-        if pa.types.is_floating(wanted.type):
-            wanted_values = pytest.approx(wanted_values, rel=1e-9, abs=1e-9, nan_ok=True)
-        assert found.to_pylist() == wanted_values, name
+        assert found.to_pylist() == [roughly(value) for value in wanted.to_pylist()], name
 
 
 def check_over(calls, window, t=SMALL):
