@@ -5,11 +5,11 @@ use spelter::ir::BinaryOp;
 use super::comprehension::{Definition, Definitions, Step, membership};
 use super::index::Index;
 use crate::source::Limit;
-use crate::storage::{Batch, ZONE_ROWS};
+use crate::storage::{Batch, Vector, ZONE_ROWS};
 use crate::term::{Op, Term};
 use crate::{Class, Value};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Blocks {
     pub batches: Vec<i64>,
     pub starts: Vec<i64>,
@@ -68,7 +68,22 @@ pub(super) fn limits<'a>(
     steps.filter_map(limit).collect()
 }
 
+/// A block may grow by this many rows to take in the rest of a run.
+const MAX_OVERHANG: i64 = 256;
+
 impl Blocks {
+    /// The same rows of one batch and perhaps some more, cut only where `key` changes.
+    pub fn between_runs(mut self, key: &Vector) -> Option<Blocks> {
+        let mut taken = 0;
+        for (start, length) in self.starts.iter_mut().zip(&mut self.lengths) {
+            let least = (*start + *length).max(taken);
+            let is_edge = |&row: &i64| row == key.len as i64 || key.get(row as usize) != key.get(row as usize - 1);
+            *start = taken.max(*start);
+            taken = (least..least + MAX_OVERHANG).find(is_edge)?;
+            *length = taken - *start;
+        }
+        Some(self)
+    }
     /// `rows` is a power of two, and at most a zone.
     pub fn of(batches: &[Batch], limits: &[(Limit, Option<&Index>)], rows: usize) -> Blocks {
         let mut blocks = Blocks::default();

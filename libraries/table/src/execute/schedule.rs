@@ -38,6 +38,8 @@ pub(super) struct Schedule {
     pub blocks: Option<Blocks>,
     /// A bound on the rows that reach the outputs.
     pub most_rows: u64,
+    /// Whether the first output is sorted, and no two blocks have one value of it.
+    pub keeps_runs_whole: bool,
 }
 
 pub(super) struct Planned {
@@ -81,8 +83,7 @@ impl Schedule {
             outputs,
             last,
             blocks: None,
-            most_rows: rows as u64,
-        };
+            most_rows: rows as u64, keeps_runs_whole: false };
         let runs = || {
             steps.iter().filter_map(|step| {
                 if let Step::Expand { run, .. } = step { Some(run) } else { None }
@@ -100,6 +101,31 @@ impl Schedule {
         schedule.blocks =
             (has_phases || blocks.skips_some || schedule.batches.len() > 1).then_some(blocks);
         schedule
+    }
+
+    /// Ends the blocks between runs of the first output, if that is sorted and its runs are short.
+    pub fn keep_runs_whole(&mut self) {
+        let key = match (self.definition(&self.outputs[0]), &self.batches[..]) {
+            (Some(&Definition::Field(field)), [only]) => &only.columns[field],
+            _ => return,
+        };
+        let is_word = key.facts.bounds.is_some() && super::index::has_words(key) && key.ty.class() == Class::Integer;
+        if key.facts.is_sorted && is_word && key.len >= SAMPLED_ROWS && !self.expands() {
+            let all = self.blocks.clone().unwrap_or_else(|| Blocks::of(&self.batches, &[], ZONE_ROWS));
+            if let Some(blocks) = all.between_runs(key) {
+                (self.blocks, self.keeps_runs_whole) = (Some(blocks), true);
+            }
+        }
+    }
+
+    fn expands(&self) -> bool {
+        self.steps.iter().any(|it| matches!(it.step, Step::Expand { .. }))
+    }
+
+    /// About how many rows of a block reach the outputs. It is part of the code, so it is coarse.
+    pub fn yield_of_a_block(&self) -> u32 {
+        let rows = (self.last.share * ZONE_ROWS as f64) as u32;
+        1 << ((2 * rows).max(1).ilog2() / 3 * 3)
     }
 
     pub fn rows(&self) -> usize {
@@ -337,8 +363,7 @@ impl Schedule {
             }
             _ => (false, false),
         };
-        let expands = self.steps.iter().any(|it| matches!(it.step, Step::Expand { .. }));
-        Facts { is_sorted, is_unique: is_unique && !expands, ..Facts::default() }
+        Facts { is_sorted, is_unique: is_unique && !self.expands(), ..Facts::default() }
     }
 
     /// A line for each step, for `explain`.

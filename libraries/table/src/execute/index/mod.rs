@@ -162,7 +162,7 @@ impl Index {
 
 /// How many words there could be, if a bit for each costs less than hashing would.
 fn dense_span(words: &Words, probes: u64) -> Option<u64> {
-    let worth = (256 * words.rows as u64).max(2 * probes.min(1 << 27)).max(1 << 16);
+    let worth = (256 * words.rows as u64).max(8 * probes.min(1 << 25)).max(1 << 16);
     words.packing.span().filter(|&span| span <= worth.min(MAX_SPAN))
 }
 

@@ -21,7 +21,7 @@ use crate::execute::schedule::Schedule;
 use crate::plan::Custom;
 use crate::storage::{Batch, Facts, Flags, Layout, Vector};
 use crate::term::{Column, Term};
-use crate::{DataType, Result};
+use crate::{Class, DataType, Result};
 
 const MAX_MONOIDS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
 
@@ -131,11 +131,12 @@ impl Folder<'_> {
             Some(scalar) => DataType::Integer(scalar),
             None => DataType::Binary,
         };
-        Slot { value, column: Column::new("", ty), bounds }
+        Slot { value, column: Column::new("total", ty), bounds }
     }
 
     fn own_key(&mut self, value: Value, bounds: Option<(i128, i128)>) -> Term {
-        self.keys.push(self.slot(value, bounds));
+        let slot = self.slot(value, bounds);
+        self.keys.push(Slot { column: Column::new("key", slot.column.ty.clone()), ..slot });
         self.keys[self.keys.len() - 1].column.term()
     }
 
@@ -201,11 +202,15 @@ impl Folder<'_> {
                     let low = e.draft.cast(low, Scalar::U64);
                     from_digits([self.own_key(high, None), self.own_key(low, None)].into_iter(), 64)
                 } else {
-                    self.own_key(
-                        value,
-                        Some((integer.least.min(0), integer.greatest.max(0)))
-                            .map(|it| if cell.valid.is_some() { it } else { integer.bounds() }),
-                    )
+                    let with_nulls = (integer.least.min(0), integer.greatest.max(0));
+                    let bounds = cell.valid.map_or(integer.bounds(), |_| with_nulls);
+                    // As it needs no conversion, what reads it next will see its facts.
+                    let mut slot = self.slot(value, Some(bounds));
+                    if cell.valid.is_none() && ty.class() == Class::Integer {
+                        slot.column = Column::new("key", ty.clone());
+                    }
+                    self.keys.push(slot);
+                    self.keys[self.keys.len() - 1].column.term()
                 }
             }
         };
@@ -337,8 +342,8 @@ impl Folder<'_> {
 
     fn run(self, settings: &Settings) -> Result<(Batch, Vec<Column>)> {
         let Folder { mut emitter, keys, parts, has_keys, .. } = self;
-        let d = &mut emitter.draft;
-        let mut state = |parts: &[(Part, Vec<Slot>)]| {
+        let (is_sorted, d) = (emitter.schedule.keeps_runs_whole, &mut emitter.draft);
+ let mut state = |parts: &[(Part, Vec<Slot>)]| {
             let item = d.structure(
                 &parts.iter().flat_map(|it| &it.1).map(|slot| slot.value).collect::<Vec<_>>(),
             );
@@ -348,9 +353,13 @@ impl Folder<'_> {
             let ((item, monoid), values) =
                 (state(&parts)?, keys.iter().map(|slot| slot.value).collect::<Vec<_>>());
             let key = if let [only] = values[..] { only } else { d.structure(&values) };
+            if is_sorted {
+                let sink = emitter.fold_runs(key, item, monoid);
+                emitter.end(vec![sink], |_, results| results[0], settings)?
+            } else {
             let entry = d.structure(&[key, item]);
             let sink = (BuilderType::DictMerger(d.ty(entry), monoid), entry);
-            emitter.end(vec![sink], |d, results| d.push(ir::Op::ToVec, &results), settings)?
+            emitter.end(vec![sink], |d, results| d.push(ir::Op::ToVec, &results), settings)? }
         } else {
             let states = parts.chunks(1).map(state).collect::<Result<Vec<_>>>()?;
             let sinks = states
@@ -367,7 +376,7 @@ impl Folder<'_> {
         let vector = |(index, (slot, layout)): (usize, (Slot, Layout))| {
             let facts = Facts {
                 bounds: slot.bounds,
-                is_unique: is_unique && index == 0,
+                is_unique: is_unique && index == 0, is_sorted: is_sorted && index == 0,
                 ..Facts::default()
             };
             (

@@ -6,7 +6,7 @@
 //! | `cell`, `loads` | A value of one row, and how it is read from a vector |
 //! | `terms`, `integers`, `strings`, `probes` | Terms, as operations on cells |
 //! | `phases`, `host` | The loops of a block, and the calls between them |
-//! | `collect`, `fold` | The monoids that rows end in |
+//! | `collect`, `fold`, `runs` | The monoids that rows end in |
 
 mod cell;
 mod collect;
@@ -17,6 +17,7 @@ mod integers;
 mod loads;
 mod phases;
 mod probes;
+mod runs;
 mod strings;
 mod terms;
 

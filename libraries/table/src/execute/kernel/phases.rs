@@ -82,7 +82,7 @@ impl<'a> Emitter<'a> {
         outcome.map_err(|error| self.host.error().unwrap_or(error))
     }
 
-    fn open_loop(&mut self, inputs: Vec<Value>, hints: Hints) -> Vec<Value> {
+    pub(super) fn open_loop(&mut self, inputs: Vec<Value>, hints: Hints) -> Vec<Value> {
         let element =
             |&input: &Value| self.draft.ty(input).element().cloned().unwrap_or(Type::BOOL);
         let params =
@@ -91,11 +91,11 @@ impl<'a> Emitter<'a> {
         params
     }
 
-    fn phase_hints(&self) -> Hints {
+    pub(super) fn phase_hints(&self) -> Hints {
         Hints { lanes: Some(32), threads: Some(1), ..Hints::default() }
     }
 
-    fn range(&mut self, end: Value, stride: usize) -> Value {
+    pub(super) fn range(&mut self, end: Value, stride: usize) -> Value {
         let (zero, stride) = (self.draft.constant(0i64), self.draft.constant(stride as i64));
         self.draft.push(Op::Range, &[zero, end, stride])
     }
@@ -113,7 +113,7 @@ impl<'a> Emitter<'a> {
             return self.begin_contiguous(start, row);
         };
         let count = self.draft.argument(blocks.starts.len() as i64);
-        let (all, block_rows) = (self.range(count, 1), Some(crate::storage::ZONE_ROWS as u32));
+        let (all, block_rows) = (self.range(count, 1), Some(schedule.yield_of_a_block()));
         let hints = Hints {
             threads,
             grain: Some(BLOCKS_IN_A_PIECE),
@@ -143,7 +143,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// Ends the innermost `count` loops, which all hand on the same builders, and gives their results.
-    fn close_loops(&mut self, count: usize, sinks: Vec<Sink>) -> Vec<Value> {
+    pub(super) fn close_loops(&mut self, count: usize, sinks: Vec<Sink>) -> Vec<Value> {
         let d = &mut self.draft;
         let Some(outside) = d.b.depth().checked_sub(count).filter(|_| !d.has_failed()) else {
             return sinks.into_iter().map(|(_, item)| item).collect();
