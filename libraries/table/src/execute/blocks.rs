@@ -77,7 +77,9 @@ impl Blocks {
         let mut taken = 0;
         for (start, length) in self.starts.iter_mut().zip(&mut self.lengths) {
             let least = (*start + *length).max(taken);
-            let is_edge = |&row: &i64| row == key.len as i64 || key.get(row as usize) != key.get(row as usize - 1);
+            let is_edge = |&row: &i64| {
+                row == key.len as i64 || key.get(row as usize) != key.get(row as usize - 1)
+            };
             *start = taken.max(*start);
             taken = (least..least + MAX_OVERHANG).find(is_edge)?;
             *length = taken - *start;

@@ -177,7 +177,9 @@ fn group(
     }
     let cost = if keys.is_empty() { 0.0 } else { KEYED_COST };
     let mut schedule = Schedule::new(hoister.body, hoister.batches, outputs, cost);
- if key_count == 1 { schedule.keep_runs_whole(); }
+    if key_count == 1 {
+        schedule.keep_runs_whole();
+    }
     let folded = fold(&schedule, key_count, &accumulators, settings)?;
     log.record(began, &schedule, folded.batch.len);
     let (mut body, mut totals) = (Body::over(&folded.columns), folded.totals.into_iter());

@@ -368,7 +368,7 @@ fn attach(body: &mut Body, kind: &JoinKind, indexed: &Indexed) -> Option<Term> {
     match kind {
         JoinKind::Semi => body.filter(&has_match, false),
         JoinKind::Anti if *has_match.op() == Op::Not => body.filter(&has_match.args()[0], false),
-JoinKind::Anti => body.filter(&has_match.negated(), false),
+        JoinKind::Anti => body.filter(&has_match.negated(), false),
         JoinKind::Mark(mark) => body.bind(mark, has_match),
         _ => {}
     }

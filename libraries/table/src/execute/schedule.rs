@@ -83,7 +83,9 @@ impl Schedule {
             outputs,
             last,
             blocks: None,
-            most_rows: rows as u64, keeps_runs_whole: false };
+            most_rows: rows as u64,
+            keeps_runs_whole: false,
+        };
         let runs = || {
             steps.iter().filter_map(|step| {
                 if let Step::Expand { run, .. } = step { Some(run) } else { None }
@@ -109,9 +111,12 @@ impl Schedule {
             (Some(&Definition::Field(field)), [only]) => &only.columns[field],
             _ => return,
         };
-        let is_word = key.facts.bounds.is_some() && super::index::has_words(key) && key.ty.class() == Class::Integer;
+        let is_word = key.facts.bounds.is_some()
+            && super::index::has_words(key)
+            && key.ty.class() == Class::Integer;
         if key.facts.is_sorted && is_word && key.len >= SAMPLED_ROWS && !self.expands() {
-            let all = self.blocks.clone().unwrap_or_else(|| Blocks::of(&self.batches, &[], ZONE_ROWS));
+            let all =
+                self.blocks.clone().unwrap_or_else(|| Blocks::of(&self.batches, &[], ZONE_ROWS));
             if let Some(blocks) = all.between_runs(key) {
                 (self.blocks, self.keeps_runs_whole) = (Some(blocks), true);
             }

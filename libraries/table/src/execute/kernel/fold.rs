@@ -343,7 +343,7 @@ impl Folder<'_> {
     fn run(self, settings: &Settings) -> Result<(Batch, Vec<Column>)> {
         let Folder { mut emitter, keys, parts, has_keys, .. } = self;
         let (is_sorted, d) = (emitter.schedule.keeps_runs_whole, &mut emitter.draft);
- let mut state = |parts: &[(Part, Vec<Slot>)]| {
+        let mut state = |parts: &[(Part, Vec<Slot>)]| {
             let item = d.structure(
                 &parts.iter().flat_map(|it| &it.1).map(|slot| slot.value).collect::<Vec<_>>(),
             );
@@ -357,9 +357,10 @@ impl Folder<'_> {
                 let sink = emitter.fold_runs(key, item, monoid);
                 emitter.end(vec![sink], |_, results| results[0], settings)?
             } else {
-            let entry = d.structure(&[key, item]);
-            let sink = (BuilderType::DictMerger(d.ty(entry), monoid), entry);
-            emitter.end(vec![sink], |d, results| d.push(ir::Op::ToVec, &results), settings)? }
+                let entry = d.structure(&[key, item]);
+                let sink = (BuilderType::DictMerger(d.ty(entry), monoid), entry);
+                emitter.end(vec![sink], |d, results| d.push(ir::Op::ToVec, &results), settings)?
+            }
         } else {
             let states = parts.chunks(1).map(state).collect::<Result<Vec<_>>>()?;
             let sinks = states
@@ -376,7 +377,8 @@ impl Folder<'_> {
         let vector = |(index, (slot, layout)): (usize, (Slot, Layout))| {
             let facts = Facts {
                 bounds: slot.bounds,
-                is_unique: is_unique && index == 0, is_sorted: is_sorted && index == 0,
+                is_unique: is_unique && index == 0,
+                is_sorted: is_sorted && index == 0,
                 ..Facts::default()
             };
             (
