@@ -258,7 +258,7 @@ pub fn interval(text: &[u8]) -> Option<Interval> {
 }
 
 /// Bytes, of which any may be spelt `\xHH`.
-pub(super) fn blob(mut text: &[u8], out: &mut Vec<u8>) -> Option<()> {
+pub fn blob(mut text: &[u8], out: &mut Vec<u8>) -> Option<()> {
     let nibble = |digit: &u8| char::from(*digit).to_digit(16);
     while let Some(at) = memchr::memchr(b'\\', text) {
         let [_, b'x', high, low, rest @ ..] = &text[at..] else { return None };

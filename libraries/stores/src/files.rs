@@ -1,0 +1,285 @@
+//! Files of one format as one table, with their columns matched by name.
+//!
+//! Every read passes through here, so this is where a problem gets its file's name, a decoder's
+//! panic is caught, a changed file is noticed, and cancellation is heeded.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use arrow_buffer::MutableBuffer;
+use spelter::{Cancel, Scalar, Settings};
+use spelter_table::source::{Consumer, Limit, Part, Scan, Source, Statistics};
+use spelter_table::storage::{Batch, Facts, Layout, Vector};
+use spelter_table::{DataType, Field, Result, Value};
+
+use crate::file::{self, Piece, TableFile};
+use crate::guard::guarded;
+use crate::input::Input;
+use crate::partitions::PathColumn;
+use crate::problem::{in_file, quoted};
+
+pub struct Files {
+    name: String,
+    fields: Vec<Field>,
+    members: Vec<Member>,
+    statistics: Vec<OnceLock<Arc<Statistics>>>,
+}
+
+struct Member {
+    file: Arc<dyn TableFile>,
+    /// One for each field of the table.
+    origins: Vec<Origin>,
+}
+
+#[derive(Clone)]
+enum Origin {
+    Field(usize),
+    Constant(Value),
+}
+
+/// Two columns of a file may have one name, so the count of those before it is part of its key.
+fn keys(fields: &[Field]) -> Vec<(String, usize)> {
+    let mut seen = HashMap::new();
+    let key = |field: &Field| {
+        let name = field.name.to_lowercase();
+        let count = seen.entry(name.clone()).and_modify(|count| *count += 1).or_insert(0);
+        (name, *count)
+    };
+    fields.iter().map(key).collect()
+}
+
+impl Files {
+    /// With `by_union`, a column that a file lacks is null in its rows.
+    pub fn new(name: String, files: Vec<Arc<dyn TableFile>>, by_union: bool) -> Result<Files> {
+        // Each field has with it the file that gave it its type.
+        let (mut fields, mut positions) = (Vec::<(Field, usize)>::new(), HashMap::new());
+        let mut members = Vec::<Member>::new();
+        for file in files {
+            let path = &file.input().path;
+            let other = |member: usize| members[member].file.input().path.display();
+            let hint = "give union_by_name=true to read it as nulls";
+            let mut origins = vec![Origin::Constant(Value::Null); fields.len()];
+            for (index, (field, key)) in file.fields().iter().zip(keys(file.fields())).enumerate() {
+                let (position, name) = (*positions.entry(key).or_insert(fields.len()), &field.name);
+                match fields.get_mut(position) {
+                    None if by_union || members.is_empty() => {
+                        fields.push((field.clone(), members.len()));
+                        origins.push(Origin::Constant(Value::Null));
+                    }
+                    None => {
+                        let (name, first) = (quoted(name), other(0));
+                        let problem = format!("has a column {name} that {first} lacks; {hint}");
+                        return Err(in_file(path, problem));
+                    }
+                    Some((known, giver)) if known.ty == DataType::Null => {
+                        (known.ty, *giver) = (field.ty.clone(), members.len());
+                    }
+                    Some((known, giver)) if known.ty != field.ty && field.ty != DataType::Null => {
+                        let (name, giver) = (quoted(name), other(*giver));
+                        let types = format!("is {}, but in {giver} it is {}", field.ty, known.ty);
+                        return Err(in_file(path, format!("column {name} {types}")));
+                    }
+                    Some(_) => {}
+                }
+                origins[position] = Origin::Field(index);
+            }
+            let lacked = origins.iter().position(|origin| matches!(origin, Origin::Constant(_)));
+            if let Some(lacked) = lacked.filter(|_| !by_union) {
+                let (name, first) = (quoted(&fields[lacked].0.name), other(0));
+                return Err(in_file(path, format!("has no column {name}, as {first} has; {hint}")));
+            }
+            for origin in &mut origins {
+                if matches!(origin, Origin::Field(it) if file.fields()[*it].ty == DataType::Null) {
+                    *origin = Origin::Constant(Value::Null);
+                }
+            }
+            members.push(Member { file, origins });
+        }
+        for member in &mut members {
+            member.origins.resize(fields.len(), Origin::Constant(Value::Null));
+        }
+        let statistics = vec![OnceLock::new(); fields.len()];
+        Ok(Files { name, fields: fields.into_iter().map(|it| it.0).collect(), members, statistics })
+    }
+
+    /// Does nothing if the files themselves have a column of that name.
+    pub fn add(&mut self, column: PathColumn) {
+        if !self.fields.iter().any(|field| field.name.eq_ignore_ascii_case(&column.field.name)) {
+            self.fields.push(column.field);
+            self.statistics.push(OnceLock::new());
+            for (member, value) in self.members.iter_mut().zip(column.values) {
+                member.origins.push(Origin::Constant(value));
+            }
+        }
+    }
+
+    /// Reads rows of the largest file only.
+    fn estimate(&self, field: usize) -> Statistics {
+        let largest = self.members.iter().max_by_key(|it| it.file.rows()).expect("there is a file");
+        let Member { file, origins } = largest;
+        let sampled = match origins[field] {
+            // If the file is damaged, the scan will say so.
+            Origin::Field(own) => guarded(&file.input().path, || file.clone().statistics(own)).ok(),
+            Origin::Constant(_) => None,
+        };
+        let sampled = sampled.unwrap_or_else(|| largest.outline(field));
+        if self.members.len() == 1 {
+            return sampled;
+        }
+        let outlines: Vec<_> = self.members.iter().map(|member| member.outline(field)).collect();
+        let ranges: Vec<_> =
+            outlines.iter().flat_map(|it| &it.extremes).map(|(a, b)| (a, b)).collect();
+        let is_sorted =
+            sampled.is_sorted && ranges.len() == outlines.len() && file::ascends(&ranges);
+        let (drawn, rows) = (file.rows().max(1) as f64, self.rows() as f64);
+        let distinct = match origins[field] {
+            Origin::Constant(_) => Some(ranges.chunk_by(|a, b| a == b).count().max(1) as f64),
+            _ if is_sorted => sampled.distinct.map(|found| found * rows / drawn),
+            _ => sampled.distinct.map(|found| file::distinct_in_all(found, drawn, rows)),
+        };
+        Statistics {
+            may_be_null: outlines.iter().any(|outline| outline.may_be_null),
+            is_unique: false,
+            is_sorted,
+            distinct,
+            extremes: file::union(ranges.iter().copied()).or(sampled.extremes),
+            sample: if sampled.is_sorted { Vec::new() } else { sampled.sample },
+        }
+    }
+}
+
+impl Member {
+    fn outline(&self, field: usize) -> Statistics {
+        match &self.origins[field] {
+            Origin::Field(own) => guarded(&self.file.input().path, || Ok(self.file.outline(*own)))
+                .unwrap_or_else(|_| Statistics::unknown()),
+            Origin::Constant(Value::Null) => Statistics::unknown(),
+            Origin::Constant(value) => Statistics {
+                may_be_null: false,
+                distinct: Some(1.0),
+                extremes: Some((value.clone(), value.clone())),
+                ..Statistics::unknown()
+            },
+        }
+    }
+
+    fn pieces(
+        &self,
+        fields: &[usize],
+        limits: &[Limit],
+        settings: &Settings,
+    ) -> Result<Vec<Piece>> {
+        let mut own_limits = Vec::new();
+        for limit in limits {
+            match &self.origins[limit.field] {
+                Origin::Field(own) => own_limits.push(Limit { field: *own, ..limit.clone() }),
+                Origin::Constant(it) if it.is_null() || file::excludes(limit, it, it) => {
+                    return Ok(Vec::new());
+                }
+                Origin::Constant(_) => {}
+            }
+        }
+        let own = |&field: &usize| match self.origins[field] {
+            Origin::Field(own) => Some(own),
+            Origin::Constant(_) => None,
+        };
+        let (path, fields) = (&self.file.input().path, fields.iter().filter_map(own).collect());
+        let pieces = guarded(path, || {
+            self.file.input().open()?;
+            self.file.clone().pieces(fields, &own_limits, settings)
+        });
+        pieces.map_err(|problem| in_file(path, problem))
+    }
+}
+
+impl Source for Files {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    fn rows(&self) -> u64 {
+        self.members.iter().fold(0, |rows, member| rows.saturating_add(member.file.rows()))
+    }
+
+    fn statistics(&self, field: usize) -> Arc<Statistics> {
+        self.statistics[field].get_or_init(|| Arc::new(self.estimate(field))).clone()
+    }
+
+    fn scan(&self, fields: &[usize], limits: &[Limit], settings: &Settings) -> Result<Scan> {
+        let mut parts = Vec::<Part>::new();
+        for member in &self.members {
+            let constant = |&field: &usize| match &member.origins[field] {
+                Origin::Field(_) => None,
+                Origin::Constant(value) => {
+                    let ty = self.fields[field].ty.clone();
+                    Some(Arc::new(Vector::from_values(ty, std::slice::from_ref(value))))
+                }
+            };
+            let reading = Arc::new(Reading {
+                input: member.file.input().clone(),
+                constants: fields.iter().map(constant).collect(),
+                cancel: settings.cancel.clone(),
+            });
+            for piece in member.pieces(fields, limits, settings)? {
+                let reading = reading.clone();
+                parts.push(Box::new(move |consumer: &mut Consumer| reading.feed(piece, consumer)));
+            }
+        }
+        Ok(Scan::Stream(parts))
+    }
+}
+
+impl fmt::Debug for Files {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.name)
+    }
+}
+
+/// One scan of one file.
+struct Reading {
+    input: Input,
+    /// For each wanted field that is not read from the file, its one value.
+    constants: Vec<Option<Arc<Vector>>>,
+    cancel: Cancel,
+}
+
+impl Reading {
+    fn feed(&self, piece: Piece, consumer: &mut Consumer) -> Result<()> {
+        let path = &self.input.path;
+        let opened = self.input.open().map_err(|problem| in_file(path, problem))?;
+        // A change to the file is the likelier cause of any other problem.
+        let blame = |problem| in_file(path, opened.check().err().unwrap_or(problem));
+        let mut batches = guarded(path, || piece(opened.clone())).map_err(blame)?;
+        while !self.cancel.is_cancelled() {
+            let batch = guarded(path, &mut batches).map_err(blame)?;
+            opened.check().map_err(blame)?;
+            let Some(batch) = batch else { return Ok(()) };
+            if !batch.is_empty() && consumer(self.completed(batch))?.is_break() {
+                return Ok(());
+            }
+        }
+        Err(crate::parallel::cancelled())
+    }
+
+    fn completed(&self, batch: Batch) -> Batch {
+        let mut read = batch.columns().iter().cloned();
+        let column = |constant: &Option<Arc<Vector>>| match constant {
+            Some(value) => Arc::new(repeated(value, batch.len())),
+            None => read.next().expect("a piece gives the fields that it is asked for"),
+        };
+        Batch::new(batch.len(), self.constants.iter().map(column).collect())
+    }
+}
+
+fn repeated(value: &Arc<Vector>, rows: usize) -> Vector {
+    assert_eq!(value.len(), 1);
+    let codes = MutableBuffer::from_len_zeroed(rows).into();
+    let layout = Layout::Coded { scalar: Scalar::U8, codes, base: 0, values: value.clone() };
+    // SAFETY: there is a code for each row, and each names the only row of `value`.
+    unsafe { Vector::from_raw_parts(value.ty().clone(), rows, layout, None, Facts::default()) }
+}
