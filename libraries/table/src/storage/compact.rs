@@ -2,6 +2,8 @@
 //! where they repeat, and facts that are exact. It shares no memory with what it was made from.
 
 use std::cmp::Ordering;
+use std::collections::HashSet;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use arrow_buffer::Buffer;
@@ -16,8 +18,8 @@ use crate::{Class, DataType, Result};
 
 /// Integers are dense if a bit for each in their range takes no more than this for each row.
 const DENSE_BITS: u128 = 32;
-/// Up to this many integers that are not dense are sorted to see whether they are unique.
-const SORTED_FOR_UNIQUENESS: usize = 1 << 18;
+/// Up to this many integers that are not dense are hashed to see whether they are unique.
+const HASHED_FOR_UNIQUENESS: usize = 1 << 18;
 
 impl Batch {
     /// The same rows in the compact form. A stream that is to be loaded takes far less memory if
@@ -198,13 +200,12 @@ fn rising(mut steps: impl Iterator<Item = Option<Ordering>>) -> (bool, bool) {
     (all_rise.is_some(), all_rise == Some(true))
 }
 
-fn order_of_integers<S: Copy + Ord + Into<i128>>(
+fn order_of_integers<S: Copy + Ord + Hash + Into<i128>>(
     stored: &[S],
     (least, greatest): (i128, i128),
 ) -> (bool, bool) {
-    let all_differ = |sorted: &[S]| sorted.windows(2).all(|pair| pair[0] != pair[1]);
     if stored.is_sorted() {
-        return (true, all_differ(stored));
+        return (true, stored.windows(2).all(|pair| pair[0] != pair[1]));
     }
     let (span, rows) = (greatest.abs_diff(least), stored.len() as u128);
     let is_unique = if span < rows - 1 {
@@ -216,10 +217,9 @@ fn order_of_integers<S: Copy + Ord + Into<i128>>(
             let (word, bit) = (&mut seen[place / 64], 1 << (place % 64));
             std::mem::replace(word, *word | bit) & bit == 0
         })
-    } else if stored.len() <= SORTED_FOR_UNIQUENESS {
-        let mut sorted = stored.to_vec();
-        sorted.sort_unstable();
-        all_differ(&sorted)
+    } else if stored.len() <= HASHED_FOR_UNIQUENESS {
+        let mut seen = HashSet::with_capacity(stored.len());
+        stored.iter().all(|item| seen.insert(*item))
     } else {
         false
     };
