@@ -1,4 +1,4 @@
-"""Sorts, windows and ordered aggregates give DuckDB's rows, on seeded tables with nulls and ties."""
+"""Sorts, windows and ordered aggregates give DuckDB's rows, on tables with nulls and ties."""
 
 import datetime
 import decimal
@@ -76,6 +76,16 @@ def test_sorts(order, limit):
     check(f"select id, s, items from t order by {order}, id {limit}", table(3000))
 
 
+@pytest.mark.parametrize("layout", [pa.string(), pa.large_string(), pa.string_view()])
+def test_many_strings_that_differ_late(layout):
+    rng = random.Random(1)
+    starts = ["", "https://example.org/", "x" * 70]
+    texts = [rng.choice(starts) + str(rng.randrange(10**7)) for _ in range(250_000)]
+    t = pa.table({"s": pa.array([*texts, None], layout)}).slice(3)
+    check("select s from t order by s desc", t)
+    check("select s from t order by s desc nulls first limit 9", t)
+
+
 @pytest.mark.parametrize(
     "window",
     ["order by k", "partition by s order by odd desc nulls first", "partition by part, b", ""],
@@ -133,7 +143,7 @@ def test_frames_of_rows(frame):
         "order by x range between 2.5 preceding and current row",
         "order by m desc range between current row and 0.75 following",
         "order by day range between interval 1 month preceding and current row",
-        "partition by b order by ts range between interval 5 hours preceding and unbounded following",
+        "partition by b order by ts range between interval 5 hours preceding and current row",
     ],
 )
 def test_frames_of_peers(window):

@@ -58,8 +58,7 @@ impl Arrangement {
         if let Some(order) = &self.order {
             let Numbers { values, high, valid, .. } = &mut numbers;
             for part in std::iter::once(values).chain(high).chain(valid) {
-                *part =
-                    series!("part(order(i))", part = *part, order).stored(self.rows, settings)?;
+                *part = part.at(order, settings)?;
             }
         }
         Ok(numbers)

@@ -11,7 +11,7 @@ use spelter::Settings;
 use super::loops::FEW_ROWS;
 use super::numbers::{Numbers, take};
 use super::series::Series;
-use super::strings;
+use super::strings::{self, Tails};
 use crate::storage::Vector;
 use crate::{Class, Error, Result};
 
@@ -29,8 +29,6 @@ pub struct Key {
     pub nulls_first: bool,
     /// Whether it parts groups, rather than order the rows of one. Such keys come first.
     pub is_major: bool,
-    /// The bytes of a string that earlier digits hold.
-    offset: usize,
 }
 
 impl Key {
@@ -39,7 +37,7 @@ impl Key {
     }
 
     pub fn minor(vector: Arc<Vector>, descending: bool, nulls_first: bool) -> Key {
-        Key { vector, descending, nulls_first, is_major: false, offset: 0 }
+        Key { vector, descending, nulls_first, is_major: false }
     }
 
     /// The same order of other values.
@@ -95,6 +93,8 @@ pub struct Keys<'a> {
     len: usize,
     digits: VecDeque<Digit>,
     unread: VecDeque<Key>,
+    /// The rest of the first of those, if digits have been made of its first bytes.
+    tails: Option<Tails>,
     pub settings: &'a Settings,
 }
 
@@ -109,7 +109,14 @@ impl<'a> Keys<'a> {
         if let Some(unique) = keys.iter().position(|key| key.vector.facts.is_unique) {
             keys.truncate(unique + 1);
         }
-        Ok(Keys { rows: None, len, digits: VecDeque::new(), unread: keys.into(), settings })
+        Ok(Keys {
+            rows: None,
+            len,
+            digits: VecDeque::new(),
+            unread: keys.into(),
+            tails: None,
+            settings,
+        })
     }
 
     pub fn len(&self) -> usize {
@@ -139,10 +146,11 @@ impl<'a> Keys<'a> {
     pub fn narrow(&mut self, places: &Series) -> Result<()> {
         (self.rows, self.len) = (Some(self.rows_at(places)?), places.len());
         for digit in &mut self.digits {
-            let values = series!("values(places(i))", values = digit.values, places);
-            digit.values = values.stored(self.len, self.settings)?;
+            digit.values = digit.values.at(places, self.settings)?;
         }
-        Ok(())
+        // Few strings are ranked at once.
+        self.tails.take_if(|_| self.len <= FEW_ROWS);
+        self.tails.iter_mut().try_for_each(|tails| tails.narrow(places, self.settings))
     }
 
     /// Puts numbers from zero to `greatest` before all other digits.
@@ -204,13 +212,16 @@ impl<'a> Keys<'a> {
             vector = take(&vector, rows);
         }
         if vector.ty.class() == Class::Bytes {
-            vector = if strings::suit_prefixes(&vector, key.offset, self.settings)? {
-                let offset = key.offset + strings::PREFIX_BYTES;
-                self.unread.push_front(Key { offset, ..key.clone() });
-                strings::prefixes(vector, key.offset, self.settings)?
-            } else {
-                strings::ranks(&vector, self.settings)?
-            };
+            let tails = self.tails.take();
+            if tails.as_ref().is_none_or(Tails::are_worth_reading)
+                && strings::suit_prefixes(&vector, self.settings)?
+            {
+                let tails = tails.map_or_else(|| Tails::new(&vector, self.settings), Ok)?;
+                let prefixes = self.tails.insert(tails).next(self.len, self.settings)?;
+                self.unread.push_front(key.clone());
+                return self.add(&key, prefixes);
+            }
+            vector = strings::ranks(&vector, self.settings)?;
         }
         let mut numbers = Numbers::read(&vector, self.settings)?.ordinals(self.settings)?;
         if let Some(high) = numbers.high.take() {

@@ -22,7 +22,12 @@ impl Series {
         if rows <= FEW_ROWS { self.stored(rows, settings) } else { Ok(self) }
     }
 
-    /// The values at some stored positions, stored as `i32`.
+    /// The values at some stored positions, stored.
+    pub fn at(&self, positions: &Series, settings: &Settings) -> Result<Series> {
+        series!("values(positions(i))", values = self, positions).stored(positions.len(), settings)
+    }
+
+    /// The same as `i32`.
     pub fn gathered(&self, positions: &Series, settings: &Settings) -> Result<Series> {
         series!("i32(values(positions(i)))", values = self, positions)
             .stored(positions.len(), settings)

@@ -36,16 +36,13 @@ impl Numbers {
 
     pub fn read(vector: &Arc<Vector>, settings: &Settings) -> Result<Numbers> {
         let (flat, rows) = (vector.flat(settings)?, vector.len);
-        let truths = |flags: &Flags| -> Result<Series> {
-            Ok(Vector::plain(DataType::Bool, rows, Layout::Bools(flags.clone()))
-                .to_column(settings)?
-                .into())
-        };
-        let valid = flat.valid.as_ref().map(truths).transpose()?;
+        let valid = validity(&flat, settings)?;
         let bounds = flat.facts.bounds.and_then(narrowed);
         let is_narrow = bounds.is_some() || narrowed(flat.ty.bounds()).is_some();
         let (values, high) = match &flat.layout {
-            Layout::Bools(flags) => (series!("i64(truths(i))", truths = truths(flags)?), None),
+            Layout::Bools(flags) => {
+                (series!("i64(truths(i))", truths = truths(flags, rows, settings)?), None)
+            }
             Layout::Numbers { scalar, buffer, .. } if scalar.is_float() => {
                 let values = shared(*scalar, buffer, rows);
                 return Ok(Numbers {
@@ -135,6 +132,16 @@ impl Numbers {
     }
 }
 
+fn truths(flags: &Flags, rows: usize, settings: &Settings) -> Result<Series> {
+    let bools = Vector::plain(DataType::Bool, rows, Layout::Bools(flags.clone()));
+    Ok(bools.to_column(settings)?.into())
+}
+
+/// Where a flat vector is not null, unless it never is.
+pub fn validity(flat: &Vector, settings: &Settings) -> Result<Option<Series>> {
+    flat.valid.as_ref().map(|flags| truths(flags, flat.len, settings)).transpose()
+}
+
 fn halves(wide: &Series) -> (Series, Option<Series>) {
     (series!("i64(wide(i))", wide), Some(series!("i64(wide(i) >> i128(64))", wide)))
 }
@@ -163,7 +170,7 @@ pub fn buffer(stored: &Series) -> Buffer {
     buffer
 }
 
-fn shared(scalar: Scalar, buffer: &Buffer, rows: usize) -> Series {
+pub fn shared(scalar: Scalar, buffer: &Buffer, rows: usize) -> Series {
     let bytes = Bytes::from(buffer.slice_with_length(0, rows * scalar.bytes()));
     Column::shared(scalar, Arc::new(bytes)).into()
 }

@@ -42,7 +42,8 @@ pub struct Series(Arc<Node>);
 enum Node {
     Stored(Array<'static>),
     Formula(Code),
-    /// Code names these two as they are, with no row.
+    /// Code names these three as they are, with no row.
+    Whole(Array<'static>),
     Number(Literal),
     Definition(Cow<'static, str>),
 }
@@ -98,6 +99,11 @@ impl Series {
     /// Any expression or function that reads nothing from outside.
     pub fn definition(text: impl Into<Cow<'static, str>>) -> Series {
         Series(Arc::new(Node::Definition(text.into())))
+    }
+
+    /// Stored scalars as a vector.
+    pub fn whole(&self) -> Series {
+        Series(Arc::new(Node::Whole(Array::Scalars(self.column().clone()))))
     }
 
     pub fn is_stored(&self) -> bool {
@@ -220,7 +226,7 @@ impl Program {
                     self.code(formula);
                     self.body += ")";
                 }
-                Node::Number(_) => {
+                Node::Whole(_) | Node::Number(_) => {
                     let param = self.param(node);
                     _ = write!(self.body, "p{param}");
                 }
@@ -246,7 +252,7 @@ impl Program {
                 _ = write!(self.params, "p{param}: {}, ", number.scalar());
                 self.words.push(number.bits());
             }
-            Node::Stored(array) => {
+            Node::Stored(array) | Node::Whole(array) => {
                 _ = write!(self.params, "p{param}: vec[{}], ", array.element_type());
                 self.words.push(array.len() as u64);
                 self.addresses(array);

@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
-use spelter::Settings;
+use spelter::{Scalar, Settings};
 
-use super::computed;
 use super::keys::sample;
 use super::loops::FEW_ROWS;
-use super::numbers::take;
-use crate::native::{Cell, Native};
-use crate::storage::{Facts, Layout, Vector};
-use crate::term::{Op, Term};
+use super::numbers::{Numbers, shared, take, validity};
+use super::series::Series;
+use crate::storage::{Batch, Facts, Layout, Vector};
 use crate::{Class, DataType, Result};
 
-pub const PREFIX_BYTES: usize = 7;
+const PREFIX_BYTES: usize = 7;
 /// Strings that agree for longer than this are ranked.
 const MAX_OFFSET: usize = 9 * PREFIX_BYTES;
 
@@ -30,8 +28,8 @@ pub fn are_costly(vector: &Vector) -> bool {
 }
 
 /// Whether so few repeat that a dictionary would save little.
-pub fn suit_prefixes(strings: &Arc<Vector>, offset: usize, settings: &Settings) -> Result<bool> {
-    if strings.len <= FEW_ROWS || offset >= MAX_OFFSET || !are_costly(strings) {
+pub fn suit_prefixes(strings: &Arc<Vector>, settings: &Settings) -> Result<bool> {
+    if strings.len <= FEW_ROWS || !are_costly(strings) {
         return Ok(false);
     }
     // A sample of this size has about 32 repeats for each further copy that a string has.
@@ -54,23 +52,56 @@ pub fn ranks(strings: &Arc<Vector>, settings: &Settings) -> Result<Arc<Vector>> 
     Ok(Arc::new(Vector { valid, facts, ..Vector::plain(DataType::I64, encoded.len, layout) }))
 }
 
-/// The bytes from `offset` on, padded with zeros, and below them how many there are. That puts a
-/// string before the same with zeros after it.
-pub fn prefixes(strings: Arc<Vector>, offset: usize, settings: &Settings) -> Result<Arc<Vector>> {
-    let prefix = Native::of_rows("prefix to sort by", |row, _| {
-        let rest = row.bytes(0).get(row.integer(1) as usize..).unwrap_or_default();
-        let word = match rest.first_chunk() {
-            Some(bytes) => u64::from_be_bytes(*bytes) >> 8,
-            None => rest
-                .iter()
-                .zip((0..PREFIX_BYTES).rev())
-                .map(|(&it, at)| u64::from(it) << (8 * at))
-                .sum(),
+/// What is still to be read of the strings in some rows.
+#[derive(Clone)]
+pub struct Tails {
+    bytes: Series,
+    /// Each row's `{start, end}` in the bytes.
+    spans: Series,
+    valid: Option<Series>,
+    offset: usize,
+}
+
+impl Tails {
+    pub fn new(strings: &Arc<Vector>, settings: &Settings) -> Result<Tails> {
+        let mut flat = strings.flat(settings)?;
+        if !matches!(flat.layout, Layout::Offsets { .. }) {
+            flat = Batch::new(flat.len, vec![flat]).owned(settings)?.columns.remove(0);
+        }
+        let Layout::Offsets { scalar, offsets, bytes } = &flat.layout else {
+            unreachable!("strings are copied with offsets")
         };
-        Ok(Cell::Integer((word << 3 | rest.len().min(PREFIX_BYTES) as u64).into()))
-    });
-    let call = |[text]: [Term; 1]| {
-        Term::new(Op::Native(prefix), [text, Term::integer(offset as i64)], DataType::I64)
-    };
-    computed([strings], call, settings)
+        let offsets = shared(*scalar, offsets, flat.len + 1);
+        Ok(Tails {
+            bytes: shared(Scalar::I8, bytes, bytes.len()).whole(),
+            spans: series!("{offsets(i), offsets(i + 1L)}", offsets),
+            valid: validity(&flat, settings)?,
+            offset: 0,
+        })
+    }
+
+    pub fn narrow(&mut self, places: &Series, settings: &Settings) -> Result<()> {
+        for part in std::iter::once(&mut self.spans).chain(&mut self.valid) {
+            *part = part.at(places, settings)?;
+        }
+        Ok(())
+    }
+
+    /// Takes the next bytes, padded with zeros, and below them how many there are. That puts a
+    /// string before the same with zeros after it.
+    pub fn next(&mut self, rows: usize, settings: &Settings) -> Result<Numbers> {
+        let text = "let start = min(spans(i).$0 + offset, spans(i).$1);
+            let count = min(spans(i).$1 - start, 7L);
+            let swap = |x, mask, bits| (x & u64(mask)) << u64(bits) | x >> u64(bits) & u64(mask);
+            let little = word(bytes, start) & (u64(1) << u64(8L * count)) - u64(1);
+            let big = swap(swap(swap(little, 0x00ff00ff00ff00ffL, 8), 0x0000ffff0000ffffL, 16), 0xffffffffL, 32);
+            i64(big >> u64(5)) | count";
+        let prefixes = series!(text, bytes = self.bytes, spans = self.spans, offset = self.offset);
+        self.offset += PREFIX_BYTES;
+        Ok(Numbers::integers(prefixes.stored(rows, settings)?, self.valid.clone(), rows))
+    }
+
+    pub fn are_worth_reading(&self) -> bool {
+        self.offset < MAX_OFFSET
+    }
 }
