@@ -36,7 +36,7 @@ pub(super) struct Profile {
     /// Only if it has that scan's values, unchanged.
     pub statistics: Option<Arc<Statistics>>,
     pub is_sorted: bool,
-    /// Whether a filter on it can be passed all the way down.
+    /// Whether a join's filter on it is passed all the way down. Only integers have those.
     pub reaches_scan: bool,
 }
 
@@ -257,13 +257,8 @@ impl Estimator {
             }
             _ => rows,
         };
-        let (mut distinct, mut reaches_scan) = (if term.is_volatile() { rows } else { 1.0 }, true);
-        for column in term.columns() {
-            let profile = self.column(plan, column);
-            distinct *= profile.distinct;
-            reaches_scan &= profile.reaches_scan;
-        }
-        Profile { reaches_scan, ..Profile::made(distinct.min(most).min(rows)) }
+        let each = term.columns().into_iter().map(|column| self.column(plan, column).distinct);
+        Profile::made(if term.is_volatile() { most } else { each.product::<f64>().min(most) }.min(rows))
     }
 
     fn column(&mut self, plan: &Plan, column: &Column) -> Profile {
@@ -291,7 +286,7 @@ impl Estimator {
                     table,
                     statistics,
                     is_sorted,
-                    reaches_scan: true,
+                    reaches_scan: column.ty.class() == Class::Integer,
                     ..Profile::made(rows)
                 };
                 let guess =

@@ -8,6 +8,7 @@ use super::graph::{Attachment, Graph, each};
 use super::region::Relations;
 use super::selectivity::selectivity;
 use super::terms::ColumnSet;
+use crate::Class;
 use crate::plan::JoinKind;
 use crate::term::Term;
 
@@ -15,7 +16,7 @@ use crate::term::Term;
 pub(super) struct Model<'a> {
     graph: &'a Graph,
     leaves: Vec<Leaf>,
-    classes: Vec<Class>,
+    classes: Vec<KeyClass>,
     tests: Vec<f64>,
 }
 
@@ -38,10 +39,12 @@ struct Attached {
     index: Option<Index>,
     /// How many keys the left side can have.
     left_distinct: f64,
+    /// Whether those can filter the right side, and whether they can its scan.
+    can_filter: bool,
     reaches_scan: bool,
 }
 
-struct Class {
+struct KeyClass {
     relations: Relations,
     members: Vec<Member>,
 }
@@ -95,7 +98,7 @@ impl<'a> Model<'a> {
                 }
             });
             let relations = class.members.iter().fold(0, |set, it| set | 1 << it.0);
-            model.classes.push(Class { relations, members: members.collect() });
+            model.classes.push(KeyClass { relations, members: members.collect() });
         }
         for test in &graph.tests {
             let mut profile = |term: &Term| profile_in(graph, estimator, term);
@@ -153,6 +156,9 @@ impl<'a> Model<'a> {
                 .first()
                 .map(|it| if keys.len() == 1 { Index::of(&it.1) } else { Index::Hashed }),
             left_distinct: keys.iter().map(|it| it.0.distinct).product(),
+            can_filter: condition.keys.iter().any(|key| {
+ let is_integer_column = |it: &Term| it.as_column().is_some() && it.ty().class() == Class::Integer;
+ !key.nulls_match && is_integer_column(&key.left) && is_integer_column(&key.right) }),
             reaches_scan: keys.iter().any(|it| it.1.reaches_scan),
         }
     }
@@ -319,7 +325,7 @@ impl<'a> Model<'a> {
         let (right_first, left_first) =
             (right.cost + building, keys_first + work + share * building);
         // It holds the left side, so it has to be clearly better.
-        if left_first < 0.7 * right_first {
+        if attached.can_filter && left_first < 0.7 * right_first {
             (probing + left_first, true)
         } else {
             (probing + right_first, false)
@@ -334,7 +340,7 @@ impl<'a> Model<'a> {
     }
 }
 
-impl Class {
+impl KeyClass {
     /// One of the stream, if there is one: that needs no other join to come first.
     fn position(&self, set: Relations, stream: usize) -> usize {
         let own = if self.relations & 1 << stream != 0 { 1 << stream } else { set };
