@@ -2,5 +2,6 @@
 
 mod execution;
 mod functions;
+mod optimizer;
 mod order;
 mod storage;

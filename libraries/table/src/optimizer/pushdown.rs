@@ -12,13 +12,13 @@ use super::region::{Region, leads_to_join};
 use super::safety::Parted;
 use super::simplify::simplified;
 use super::terms::{
-    ColumnSet, Definitions, all_of, as_truth, drop_repeats, has_part, is_costly, turned,
+    ColumnSet, Definitions, all_of, as_truth, drop_repeats, has_part, is_costly, is_trivial, turned,
 };
 use crate::plan::{Join, JoinKind, Operation, Plan, SortKey};
 use crate::term::{Column, Term};
 
-/// A term is not made deeper than this by putting others into it.
-pub(super) const MOST_INLINED_DEPTH: u32 = 48;
+/// A deeper filter does not go below the terms that it reads, so that a chain of them stays linear.
+const MOST_INLINING_DEPTH: u32 = 8;
 
 /// Whether anything above a plan can tell the order of its rows.
 #[derive(Clone, Copy, PartialEq)]
@@ -102,24 +102,39 @@ impl Planner {
     }
 
     /// A union of unions becomes one.
-    fn union(
+    fn union<'a>(
         &mut self,
-        inputs: &[Plan],
+        inputs: &'a [Plan],
         columns: &[Column],
         filters: &[Term],
         order: Order,
     ) -> Plan {
         let mut parts = Vec::new();
-        let mut waiting: Vec<&Plan> = inputs.iter().rev().collect();
-        while let Some(input) = waiting.pop() {
-            if let Operation::Union(_) = input.operation() {
-                waiting.extend(input.inputs().iter().rev());
-                continue;
+        let whole = |input: &'a Plan| (input, input.columns().iter().map(Column::term).collect());
+        let mut waiting: Vec<(&Plan, Vec<Term>)> = inputs.iter().rev().map(whole).collect();
+        while let Some((input, terms)) = waiting.pop() {
+            let mut look_through = |below: &'a Plan, made: &[(Column, Term)]| {
+                let made = Definitions::of(made);
+                waiting.push((below, terms.iter().map(|it| made.put_into(it)).collect()));
+            };
+            match input.operation() {
+                Operation::Project(made) if made.iter().all(|it| is_trivial(&it.1)) => {
+                    look_through(&input.inputs()[0], made);
+                }
+                Operation::Union(own) => {
+                    for below in input.inputs().iter().rev() {
+                        look_through(below, &own.iter().cloned().zip(whole(below).1).collect::<Vec<_>>());
+                    }
+                }
+                _ => {
+                    let made = Definitions::new(columns.iter().zip(&terms));
+                    let filters = filters.iter().map(|it| simplified(&made.put_into(it))).collect();
+                    let part = self.plan(input, filters, order);
+                    let is_whole = part.columns().iter().map(Some).eq(terms.iter().map(Term::as_column));
+                    let own = columns.iter().map(Column::fresh).zip(terms);
+                    parts.push(if is_whole { part } else { part.project(own.collect()) });
+                }
             }
-            let terms: Vec<Term> = input.columns().iter().map(Column::term).collect();
-            let terms = Definitions::new(columns.iter().zip(&terms));
-            let filters = filters.iter().map(|it| terms.put_into(it)).collect();
-            parts.push(self.plan(input, filters, order).select(input.columns()));
         }
         Plan::new(Operation::Union(columns.to_vec()), parts)
     }
@@ -167,7 +182,7 @@ fn inlined(terms: &Definitions, filter: &Term) -> Option<Term> {
     if below == *filter {
         return Some(below);
     }
-    (below.depth() <= filter.depth().max(MOST_INLINED_DEPTH)).then(|| simplified(&below))
+    (below.depth() <= filter.depth() || filter.depth() <= MOST_INLINING_DEPTH).then(|| simplified(&below))
 }
 
 /// A filter stays above a costly term that it reads, which would else be computed twice.

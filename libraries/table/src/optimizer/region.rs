@@ -5,12 +5,15 @@
 use spelter::ir::deeper;
 
 use super::facts::{has_order, is_unique, rejects_nulls};
-use super::pushdown::{MOST_INLINED_DEPTH, Order};
+use super::pushdown::Order;
 use super::safety::is_movable;
 use super::simplify::{null_safe_equality, simplified};
 use super::terms::{ColumnSet, Definitions, all_of};
 use crate::plan::{Join, JoinKind, Operation, Plan};
 use crate::term::{Column, Op, Term};
+
+/// A projection of deeper terms ends a region.
+const MOST_INLINED_DEPTH: u32 = 64;
 
 /// A set of a region's relations has a bit for each.
 pub(super) type Relations = u64;
