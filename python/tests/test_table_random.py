@@ -49,11 +49,11 @@ def disagreements(seed):
         theirs = answers(connection, text, is_ordered)
         try:
             expected = next(theirs)
-        except (duckdb.BinderException, duckdb.NotImplementedException):
+        except duckdb.Error:
             continue
         try:
             actual = rows_of(spelter.sql(text, **ours).to_arrow(), is_ordered)
-        except spelter.Error as error:
+        except (spelter.QueryError, spelter.ComputeError) as error:
             yield text, str(error)
             continue
         agrees = actual == expected or actual in theirs

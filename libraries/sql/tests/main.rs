@@ -1,3 +1,4 @@
+mod plans;
 mod tpch;
 
 use spelter::Settings;

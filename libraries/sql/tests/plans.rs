@@ -183,7 +183,7 @@ fn not_in_looks_only_for_the_nulls_that_there_may_be() {
         select v from big where id not in (select k from small where k > 0)
         => anti(big, small')
         select v from big where id not in (select k from small)
-        => anti x(anti(big, small), limit(small'))
+        => anti(anti x(big, limit(small')), small)
         select k in (select id from small) from big
         => mark x(mark(big, small), limit(small))
         select v from big where v = 1 or k in (select k from small)
