@@ -225,7 +225,8 @@ class Writer:
         if kind == "int" and self.chance(0.1):
             sides[0] += " + 1"
         self.rng.shuffle(sides)
-        return f"({sides[0]} {self.pick(*['='] * 12, *COMPARISONS, 'is not distinct from')} {sides[1]})"
+        operator = self.pick(*["="] * 12, *COMPARISONS, "is not distinct from")
+        return f"({sides[0]} {operator} {sides[1]})"
 
     def column(self, columns, kind):
         names = [name for name, own in columns if own == kind]
@@ -246,7 +247,7 @@ class Writer:
             return self.scalar(scope.inner(), kind)
         if depth == 0 or self.chance(0.7):
             columns = scope.outer if self.chance(0.1) else scope.own
-            return self.chance(0.92) and self.column(columns, kind) or self.literal(kind)
+            return (self.chance(0.92) and self.column(columns, kind)) or self.literal(kind)
         a, b = (self.term(scope, kind, depth - 1) for _ in range(2))
         choices = [f"coalesce({a}, {b})", f"nullif({a}, {b})", "case", "case"]
         if kind == "int":
@@ -298,6 +299,9 @@ class Writer:
     def comparison(self, scope, depth):
         kind = self.pick(*KINDS)
         a, b = self.term(scope, kind, depth), self.term(scope, kind, depth)
+        if kind == "int" and self.chance(0.1):
+            # It faults if it is moved past its guard.
+            return f"({a} <> 0 and 6 // {a} {self.pick('=', '>=')} {b})"
         first, second = self.literal(kind), self.literal(kind)
         return self.pick(
             f"({a} {self.pick(*COMPARISONS)} {b})",

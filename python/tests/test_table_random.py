@@ -3,15 +3,17 @@
 `SPELTER_SEEDS` is the number of sets of tables, each of which gets some dozens of queries.
 """
 
+import itertools
 import os
 import random
 
-import duckdb
 import pyarrow as pa
 import pytest
 from random_queries import Writer, tables
 
 import spelter
+
+duckdb = pytest.importorskip("duckdb")
 
 SEEDS = int(os.environ.get("SPELTER_SEEDS", "9"))
 QUERIES = 40
@@ -19,10 +21,14 @@ QUERIES = 40
 
 def in_chunks(table):
     cuts = [0, len(table) // 3, len(table) // 3, len(table) - len(table) // 4, len(table)]
-    return pa.concat_tables(table[start:end] for start, end in zip(cuts, cuts[1:], strict=False))
+    return pa.concat_tables(table[start:end] for start, end in itertools.pairwise(cuts))
 
 
-FORMS = [spelter.table, lambda it: spelter.table(in_chunks(it)), lambda it: spelter.table(it).load()]
+FORMS = [
+    spelter.table,
+    lambda it: spelter.table(in_chunks(it)),
+    lambda it: spelter.table(it).load(),
+]
 
 
 def rows_of(table, is_ordered):

@@ -14,12 +14,36 @@ use spelter_table::{DataType, Field, Result, Table, Value};
 const TABLES: [(&str, u64, &str); 10] = [
     ("region", 5, "r_regionkey^5 r_name'5"),
     ("nation", 25, "n_nationkey^25 n_name'25 n_regionkey#5"),
-    ("supplier", 10_000, "s_suppkey^10000 s_name'10000 s_address'9999 s_nationkey#25 s_phone'9999 s_acctbal$9999 s_comment'9999"),
-    ("customer", 150_000, "c_custkey^150000 c_name'149999 c_address'149999 c_nationkey#25 c_phone'149999 c_acctbal$140000 c_mktsegment'5 c_comment'149999"),
-    ("part", 200_000, "p_partkey^200000 p_name'199999 p_mfgr'5 p_brand'25 p_type'150 p_size#50 p_container'40"),
-    ("partsupp", 800_000, "ps_partkey^200000 ps_suppkey#10000 ps_availqty#9999 ps_supplycost$99900"),
-    ("orders", 1_500_000, "o_orderkey^1500000 o_custkey#100000 o_orderstatus'3 o_totalprice$1400000 o_orderdate@2406 o_orderpriority'5 o_shippriority#1 o_comment'1400000"),
-    ("lineitem", 6_000_000, "l_orderkey^1500000 l_partkey#200000 l_suppkey#10000 l_quantity$5000 l_extendedprice$900000 l_discount$11 l_tax$9 l_returnflag'3 l_linestatus'2 l_shipdate@2526 l_commitdate@2466 l_receiptdate@2554 l_shipinstruct'4 l_shipmode'7"),
+    (
+        "supplier",
+        10_000,
+        "s_suppkey^10000 s_name'10000 s_address'9999 s_nationkey#25 s_phone'9999 s_acctbal$9999 s_comment'9999",
+    ),
+    (
+        "customer",
+        150_000,
+        "c_custkey^150000 c_name'149999 c_address'149999 c_nationkey#25 c_phone'149999 c_acctbal$140000 c_mktsegment'5 c_comment'149999",
+    ),
+    (
+        "part",
+        200_000,
+        "p_partkey^200000 p_name'199999 p_mfgr'5 p_brand'25 p_type'150 p_size#50 p_container'40",
+    ),
+    (
+        "partsupp",
+        800_000,
+        "ps_partkey^200000 ps_suppkey#10000 ps_availqty#9999 ps_supplycost$99900",
+    ),
+    (
+        "orders",
+        1_500_000,
+        "o_orderkey^1500000 o_custkey#100000 o_orderstatus'3 o_totalprice$1400000 o_orderdate@2406 o_orderpriority'5 o_shippriority#1 o_comment'1400000",
+    ),
+    (
+        "lineitem",
+        6_000_000,
+        "l_orderkey^1500000 l_partkey#200000 l_suppkey#10000 l_quantity$5000 l_extendedprice$900000 l_discount$11 l_tax$9 l_returnflag'3 l_linestatus'2 l_shipdate@2526 l_commitdate@2466 l_receiptdate@2554 l_shipinstruct'4 l_shipmode'7",
+    ),
     ("big", 1_000_000, "id^1000000 k?1000 v?100 s'1000"),
     ("small", 1000, "id^1000 k?100 v?100 s'100"),
 ];
@@ -97,7 +121,10 @@ fn shape_of(plan: &Plan) -> String {
         Operation::Join(join) => {
             let kind = format!("{:?}", join.kind).to_lowercase();
             let marks = [(join.keys.is_empty(), " x"), (join.runs_left_first, "<")];
-            marks.iter().filter(|it| it.0).fold(kind.split('(').next().unwrap().into(), |name: String, it| name + it.1)
+            marks
+                .iter()
+                .filter(|it| it.0)
+                .fold(kind.split('(').next().unwrap().into(), |name: String, it| name + it.1)
         }
         Operation::Group { .. } => "group".into(),
         Operation::Window { .. } => "window".into(),
@@ -120,7 +147,8 @@ fn check(cases: &str) {
             continue;
         };
         let shape = shape_of(&planned(&query));
-        wrong.extend((shape != expected).then(|| format!("{query}\n  is {shape}\n not {expected}")));
+        wrong
+            .extend((shape != expected).then(|| format!("{query}\n  is {shape}\n not {expected}")));
         query.clear();
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
@@ -224,7 +252,9 @@ fn filters_go_down_as_far_as_is_right() {
 
 #[test]
 fn what_may_fault_or_vary_stays_behind_the_joins_before_it() {
-    let text = |query: &str| explain(&planned(&format!("select count(*) from big b, small s where {query}")), &[]);
+    let text = |query: &str| {
+        explain(&planned(&format!("select count(*) from big b, small s where {query}")), &[])
+    };
     assert!(text("b.k = s.id and b.s::int > 0").contains("Join on k = id where "));
     assert!(!text("b.s::int > 0 and b.k = s.id").contains(" where "));
     assert!(!text("b.k = s.k and b.id = s.id + 1").contains(" where "));
@@ -267,7 +297,8 @@ fn needless_work_is_dropped() {
         with c as (select k, sum(v) from big group by k) select * from c where k = 1
         => group(big')",
     );
-    let text = explain(&planned("select k, k + 1, sum(v), sum(v), avg(v) from big group by all"), &[]);
+    let text =
+        explain(&planned("select k, k + 1, sum(v), sum(v), avg(v) from big group by all"), &[]);
     assert!(text.contains("Group by k: ") && text.matches("sum(v) as").count() <= 1, "{text}");
 }
 
@@ -279,6 +310,8 @@ fn distinct_folds_take_groupings_of_their_own() {
         select k, max(distinct v), count(*) from big group by k
         => group(big)
         select k, count(distinct v), count(*) from big where v > 1 group by k
+        => inner(group(group(big')), group(big'))
+        select k, count(distinct v), count(*) from big where s like '%a%' group by k
         => inner(group(group(shared(big'))), group(shared(big')))",
     );
 }
@@ -292,6 +325,20 @@ fn rows_are_folded_before_a_join_that_only_looks_up_keys() {
         => group(inner(big, small))
         select s.id, s.s, sum(b.s::int) from big b join small s on b.k = s.id group by all
         => group(inner(big, small))",
+    );
+}
+
+#[test]
+fn a_small_left_side_saves_work_on_the_right() {
+    check(
+        "select (select sum(v) from big b where b.id = s.k) from small s
+        => left<(small, big)
+        select v from small s where s.id < 5 and exists (select * from big b where b.s = s.s)
+        => semi(small', semi(big, small'))
+        select (select sum(v) from big b where b.k = s.id) from small s order by s.v limit 3
+        => top 3(left<(top 3(small), group(big)))
+        select (select sum(v) from big b where b.k = s.id) from small s order by 1 limit 3
+        => top 3(left(small, group(big)))",
     );
 }
 

@@ -53,7 +53,8 @@ fn nodes(root: &Plan) -> HashSet<Plan> {
 }
 
 fn joins(plan: &Plan) -> Vec<spelter_table::plan::Join> {
-    let join = |it: Plan| if let Operation::Join(it) = it.operation() { Some(it.clone()) } else { None };
+    let join =
+        |it: Plan| if let Operation::Join(it) = it.operation() { Some(it.clone()) } else { None };
     nodes(plan).into_iter().filter_map(join).collect()
 }
 
@@ -92,7 +93,10 @@ fn set_operations_count_repeats_and_match_nulls() {
 fn terms_print_with_the_parentheses_that_they_need() {
     let x = Column::new("x", DataType::I64).term();
     let plus = |a: Term, b: Term| a.arithmetic(Add, b, DataType::I64);
-    let either = Term::any([x.clone().is_null(), plus(x.clone(), plus(x.clone(), Term::integer(1))).compare(Lt, x.clone())]);
+    let either = Term::any([
+        x.clone().is_null(),
+        plus(x.clone(), plus(x.clone(), Term::integer(1))).compare(Lt, x.clone()),
+    ]);
     let text = Term::literal(Value::text("it's"), DataType::String);
     let test = Term::all([either, text.is_null().negated()]);
     assert_eq!(test.to_string(), "(x is null or x + (x + 1) < x) and not 'it''s' is null");
@@ -137,11 +141,16 @@ fn many_relations_are_all_joined_on_keys() {
         "star" => 0,
         _ => at / 2,
     };
-    for (count, shape) in [(10, "star"), (60, "chain"), (60, "star"), (60, "tree"), (200, "chain")] {
-        let tables: Vec<Plan> = (0..count).map(|it| table(2, &(0..3 + it % 5).map(Some).collect::<Vec<_>>())).collect();
-        let product = tables.iter().cloned().reduce(|a, b| a.join(JoinKind::Inner, b, None)).unwrap();
-        let equal = |at: usize| first(&tables[at]).compare(Eq, tables[link(shape, at)].columns()[1].term());
-        let plan = product.filter(Term::all((1..tables.len()).map(equal))).select(tables[0].columns());
+    for (count, shape) in [(10, "star"), (60, "chain"), (60, "star"), (60, "tree"), (200, "chain")]
+    {
+        let tables: Vec<Plan> =
+            (0..count).map(|it| table(2, &(0..3 + it % 5).map(Some).collect::<Vec<_>>())).collect();
+        let product =
+            tables.iter().cloned().reduce(|a, b| a.join(JoinKind::Inner, b, None)).unwrap();
+        let equal =
+            |at: usize| first(&tables[at]).compare(Eq, tables[link(shape, at)].columns()[1].term());
+        let plan =
+            product.filter(Term::all((1..tables.len()).map(equal))).select(tables[0].columns());
         let joins = joins(&optimize(&plan).unwrap());
         assert_eq!(joins.len(), tables.len() - 1);
         assert!(joins.iter().all(|it| it.keys.len() == 1 && it.condition.is_none()), "{shape}");
@@ -195,7 +204,8 @@ fn deeply_nested_subqueries_take_joins_in_proportion() {
             let near = first(&pair[1]).compare(Ge, first(&pair[0]));
             let far = first(&pair[1]).compare(Ge, first(&tables[0]));
             let rows = pair[1].clone().filter(Term::all([near, far].into_iter().chain(inner)));
-            let test = Term::new(Op::Subquery(Subquery::Any(Eq), rows), [first(&pair[0])], DataType::Bool);
+            let test =
+                Term::new(Op::Subquery(Subquery::Any(Eq), rows), [first(&pair[0])], DataType::Bool);
             Some(test.is_null().negated())
         });
         let plan = tables[0].clone().filter(nested.unwrap());
@@ -221,7 +231,10 @@ fn a_term_that_shares_its_parts_is_not_written_out() {
     let (left, right) = (numbers(3), numbers(3));
     let test = (0..500).fold(first(&left).compare(Lt, first(&right)), |test, level| {
         let other = first(&left).compare(Gt, Term::integer(level));
-        Term::any([Term::all([test.clone(), other.clone()]), Term::all([test.negated(), other.negated()])])
+        Term::any([
+            Term::all([test.clone(), other.clone()]),
+            Term::all([test.negated(), other.negated()]),
+        ])
     });
     let plan = left.join(JoinKind::Left, right, None).filter(test);
     assert!(explain(&optimize(&plan).unwrap(), &[]).len() < 20_000);

@@ -11,6 +11,7 @@ use spelter::ir::{BinaryOp, deeper};
 
 use super::facts::is_unique;
 use super::safety::may_refuse;
+use super::sharing::shared_as_is;
 use super::simplify::simplified;
 use super::subqueries::Decorrelator;
 use super::terms::{ColumnSet, all_of, as_key, column_for, has_part, or_else};
@@ -79,11 +80,6 @@ struct Domain {
     outer: Rc<[Column]>,
     outer_set: ColumnSet,
     values: Plan,
-}
-
-/// A use of a copy of `plan`, with the columns of `plan`.
-pub(super) fn shared_as_is(plan: &Plan) -> Plan {
-    Plan::new(Operation::Shared(plan.columns().to_vec()), [plan.fresh_copy()])
 }
 
 impl Decorrelator {

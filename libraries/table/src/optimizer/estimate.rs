@@ -36,7 +36,7 @@ pub(super) struct Profile {
     /// Only if it has that scan's values, unchanged.
     pub statistics: Option<Arc<Statistics>>,
     pub is_sorted: bool,
-    /// Whether a join's filter on it is passed all the way down. Only integers have those.
+    /// Whether a filter on it can be passed all the way down.
     pub reaches_scan: bool,
 }
 
@@ -258,7 +258,9 @@ impl Estimator {
             _ => rows,
         };
         let each = term.columns().into_iter().map(|column| self.column(plan, column).distinct);
-        Profile::made(if term.is_volatile() { most } else { each.product::<f64>().min(most) }.min(rows))
+        Profile::made(
+            if term.is_volatile() { most } else { each.product::<f64>().min(most) }.min(rows),
+        )
     }
 
     fn column(&mut self, plan: &Plan, column: &Column) -> Profile {
@@ -286,7 +288,7 @@ impl Estimator {
                     table,
                     statistics,
                     is_sorted,
-                    reaches_scan: column.ty.class() == Class::Integer,
+                    reaches_scan: true,
                     ..Profile::made(rows)
                 };
                 let guess =

@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::correlation::shared_as_is;
-use super::facts::is_unique;
+use super::facts::{is_never_null, is_unique};
 use super::pushdown::{Order, Planner, with_repeats};
 use super::region::{Region, leads_to_join};
+use super::sharing::shared_as_is;
 use super::terms::{ColumnSet, Definitions, column_for, is_trivial, zero};
 use crate::plan::{Fold, Join, JoinKey, JoinKind, Monoid, Operation, Plan, SortKey};
 use crate::term::{Column, Term};
@@ -156,7 +156,11 @@ fn in_parts(input: Plan, keys: Keys, folds: Folds) -> Plan {
     let joined = parts.reduce(|left, right| {
         let pairs = left.columns().iter().zip(right.columns()).take(keys.len());
         let keys = pairs
-            .map(|(a, b)| JoinKey { left: a.term(), right: b.term(), nulls_match: true })
+            .map(|(a, b)| JoinKey {
+                left: a.term(),
+                right: b.term(),
+                nulls_match: !is_never_null(&left, &a.term()),
+            })
             .collect();
         let join = Join { kind: JoinKind::Inner, keys, condition: None, runs_left_first: false };
         Plan::new(Operation::Join(join), [left, right])

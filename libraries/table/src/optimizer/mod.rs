@@ -5,7 +5,7 @@
 //! | Decorrelation | `subqueries`, `correlation`, `one_row`, `simplify` | Makes joins of subqueries, and folds constants |
 //! | Sharing | `sharing` | Puts back shared plans that need no sharing |
 //! | Pruning | `prune` | Drops what nothing reads. It runs again at the end |
-//! | Planning | `pushdown`, `region`, `graph`, `condition`, `model`, `search`, `groups`, `eager` | Moves filters down, orders joins, and splits groups |
+//! | Planning | `pushdown`, `region`, `graph`, `condition`, `model`, `search`, `left_first`, `groups`, `eager`, `limits` | Moves filters down, orders joins, and splits groups |
 //!
 //! `facts` and `safety` say what is certain, and `estimate`, `selectivity` and `cost` what is likely.
 //! Only the first kind may decide whether a rule is right.
@@ -19,6 +19,8 @@ mod explain;
 mod facts;
 mod graph;
 mod groups;
+mod left_first;
+mod limits;
 mod model;
 mod one_row;
 mod prune;

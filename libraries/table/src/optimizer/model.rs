@@ -8,7 +8,6 @@ use super::graph::{Attachment, Graph, each};
 use super::region::Relations;
 use super::selectivity::selectivity;
 use super::terms::ColumnSet;
-use crate::Class;
 use crate::plan::JoinKind;
 use crate::term::Term;
 
@@ -39,8 +38,6 @@ struct Attached {
     index: Option<Index>,
     /// How many keys the left side can have.
     left_distinct: f64,
-    /// Whether those can filter the right side, and whether they can its scan.
-    can_filter: bool,
     reaches_scan: bool,
 }
 
@@ -156,9 +153,6 @@ impl<'a> Model<'a> {
                 .first()
                 .map(|it| if keys.len() == 1 { Index::of(&it.1) } else { Index::Hashed }),
             left_distinct: keys.iter().map(|it| it.0.distinct).product(),
-            can_filter: condition.keys.iter().any(|key| {
- let is_integer_column = |it: &Term| it.as_column().is_some() && it.ty().class() == Class::Integer;
- !key.nulls_match && is_integer_column(&key.left) && is_integer_column(&key.right) }),
             reaches_scan: keys.iter().any(|it| it.1.reaches_scan),
         }
     }
@@ -249,7 +243,7 @@ impl<'a> Model<'a> {
     fn inner(&self, left: &Tree, right: &Tree, rows: f64) -> f64 {
         let (mut keys, mut index, mut is_in_order, mut is_unique) =
             (0, Index::Hashed, false, false);
-        let mut passed = 1.0f64;
+        let (mut sifted, mut passed) = (1.0f64, 1.0f64);
         for class in self
             .classes
             .iter()
@@ -266,9 +260,11 @@ impl<'a> Model<'a> {
             is_in_order = probe.profile.is_sorted && probe.relation == left.stream;
             is_unique |=
                 key.is_unique && right.rows <= 1.05 * self.leaves[key.relation].estimate.rows;
-            if probe.profile.reaches_scan {
-                passed =
-                    passed.min(right.rows.min(key.profile.distinct) / probe.domain.max(key.domain));
+            // Each dense key is passed down the left side as a bitmap.
+            if key.index != Index::Hashed {
+                let share = right.rows.min(key.profile.distinct) / probe.domain.max(key.domain);
+                sifted = sifted.min(share);
+                passed = if probe.profile.reaches_scan { passed.min(share) } else { passed };
             }
         }
         let (set, mut residual) = (left.set | right.set, 0.0);
@@ -287,14 +283,15 @@ impl<'a> Model<'a> {
         }
         let index = if keys == 1 { index } else { Index::Hashed };
         let pairs = if residual == 0.0 { rows } else { rows / residual.exp() };
-        let has_repeats = !is_unique && (keys == 1 || pairs > left.rows);
+        let has_repeats = !is_unique && (keys == 1 || pairs > left.rows * sifted);
         let each_pair = right.width * cost::fetch(right.rows, is_in_order)
             + f64::from(has_repeats) * cost::PAIR;
         let left_cost = match left.left {
             0 => cost::filtered_work(&self.leaves[left.stream].estimate, passed),
             _ => left.cost,
         };
-        let probing = left.rows * index.test() + pairs * (each_pair + cost::HOLD);
+        let test = index.test().min(cost::TEST_DENSE + sifted * index.test());
+        let probing = left.rows * test + pairs * (each_pair + cost::HOLD);
         left_cost + right.cost + right.rows * index.build(right.width) + probing
     }
 
@@ -325,7 +322,7 @@ impl<'a> Model<'a> {
         let (right_first, left_first) =
             (right.cost + building, keys_first + work + share * building);
         // It holds the left side, so it has to be clearly better.
-        if attached.can_filter && left_first < 0.7 * right_first {
+        if left_first < 0.7 * right_first {
             (probing + left_first, true)
         } else {
             (probing + right_first, false)

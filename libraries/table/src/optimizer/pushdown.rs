@@ -2,19 +2,20 @@
 //!
 //! Needs a plan without subqueries. What it gives may have more columns, and in another order.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use spelter::ir::deeper;
 
 use super::condition::Condition;
 use super::estimate::Estimator;
 use super::facts::rejects_nulls;
+use super::limits::{cut_early, limited, sorted};
 use super::region::{Region, leads_to_join};
 use super::safety::Parted;
 use super::simplify::simplified;
 use super::terms::{
     ColumnSet, Definitions, all_of, as_truth, drop_repeats, has_part, is_costly, is_trivial, turned,
 };
-use crate::plan::{Join, JoinKind, Operation, Plan, SortKey};
+use crate::plan::{Join, JoinKind, Operation, Plan};
 use crate::term::{Column, Term};
 
 /// A deeper filter does not go below the terms that it reads, so that a chain of them stays linear.
@@ -87,7 +88,10 @@ impl Planner {
                 if let Some(count) = limit { limited(sorted, 0, Some(*count)) } else { sorted }
             }
             Operation::Limit { offset, count } => {
-                limited(self.plan(&inputs[0], Vec::new(), Order::Seen), *offset, *count)
+                let cut =
+                    count.and_then(|it| cut_early(&inputs[0], None, it.saturating_add(*offset)));
+                let input = self.plan(cut.as_ref().unwrap_or(&inputs[0]), Vec::new(), Order::Seen);
+                limited(input, *offset, *count)
             }
             Operation::Union(columns) => return self.union(inputs, columns, &filters, order),
             Operation::Shared(_) => {
@@ -123,14 +127,18 @@ impl Planner {
                 }
                 Operation::Union(own) => {
                     for below in input.inputs().iter().rev() {
-                        look_through(below, &own.iter().cloned().zip(whole(below).1).collect::<Vec<_>>());
+                        look_through(
+                            below,
+                            &own.iter().cloned().zip(whole(below).1).collect::<Vec<_>>(),
+                        );
                     }
                 }
                 _ => {
                     let made = Definitions::new(columns.iter().zip(&terms));
                     let filters = filters.iter().map(|it| simplified(&made.put_into(it))).collect();
                     let part = self.plan(input, filters, order);
-                    let is_whole = part.columns().iter().map(Some).eq(terms.iter().map(Term::as_column));
+                    let is_whole =
+                        part.columns().iter().map(Some).eq(terms.iter().map(Term::as_column));
                     let own = columns.iter().map(Column::fresh).zip(terms);
                     parts.push(if is_whole { part } else { part.project(own.collect()) });
                 }
@@ -182,7 +190,8 @@ fn inlined(terms: &Definitions, filter: &Term) -> Option<Term> {
     if below == *filter {
         return Some(below);
     }
-    (below.depth() <= filter.depth() || filter.depth() <= MOST_INLINING_DEPTH).then(|| simplified(&below))
+    (below.depth() <= filter.depth() || filter.depth() <= MOST_INLINING_DEPTH)
+        .then(|| simplified(&below))
 }
 
 /// A filter stays above a costly term that it reads, which would else be computed twice.
@@ -199,52 +208,6 @@ fn below_projection(filters: Vec<Term>, terms: &[(Column, Term)]) -> Parted {
 fn is_function_of(term: &Term, parts: &[Term]) -> bool {
     let rest = term.replace(&mut |it| parts.contains(it).then(|| Term::null(it.ty().clone())));
     !has_part(&rest, |it| it.as_column().is_some())
-}
-
-/// - Before: `sort(sort(xs, [b, a]), [a, 1])`
-/// - After: `sort(xs, [a, b])`
-fn sorted(mut input: Plan, keys: &[SortKey]) -> Plan {
-    let mut keys = keys.to_vec();
-    if let Operation::Sort { keys: earlier, limit: None } = input.operation() {
-        keys.extend_from_slice(earlier);
-        input = input.inputs()[0].clone();
-    }
-    let mut seen = FxHashSet::default();
-    keys.retain(|key| key.term.as_literal().is_none() && seen.insert(key.term.clone()));
-    if keys.is_empty() { input } else { Plan::new(Operation::Sort { keys, limit: None }, [input]) }
-}
-
-/// - Before: `limit(project(sort(xs)), 10)`
-/// - After: `project(sort(xs, first 10))`
-pub(super) fn limited(plan: Plan, offset: u64, count: Option<u64>) -> Plan {
-    let limit = |input: Plan| Plan::new(Operation::Limit { offset, count }, [input]);
-    let (inputs, end) = (plan.inputs(), count.map(|count| count.saturating_add(offset)));
-    let first_rows = |input: &Plan| deeper(|| limited(input.clone(), 0, end));
-    match plan.operation() {
-        _ if offset == 0 && count.is_none() => plan,
-        Operation::Project(_) => {
-            plan.with_inputs([deeper(|| limited(inputs[0].clone(), offset, count))])
-        }
-        _ if count.is_none_or(|count| count == 0) => limit(plan),
-        Operation::Sort { keys, limit: earlier } => {
-            let first = Operation::Sort {
-                keys: keys.clone(),
-                limit: end.into_iter().chain(*earlier).min(),
-            };
-            let first = Plan::new(first, inputs.to_vec());
-            if offset == 0 { first } else { limit(first) }
-        }
-        Operation::Limit { offset: earlier, count: most } => {
-            let count = count.into_iter().chain(most.map(|it| it.saturating_sub(offset))).min();
-            deeper(|| limited(inputs[0].clone(), earlier.saturating_add(offset), count))
-        }
-        Operation::Union(_) => limit(plan.with_inputs(inputs.iter().map(first_rows))),
-        Operation::Join(Join {
-            kind: JoinKind::Left | JoinKind::Single | JoinKind::Mark(_),
-            ..
-        }) => limit(plan.with_inputs([first_rows(&inputs[0]), inputs[1].clone()])),
-        _ => limit(plan),
-    }
 }
 
 /// For rows whose repeats do not matter.

@@ -4,9 +4,12 @@
 use rustc_hash::FxHashMap;
 
 use super::graph::Graph;
+use super::left_first::{executor_passes_on, with_keys_of};
+use super::limits::limited;
 use super::model::{Model, Tree};
-use super::pushdown::{Order, Planner, filtered, limited, with_repeats};
+use super::pushdown::{Order, Planner, filtered, with_repeats};
 use super::region::{Region, Relations};
+use super::sharing::shared_as_is;
 use super::terms::{ColumnSet, all_of, as_equality, turned};
 use crate::plan::{Join, JoinKey, JoinKind, Operation, Plan};
 
@@ -151,10 +154,14 @@ impl Builder<'_> {
         Plan::new(Operation::Join(join), [self.plan(left), self.plan(right)])
     }
 
-    fn attach(&self, left: Plan, position: usize, runs_left_first: bool) -> Plan {
+    fn attach(&self, mut left: Plan, position: usize, mut runs_left_first: bool) -> Plan {
         let relation = &self.graph.relations[position];
         let attachment = relation.attachment.as_ref().expect("it is attached");
         let (mut right, mut condition) = (relation.plan.clone(), attachment.condition.clone());
+        if runs_left_first && !condition.keys.iter().any(executor_passes_on) {
+            left = shared_as_is(&left);
+            (right, runs_left_first) = (with_keys_of(&left, &right, condition.keys.clone()), false);
+        }
         if asks_only_for_a_match(&attachment.kind) {
             let own = ColumnSet::of(&right);
             if condition.keys.is_empty()

@@ -15,8 +15,6 @@ use crate::term::{Op, Term};
 const UNKNOWN_TEST: f64 = 0.2;
 const UNKNOWN_RANGE: f64 = 0.3;
 const UNKNOWN_NULLS: f64 = 0.1;
-/// Fewer hits in a sample say only that few rows pass.
-const TELLING_HITS: usize = 4;
 /// A function is tried on no more of a sample's values than this.
 const MOST_TRIED: usize = 96;
 /// Larger tests are not looked into.
@@ -184,23 +182,20 @@ fn nulls(profile: &Profile) -> f64 {
     ((sample.len() - rank(sample, &Value::Null, false)) as f64).max(0.5) / sample.len() as f64
 }
 
-/// `guess`, unless the sample has enough hits to say better, or so few that it cannot be right.
+/// `guess`, unless the sample's hits are too many or too few to be chance.
 fn corrected(guess: f64, hits: usize, sample: &[Value]) -> f64 {
-    match sample.len() as f64 {
-        0.0 => guess,
-        size if hits >= TELLING_HITS => hits as f64 / size,
-        size => guess.min((hits + 2) as f64 / size),
-    }
+    let (hits, size) = (hits as f64, sample.len() as f64);
+    let deviation = (size * guess * (1.0 - guess)).max(0.0).sqrt();
+    if (hits - size * guess).abs() <= 2.0 * deviation + 1.0 { guess } else { hits.max(0.5) / size }
 }
 
 fn among(values: &[Value], profile: &Profile) -> f64 {
     let sample = sample_of(profile);
-    let is_counted = profile.statistics.as_ref().is_some_and(|it| it.distinct.is_some());
-    // Those who test for one value mostly do so on a column that has few.
-    let domain = if is_counted || profile.span().is_some() {
-        profile.domain
-    } else {
-        profile.domain.min(25.0)
+    let domain = match profile.statistics.as_ref().and_then(|it| it.distinct) {
+        Some(counted) => counted.max(1.0),
+        None if profile.span().is_some() => profile.domain,
+        // Those who test for one value mostly do so on a column that has few.
+        None => profile.domain.min(25.0),
     };
     let guess = (values.len() as f64 / domain).min(1.0);
     if values.len() > MOST_TRIED {

@@ -3,12 +3,17 @@
 use rustc_hash::FxHashMap;
 use spelter::ir::deeper;
 
-use super::terms::is_trivial;
+use super::terms::{is_costly, is_trivial};
 use crate::plan::{Operation, Plan};
 use crate::term::Column;
 
-/// - Before: `join(shared(filter(xs)), join(shared(ys), shared(ys)))`
-/// - After: `join(filter(xs), join(ys, copy of ys))`
+/// A use of a copy of `plan`, with the columns of `plan`.
+pub(super) fn shared_as_is(plan: &Plan) -> Plan {
+    Plan::new(Operation::Shared(plan.columns().to_vec()), [plan.fresh_copy()])
+}
+
+/// - Before: `join(shared(group(xs)), join(shared(ys), shared(ys)))`
+/// - After: `join(group(xs), join(ys, copy of ys))`
 ///
 /// Filters and keys can then reach it.
 pub(super) fn inline_shared(root: &Plan) -> Plan {
@@ -55,6 +60,7 @@ impl Inliner {
     }
 }
 
+/// A volatile filter is a costly one.
 fn is_only_a_scan(mut plan: &Plan) -> bool {
     for _ in 0..8 {
         match plan.operation() {
@@ -62,6 +68,7 @@ fn is_only_a_scan(mut plan: &Plan) -> bool {
             Operation::Project(terms) if terms.iter().all(|(_, term)| is_trivial(term)) => {
                 plan = &plan.inputs()[0];
             }
+            Operation::Filter(test) if !is_costly(test) => plan = &plan.inputs()[0],
             _ => break,
         }
     }

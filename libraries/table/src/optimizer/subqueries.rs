@@ -6,9 +6,11 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use spelter::ir::{BinaryOp, deeper};
 
-use super::correlation::{Closed, OuterColumns, shared_as_is};
+use super::correlation::{Closed, OuterColumns};
 use super::facts::{is_never_null, is_unique};
+use super::one_row::is_one_row;
 use super::safety::Parted;
+use super::sharing::shared_as_is;
 use super::simplify::simplified;
 use super::terms::{ColumnSet, Definitions, all_of, column_for};
 use crate::plan::{Join, JoinKind, Operation, Plan};
@@ -212,7 +214,7 @@ impl Decorrelator {
     fn none_match(&mut self, host: &mut Host, test: &Term) -> Result<Plan> {
         let Quantifier { mut left, item, witnesses, nulls, rows } = self.quantifier(host, test)?;
         for (right, condition) in [witnesses].into_iter().chain(nulls) {
-            left = left.join(JoinKind::Anti, right, all_of(condition));
+            left = joined(left, JoinKind::Anti, right, condition);
         }
         let Some(rows) = rows else { return Ok(left) };
         let has_row = mark(&mut left, "has_row", rows);
@@ -257,12 +259,12 @@ impl Decorrelator {
         if kind == JoinKind::Single && is_unique(right, []) {
             kind = JoinKind::Left;
         }
-        if !self.outer.of(right).is_empty() && super::one_row::is_one_row(right) {
+        if !self.outer.of(right).is_empty() && is_one_row(right) {
             return self.join_one_row(left, kind, &right.clone().filter(Term::all(condition)));
         }
         let Closed { left, right, mut link } = self.closed(left, right)?;
         link.extend(condition);
-        Ok(left.join(kind, right, all_of(link)))
+        Ok(joined(left, kind, right, link))
     }
 
     fn join(&mut self, plan: &Plan, join: &Join) -> Result<Plan> {
@@ -317,9 +319,20 @@ impl Decorrelator {
     }
 }
 
+/// - Before: `x is not distinct from y`, where `x` is never null
+/// - After: `x = y`
+fn joined(left: Plan, kind: JoinKind, right: Plan, mut condition: Vec<Term>) -> Plan {
+    for test in condition.iter_mut().filter(|it| *it.op() == Op::Same) {
+        if test.args().iter().any(|it| is_never_null(&left, it) || is_never_null(&right, it)) {
+            *test = test.args()[0].clone().compare(BinaryOp::Eq, test.args()[1].clone());
+        }
+    }
+    left.join(kind, right, all_of(condition))
+}
+
 fn mark(left: &mut Plan, name: &str, (right, condition): (Plan, Vec<Term>)) -> Term {
     let mark = Column::new(name, DataType::Bool);
-    *left = left.clone().join(JoinKind::Mark(mark.clone()), right, all_of(condition));
+    *left = joined(left.clone(), JoinKind::Mark(mark.clone()), right, condition);
     mark.term()
 }
 
