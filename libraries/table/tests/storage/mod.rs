@@ -92,7 +92,7 @@ fn column(rng: &mut Rng, kind: usize, len: usize) -> ArrayRef {
             Arc::new(StringArray::new(offsets, bytes, nulls))
         }
         _ => {
-            let list = |(row, it): (usize, i64)| is_valid(row).then(|| [Some(it as i32), None]);
+            let list = |(row, it): (usize, i64)| is_valid(row).then_some([Some(it as i32), None]);
             Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(each.enumerate().map(list)))
         }
     }
@@ -143,7 +143,7 @@ fn disguised(rng: &mut Rng, plain: &ArrayRef) -> (ArrayRef, ArrayRef) {
 /// The chunks of a column in mixed encodings, and the whole of it plainly.
 fn chunked(seed: u64) -> (Vec<ArrayRef>, ArrayRef) {
     let rng = &mut Rng::with_seed(seed);
-    let most = if seed % 23 == 0 { 30_000 } else { [2, 40, 1500][rng.usize(..3)] };
+    let most = if seed.is_multiple_of(23) { 30_000 } else { [2, 40, 1500][rng.usize(..3)] };
     let chunk = |_| {
         let len = rng.usize(..most);
         let plain = column(rng, seed as usize % KINDS, len);
