@@ -52,7 +52,9 @@ pub(super) enum Definition {
         row: Term,
         vector: Arc<Vector>,
     },
-    Probe(Probe),
+    /// Some bytes of a short string, as [a key](super::keys) holds them.
+ Part { of: Term, offset: usize, bytes: usize },
+ Probe(Probe),
     Call {
         native: Native,
         args: Vec<Term>,
@@ -184,8 +186,7 @@ impl Step {
 pub(super) fn parts<'a>(term: &'a Term, definitions: &'a Definitions) -> SmallVec<[&'a Term; 4]> {
     match term.as_column().and_then(|column| definitions.get(column)) {
         Some(
-            Definition::Fetched { row: part, .. }
-            | Definition::Probe(Probe::Rank { slot: part, .. }),
+            Definition::Fetched { row: part, .. } | Definition::Part { of: part, .. } | Definition::Probe(Probe::Rank { slot: part, .. }),
         ) => {
             smallvec::smallvec![part]
         }

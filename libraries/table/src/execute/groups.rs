@@ -1,22 +1,22 @@
 //! A grouping as the monoid of its input's comprehension.
 //!
-//! Keys become small integers where they can: a string its code, and all the columns of one row of
-//! a joined table that row's number. Pieces of a stream are grouped apart, and their groups merged.
+//! Pieces of a stream are grouped apart, and their groups merged.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
+
 
 use spelter::ir::BinaryOp::{Eq, Gt};
 use spelter::{MergeOp, Scalar, Settings};
 
 use super::comprehension::{Body, Comprehension, Rows};
-use super::hoist::{Hoister, Level, codes_of};
+use super::hoist::{Hoister, codes_of};
+use super::keys::small_keys;
 use super::kernel::{Accumulator, Form, fold};
 use super::pieces::Pieces;
 use super::schedule::Schedule;
 use super::{Execution, Log, collect};
 use crate::plan::{Fold, Monoid, Plan};
-use crate::storage::{Batch, Layout, Vector};
+use crate::storage::{Batch, Layout};
 use crate::term::{Column, Term};
 use crate::{Class, DataType, Result, Value};
 
@@ -166,8 +166,7 @@ fn group(
     }
     let began = log.begin();
     let mut hoister = Hoister::new(body, batches, settings)?;
-    let hoisted = keys.iter().map(|key| hoister.term(key)).collect::<Result<Vec<_>>>()?;
-    let (mut outputs, readings) = small_keys(&mut hoister, hoisted, settings)?;
+    let (mut outputs, readings) = small_keys(&mut hoister, keys, settings)?;
     let (key_count, mut accumulators) = (outputs.len(), Vec::new());
     for (fold, _) in folds {
         for (accumulator, args) in accumulators_of(fold) {
@@ -183,11 +182,7 @@ fn group(
     let folded = fold(&schedule, key_count, &accumulators, settings)?;
     log.record(began, &schedule, folded.batch.len);
     let (mut body, mut totals) = (Body::over(&folded.columns), folded.totals.into_iter());
-    let key = |(at, values): (usize, Option<Arc<Vector>>)| {
-        values
-            .map_or(folded.keys[at].clone(), |values| body.fetch("key", &folded.keys[at], &values))
-    };
-    let mut terms: Vec<Term> = readings.into_iter().map(key).collect();
+    let mut terms: Vec<Term> = readings.into_iter().map(|it| it.term(&folded.keys, &mut body)).collect();
     for (fold, ty) in folds {
         let mut next = || totals.next().expect("each accumulator has totals");
         let total = next()
@@ -245,50 +240,6 @@ fn accumulators_of(fold: &Fold) -> Vec<(Accumulator, Vec<Term>)> {
         }
         Monoid::Ordered(..) => unreachable!("`order` runs those"),
     }
-}
-
-/// For a key: which of the small keys it follows from, and the vector that this is a row of, if any.
-type Reading = (usize, Option<Arc<Vector>>);
-
-/// Fewer or smaller keys that make the same groups.
-fn small_keys(
-    hoister: &mut Hoister,
-    keys: Vec<Term>,
-    settings: &Settings,
-) -> Result<(Vec<Term>, Vec<Reading>)> {
-    let mut levels: Vec<Vec<Level>> = keys.iter().map(|key| hoister.levels(key)).collect();
-    for (key, levels) in keys.iter().zip(&mut levels) {
-        if key.ty().class() == Class::Bytes
-            && !levels.iter().any(|level| level.vector.facts.is_unique)
-            && let Some(level) =
-                hoister.dictionary(key).filter(|it| keys.len() == 1 || it.vector.len <= 1 << 12)
-        {
-            let encoded = hoister.body.fetch("key", &level.row, &level.vector.encoded(settings)?);
-            levels.extend(hoister.levels(&encoded).pop());
-        }
-    }
-    // Where a key is unique in some vector, the row of that says all that the key does. The
-    // outermost such rows come first, as the most keys follow from them.
-    let mut rows: Vec<(usize, &Term)> = Vec::new();
-    for levels in &levels {
-        rows.extend(
-            levels
-                .iter()
-                .enumerate()
-                .find(|(_, it)| it.vector.facts.is_unique)
-                .map(|(depth, it)| (depth, &it.row)),
-        );
-    }
-    rows.sort_by_key(|(depth, _)| *depth);
-    let (mut small, mut readings) = (Vec::<Term>::new(), Vec::new());
-    for (key, levels) in keys.iter().zip(&levels) {
-        let level = rows.iter().find_map(|(_, row)| levels.iter().find(|level| level.row == **row));
-        let term = level.map_or(key, |level| &level.row);
-        let at = small.iter().position(|known| known == term).unwrap_or(small.len());
-        small.extend((at == small.len()).then(|| term.clone()));
-        readings.push((at, level.map(|level| level.vector.clone())));
-    }
-    Ok((small, readings))
 }
 
 /// The least of some strings is the one with the least code, in a sorted dictionary of them all.

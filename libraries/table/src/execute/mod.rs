@@ -3,7 +3,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `operations`, `joins`, `groups` | Each operation of a plan, as part of a `comprehension` |
+//! | `operations`, `joins`, `groups`, `keys` | Each operation of a plan, as part of a `comprehension` |
 //! | `index` | The stored side of a join |
 //! | `hoist`, `sample`, `schedule`, `blocks` | From a comprehension and its rows to the loops that suit them |
 //! | `kernel` | From those to the loop IR |
@@ -17,6 +17,7 @@ mod hoist;
 mod index;
 mod joins;
 mod kernel;
+mod keys;
 mod operations;
 mod pieces;
 mod relay;

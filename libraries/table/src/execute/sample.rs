@@ -79,7 +79,7 @@ impl<'a> Sample<'a> {
             // Any value will do for what cannot be known here.
             Some(Definition::Probe(Probe::Search { .. })) => Value::Bool(row % 2 == 0),
             Some(Definition::Match) => Value::Integer(row as i128),
-            Some(Definition::Call { .. }) | None => Value::Null,
+            Some(Definition::Call { .. } | Definition::Part { .. }) | None => Value::Null,
         };
         self.known.insert((column.id, row), value.clone());
         Ok(value)

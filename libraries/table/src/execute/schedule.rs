@@ -259,7 +259,7 @@ impl Schedule {
                 Slots::Bitmap { .. } => GATHER,
                 Slots::Hashed(_) => 4.0 * GATHER,
             },
-            (Some(Definition::Probe(Probe::Rank { .. })), _) => 2.5 * GATHER,
+            (Some(Definition::Probe(Probe::Rank { .. }) | Definition::Part { .. }), _) => 2.5 * GATHER,
             (Some(Definition::Probe(Probe::Search { .. }) | Definition::Call { .. }), _) => {
                 8.0 * GATHER
             }
@@ -331,7 +331,7 @@ impl Schedule {
         needed
     }
 
-    /// The columns of a search's condition that are the same at each position.
+    /// The largest parts of a search's condition that are the same at each position.
     pub fn inputs_of(&self, condition: &Term, position: &Column) -> Vec<Term> {
         let is_fixed = |column: &Term| {
             let mut is_fixed = true;
@@ -341,7 +341,13 @@ impl Schedule {
             });
             is_fixed && column.ty().class() != Class::Opaque
         };
-        condition.columns().into_iter().map(Column::term).filter(is_fixed).collect()
+        let mut inputs = Vec::new();
+        condition.visit(&mut |part| {
+            let is_input = is_fixed(part);
+            inputs.extend(is_input.then(|| part.clone()));
+            !is_input
+        });
+        inputs
     }
 
     pub fn slot_tested_by<'a>(&'a self, filter: &'a Term) -> Option<&'a Term> {

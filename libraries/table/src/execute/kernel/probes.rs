@@ -176,8 +176,8 @@ impl Emitter<'_> {
     fn search(&mut self, run: &Run, condition: &Term) -> Cell {
         let (start, length, fault) = self.extent(run);
         // What does not depend on the match is read once, before the loop.
-        for column in self.schedule.inputs_of(condition, &run.position) {
-            self.plain(&column);
+        for input in self.schedule.inputs_of(condition, &run.position) {
+            self.plain(&input);
         }
         let (outside, d) = (self.phase.clone(), &mut self.draft);
         let (has_any, end) = (d.with(Ne, length, 0), d.binary(Add, start, length));

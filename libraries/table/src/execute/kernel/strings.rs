@@ -1,11 +1,12 @@
 //! Comparing strings in lanes, eight bytes at a time.
 
 use spelter::Scalar;
-use spelter::ir::BinaryOp::{self, Add, And, Eq, Gt, Lt, Min, Mul, Ne, Sub, Xor};
+use spelter::ir::BinaryOp::{self, Add, And, Eq, Gt, Lt, Min, Mul, Ne, Shl, Sub, Xor};
 use spelter::ir::{Op, Value};
 
 use super::Emitter;
-use super::cell::{Cell, Held};
+use super::cell::{Cell, Held, Integer};
+use crate::execute::keys::{LENGTH_BITS, PART_BYTES};
 use crate::term::Term;
 
 /// A literal of up to this many bytes is compared with no loop.
@@ -24,9 +25,22 @@ impl Emitter<'_> {
     }
 
     /// Its eight bytes from `offset` on, with zeros past its end.
-    pub(super) fn word(&mut self, bytes: Value, offset: i64) -> Value {
+    fn word(&mut self, bytes: Value, offset: i64) -> Value {
         let offset = self.draft.constant(offset);
         self.draft.push(Op::Word, &[bytes, offset])
+    }
+
+    pub(super) fn part(&mut self, of: &Term, offset: usize, count: usize) -> Cell {
+        let cell = self.plain(of);
+        let (bytes, length) = self.bytes(&cell);
+        let (word, mut bits) = (self.word(bytes, offset as i64), 8 * count as u32);
+        let word = self.draft.cast(word, Scalar::I64);
+        let mut part = self.draft.with(And, word, (1 << (8 * PART_BYTES)) - 1);
+        if offset == 0 {
+            let shifted = self.draft.with(Shl, part, LENGTH_BITS.into());
+            (part, bits) = (self.draft.or(shifted, length), bits + LENGTH_BITS);
+        }
+        Cell { held: Held::Integer(Integer::new(part, (0, (1 << bits) - 1))), ..cell }
     }
 
     pub(super) fn compare_strings(

@@ -70,6 +70,12 @@ impl Emitter<'_> {
             Op::Column(column) => return self.column(column),
             Op::Literal(value) => return self.literal(value, term.ty()),
             Op::Convert if *term.args()[0].ty() == DataType::Null => return self.null(term.ty()),
+            Op::Case if term.ty().class() == Class::Opaque => {
+                let args: Vec<Cell> = (term.args().iter())
+                    .map(|arg| if arg.ty() == term.ty() { self.cell(arg) } else { self.plain(arg) })
+                    .collect();
+                return self.case(&args);
+            }
             Op::IsNull => return self.is_null(&term.args()[0]),
             _ => {}
         }
@@ -124,7 +130,8 @@ impl Emitter<'_> {
                 let value = self.draft.or_zero(row.valid, value);
                 Cell { held: Held::Coded(Integer::new(value, bounds), vector.clone()), ..row }
             }
-            Some(Definition::Probe(probe)) => self.probe(probe),
+            Some(Definition::Part { of, offset, bytes }) => self.part(of, *offset, *bytes),
+ Some(Definition::Probe(probe)) => self.probe(probe),
             Some(Definition::Call { .. } | Definition::Position | Definition::Match) | None => {
                 let why = format!("internal error: the column `{}` is not in reach", column.name);
                 Cell::of(Held::Bool(self.draft.fail(Error::query(why))))
@@ -286,7 +293,12 @@ impl Emitter<'_> {
                 };
                 continue;
             }
-            let held = self.select(is_taken, &then.held, &rest.held);
+            let is_null = |cell: &Cell| cell.valid.is_some_and(|it| self.draft.known(it) == Some(false));
+            let held = match (&then.held, &rest.held) {
+                (kept @ Held::Coded(..), _) if is_null(&rest) => kept.clone(),
+                (_, kept @ Held::Coded(..)) if is_null(then) => kept.clone(),
+                (yes, no) => self.select(is_taken, yes, no),
+            };
             let d = &mut self.draft;
             let mut either = |a: Option<Value>, b: Option<Value>, absent: Literal| {
                 a.or(b)?;
@@ -313,7 +325,7 @@ impl Emitter<'_> {
             (&Held::Bool(a), &Held::Bool(b)) => Held::Bool(self.draft.select(condition, a, b)),
             (&Held::Float(a), &Held::Float(b)) => Held::Float(self.draft.select(condition, a, b)),
             _ => Held::Bool(
-                self.draft.fail(Error::query("internal error: a choice between two types")),
+                self.draft.fail(Error::query("a list or a struct can be chosen only against NULL")),
             ),
         }
     }
