@@ -72,6 +72,18 @@ fn hides_vectors(leaf: &Type) -> bool {
     matches!(leaf.as_builder(), Some(BuilderType::Table(entry, ..)) if holds_vector(entry))
 }
 
+/// Whether a node puts in a table a vector that may be in the heap. Part of an argument is not.
+fn hides_own_vector(f: &Function, value: Value) -> bool {
+    let is_argument = |vector: Value| {
+        *f.op(vector) == Op::Slice && f.params(f.body()).contains(&f.args(vector)[0])
+    };
+    *f.op(value) == Op::Merge && hides_vectors(f.ty(value)) && {
+        let item = f.args(value)[1];
+        let mut leaves = f.ty(item).leaves().into_iter().enumerate();
+        leaves.any(|(index, leaf)| holds_vector(leaf) && !is_argument(f.leaf(item, index).value))
+    }
+}
+
 /// For each leaf that is read, the position in the program's body of the last node that does so.
 pub(super) fn last_uses(f: &Function) -> FxHashMap<Leaf, usize> {
     let mut last_uses = FxHashMap::default();
@@ -116,7 +128,9 @@ impl<'e> Lower<'e, '_, '_> {
                 && self.f.ty(value).any_leaf(&holds_memory)
                 || super::foreign::allocates(self.f, value)
         };
-        let is_traceable = !self.e.has_lanes() && !self.f.ty(owner).any_leaf(&hides_vectors);
+        let hides = self.f.ty(owner).any_leaf(&hides_vectors)
+            && self.f.any_within(owner, &|value| hides_own_vector(self.f, value));
+        let is_traceable = !self.e.has_lanes() && !hides;
         (is_traceable && self.f.any_within(owner, &allocates)).then(|| Collector {
             owner,
             initial: initial.to_vec(),

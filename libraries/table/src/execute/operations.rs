@@ -79,6 +79,11 @@ impl Execution<'_> {
                 let (passed, kept) = through(sieves, terms);
                 let mut rows = self.open(input(), passed)?;
                 let own: Vec<Term> = terms.iter().map(|(_, term)| rows.body.own(term)).collect();
+                for term in own.iter().filter(|term| term.is_volatile()) {
+                    // A filter that is always true has it drawn now, before a join repeats its row.
+                    let is_null = term.clone().is_null();
+                    rows.body.filter(&Term::any([is_null.clone(), is_null.negated()]), false);
+                }
                 terms.iter().zip(own).for_each(|((column, _), term)| rows.body.bind(column, term));
                 return Ok(rows.sifted(kept));
             }
