@@ -53,8 +53,12 @@ pub(super) enum Definition {
         vector: Arc<Vector>,
     },
     /// Some bytes of a short string, as [a key](super::keys) holds them.
- Part { of: Term, offset: usize, bytes: usize },
- Probe(Probe),
+    Part {
+        of: Term,
+        offset: usize,
+        bytes: usize,
+    },
+    Probe(Probe),
     Call {
         native: Native,
         args: Vec<Term>,
@@ -186,7 +190,9 @@ impl Step {
 pub(super) fn parts<'a>(term: &'a Term, definitions: &'a Definitions) -> SmallVec<[&'a Term; 4]> {
     match term.as_column().and_then(|column| definitions.get(column)) {
         Some(
-            Definition::Fetched { row: part, .. } | Definition::Part { of: part, .. } | Definition::Probe(Probe::Rank { slot: part, .. }),
+            Definition::Fetched { row: part, .. }
+            | Definition::Part { of: part, .. }
+            | Definition::Probe(Probe::Rank { slot: part, .. }),
         ) => {
             smallvec::smallvec![part]
         }

@@ -4,14 +4,13 @@
 
 use std::ops::ControlFlow;
 
-
 use spelter::ir::BinaryOp::{Eq, Gt};
 use spelter::{MergeOp, Scalar, Settings};
 
 use super::comprehension::{Body, Comprehension, Rows};
 use super::hoist::{Hoister, codes_of};
-use super::keys::small_keys;
 use super::kernel::{Accumulator, Form, fold};
+use super::keys::small_keys;
 use super::pieces::Pieces;
 use super::schedule::Schedule;
 use super::{Execution, Log, collect};
@@ -182,7 +181,8 @@ fn group(
     let folded = fold(&schedule, key_count, &accumulators, settings)?;
     log.record(began, &schedule, folded.batch.len);
     let (mut body, mut totals) = (Body::over(&folded.columns), folded.totals.into_iter());
-    let mut terms: Vec<Term> = readings.into_iter().map(|it| it.term(&folded.keys, &mut body)).collect();
+    let mut terms: Vec<Term> =
+        readings.into_iter().map(|it| it.term(&folded.keys, &mut body)).collect();
     for (fold, ty) in folds {
         let mut next = || totals.next().expect("each accumulator has totals");
         let total = next()

@@ -54,12 +54,18 @@ impl Reading {
     }
 }
 
-pub(super) fn small_keys(hoister: &mut Hoister, keys: &[Term], settings: &Settings) -> Result<(Vec<Term>, Vec<Reading>)> {
+pub(super) fn small_keys(
+    hoister: &mut Hoister,
+    keys: &[Term],
+    settings: &Settings,
+) -> Result<(Vec<Term>, Vec<Reading>)> {
     let keys = keys.iter().map(|key| hoister.term(key)).collect::<Result<Vec<_>>>()?;
     let levels: Vec<Vec<Level>> = keys.iter().map(|key| hoister.levels(key)).collect();
     // The outermost rows come first, as the most keys follow from them.
-    let mut rows: Vec<(usize, &Level)> =
-        levels.iter().filter_map(|levels| levels.iter().enumerate().find(|(_, it)| it.vector.facts.is_unique)).collect();
+    let mut rows: Vec<(usize, &Level)> = levels
+        .iter()
+        .filter_map(|levels| levels.iter().enumerate().find(|(_, it)| it.vector.facts.is_unique))
+        .collect();
     rows.sort_by_key(|(depth, _)| *depth);
     let (mut small, mut readings) = (Vec::<Term>::new(), Vec::new());
     let mut place = |term: &Term| {
@@ -69,7 +75,10 @@ pub(super) fn small_keys(hoister: &mut Hoister, keys: &[Term], settings: &Settin
         })
     };
     for (key, levels) in keys.iter().zip(&levels) {
-        let mut level = rows.iter().find_map(|(_, unique)| levels.iter().find(|it| it.row == unique.row)).cloned();
+        let mut level = rows
+            .iter()
+            .find_map(|(_, unique)| levels.iter().find(|it| it.row == unique.row))
+            .cloned();
         let is_string = key.ty().class() == Class::Bytes;
         if let (None, true, Some(few)) = (&level, is_string, hoister.dictionary(key))
             && few.vector.len * ENCODING_COST <= hoister.rows()
@@ -83,10 +92,17 @@ pub(super) fn small_keys(hoister: &mut Hoister, keys: &[Term], settings: &Settin
                 None => Reading::Itself(place(key)),
                 Some(longest) => {
                     let part = |offset| {
-                        let part = Definition::Part { of: key.clone(), offset, bytes: PART_BYTES.min(longest - offset) };
+                        let part = Definition::Part {
+                            of: key.clone(),
+                            offset,
+                            bytes: PART_BYTES.min(longest - offset),
+                        };
                         place(&hoister.body.define("key", DataType::I64, part))
                     };
-                    Reading::Packed((0..longest.max(1)).step_by(PART_BYTES).map(part).collect(), key.ty().clone())
+                    Reading::Packed(
+                        (0..longest.max(1)).step_by(PART_BYTES).map(part).collect(),
+                        key.ty().clone(),
+                    )
                 }
             },
         });
@@ -96,18 +112,26 @@ pub(super) fn small_keys(hoister: &mut Hoister, keys: &[Term], settings: &Settin
 
 /// The most bytes that a column's strings have, if those can be packed.
 fn longest(hoister: &Hoister, column: &Term, levels: &[Level]) -> Option<usize> {
-    let vectors: Vec<&Arc<Vector>> = match (levels.last(), hoister.body.definitions.get(column.as_column()?)?) {
-        _ if hoister.rows() < PACKED_ROWS => return None,
-        (Some(leaf), _) => vec![&leaf.vector],
-        (None, &Definition::Field(field)) => hoister.batches.iter().map(|it| &it.columns[field]).collect(),
-        _ => return None,
-    };
+    let vectors: Vec<&Arc<Vector>> =
+        match (levels.last(), hoister.body.definitions.get(column.as_column()?)?) {
+            _ if hoister.rows() < PACKED_ROWS => return None,
+            (Some(leaf), _) => vec![&leaf.vector],
+            (None, &Definition::Field(field)) => {
+                hoister.batches.iter().map(|it| &it.columns[field]).collect()
+            }
+            _ => return None,
+        };
     vectors.into_iter().try_fold(0, |most, vector| longest_in(vector).map(|own| own.max(most)))
 }
 
 fn longest_in(vector: &Vector) -> Option<usize> {
     fn widest<T: Copy + Ord + std::ops::Sub<Output = T> + Into<i64>>(offsets: &[T]) -> i64 {
-        offsets.iter().zip(&offsets[1..]).map(|(&start, &end)| end - start).max().map_or(0, Into::into)
+        offsets
+            .iter()
+            .zip(&offsets[1..])
+            .map(|(&start, &end)| end - start)
+            .max()
+            .map_or(0, Into::into)
     }
     let within = |length: i64| usize::try_from(length).ok().filter(|&it| it <= MAX_PACKED_BYTES);
     if let Some(known) = vector.facts.bounds.and_then(|(_, most)| within(most.try_into().ok()?)) {
@@ -116,10 +140,16 @@ fn longest_in(vector: &Vector) -> Option<usize> {
     (0..vector.len).step_by(PACKED_ROWS).try_fold(0, |most, start| {
         let end = vector.len.min(start + PACKED_ROWS);
         let own = match &vector.layout {
-            Layout::Offsets { scalar: Scalar::I32, offsets, .. } => widest(&offsets.typed_data::<i32>()[start..=end]),
+            Layout::Offsets { scalar: Scalar::I32, offsets, .. } => {
+                widest(&offsets.typed_data::<i32>()[start..=end])
+            }
             Layout::Offsets { offsets, .. } => widest(&offsets.typed_data::<i64>()[start..=end]),
-            Layout::Views { views, .. } => (*views.typed_data::<u32>()[4 * start..4 * end].iter().step_by(4).max()?).into(),
-            Layout::Spans { lengths, .. } => *lengths.typed_data::<i64>()[start..end].iter().max()?,
+            Layout::Views { views, .. } => {
+                (*views.typed_data::<u32>()[4 * start..4 * end].iter().step_by(4).max()?).into()
+            }
+            Layout::Spans { lengths, .. } => {
+                *lengths.typed_data::<i64>()[start..end].iter().max()?
+            }
             _ => return None,
         };
         within(own).map(|own| own.max(most))

@@ -259,7 +259,9 @@ impl Schedule {
                 Slots::Bitmap { .. } => GATHER,
                 Slots::Hashed(_) => 4.0 * GATHER,
             },
-            (Some(Definition::Probe(Probe::Rank { .. }) | Definition::Part { .. }), _) => 2.5 * GATHER,
+            (Some(Definition::Probe(Probe::Rank { .. }) | Definition::Part { .. }), _) => {
+                2.5 * GATHER
+            }
             (Some(Definition::Probe(Probe::Search { .. }) | Definition::Call { .. }), _) => {
                 8.0 * GATHER
             }

@@ -131,7 +131,7 @@ impl Emitter<'_> {
                 Cell { held: Held::Coded(Integer::new(value, bounds), vector.clone()), ..row }
             }
             Some(Definition::Part { of, offset, bytes }) => self.part(of, *offset, *bytes),
- Some(Definition::Probe(probe)) => self.probe(probe),
+            Some(Definition::Probe(probe)) => self.probe(probe),
             Some(Definition::Call { .. } | Definition::Position | Definition::Match) | None => {
                 let why = format!("internal error: the column `{}` is not in reach", column.name);
                 Cell::of(Held::Bool(self.draft.fail(Error::query(why))))
@@ -293,7 +293,8 @@ impl Emitter<'_> {
                 };
                 continue;
             }
-            let is_null = |cell: &Cell| cell.valid.is_some_and(|it| self.draft.known(it) == Some(false));
+            let is_null =
+                |cell: &Cell| cell.valid.is_some_and(|it| self.draft.known(it) == Some(false));
             let held = match (&then.held, &rest.held) {
                 (kept @ Held::Coded(..), _) if is_null(&rest) => kept.clone(),
                 (_, kept @ Held::Coded(..)) if is_null(then) => kept.clone(),
