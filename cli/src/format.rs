@@ -18,27 +18,23 @@ impl Format {
     pub const EXTENSIONS: &str = ".npy, .parquet, .csv or .arrow";
 
     pub fn of_output(path: &Path) -> Option<Format> {
-        match extension(path)?.as_str() {
-            "npy" => Some(Format::Npy),
-            "parquet" | "pq" => Some(Format::Parquet),
-            "arrow" | "feather" | "ipc" => Some(Format::Arrow),
-            "csv" => Some(Format::Csv),
-            _ => None,
-        }
+        let is_only_read = ["arrows", "tsv", "tab", "txt"].iter().any(|it| has_extension(path, it));
+        Format::of_input(path).filter(|_| !is_only_read)
     }
 
     /// Also knows the extensions of dialects that are read but not written.
     pub fn of_input(path: &Path) -> Option<Format> {
-        match extension(path)?.as_str() {
-            "arrows" => Some(Format::Arrow),
-            "tsv" | "txt" => Some(Format::Csv),
-            _ => Format::of_output(path),
+        match spelter_stores::Format::of(path) {
+            Some(spelter_stores::Format::Parquet) => Some(Format::Parquet),
+            Some(spelter_stores::Format::Arrow) => Some(Format::Arrow),
+            Some(spelter_stores::Format::Csv | spelter_stores::Format::Tsv) => Some(Format::Csv),
+            _ => has_extension(path, "npy").then_some(Format::Npy),
         }
     }
 }
 
-fn extension(path: &Path) -> Option<String> {
-    Some(path.extension()?.to_str()?.to_ascii_lowercase())
+pub fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension))
 }
 
 pub fn npy_kind(scalar: Scalar) -> TypeChar {

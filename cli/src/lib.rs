@@ -4,16 +4,20 @@
 
 #![deny(unsafe_code)]
 
+mod allocator;
 mod bind;
 mod error;
 mod format;
 mod hosted;
+mod interrupt;
 mod number;
 mod options;
 mod read;
 mod repl;
 mod run;
 mod setup;
+mod sql;
+mod terminal;
 mod write;
 
 use std::io::{self, ErrorKind, Write};
@@ -21,13 +25,17 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+pub use allocator::Allocator;
 use error::Error;
 use options::Command;
-pub use read::Allocator;
 
 /// Does what the process's arguments ask.
 pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Sql(options) => sql::command(&options).map(|()| ExitCode::SUCCESS),
+        Command::Run(options) if format::has_extension(&options.program, "sql") => {
+            sql::script(&options).map(|()| ExitCode::SUCCESS)
+        }
         Command::Run(options) => run::run(&options).map(|()| ExitCode::SUCCESS),
         Command::Repl(options) => repl::run(&options),
     };

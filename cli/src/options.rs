@@ -3,23 +3,25 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use clap::{Args, Parser};
+use clap::{Args, Parser, ValueEnum};
 
 use crate::read::DecimalMark;
 
 #[derive(Parser)]
 #[command(name = "spelter", version, about)]
 pub enum Command {
-    /// Compile a Weld program and run it
+    /// Run a Weld program, or a script of SQL
     Run(RunOptions),
-    /// Evaluate expressions one after another, keeping what they define
+    /// Run SQL on Parquet, CSV, Arrow and JSON files
+    Sql(SqlOptions),
+    /// Evaluate expressions and SQL one after another, keeping what they define
     Repl(ReplOptions),
 }
 
 #[derive(Args)]
 pub struct RunOptions {
     /// The program's file
-    #[arg(value_name = "PROGRAM.weld")]
+    #[arg(value_name = "PROGRAM.weld|SCRIPT.sql")]
     pub program: PathBuf,
     /// A parameter's value: JSON, x.npy, t.parquet:column, t.csv:column or t.arrow:column
     #[arg(value_name = "NAME=VALUE")]
@@ -36,7 +38,58 @@ pub struct RunOptions {
     /// Write the result as .npy, .parquet, .csv or .arrow
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// Show the loops before and after fusion, and their schedules; with --stats, each stage's rows and time
+    #[command(flatten)]
+    pub results: ResultOptions,
+    #[command(flatten)]
+    pub timing: TimingOptions,
+    #[command(flatten)]
+    pub common: CommonOptions,
+}
+
+#[derive(Args)]
+pub struct SqlOptions {
+    /// One statement or several, such as "SELECT count(*) FROM 'trips.csv'"; `-` reads them from stdin
+    #[arg(allow_hyphen_values = true)]
+    pub query: String,
+    /// The value of $NAME, or with a number for NAME, of that `?`
+    #[arg(value_name = "NAME=VALUE")]
+    pub bindings: Vec<String>,
+    /// Write the last result as .parquet, .csv, .tsv, .arrow, .json or .jsonl
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub results: ResultOptions,
+    #[command(flatten)]
+    pub timing: TimingOptions,
+    #[command(flatten)]
+    pub common: CommonOptions,
+}
+
+#[derive(Args, Clone, Default, PartialEq)]
+pub struct ResultOptions {
+    /// How the results of SQL are written [default: table, or what the extension of -o says]
+    #[arg(long)]
+    pub format: Option<ResultFormat>,
+    /// The most rows that a table shows [default: 40 at a terminal, and else 1000]
+    #[arg(long, value_name = "N")]
+    pub max_rows: Option<usize>,
+    /// An option of that format, such as delim=';' or compression=zstd; may be repeated
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub option: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum ResultFormat {
+    Table,
+    Csv,
+    Tsv,
+    Json,
+    Jsonl,
+}
+
+#[derive(Args, Clone, Copy, Default)]
+pub struct TimingOptions {
+    /// Show the plan, or the loops and their schedules; with --stats, each stage's rows and time
     #[arg(long)]
     pub explain: bool,
     /// Time N warm runs after the first
@@ -45,8 +98,6 @@ pub struct RunOptions {
     /// End stderr with one line of JSON that holds the timings
     #[arg(long)]
     pub stats: bool,
-    #[command(flatten)]
-    pub common: CommonOptions,
 }
 
 #[derive(Args)]
@@ -55,13 +106,15 @@ pub struct ReplOptions {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
+    pub results: ResultOptions,
+    #[command(flatten)]
     pub common: CommonOptions,
 }
 
 #[derive(Args)]
 pub struct CommonOptions {
-    /// The decimal mark of CSV input, for files that do not make it clear
-    #[arg(long, value_name = "MARK")]
+    /// The decimal mark of CSV input, point or comma, for files that do not make it clear
+    #[arg(long, value_name = "MARK", value_parser = decimal_mark)]
     pub decimal: Option<DecimalMark>,
     /// A shared library whose functions `cudf` may call; may be repeated
     #[arg(long, value_name = "FILE")]
@@ -78,4 +131,8 @@ pub struct CommonOptions {
     /// Compile the loops as they are written
     #[arg(long)]
     pub no_optimize: bool,
+}
+
+fn decimal_mark(name: &str) -> Result<DecimalMark, &'static str> {
+    DecimalMark::named(name).ok_or("expected point or comma")
 }

@@ -46,7 +46,7 @@ pub fn read<F: BatchFile>(
 }
 
 fn unreadable<F: BatchFile>(problem: Problem) -> Problem {
-    format!("cannot be read as {}: {}", F::FORMAT, problem.to_string().trim_end()).into()
+    spelter_stores::parts::unreadable(F::FORMAT, problem)
 }
 
 fn read_column<F: BatchFile>(

@@ -11,11 +11,7 @@ use crate::error::Problem;
 
 /// Fails unless the file holds `length` bytes from `start`.
 pub fn check_extent(file: &File, start: u64, length: usize) -> Result<(), Problem> {
-    let (size, end) = (file.metadata()?.len(), start.saturating_add(length as u64));
-    if end > size {
-        return Err(format!("it is cut short: it has {size} bytes and needs {end}").into());
-    }
-    Ok(())
+    Ok(spelter_stores::parts::check_extent(file.metadata()?.len(), start, length)?)
 }
 
 pub fn map(file: &File, start: u64, length: usize) -> Result<Bytes, Problem> {

@@ -5,7 +5,6 @@ mod arrow;
 mod batches;
 mod collector;
 mod csv;
-mod guard;
 pub mod json;
 pub mod keys;
 mod mapping;
@@ -14,19 +13,17 @@ mod npy;
 mod parquet;
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use rayon::iter::ParallelIterator;
 use spelter::{Array, Data, Type};
+pub use spelter_stores::parts::DecimalMark;
+use spelter_stores::parts::{as_text, guarded};
 
 use crate::error::{Error, Problem, counted, quoted};
 use crate::format::Format;
 use crate::hosted::element;
-pub use csv::DecimalMark;
-pub use guard::Allocator;
-use guard::guarded;
 
 /// What one parameter wants of a file.
 #[derive(Clone, Copy, PartialEq)]
@@ -78,7 +75,7 @@ pub fn file(
             let read = |request| guarded(path, || npy::read(&file, request));
             return requests.iter().map(read).collect();
         }
-        Format::Csv => guarded(path, || csv::read(as_text(file), requests, decimal)),
+        Format::Csv => guarded(path, || csv::read(path, requests, decimal)),
         Format::Parquet => batches::read::<parquet::ParquetFile>(path, requests),
         Format::Arrow => batches::read::<arrow::ArrowFile>(path, requests),
     };
@@ -86,12 +83,8 @@ pub fn file(
 }
 
 pub fn text(path: &Path) -> Result<String, Error> {
-    File::open(path).map(as_text).and_then(io::read_to_string).map_err(|e| Error::file(path, e))
-}
-
-/// Follows a byte-order mark, and leaves all other bytes as they are.
-fn as_text(file: File) -> impl Read {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file)
+    let text = File::open(path).and_then(|file| io::read_to_string(as_text(file, None)));
+    text.map_err(|problem| Error::file(path, problem))
 }
 
 /// Collects parallel results so that the error is the first one, whichever thread was quickest.

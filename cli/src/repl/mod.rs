@@ -6,47 +6,25 @@ mod session;
 mod statements;
 
 use std::ops::ControlFlow;
-use std::process::{self, ExitCode};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-use spelter::Cancel;
+use std::process::ExitCode;
 
 use crate::error::Error;
 use crate::options::ReplOptions;
-use crate::tell;
+use crate::{interrupt, tell};
 use input::Input;
 use session::Session;
-
-/// What shells give for a process that SIGINT ended.
-const INTERRUPTED: i32 = 130;
-
-/// What stops the entry that is being carried out, if one is.
-fn running() -> MutexGuard<'static, Option<Cancel>> {
-    static RUNNING: Mutex<Option<Cancel>> = Mutex::new(None);
-    RUNNING.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// On piped input, the exit code is that of the first entry that failed.
 pub fn run(options: &ReplOptions) -> Result<ExitCode, Error> {
     let (mut session, mut input) = (Session::new(options)?, Input::open()?);
     let is_piped = matches!(input, Input::Pipe);
-    let interrupt = move || match &*running() {
-        Some(cancel) if !cancel.is_cancelled() => cancel.cancel(),
-        None if !is_piped => {}
-        // A second Ctrl-C is the way out of what cannot be cancelled, such as a C function.
-        _ => process::exit(INTERRUPTED),
-    };
-    ctrlc::set_handler(interrupt)
-        .map_err(|error| Error::Argument(format!("cannot catch Ctrl-C: {error}")))?;
+    interrupt::catch(is_piped)?;
     if !is_piped {
         tell(concat!("Spelter ", env!("CARGO_PKG_VERSION"), ". Try :help"));
     }
     let mut failure = None;
     while let Some(entry) = input.entry()? {
-        let cancel = running().insert(Cancel::default()).clone();
-        let outcome = session.enter(&entry, cancel);
-        *running() = None;
-        match outcome {
+        match interrupt::cancellable(|cancel| session.enter(&entry, cancel)) {
             Ok(ControlFlow::Continue(())) => {}
             Ok(ControlFlow::Break(())) => break,
             Err(error @ Error::Stdout(_)) => return Err(error),

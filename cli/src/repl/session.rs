@@ -11,10 +11,11 @@ use super::scope::{Meaning, NAME, Scope, Unit};
 use super::statements::{split, tokens, words};
 use crate::error::{Error, quoted};
 use crate::options::ReplOptions;
-use crate::{bind, setup, tell, write};
+use crate::{bind, setup, sql, tell, write};
 
 const HELP: &str = "\
 EXPRESSION                 evaluate it and print the result
+SELECT ... ;               run SQL; so do WITH, FROM, VALUES, CREATE, COPY, DESCRIBE and EXPLAIN
 let NAME = EXPRESSION      keep a value or a function
 macro NAME(A, B) = BODY    define a macro
 type NAME = TYPE           define a type
@@ -25,12 +26,14 @@ type NAME = TYPE           define a type
 :names                     list what is defined
 :help                      show this
 :quit                      end the session, as Ctrl-D does
-An entry goes on while a bracket is open or a line ends in an operator. Ctrl-C stops a run.";
+An entry goes on while a bracket is open or a line ends in an operator, and SQL until a semicolon.
+Ctrl-C stops a run.";
 
 pub struct Session<'a> {
     options: &'a ReplOptions,
     settings: Settings,
     scope: Scope,
+    sql: sql::Runner,
 }
 
 /// The name and the rest of an entry such as `:type x`.
@@ -46,6 +49,7 @@ pub fn goes_on(entry: &str) -> bool {
     match command(entry) {
         Some(("type" | "explain", expression)) => split(expression).goes_on,
         Some(_) => false,
+        None if sql::is_sql(entry) => sql::goes_on(entry),
         None => split(entry).goes_on,
     }
 }
@@ -63,20 +67,28 @@ fn parse(unit: &Unit) -> Result<Function, spelter::Error> {
 
 impl<'a> Session<'a> {
     pub fn new(options: &'a ReplOptions) -> Result<Session<'a>, Error> {
-        Ok(Session { options, settings: setup::engine(&options.common)?, scope: Scope::default() })
+        let settings = setup::engine(&options.common)?;
+        let sql = sql::Runner::new(&settings, &options.common, &options.results, options.json)?;
+        Ok(Session { options, settings, scope: Scope::default(), sql })
     }
 
     pub fn enter(&mut self, entry: &str, cancel: Cancel) -> Result<ControlFlow<()>, Error> {
         self.settings.cancel = cancel;
         let expression = |text: &str| self.scope.unit(text.trim_end_matches(';'), "");
         match command(entry) {
+            None if sql::is_sql(entry) => {
+                self.sql.run(entry, &Default::default(), self.settings.cancel.clone())?;
+            }
             None => {
                 let mut statements = split(entry).ranges.into_iter();
                 statements.try_for_each(|range| self.statement(&entry[range]))?;
             }
             Some(("quit" | "q", _)) => return Ok(ControlFlow::Break(())),
             Some(("help" | "h" | "?", _)) => print(HELP)?,
-            Some(("names", _)) => self.scope.list().try_for_each(print)?,
+            Some(("names", _)) => {
+                let tables = self.sql.names().into_iter().map(|name| format!("{name}: table"));
+                self.scope.list().chain(tables).try_for_each(print)?;
+            }
             Some(("type", text)) => print(parse(&expression(text))?.result_type())?,
             Some(("explain", text)) => {
                 print(self.compile(&expression(text))?.explain().trim_end())?

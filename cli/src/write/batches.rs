@@ -1,9 +1,8 @@
-//! Parquet and Arrow files, a batch at a time, so that writing holds no second copy of a result.
+//! A result as Arrow batches for an encoder, one at a time, so that writing holds no second copy of a result.
 //!
 //! A `vec[i8]` cell is a string, or binary if any in its column is not UTF-8. An `i128` is a
 //! decimal of 38 digits, or of 39 if its column needs them.
 
-use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,11 +11,7 @@ use arrow_array::{
     PrimitiveArray, RecordBatch, StringArray, StructArray, downcast_primitive,
 };
 use arrow_buffer::{Buffer, OffsetBuffer, i256};
-use arrow_ipc::writer::FileWriter;
 use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
-use parquet::arrow::ArrowWriter;
-use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
 use spelter::{Array, Column, Type};
 
 use super::table::{Table, field_name, string};
@@ -25,36 +20,8 @@ use crate::format::arrow_type;
 use crate::hosted::{element, wide_in_row};
 
 const BATCH_ROWS: usize = 1 << 15;
-/// A row group is held in memory until it is complete.
-const ROW_GROUP_ROWS: usize = 1 << 17;
 
-pub fn write_arrow(out: &mut impl Write, table: &Table) -> Result<(), Problem> {
-    let schema = schema(table);
-    let mut writer = FileWriter::try_new(out, &schema)?;
-    for batch in batches(table, &schema) {
-        writer.write(&batch?)?;
-    }
-    Ok(writer.finish()?)
-}
-
-pub fn write_parquet(out: &mut (impl Write + Send), table: &Table) -> Result<(), Problem> {
-    let schema = schema(table);
-    let mut properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
-        .set_max_row_group_row_count(Some(ROW_GROUP_ROWS));
-    // Computed floats seldom repeat, so a dictionary of them is slow to build and then dropped.
-    for field in schema.fields().iter().filter(|field| field.data_type().is_floating()) {
-        properties = properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
-    }
-    let mut writer = ArrowWriter::try_new(out, schema.clone(), Some(properties.build()))?;
-    for batch in batches(table, &schema) {
-        writer.write(&batch?)?;
-    }
-    writer.close()?;
-    Ok(())
-}
-
-fn schema(table: &Table) -> SchemaRef {
+pub fn schema(table: &Table) -> SchemaRef {
     let columns = table.names().into_iter().zip(&table.columns);
     Arc::new(Schema::new(
         columns.map(|(name, (ty, column))| field(name, ty, column)).collect::<Fields>(),
@@ -90,7 +57,7 @@ fn field(name: String, cell: &Type, array: &Array) -> Field {
     Field::new(name, ty, true)
 }
 
-fn batches(
+pub fn batches(
     table: &Table,
     schema: &SchemaRef,
 ) -> impl Iterator<Item = Result<RecordBatch, Problem>> {

@@ -1,7 +1,6 @@
 //! Results as text or as files, streamed from their columns.
 
 mod batches;
-mod csv;
 mod file;
 mod npy;
 mod table;

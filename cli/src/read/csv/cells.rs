@@ -1,19 +1,13 @@
 //! One wanted column of a CSV file: its fields as numbers, bools or strings.
 
 use spelter::{Array, Literal, Scalar};
+use spelter_stores::parts::{Notation, is_null_word, without_apostrophe};
+use spelter_table::functions::parse;
 
-use super::numbers::Notation;
-use super::records::Record;
-use super::trimmed;
 use crate::error::{Problem, quoted};
 use crate::number;
 use crate::read::Request;
 use crate::read::collector::Collector;
-
-/// What databases, R and spreadsheets write where a number is missing.
-const NULLS: [&str; 6] = ["null", "none", "na", "n/a", "#n/a", "\\N"];
-const TRUE: [&str; 4] = ["true", "t", "yes", "1"];
-const FALSE: [&str; 4] = ["false", "f", "no", "0"];
 
 pub struct Heading<'a> {
     pub position: usize,
@@ -52,12 +46,15 @@ impl<'a> Cells<'a> {
         matches!(&self.collector, Collector::Vectors(vectors) if vectors.takes_strings())
     }
 
-    pub fn take_from(&mut self, row: &Record) -> Result<(), Problem> {
-        let position = self.heading.position;
-        let field = if position < row.width() { row.field(position) } else { b"" };
-        self.push(field).map_err(|why| {
-            let (line, number, name) = (row.line, self.collector.len() + 1, quoted(self.name()));
-            format!("line {line} (row {number}), column {name}: {why}").into()
+    pub fn position(&self) -> usize {
+        self.heading.position
+    }
+
+    /// The error is in words that follow the number of the line.
+    pub fn take(&mut self, field: &[u8]) -> Result<(), String> {
+        self.push(without_apostrophe(field)).map_err(|why| {
+            let (number, name) = (self.collector.len() + 1, quoted(self.name()));
+            format!(" (row {number}), column {name}: {why}")
         })
     }
 
@@ -65,11 +62,11 @@ impl<'a> Cells<'a> {
         let text = str::from_utf8(field).map_err(|_| "the text is not UTF-8; save it as UTF-8")?;
         match &mut self.collector {
             Collector::Vectors(strings) if self.heading.padded => {
-                strings.push_string(trimmed(text).as_bytes());
+                strings.push_string(text.trim().as_bytes());
             }
             Collector::Vectors(strings) => strings.push_string(field),
             Collector::Scalars(scalars) => {
-                let text = trimmed(text);
+                let text = text.trim();
                 let value = match scalars.scalar() {
                     Scalar::Bool => parse_bool(text),
                     to => self.notation.parse(text, |text| number::parse(text, to)),
@@ -77,7 +74,7 @@ impl<'a> Cells<'a> {
                 scalars.push(value.map_err(|why| null_or(why, text))?);
             }
             Collector::Wide(wide) => {
-                let text = trimmed(text);
+                let text = text.trim();
                 let value = self.notation.parse(text, number::parse_wide);
                 wide.push(value.map_err(|why| null_or(why, text))?);
             }
@@ -91,21 +88,15 @@ impl<'a> Cells<'a> {
     }
 }
 
-fn is_one_of(words: &[&str], text: &str) -> bool {
-    words.iter().any(|word| word.eq_ignore_ascii_case(text))
-}
-
 fn parse_bool(text: &str) -> Result<Literal, String> {
-    match (is_one_of(&TRUE, text), is_one_of(&FALSE, text)) {
-        (false, false) => Err(format!("expected true or false, found {}", quoted(text))),
-        (value, _) => Ok(value.into()),
-    }
+    let truth = parse::boolean(text.as_bytes()).map(Literal::from);
+    truth.ok_or_else(|| format!("expected true or false, found {}", quoted(text)))
 }
 
 fn null_or(why: String, text: &str) -> String {
     match text {
         "" => "the field is empty (a null)".to_owned(),
-        _ if is_one_of(&NULLS, text) => format!("{} is a null", quoted(text)),
+        _ if is_null_word(text) => format!("{} is a null", quoted(text)),
         _ => why,
     }
 }

@@ -1,148 +1,97 @@
-//! CSV as people save it, in one pass, with each wanted field parsed as its parameter's type.
+//! CSV in one pass, with each wanted field parsed as its parameter's type.
 //!
 //! A file gives what its clean form would, or an error with the line. Nothing is misread quietly.
 
 mod cells;
-mod header;
-mod numbers;
-mod records;
 
-use std::io::{BufRead, BufReader, Read};
-use std::mem;
+use std::path::Path;
 
 use spelter::{Array, Scalar};
+use spelter_stores::parts::{DecimalMark, Flaw, Form, HeadedCsv, Notation, common_mark, totals};
 
 use super::{Request, names};
-use crate::error::{Problem, counted, quoted};
+use crate::error::{Problem, quoted};
 use crate::hosted::wide_in_row;
 use cells::{Cells, Heading};
-use header::{Header, fits};
-pub use numbers::DecimalMark;
-use numbers::Notation;
-use records::{Record, Records};
 
-/// How much of a file is searched for its header and its decimal mark.
-const SAMPLE_BYTES: u64 = 1 << 17;
+/// How many rows are searched for the decimal mark.
 const SAMPLE_ROWS: usize = 1000;
-const TOTAL_LABELS: [&str; 3] = ["total", "totals", "sum"];
 
 pub fn read(
-    text: impl Read,
+    path: &Path,
     requests: &[Request],
     decimal: Option<DecimalMark>,
 ) -> Result<Vec<Array<'static>>, Problem> {
-    let mut text = BufReader::with_capacity(1 << 16, text);
-    let mut sample = Vec::new();
-    text.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample)?;
-    text.read_until(b'\n', &mut sample)?;
-    if sample.contains(&0) {
-        return Err("cannot be read as CSV: it holds NUL bytes, so it is not UTF-8 text".into());
-    }
-    let header = Header::find(&sample, requests).ok_or("has no header")?;
-    let names = header.names();
-    let marks = marks_shown(&header, &sample);
+    let file = HeadedCsv::open(path, &|names| {
+        let wanted = requests.iter().filter_map(|request| request.column);
+        wanted.filter_map(|name| names::matches(names, name).first().copied()).collect()
+    })?;
+    let (names, marks) = (file.names(), marks_shown(&file)?);
     let cells = |(position, request): (usize, &Request)| {
         let notation = Notation {
             mark: decimal.or(marks[position]),
-            elsewhere: common_mark(&marks),
-            semicolons: header.separator == b';',
+            elsewhere: common_mark(marks.iter().flatten().copied()),
+            semicolons: file.has_semicolons(),
+            remedy: "--decimal point or --decimal comma",
         };
-        let padded = header.record.field(position).len() != names[position].len();
-        Cells::new(Heading { position, name: &names[position], padded }, request, notation)
+        let heading =
+            Heading { position, name: &names[position], padded: file.is_padded(position) };
+        Cells::new(heading, request, notation)
     };
-    let positions = names::positions(&names, requests)?;
+    let positions = names::positions(names, requests)?;
     let mut columns =
         positions.into_iter().zip(requests).map(cells).collect::<Result<Vec<_>, _>>()?;
-    let records = Records::new(sample.chain(text), header.separator);
-    let last_row = read_rows(records, &header.record, &mut columns)?;
+    let last_row = read_rows(&file, &mut columns)?;
     let columns: Vec<Array> = columns.into_iter().map(Cells::finish).collect();
-    if is_labelled_total(&last_row) && columns.iter().any(ends_with_its_sum) {
-        let line = last_row.line;
-        return Err(format!("line {line} is a total of the rows above it; remove the line").into());
+    if columns.iter().any(ends_with_its_sum) && file.has_total_label(last_row)? {
+        let why = " is a total of the rows above it; remove the line".to_owned();
+        return Err(file.placed(Flaw { at: last_row, why }));
     }
     Ok(columns)
 }
 
-/// Gives the last row.
-fn read_rows(
-    mut records: Records<impl BufRead>,
-    header: &Record,
-    columns: &mut [Cells],
-) -> Result<Record, Problem> {
-    let one_column = header.used_width() == 1;
+/// Gives the place of the last row.
+fn read_rows(file: &HeadedCsv, columns: &mut [Cells]) -> Result<usize, Problem> {
+    let one_column = file.names().len() == 1;
     // Writers quote an empty row when they mean its emptiness: as a null, or as empty strings.
     let quotes_mean_a_row = one_column || columns.iter().all(Cells::holds_strings);
-    let (mut row, mut last_row) = (Record::default(), Record::default());
-    let (mut first_width, mut first_empty_line) = (None, None);
-    while records.read(&mut row)? {
-        let line = row.line;
-        if line <= header.line {
-            continue;
+    let (mut spare, mut first_empty_row, mut last_row) = (Vec::new(), None, 0);
+    file.rows(|row, at| {
+        if row.used_width() == 0 && !(row.fields[0].form != Form::Bare && quotes_mean_a_row) {
+            first_empty_row.get_or_insert(at);
+            return Ok(());
         }
-        if row.empty_lines_above > 0 {
-            first_empty_line.get_or_insert(line - row.empty_lines_above);
+        if let Some(at) = first_empty_row.filter(|_| one_column) {
+            let doubt =
+                format!("it may be a null in the only column, {}", quoted(columns[0].name()));
+            return Err(Flaw { at, why: format!(" is empty: {doubt}; remove it or fill it in") });
         }
-        if row.used_width() == 0 && !(row.starts_with_quote && quotes_mean_a_row) {
-            first_empty_line.get_or_insert(line);
-            continue;
-        }
-        if let Some(empty) = first_empty_line.filter(|_| one_column) {
-            let name = quoted(columns[0].name());
-            let doubt = format!("it may be a null in the only column, {name}");
-            return Err(format!("line {empty} is empty: {doubt}; remove it or fill it in").into());
-        }
-        // Every row may end in a spare separator; one that alone does has probably been split.
-        let first_width = *first_width.get_or_insert(row.width());
-        if row.width() != header.width() && !(row.width() == first_width && fits(header, &row)) {
-            let (fields, expected) = (counted(row.width(), "field"), header.width());
-            let header = format!("the header on line {}", header.line);
-            return Err(format!("line {line} has {fields}, but {header} has {expected}").into());
-        }
-        columns.iter_mut().try_for_each(|cells| cells.take_from(&row))?;
-        mem::swap(&mut row, &mut last_row);
-    }
+        last_row = at;
+        columns.iter_mut().try_for_each(|cells| {
+            let field = row.fields.get(cells.position());
+            let text = field.map_or(&[][..], |&field| file.text(field, &mut spare));
+            cells.take(text).map_err(|why| Flaw { at, why })
+        })
+    })?;
     Ok(last_row)
 }
 
-fn is_labelled_total(row: &Record) -> bool {
-    row.fields().any(|field| {
-        let label = String::from_utf8_lossy(field).to_lowercase();
-        label.split(|c: char| !c.is_alphabetic()).any(|word| TOTAL_LABELS.contains(&word))
-    })
-}
-
-/// Allows for a sum that was rounded for display.
 fn ends_with_its_sum(column: &Array) -> bool {
-    let mut upwards = (0..column.len()).rev().map_while(|row| match column {
+    totals::starts_with_its_sum((0..column.len()).rev().map_while(|row| match column {
         Array::Scalars(numbers) => Some(numbers.get(row).cast(Scalar::F64).as_float()),
         Array::Structs(_) => Some(wide_in_row(column, row) as f64),
         Array::Vectors { .. } => None,
-    });
-    let Some(last) = upwards.next().filter(|_| column.len() > 2) else { return false };
-    let sum: f64 = upwards.sum();
-    (last - sum).abs() < 1e-3 * sum.abs()
+    }))
 }
 
 /// For each column, the decimal mark of its first number that can be read in one way only.
-fn marks_shown(header: &Header, sample: &[u8]) -> Vec<Option<DecimalMark>> {
-    let mut marks = vec![None; header.record.width()];
-    for row in header.rows_in(sample).take(SAMPLE_ROWS) {
-        for (mark, field) in marks.iter_mut().zip(row.fields()).filter(|(mark, _)| mark.is_none()) {
-            let text = trimmed(str::from_utf8(field).unwrap_or_default());
+fn marks_shown(file: &HeadedCsv) -> Result<Vec<Option<DecimalMark>>, Problem> {
+    let mut marks = vec![None; file.names().len()];
+    for row in file.first_rows(SAMPLE_ROWS)? {
+        for (mark, text) in marks.iter_mut().zip(row).filter(|(mark, _)| mark.is_none()) {
             // `192.168.100.200` would do as a number with a decimal comma, but does not show one.
-            *mark = DecimalMark::required_by(text).filter(|mark| text.contains(mark.symbol()));
+            *mark = DecimalMark::required_by(&text).filter(|mark| text.contains(mark.symbol()));
         }
     }
-    marks
-}
-
-fn common_mark(marks: &[Option<DecimalMark>]) -> Option<DecimalMark> {
-    let mut shown = marks.iter().flatten().copied();
-    shown.next().filter(|&first| shown.all(|mark| mark == first))
-}
-
-/// Without padding, nor the quotes that the parser leaves when padding comes before them.
-fn trimmed(field: &str) -> &str {
-    let field = field.trim();
-    field.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).map_or(field, str::trim)
+    Ok(marks)
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::header::{Finder, Line, lines};
 use super::records::{Field, Record};
-use super::{Csv, Layout, sample};
+use super::{Csv, Layout, sample, totals};
 use crate::input::Opened;
 use crate::problem::Problem;
 use crate::text::blocks::Flaw;
@@ -64,6 +64,11 @@ impl HeadedCsv {
             outcome.map_err(|flaw| flaw.placed(&self.file, origin.unwrap_or(start)))?;
         }
         self.file.check()
+    }
+
+    /// Whether the row that starts there says that it is a total.
+    pub fn has_total_label(&self, row: usize) -> Result<bool, Problem> {
+        Ok(totals::is_labelled(&sample(&self.file, row as u64)?, self.text.syntax.dialect))
     }
 
     /// With the line of its place in the file.

@@ -293,10 +293,7 @@ fn rename(names: &mut [Arc<str>], given: &[String]) -> Result<(), Problem> {
 fn refuse_total(file: &Arc<TextFile<Csv>>, settings: &Settings) -> Result<(), Problem> {
     let (opened, blocks) = (file.input().open()?, &file.text.blocks);
     let (start, last) = last_lines(&opened, blocks.range.start, 1)?;
-    let (lines, _) = header::lines(&last, file.text.syntax.dialect, 1);
-    let is_labelled =
-        lines.iter().flat_map(|it| &it.cells).any(|it| totals::is_label(it.as_bytes()));
-    if !is_labelled || blocks.bytes() > WHOLE_BYTES {
+    if !totals::is_labelled(&last, file.text.syntax.dialect) || blocks.bytes() > WHOLE_BYTES {
         return Ok(());
     }
     let is_number = |it: &usize| matches!(file.fields()[*it].ty, DataType::I64 | DataType::F64);

@@ -1,10 +1,16 @@
 //! A last row that sums up the others. Read as data, it would silently double every total.
 
+use super::header::lines;
+use super::records::Dialect;
+
 const LABELS: [&str; 3] = ["total", "totals", "sum"];
 
-pub fn is_label(cell: &[u8]) -> bool {
-    let label = String::from_utf8_lossy(cell).to_lowercase();
-    label.split(|c: char| !c.is_alphabetic()).any(|word| LABELS.contains(&word))
+/// Whether the first record of `text` has a word such as `Total`.
+pub(super) fn is_labelled(text: &[u8], dialect: Dialect) -> bool {
+    lines(text, dialect, 1).0.iter().flat_map(|line| &line.cells).any(|cell| {
+        let label = cell.to_lowercase();
+        label.split(|c: char| !c.is_alphabetic()).any(|word| LABELS.contains(&word))
+    })
 }
 
 /// It takes a column from the bottom up, and allows for a sum that was rounded for display.

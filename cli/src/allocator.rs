@@ -1,44 +1,12 @@
-//! Turns a decoder's panic or impossible allocation into a message that names the file.
+//! Turns a decoder's impossible allocation into a message that names the file.
 //!
-//! Decoders believe the lengths in a file, so damaged bytes can cause either.
+//! Decoders believe the lengths in a file, so damaged bytes can cause one.
 
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-use std::panic::{self, AssertUnwindSafe};
-use std::path::Path;
-use std::sync::Once;
 
-use crate::error::{Error, Problem};
-
-thread_local! {
-    /// Set while this thread decodes: the error to end with if memory runs out.
-    static OUT_OF_MEMORY: Cell<Option<Error>> = const { Cell::new(None) };
-}
-
-/// Runs `decode`, which must stay on this thread.
-pub fn guarded<T>(path: &Path, decode: impl FnOnce() -> Result<T, Problem>) -> Result<T, Problem> {
-    static QUIET_PANICS: Once = Once::new();
-    QUIET_PANICS.call_once(|| {
-        let report = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            if OUT_OF_MEMORY.take().is_none() {
-                report(panic);
-            }
-        }));
-    });
-
-    OUT_OF_MEMORY
-        .set(Some(Error::file(path, "is damaged, or too large for this machine's memory")));
-    let outcome = panic::catch_unwind(AssertUnwindSafe(decode));
-    OUT_OF_MEMORY.set(None);
-    outcome.unwrap_or_else(|payload| {
-        let formatted = payload.downcast_ref::<String>().map(String::as_str);
-        let reason = formatted.or_else(|| payload.downcast_ref::<&str>().copied());
-        Err(format!("is damaged: {}", reason.unwrap_or("the decoder gave up")).into())
-    })
-}
+use crate::error::Error;
 
 /// The system's allocator, except that running out of memory while decoding a file is reported
 /// as that file's error. Rust would abort, and an allocator may not unwind, so it exits.
@@ -54,7 +22,8 @@ fn checked(memory: *mut u8) -> *mut u8 {
 
 #[cold]
 fn exit_if_decoding() {
-    if let Ok(Some(error)) = OUT_OF_MEMORY.try_with(Cell::take) {
+    if let Some(path) = spelter_stores::parts::abandon() {
+        let error = Error::file(&path, "is damaged, or too large for this machine's memory");
         error.report();
         std::process::exit(error.exit_code().into());
     }
