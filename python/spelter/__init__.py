@@ -48,6 +48,10 @@ if TYPE_CHECKING:
     from spelter._table.functions import sum as sum
     from spelter._table.sources import (
         concat,
+        read_arrow,
+        read_csv,
+        read_json,
+        read_parquet,
         sql,
         table,
     )
@@ -124,6 +128,10 @@ __all__ = [
     "max_horizontal",
     "mean",
     "min_horizontal",
+    "read_arrow",
+    "read_csv",
+    "read_json",
+    "read_parquet",
     "reduce",
     "run",
     "scan",
@@ -146,7 +154,7 @@ _MODULES = {
         "all all_horizontal any_horizontal coalesce col concat_str exclude function len "
         "max max_horizontal mean min min_horizontal sum sum_horizontal when"
     ),
-    "_table.sources": "concat sql table",
+    "_table.sources": "concat read_arrow read_csv read_json read_parquet sql table",
     "_table.types": (
         "Binary Boolean Date Datetime Decimal Duration Float32 Float64 Int8 Int16 Int32 "
         "Int64 String Time UInt8 UInt16 UInt32 UInt64"

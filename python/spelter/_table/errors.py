@@ -41,7 +41,7 @@ def exception(kind: str, report: str) -> BaseException:
         return MemoryError(report)
     cause = report.partition("\n")[0]
     if kind == "Data":
-        is_missing = "No such file" in cause or "no file" in cause
+        is_missing = "no such file" in cause.lower()
         return MissingFileError(report) if is_missing else DataError(report)
     is_missing = cause.startswith("there is no column")
     return ColumnNotFoundError(report) if is_missing else QueryError(report)

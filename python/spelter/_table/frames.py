@@ -284,6 +284,21 @@ class Table:
             raise ValueError("`item` needs one row of one column")
         return columns[0][0]
 
+    def write_parquet(self, path: Path, **options: Any) -> None:
+        self._frame.write(path, "parquet", options_of(options))
+
+    def write_csv(self, path: Path, **options: Any) -> None:
+        self._frame.write(path, "csv", options_of(options))
+
+    def write_arrow(self, path: Path, **options: Any) -> None:
+        self._frame.write(path, "arrow", options_of(options))
+
+    def write_json(self, path: Path, **options: Any) -> None:
+        """As JSON Lines."""
+        self._frame.write(path, "json", options_of(options))
+
+    write_ipc, write_ndjson = write_arrow, write_json
+
     def show(self, rows: int = _SHOWN_ROWS) -> None:
         print(self._text(rows))
 

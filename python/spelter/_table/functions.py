@@ -91,7 +91,7 @@ any_horizontal = _across("any_horizontal", "Whether any of these is true.")
 
 def concat_str(*columns: Any, separator: str = "") -> Expr:
     """Their texts, one after another. A null among them gives null."""
-    return Expr(Node.across("concat_str", [Node.literal(separator), *column_nodes(columns)]))
+    return Expr(Node.across("concat_str", [*column_nodes(columns), Node.literal(separator)]))
 
 
 class When:

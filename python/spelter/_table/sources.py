@@ -55,3 +55,29 @@ def concat(tables: Iterable[Any], *, how: Literal["vertical", "diagonal"] = "ver
     if how.removesuffix("_relaxed") not in ("vertical", "diagonal"):
         raise ValueError(f"`how` is vertical or diagonal, not {how!r}")
     return Table(Frame.concat([frame_of(it) for it in tables], how.startswith("diagonal")))
+
+
+def _read(format: str, paths: Paths, options: dict[str, Any]) -> Table:
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    names = [os.path.expanduser(path) for path in listed]
+    return Table(Frame.read(format, names, options_of(options)))
+
+
+def read_parquet(paths: Paths, /, **options: Any) -> Table:
+    """A lazy table over a file, a glob, or a list of those. Each query reads what it needs."""
+    return _read("parquet", paths, options)
+
+
+def read_csv(paths: Paths, /, **options: Any) -> Table:
+    """As `read_parquet`. The separator, the header and the types are found, unless given."""
+    return _read("csv", paths, options)
+
+
+def read_arrow(paths: Paths, /, **options: Any) -> Table:
+    """As `read_parquet`, for Arrow's IPC files."""
+    return _read("arrow", paths, options)
+
+
+def read_json(paths: Paths, /, **options: Any) -> Table:
+    """As `read_parquet`, for JSON Lines."""
+    return _read("json", paths, options)

@@ -53,6 +53,15 @@ impl Frame {
         made(Table::from_vectors(columns.iter().map(column).collect::<PyResult<_>>()?))
     }
 
+    #[staticmethod]
+    fn read(
+        format: Option<&str>,
+        paths: Vec<String>,
+        options: Vec<(String, Object<'_>)>,
+    ) -> PyResult<Frame> {
+        queries::read(format, &paths, &options).map(Frame)
+    }
+
     /// `convert` is called for each of the tables that the text names and that is no `Frame`.
     #[staticmethod]
     fn sql<'py>(
@@ -227,6 +236,15 @@ impl Frame {
     /// A list of Python's values for each column.
     fn lists<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyList>>> {
         values::lists(py, &self.0)
+    }
+
+    fn write(
+        &self,
+        path: std::path::PathBuf,
+        format: &str,
+        options: Vec<(String, Object<'_>)>,
+    ) -> PyResult<()> {
+        queries::write(&self.0, &path, format, &options)
     }
 
     fn schema_capsule<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {

@@ -1,9 +1,12 @@
 //! SQL and files.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use pyo3::prelude::*;
 use pyo3::types::{PyFrozenSet, PyList, PySet, PyTuple};
-use spelter_sql::{Parameter, Parameters, Session, Tables};
-use spelter_table::{Error, Result, Table};
+use spelter_sql::{Opener, Parameter, Parameters, Session, Tables};
+use spelter_table::{Error, Result, Table, Value};
 
 use super::frame::Frame;
 use super::{Object, carried, run, values};
@@ -51,8 +54,12 @@ pub fn sql(
             .collect::<PyResult<_>>()?,
     };
     run(|settings| {
-        let mut session = Session::new(settings.clone());
-        session.run_with(text, &parameters, &given)
+        let own = settings.clone();
+        let open: Opener = Arc::new(move |format, paths, options| {
+            spelter_stores::open_with(format, paths, options, &own)
+        });
+        let session = Session::new(settings.clone()).with_files(open);
+        session.with_writer(Arc::new(spelter_stores::write)).run_with(text, &parameters, &given)
     })
 }
 
@@ -69,4 +76,28 @@ fn parameter(object: &Object<'_>) -> PyResult<Parameter> {
             .map(Parameter::List);
     }
     one(object)
+}
+
+fn options(given: &[(String, Object<'_>)]) -> PyResult<Vec<(String, Value)>> {
+    given.iter().map(|(name, value)| Ok((name.clone(), values::literal(value)?.0))).collect()
+}
+
+pub fn read(
+    format: Option<&str>,
+    paths: &[String],
+    given: &[(String, Object<'_>)],
+) -> PyResult<Table> {
+    let options = options(given)?;
+    run(|settings| spelter_stores::open_with(format, paths, &options, settings))
+        .map(Table::from_source)
+}
+
+pub fn write(
+    table: &Table,
+    path: &Path,
+    format: &str,
+    given: &[(String, Object<'_>)],
+) -> PyResult<()> {
+    let options = options(given)?;
+    run(|settings| spelter_stores::write(table, path, Some(format), &options, settings).map(drop))
 }

@@ -104,7 +104,7 @@ impl Binder {
         for expr in exprs {
             expr.check_depth()?;
             let Some(selection) = &expr.0.selection else {
-                named.push((expr.name(None), self.term(expr, context)?));
+                named.push((expr.name(self.scope.first()), self.term(expr, context)?));
                 continue;
             };
             for column in self.selected(selection, context)? {

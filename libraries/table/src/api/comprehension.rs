@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use spelter::{Fragment, Literal};
+use spelter::{Fragment, Literal, ir};
 
 use super::bind::{Binder, Context, Folds};
 use super::expr::{Kind, number_term, type_of};
@@ -357,13 +357,7 @@ impl UserMonoid {
         }
         let units: Vec<Literal> =
             self.identity.iter().zip(&scalars).map(|(it, &to)| it.cast(to)).collect();
-        let listed = units.iter().map(Literal::to_string).collect::<Vec<_>>().join(", ");
-        let text = if item.as_scalar().is_some() {
-            format!("|| {listed}")
-        } else {
-            format!("|| {{{listed}}}")
-        };
-        let identity = Fragment::parse("identity", &text)?;
+        let identity = constant(&units, item.as_scalar().is_none())?;
 
         let cast = |(arg, &scalar)| functions::cast(meanings::number(arg)?, &type_of(scalar));
         let args = args.iter().zip(&scalars).map(cast).collect::<Result<_>>()?;
@@ -373,4 +367,12 @@ impl UserMonoid {
         let unit = number_term(units[field]);
         meanings::sql("coalesce", [&(folds.put)(fold, unit.ty().clone()), &unit])
     }
+}
+
+/// It goes through text, so that equal identities are equal fragments.
+fn constant(fields: &[Literal], is_struct: bool) -> Result<Fragment> {
+    let mut b = ir::Builder::default();
+    let fields = fields.iter().map(|field| b.literal(*field)).collect::<Result<Vec<_>, _>>()?;
+    let item = if is_struct { b.push(ir::Op::Struct, &fields)? } else { fields[0] };
+    Ok(Fragment::parse("identity", &b.finish(item)?.to_string())?)
 }

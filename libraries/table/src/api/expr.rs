@@ -297,13 +297,20 @@ impl Expr {
         SortBy { key: self.clone(), direction: Direction { descending: true, nulls_last: false } }
     }
 
-    /// The name that its column gets: that of what it starts with, as in Polars.
+    /// The name that its column gets: that of what it starts with, as in Polars. `each` is the
+    /// column that a selection stands for, or starts with.
     pub(super) fn name(&self, each: Option<&Column>) -> Arc<str> {
         let first = |at: usize| deeper(|| self.0.args[at].name(each));
         match &self.0.kind {
             Kind::Named(name) | Kind::Alias(name) => name.clone(),
             Kind::Column(column, _) => column.name.clone(),
-            Kind::Each(_) => each.map_or("literal".into(), |column| column.name.clone()),
+            Kind::Each(selection) => match (&**selection, each.map(|column| &column.name)) {
+                (Selection::Only(names), name) if name.is_none_or(|it| !names.contains(it)) => {
+                    names.first()
+                }
+                (_, name) => name,
+            }
+            .map_or("literal".into(), Arc::clone),
             Kind::Affixes(prefix, suffix) => format!("{prefix}{}{suffix}", first(0)).into(),
             Kind::Nested(collection) => collection.columns()[0].name.clone(),
             Kind::Case => first(1),

@@ -273,10 +273,10 @@ across! {
     max_horizontal => |args| call("greatest", adapted(args)?);
     all_horizontal => |args| Ok(Term::all(args.iter().map(meanings::condition).collect::<Result<Vec<_>>>()?));
     any_horizontal => |args| Ok(Term::any(args.iter().map(meanings::condition).collect::<Result<Vec<_>>>()?));
-    /// The texts of all but the first, with that one between them. A null among them gives null.
+    /// The texts of all but the last, with that one between them. A null among them gives null.
     concat_str => |args| {
-        let texts = args.iter().skip(1).map(|x| crate::functions::cast(x.clone(), &DataType::String));
-        let joined = |pair: &[Term]| sql("||", [&sql("||", [&pair[0], &args[0]])?, &pair[1]]);
+        let texts = args[..args.len().saturating_sub(1)].iter().map(|x| crate::functions::cast(x.clone(), &DataType::String));
+        let joined = |pair: &[Term]| sql("||", [&sql("||", [&pair[0], &args[args.len() - 1]])?, &pair[1]]);
         meanings::across(&texts.collect::<Result<Vec<_>>>()?, joined)
     };
 }

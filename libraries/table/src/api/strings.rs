@@ -1,6 +1,6 @@
 //! The methods of [`Expr::str`]. Positions and lengths are in characters, from 0.
 
-use super::meanings::{is_null, is_true, sql, text, text_constant, wrong_type};
+use super::meanings::{is_null, is_true, sql, text, text_constant, unless_null, wrong_type};
 use super::methods::{aggregate, methods, row};
 use super::{Expr, function, when};
 use crate::term::Term;
@@ -93,6 +93,7 @@ fn strip(name: &str, args: &[Term]) -> Result<Term> {
 
 fn slice(args: &[Term]) -> Result<Term> {
     let [s, offset, length] = args else { unreachable!("it has three arguments") };
+    let length = &sql("coalesce", [length, &Term::integer(u32::MAX.into())])?;
     let [zero, one] = [0, 1].map(Term::integer);
     let (start, length) = match offset.as_literal().and_then(|it| it.as_integer()) {
         Some(0..) => (offset.clone(), length.clone()),
@@ -101,7 +102,10 @@ fn slice(args: &[Term]) -> Result<Term> {
             let from_end = sql("+", [&sql("length", [s])?, offset])?;
             let start = sql("case", [&sql("<", [offset, &zero])?, &from_end, offset])?;
             let within = sql("+", [length, &sql("least", [&start, &zero])?])?;
-            (sql("greatest", [&start, &zero])?, sql("greatest", [&within, &zero])?)
+            (
+                unless_null(offset, sql("greatest", [&start, &zero])?),
+                sql("greatest", [&within, &zero])?,
+            )
         }
     };
     let first = sql("+", [&start, &one])?;
