@@ -4,7 +4,7 @@ use spelter::ir::{BinaryOp, UnaryOp};
 
 use super::casts::coerce;
 use super::coercion::{
-    common_type, decimal, digits, holds, integer_literal, is_number, is_text_literal, is_whole,
+    common_type, decimal, digits, integer_literal, is_number, is_text_literal, is_whole,
     loose_integer,
 };
 use super::formula::{Num, native, num, unless};
@@ -48,10 +48,7 @@ fn signed_or_binary(op: BinaryOp, x: &Call) -> Result<Term> {
     if let Some(negated) = loose_integer(operand).and_then(i128::checked_neg)
         && op == BinaryOp::Sub
     {
-        // -2147483648 is a BIGINT, as its digits are.
-        let keeps_type = holds(operand.ty(), negated);
-        let literal = Term::literal(Value::Integer(negated), operand.ty().clone());
-        return Ok(if keeps_type { literal } else { integer_literal(negated) });
+        return Ok(integer_literal(negated));
     }
     match operand.ty() {
         DataType::Null => Ok(Term::null(DataType::I64)),

@@ -117,6 +117,13 @@ impl Day {
         self.fifths() % 153 / 5 + 1
     }
 
+    /// As [`add_months`].
+    pub fn months_later(&self, months: i32) -> Num {
+        let month = self.months() + months;
+        let day = Day::starting(&month).0 + self.day_of_month();
+        day.binary(BinaryOp::Min, Day::starting(&(month + 1)).0) - 1
+    }
+
     /// The days since Monday.
     pub fn weekday(&self) -> Num {
         (&self.0 + 3).floor_mod(7)

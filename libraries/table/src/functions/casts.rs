@@ -70,6 +70,10 @@ fn converted(term: &Term, to: &DataType, misfit: Misfit) -> Result<Term> {
     let refusal = || Error::query(format!("cannot cast {from} to {to}"));
     Ok(match (from, to) {
         _ if from == to => term.clone(),
+        // A call of `error` has no value, so it may have any type, but has to stay.
+        (T::Null, _) if matches!(term.op(), Op::Native(_)) => {
+            Term::new(term.op().clone(), term.args().to_vec(), to.clone())
+        }
         (T::Null, _) => Term::null(to.clone()),
         (T::Other(_), _) | (_, T::Other(_) | T::Null) => return Err(refusal()),
         (_, T::String) => to_text(term),

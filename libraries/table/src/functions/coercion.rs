@@ -126,10 +126,14 @@ pub fn condition(term: Term) -> Result<Term> {
     }
 }
 
-/// The first of `INTEGER`, `BIGINT` and `HUGEINT` that holds it.
+/// The first of `INTEGER`, `BIGINT` and `HUGEINT` that holds it, but -2^31 is a `BIGINT`.
 pub(super) fn integer_literal(integer: i128) -> Term {
-    let ty = [DataType::I32, DataType::I64].into_iter().find(|ty| holds(ty, integer));
-    Term::literal(Value::Integer(integer), ty.unwrap_or(DataType::HugeInt))
+    let ty = match integer {
+        -0x7fff_ffff..=0x7fff_ffff => DataType::I32,
+        _ if holds(&DataType::I64, integer) => DataType::I64,
+        _ => DataType::HugeInt,
+    };
+    Term::literal(Value::Integer(integer), ty)
 }
 
 /// A numeric literal: an integer, a decimal with the digits that it is written with, or a `DOUBLE`

@@ -16,8 +16,8 @@ use crate::{DataType, Error, Result, TimeUnit, nearest_name};
 
 /// Each is a part, and a function that gives it.
 const PARTS: &str = "year month day hour minute second millisecond microsecond nanosecond quarter \
-    decade century millennium week weekofyear dayofmonth dayofweek weekday isodow dayofyear isoyear \
-    yearweek era epoch julian timezone_hour timezone_minute";
+    decade century millennium week weekofyear dayofmonth dayofweek weekday isodow dayofyear \
+    isoyear yearweek era epoch julian timezone_hour timezone_minute";
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("date_part datepart extract", &[Text, Temporal], |x| {
@@ -98,7 +98,7 @@ fn of_moment(name: &str, of: &Term) -> Result<Option<Num>> {
     let day = &wall.day;
     let week = || day.thursday().ordinal() / 7 + 1;
     let offset = || match of.ty() {
-        DataType::Date => num(of) * 0,
+        DataType::Date => num(of).zero(),
         _ => (&wall.ticks - of) / wall.per_second,
     };
     Ok(Some(match (Unit::named(name), name) {

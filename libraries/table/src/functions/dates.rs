@@ -286,7 +286,8 @@ fn timezone(x: &Call) -> Result<Term> {
     let name = if to_wall { "seconds ahead at" } else { "seconds ahead showing" };
     let seconds = num(&moment).floor_div(1_000_000).0;
     let ahead = faulting(name, &[x[0].clone(), seconds], DataType::I64, move |row, _| {
-        let (zone, seconds) = (zones::Zone::named(row.text(0)?)?, row.integer(1));
+        let zone = zones::Zone::named(row.text(0)?).map_err(|why| Error::fault(why.message))?;
+        let seconds = row.integer(1);
         let ahead = if to_wall { zone.offset_at(seconds) } else { zone.offset_showing(seconds) };
         Ok(Cell::Integer(ahead.into()))
     });

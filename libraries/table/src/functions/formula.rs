@@ -117,6 +117,11 @@ impl Num {
         Num(settled(Term::new(Op::Unary(op), [self.0.clone()], self.0.ty().clone())))
     }
 
+    /// 0, or null where this integer is.
+    pub fn zero(&self) -> Num {
+        self.binary(BinaryOp::Mul, 0)
+    }
+
     pub fn abs(&self) -> Num {
         self.unary(UnaryOp::Abs)
     }

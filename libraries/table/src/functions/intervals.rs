@@ -7,6 +7,7 @@ use spelter::ir::BinaryOp;
 use super::calendar::{DAY_SECONDS, add_months};
 use super::casts::{Misfit, coerce};
 use super::coercion::{common_type, is_number, is_text_literal, is_whole, per_second};
+use super::date_parts::Wall;
 use super::formula::{Num, faulting, native, num, settled, unless};
 use super::signature::Takes::{BigInt, Double};
 use super::signature::{Call, Function, function};
@@ -95,7 +96,7 @@ pub(super) fn parts(row: Row, arg: usize) -> (i128, i128, i128) {
 /// Its months, days and microseconds.
 pub(super) fn fields(interval: &Term) -> [Num; 3] {
     if let Some(micros) = as_elapsed(interval) {
-        return [&micros * 0, &micros / DAY_MICROS, micros % DAY_MICROS];
+        return [micros.zero(), &micros / DAY_MICROS, micros % DAY_MICROS];
     }
     let field = |name: &str, get: fn(Interval) -> i64| {
         Num(native(name, std::slice::from_ref(interval), DataType::I64, move |row, _| {
@@ -237,15 +238,27 @@ fn moved(moment: &Term, span: &Term) -> Result<Term> {
         return Ok(Num(start).binary_as(BinaryOp::Add, length(span) * per_micro, &ty));
     }
     let per_second = per_micro * per_second(TimeUnit::Microsecond);
+    if let Some(Interval { months, days, micros }) = literal(span)
+        && zone.is_none()
+        && moment.as_literal().is_none()
+    {
+        let day = Wall::of(moment)?.day;
+        let days = day.months_later(months) - &day.0 + days;
+        let ticks = days * (DAY_SECONDS * per_second) + num(micros) * per_micro;
+        return Ok(Num(start).binary_as(BinaryOp::Add, ticks, &ty));
+    }
     Ok(faulting(&format!("add to {ty}"), &[start, span.clone()], ty, move |row, _| {
         let Interval { months, days, micros } = Interval::unpacked(row.wide(1));
         let start = row.integer(0).div_euclid(per_second);
         let zone = zone.as_ref().filter(|_| (months, days) != (0, 0));
-        let wall = start + zone.map_or(0, |zone| zone.offset_at(start));
+        let ahead = zone.map_or(0, |zone| zone.offset_at(start));
+        let wall = start + ahead;
         let day = wall.div_euclid(DAY_SECONDS);
         let day = if months == 0 { day } else { add_months(day, months) } + i64::from(days);
         let wall = day * DAY_SECONDS + wall.rem_euclid(DAY_SECONDS);
-        let seconds = wall - zone.map_or(0, |zone| zone.offset_showing(wall)) - start;
+        // Of two times that the clocks show alike, the one with the offset of the start is meant.
+        let zone = zone.filter(|zone| zone.offset_at(wall - ahead) != ahead);
+        let seconds = wall - zone.map_or(ahead, |zone| zone.offset_showing(wall)) - start;
         let ticks = i128::from(seconds) * i128::from(per_second);
         timestamp_cell(
             row.wide(0) + ticks + i128::from(micros) * i128::from(per_micro),

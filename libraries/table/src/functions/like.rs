@@ -3,7 +3,7 @@
 //! Strings that lie back to back are searched as one for a piece that any match must have, and only
 //! the rows in which it is found are matched. So the cost follows the bytes, and not the rows.
 
-use memchr::memmem::{self, Finder};
+use memchr::memmem::Finder;
 use spelter::ir::BinaryOp;
 
 use super::call;
@@ -11,7 +11,7 @@ use super::formula::{apply, native};
 use super::prepared::with_pattern;
 use super::signature::Takes::{Bytes, Text};
 use super::signature::{Call, Function, function};
-use super::strings::{after_chars, before_chars};
+use super::strings::{after_chars, before_chars, find};
 use crate::native::{Arguments, Cell, Native, Results, Words, bytes_at};
 use crate::term::Term;
 use crate::{DataType, Error, Result, Value};
@@ -24,7 +24,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     })
     .optional(1),
     function("contains", &[Bytes, Bytes], |x| {
-        Ok(has_part(x, ["%", "%"], |text, part| memmem::find(text, part).is_some()))
+        Ok(has_part(x, ["%", "%"], |text, part| find(text, part).is_some()))
     }),
     function("starts_with prefix ^@", &[Bytes, Bytes], |x| {
         Ok(has_part(x, ["", "%"], <[u8]>::starts_with))

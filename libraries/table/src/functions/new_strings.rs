@@ -62,6 +62,18 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("translate", &[Text, Text, Text], |x| {
         Ok(native(x.name, x, DataType::String, translate))
     }),
+    function("overlay", &[Text, Text, BigInt, BigInt], |x| {
+        Ok(native(x.name, x, DataType::String, |row, out| {
+            let (text, new, kept) = (row.bytes(0), row.bytes(1), row.integer(2).max(1) - 1);
+            let dropped = if row.arity() > 3 { row.integer(3) } else { char_count(new) as i64 };
+            let rest = &text[boundary(text, kept.saturating_add(dropped).max(0))..];
+            [&text[..boundary(text, kept)], new, rest]
+                .iter()
+                .for_each(|it| out.extend_from_slice(it));
+            Ok(Cell::Written)
+        }))
+    })
+    .optional(1),
     function("repeat", &[Bytes, BigInt], |x| {
         Ok(faulting(x.name, x, x[0].ty().clone(), |row, out| {
             repeat(row.bytes(0), row.integer(1).max(0) as usize, out)?;
@@ -86,7 +98,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     function("encode", &[Text], |x| Ok(x[0].clone().convert(DataType::Binary))),
     function("decode", &[Bytes], |x| {
-        Ok(faulting(x.name, x, DataType::String, |row, _| Ok(Cell::Part(row.text(0)?.as_bytes()))))
+        Ok(faulting(x.name, x, DataType::String, |row, _| {
+            let text =
+                row.text(0).map_err(|_| Error::fault("`decode` takes a blob that is UTF-8"))?;
+            Ok(Cell::Part(text.as_bytes()))
+        }))
     }),
 ];
 

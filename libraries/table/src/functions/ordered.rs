@@ -229,6 +229,12 @@ trait Key<'a>: Copy + Ord + Hash {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Real(i64);
 
+impl Real {
+    fn new(float: f64) -> Real {
+        Real(reflected(if float.is_nan() { f64::NAN } else { float + 0.0 }.to_bits() as i64))
+    }
+}
+
 fn reflected(bits: i64) -> i64 {
     if bits < 0 { bits ^ i64::MAX } else { bits }
 }
@@ -254,8 +260,7 @@ keys! {
     i64: Integer, |it| it as i64, it.into();
     i128: Integer, |it| it, it;
     &'a [u8]: Bytes, |it| it, it.into();
-    Real: Float, |it| Real(reflected(if it.is_nan() { f64::NAN } else { it + 0.0 }.to_bits() as i64)),
-        f64::from_bits(reflected(it.0) as u64);
+    Real: Float, |it| Real::new(it), f64::from_bits(reflected(it.0) as u64);
 }
 
 fn string_agg(x: &Call, folder: &mut Folder) -> Result<Term> {

@@ -10,7 +10,7 @@ use rustc_hash::FxBuildHasher;
 use super::formula::apply;
 use crate::native::{Cell, Native, Row};
 use crate::term::Term;
-use crate::{DataType, Result, Value};
+use crate::{DataType, Error, Result, Value};
 
 const KEPT_PATTERNS: NonZeroUsize = NonZeroUsize::new(256).expect("it is not zero");
 
@@ -35,7 +35,7 @@ pub(super) fn with_pattern<P: Send + Sync + 'static>(
         if let Some(pattern) = lock().get(text) {
             return Ok(Arc::clone(pattern));
         }
-        let pattern = Arc::new(compile(text)?);
+        let pattern = Arc::new(compile(text).map_err(|why| Error::fault(why.message))?);
         lock().put(text.to_owned(), pattern.clone());
         Ok(pattern)
     };

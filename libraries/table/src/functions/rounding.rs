@@ -80,7 +80,7 @@ fn round(way: Way, x: &Call) -> Result<Term> {
         Some((divisor, zeros)) => {
             way.of_quotient(&value, divisor).binary_as(BinaryOp::Mul, zeros, &ty)
         }
-        None => value.binary_as(BinaryOp::Mul, 0, &ty),
+        None => value.zero().to(&ty),
     })
 }
 
@@ -94,7 +94,10 @@ fn round_double(way: Way, x: &Num, places: Option<&Term>) -> Num {
         Num::choose(rounded.is_finite().negated(), otherwise, rounded)
     };
     let after_point = || finite_or(way.of_double(&(x * &factor)) / &factor, x.clone());
-    let before_point = || finite_or(way.of_double(&(x / &factor)) * &factor, x * 0.0);
+    let before_point = || {
+        let nothing = Num::choose(x.is_finite().negated(), x, x * 0.0);
+        finite_or(way.of_double(&(x / &factor)) * &factor, nothing)
+    };
     match places.bounds() {
         (0.., _) => after_point(),
         (_, ..0) => before_point(),

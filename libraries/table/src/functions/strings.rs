@@ -5,6 +5,7 @@
 use memchr::memmem;
 use spelter::ir::BinaryOp;
 
+use super::call;
 use super::formula::{native, num};
 use super::signature::Takes::{BigInt, Bytes, Text};
 use super::signature::{Call, Function, function};
@@ -27,6 +28,18 @@ pub(super) const FUNCTIONS: &[Function] = &[
         }))
     })
     .optional(1),
+    function("array_extract", &[Text, BigInt], |x| {
+        call("substring", vec![x[0].clone(), x[1].clone(), Term::integer(1)])
+    }),
+    function("array_slice", &[Text, BigInt, BigInt], |x| {
+        Ok(native(x.name, x, DataType::String, |row, _| {
+            let (text, first, last) = (row.bytes(0), row.integer(1), row.integer(2));
+            let start = boundary(text, first - i64::from(first > 0));
+            let end =
+                if last == -1 { text.len() } else { boundary(text, last + i64::from(last < 0)) };
+            Ok(Cell::Part(&text[start..end.max(start)]))
+        }))
+    }),
     function("left", &[Text, BigInt], |x| {
         Ok(native("left", x, DataType::String, |row, _| {
             Ok(Cell::Part(&row.bytes(0)[..boundary(row.bytes(0), row.integer(1))]))
@@ -125,7 +138,13 @@ fn substring(text: &[u8], start: i64, length: i64) -> &[u8] {
 
 #[inline]
 pub(super) fn find(text: &[u8], part: &[u8]) -> Option<usize> {
-    if let [byte] = part { memchr::memchr(*byte, text) } else { memmem::find(text, part) }
+    match part.first() {
+        // `memmem` would spend longer on getting ready.
+        Some(first) if text.len() <= 256 => {
+            memchr::memchr_iter(*first, text).find(|at| text[*at..].starts_with(part))
+        }
+        _ => memmem::find(text, part),
+    }
 }
 
 /// A negative position counts from the end. An empty separator parts the characters.
