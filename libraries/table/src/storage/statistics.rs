@@ -6,6 +6,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use rustc_hash::FxBuildHasher;
+use spelter::Scalar;
 
 use super::copy::hull;
 use super::values::Item;
@@ -18,6 +19,9 @@ const SAMPLE_ROWS: usize = 256;
 const WIDE_SAMPLE_ROWS: usize = 4096;
 /// A count of this many things is taken as a measure of their rate.
 const ENOUGH: usize = 12;
+
+/// A column of up to this many rows that looks like ids is read whole, to prove that it is.
+const MAX_CHECKED_ROWS: usize = 1 << 21;
 
 impl Statistics {
     /// It claims nothing.
@@ -63,7 +67,10 @@ pub fn statistics(chunks: &[Arc<Vector>]) -> Statistics {
         None => known.first().cloned().zip(known.last().cloned()),
     };
 
-    let is_unique = facts.is_some_and(|it| it.is_unique) || counts.distinct == column.len;
+    let looks_like_ids = is_sorted && counts.distinct == rows.len() && runs.count.is_none_or(|it| it >= column.len as f64);
+    let is_unique = facts.is_some_and(|it| it.is_unique)
+        || counts.distinct == column.len
+        || looks_like_ids && column.len <= MAX_CHECKED_ROWS && always_rises(chunks);
     let distinct = if is_unique {
         column.len as f64
     } else if rows.len() == column.len {
@@ -81,6 +88,21 @@ pub fn statistics(chunks: &[Arc<Vector>]) -> Statistics {
         column.distinct(&counts, room.fold(f64::INFINITY, f64::min), runs.count, is_sorted)
     };
     Statistics { may_be_null, is_unique, is_sorted, distinct: Some(distinct), extremes, sample }
+}
+
+/// False also for a layout that ids seldom have.
+fn always_rises(chunks: &[Arc<Vector>]) -> bool {
+    fn rises<T: PartialOrd>(items: &[T]) -> bool {
+        items.iter().zip(&items[1..]).fold(true, |all, (a, b)| all & (a < b))
+    }
+    let chunks: Vec<_> = chunks.iter().filter(|chunk| chunk.len > 0).collect();
+    let follows = |[a, b]: &[&Arc<Vector>; 2]| a.get(a.len - 1).order(&b.get(0)).is_lt();
+    chunks.array_windows().all(follows)
+        && chunks.iter().all(|chunk| match &chunk.layout {
+            Layout::Numbers { scalar: Scalar::I32, buffer, .. } => rises(&buffer.typed_data::<i32>()[..chunk.len]),
+            Layout::Numbers { scalar: Scalar::I64, buffer, .. } => rises(&buffer.typed_data::<i64>()[..chunk.len]),
+            _ => false,
+        })
 }
 
 /// The values that all the chunks have codes into.

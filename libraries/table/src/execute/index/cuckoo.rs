@@ -4,6 +4,7 @@
 //! The seeds are secret and new for each table, and no result depends on them.
 
 use std::hash::{BuildHasher, RandomState};
+use std::hint::select_unpredictable;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -63,67 +64,63 @@ impl Cuckoo {
     }
 }
 
+/// The rows of one part of the table, each with its word until it is in the table, and then with the
+/// first row that has that word.
+type Dealt = Vec<(u64, u32)>;
+
+struct Filled {
+    table: Cuckoo,
+    /// The first row with each slot's word, which is the word's ordinal.
+    firsts: Vec<u32>,
+    dealt: Vec<Dealt>,
+    distinct: usize,
+}
+
 pub(super) fn build(words: Words, wants_rows: bool, settings: &Settings) -> Index {
     let mut wanted = SLOTS_PER_ROW * words.rows;
-    let (table, firsts, distinct, count) = loop {
+    let Filled { table, firsts, dealt, distinct } = loop {
         if let Some(filled) = fill(&words, Hasher::for_slots(wanted), settings) {
             break filled;
         }
         wanted += wanted / 8 + 1;
     };
     let rows = wants_rows.then(|| {
-        // A word's ordinal is the first row that has it.
-        let runs = (distinct < count).then(|| {
+        let runs = (distinct < dealt.iter().map(Vec::len).sum()).then(|| {
             runs_of(words.rows, false, |visit| {
-                words.each(|rows, words| {
-                    let first = |&word: &u64| table.slot(word).map_or(0, |slot| firsts[slot]);
-                    visit(rows, &words.iter().map(first).collect::<Vec<_>>())
-                })
+                for some in dealt.iter().flat_map(|part| part.chunks(1024)) {
+                    let (ordinals, rows): (Vec<_>, Vec<_>) = some.iter().map(|&(first, row)| (first as u32, row)).unzip();
+                    visit(&rows, &ordinals);
+                }
             })
         });
         let (runs, order) = runs.map_or((None, None), |(runs, order)| (Some(runs), order));
-        Rows {
-            ordinals: Ordinals::Table(numbers(Buffer::from_vec(firsts), words.rows.max(1) - 1)),
-            runs,
-            order,
-        }
+        Rows { ordinals: Ordinals::Table(numbers(Buffer::from_vec(firsts), words.rows.max(1) - 1)), runs, order }
     });
     Index { packing: words.packing, slots: Slots::Hashed(table), rows, distinct }
 }
 
-/// The table, the first row with each slot's word, and the numbers of words and of rows.
-fn fill(
-    words: &Words,
-    hasher: Hasher,
-    settings: &Settings,
-) -> Option<(Cuckoo, Vec<u32>, usize, usize)> {
+fn fill(words: &Words, hasher: Hasher, settings: &Settings) -> Option<Filled> {
     let (part_slots, vacant) = (hasher.part_mask as usize + 1, random());
     let parts = hasher.slots as usize / part_slots;
-    let mut dealt: Vec<Vec<(u64, u32)>> =
-        (0..parts).map(|_| Vec::with_capacity(words.rows / parts * 17 / 16)).collect();
+    let mut dealt: Vec<Dealt> = (0..parts).map(|_| Vec::with_capacity(words.rows / parts * 9 / 8)).collect();
     words.each(|rows, words| {
         for (&row, &word) in rows.iter().zip(words) {
             dealt[hasher.choices(word)[0] >> part_slots.ilog2()].push((word, row));
         }
     });
-    let count = dealt.iter().map(Vec::len).sum();
     let (mut slots, mut firsts) = (vec![0; hasher.slots as usize], vec![0; hasher.slots as usize]);
-    let waiting =
-        Mutex::new(slots.chunks_mut(part_slots).zip(firsts.chunks_mut(part_slots)).zip(dealt));
+    let waiting = Mutex::new(slots.chunks_mut(part_slots).zip(firsts.chunks_mut(part_slots)).zip(&mut dealt));
     let (distinct, has_failed) = (AtomicUsize::new(0), AtomicBool::new(false));
     spelter_runtime::share(settings.threads.min(parts), &|_| {
-        while let Some(((slots, firsts), rows)) =
-            waiting.lock().ok().and_then(|mut parts| parts.next())
-        {
-            match (Part { hasher, vacant, slots, firsts }).fill(&rows) {
+        while let Some(((slots, firsts), rows)) = waiting.lock().ok().and_then(|mut parts| parts.next()) {
+            match (Part { hasher, vacant, slots, firsts }).fill(rows) {
                 Some(added) => _ = distinct.fetch_add(added, Relaxed),
                 None => has_failed.store(true, Relaxed),
             }
         }
     });
-    drop(waiting);
     let table = Cuckoo { hasher, vacant, words: slots };
-    (!has_failed.into_inner()).then_some((table, firsts, distinct.into_inner(), count))
+    (!has_failed.into_inner()).then_some(Filled { table, firsts, dealt, distinct: distinct.into_inner() })
 }
 
 struct Part<'a> {
@@ -135,19 +132,19 @@ struct Part<'a> {
 
 impl Part<'_> {
     /// Gives the number of different words.
-    fn fill(mut self, rows: &[(u64, u32)]) -> Option<usize> {
+    fn fill(mut self, rows: &mut Dealt) -> Option<usize> {
         self.slots.fill(self.vacant);
         let mut added = 0;
-        for &(word, row) in rows {
-            (word != self.vacant).then_some(())?;
-            let [first, second] = self.choices(word);
-            if self.slots[first] != word && self.slots[second] != word {
-                self.insert(
-                    if self.slots[first] == self.vacant { first } else { second },
-                    word,
-                    row,
-                )?;
-                added += 1;
+        for (word, row) in rows {
+            (*word != self.vacant).then_some(())?;
+            let [first, second] = self.choices(*word);
+            let own = select_unpredictable(self.slots[first] == *word, first, second);
+            if self.slots[own] == *word {
+                *word = self.firsts[own].into();
+            } else {
+                let free = select_unpredictable(self.slots[first] == self.vacant, first, second);
+                self.insert(free, *word, *row)?;
+                (*word, added) = ((*row).into(), added + 1);
             }
         }
         Some(added)

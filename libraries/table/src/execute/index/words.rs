@@ -39,7 +39,8 @@ impl Packing {
             let is_outside = |it: &KeyRange| key.wrapping_sub(it.least) as u64 > it.most;
             let is_outside =
                 matches!(self, Packing::Exact(ranges) if is_outside(&ranges[position]));
-            (!is_outside).then(|| self.absorb(word, position, key))
+            let mut word = [word];
+ (!is_outside).then(|| self.absorb(&mut word, position, &[key])).map(|()| word[0])
         })
     }
 
@@ -47,17 +48,22 @@ impl Packing {
         if let Packing::Mixed(seed) = self { *seed } else { 0 }
     }
 
-    #[inline]
-    fn absorb(&self, word: u64, position: usize, key: i64) -> u64 {
+    /// Adds the key at `position` to each word.
+    fn absorb(&self, words: &mut [u64], position: usize, keys: &[i64]) {
+        let pairs = words.iter_mut().zip(keys);
         match self {
             Packing::Exact(ranges) => {
                 let KeyRange { least, most } = ranges[position];
-                word.wrapping_mul(most.wrapping_add(1)).wrapping_add(key.wrapping_sub(least) as u64)
+                let digit = |key: &i64| key.wrapping_sub(least) as u64;
+                match position {
+                    0 => pairs.for_each(|(word, key)| *word = digit(key)),
+                    _ => pairs.for_each(|(word, key)| *word = word.wrapping_mul(most + 1).wrapping_add(digit(key))),
+                }
             }
-            Packing::Mixed(_) => {
-                let spread = (word ^ key as u64).wrapping_mul(MIXER);
-                spread ^ spread >> 32
-            }
+            Packing::Mixed(_) => pairs.for_each(|(word, &key)| {
+                let spread = (*word ^ key as u64).wrapping_mul(MIXER);
+                *word = spread ^ spread >> 32;
+            }),
         }
     }
 }
@@ -101,9 +107,7 @@ impl<'a> Words<'a> {
             words[..count].fill(self.packing.first());
             for (position, key) in self.keys.iter().enumerate() {
                 read(key, start, &mut values[..count]);
-                for (word, &value) in words.iter_mut().zip(&values[..count]) {
-                    *word = self.packing.absorb(*word, position, value);
-                }
+                self.packing.absorb(&mut words[..count], position, &values);
             }
             rows[..count].iter_mut().zip(start as u32..).for_each(|(slot, row)| *slot = row);
             for valid in self.keys.iter().filter_map(|key| key.valid.as_ref()) {
@@ -122,7 +126,10 @@ impl<'a> Words<'a> {
 fn range_of(key: &Arc<Vector>) -> KeyRange {
     let is_tight =
         |&(least, greatest): &(i128, i128)| greatest.abs_diff(least) <= 8 * key.len as u128;
-    let (least, greatest) = match key.facts.bounds.filter(is_tight) {
+    let end = |row| key.get(row).as_integer();
+    let ends = || end(0).zip(end(key.len - 1));
+    let known = (key.facts.is_sorted && key.len > 0).then(ends).flatten();
+    let (least, greatest) = match known.or(key.facts.bounds.filter(is_tight)) {
         Some((least, greatest)) => (least as i64, greatest as i64),
         None => {
             let packing = Packing::Exact(vec![KeyRange { least: 0, most: u64::MAX }]);
