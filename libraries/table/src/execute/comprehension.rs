@@ -163,6 +163,15 @@ impl Body {
         }
     }
 
+    pub fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.steps.iter().filter_map(|step| if let Step::Expand { run, .. } = step { Some(run) } else { None })
+    }
+
+    /// About how many rows one stored row becomes, if it passes.
+    pub fn growth(&self) -> usize {
+        self.runs().fold(1usize, |growth, run| growth.saturating_mul(run.usual.max(1)))
+    }
+
     pub fn filter(&mut self, own: &Term, is_optional: bool) {
         for term in own.conjuncts() {
             let known = self.steps.iter_mut().find_map(|step| match step {

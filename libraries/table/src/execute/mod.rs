@@ -36,7 +36,7 @@ use self::comprehension::{Body, Comprehension, Definition};
 use self::hoist::Hoister;
 use self::kernel::Form;
 use self::operations::Sieve;
-use self::pieces::{Pieces, Taker};
+use self::pieces::{Pieces, Slices, Taker};
 use self::report::Log;
 pub use self::report::{Progress, Stage};
 use self::schedule::Schedule;
@@ -138,7 +138,9 @@ impl<'a> Execution<'a> {
                     .into_iter()
                     .try_for_each(|batch| take(work(vec![batch], self.settings)?).map(drop))
             }
-            pieces => self.each_piece(pieces, first_rows, &work, take).map(drop),
+            pieces => {
+ let slices = first_rows.map(|rows| Slices::from(rows).before(&body));
+ self.each_piece(pieces, slices, &work, take).map(drop) }
         }
     }
 

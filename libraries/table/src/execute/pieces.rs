@@ -16,6 +16,26 @@ use crate::{Class, Result};
 /// Where only the first rows may be wanted, each slice is this many times the last, up to the most.
 const GROWTH: usize = 4;
 const MAX_SLICE: usize = 1 << 20;
+const SLICED_STREAMS: usize = MAX_SLICE / 32;
+
+/// How many stored rows go at a time, where the results should come in small batches.
+#[derive(Clone, Copy)]
+pub(super) struct Slices {
+    first: usize,
+    most: usize,
+}
+
+impl Slices {
+    pub fn from(first: usize) -> Slices {
+        Slices { first, most: MAX_SLICE }
+    }
+
+    /// Smaller ones, by as much as joins will multiply the rows.
+    pub fn before(self, body: &Body) -> Slices {
+        let [first, most] = [self.first, self.most].map(|rows| (rows / body.growth()).max(1));
+        Slices { first, most }
+    }
+}
 
 pub(super) enum Pieces {
     Whole(Vec<Batch>),
@@ -54,21 +74,20 @@ impl Execution<'_> {
         })
     }
 
-    /// With `first_rows`, rows that are in memory go in slices that begin at about that many.
     pub(super) fn each_piece(
         &self,
         pieces: Pieces,
-        first_rows: Option<usize>,
+        slices: Option<Slices>,
         work: &Work,
         take: &mut Taker,
     ) -> Result<ControlFlow<()>> {
-        match (pieces, first_rows) {
+        match (pieces, slices) {
             (Pieces::Whole(batches), None) => return take(work(batches, self.settings)?),
-            (Pieces::Whole(batches), Some(mut rows)) => {
+            (Pieces::Whole(batches), Some(Slices { first: mut rows, most })) => {
                 for batch in batches {
                     let mut start = 0;
                     while start < batch.len {
-                        let count = rows.min(MAX_SLICE).min(batch.len - start);
+                        let count = rows.min(most).min(batch.len - start);
                         let slice = if count == batch.len {
                             batch.clone()
                         } else {
@@ -80,6 +99,11 @@ impl Execution<'_> {
                         (start, rows) = (start + count, rows.saturating_mul(GROWTH));
                     }
                 }
+            }
+            // A whole batch would give too many rows at once.
+            (Pieces::Stream(parts), Some(Slices { most: ..=SLICED_STREAMS, .. })) => {
+                let mut slice = |batch| self.each_piece(Pieces::Whole(vec![batch]), slices, work, take);
+                return self.each_piece(Pieces::Stream(parts), None, &|mut one, _| Ok(one.remove(0)), &mut slice);
             }
             (Pieces::Stream(parts), _) => {
                 let counted = |batch: Batch, settings: &Settings| {
@@ -99,7 +123,7 @@ impl Execution<'_> {
                         )
                     };
                     let pieces = self.read(rows, &body)?;
-                    if spelter::ir::deeper(|| self.each_piece(pieces, first_rows, &both, take))?
+                    if spelter::ir::deeper(|| self.each_piece(pieces, slices.map(|it| it.before(&body)), &both, take))?
                         .is_break()
                     {
                         return Ok(ControlFlow::Break(()));

@@ -67,7 +67,7 @@ pub fn statistics(chunks: &[Arc<Vector>]) -> Statistics {
         None => known.first().cloned().zip(known.last().cloned()),
     };
 
-    let looks_like_ids = is_sorted && counts.distinct == rows.len() && runs.count.is_none_or(|it| it >= column.len as f64);
+    let looks_like_ids = is_sorted && counts.distinct == rows.len() && runs.count >= 0.99 * column.len as f64;
     let is_unique = facts.is_some_and(|it| it.is_unique)
         || counts.distinct == column.len
         || looks_like_ids && column.len <= MAX_CHECKED_ROWS && always_rises(chunks);
