@@ -255,7 +255,7 @@ fn what_may_fault_or_vary_stays_behind_the_joins_before_it() {
     let text = |query: &str| {
         explain(&planned(&format!("select count(*) from big b, small s where {query}")), &[])
     };
-    assert!(text("b.k = s.id and b.s::int > 0").contains("Join on k = id where "));
+    assert!(text("b.k = s.id and b.s::int > 0").contains("Hash join on k = id where "));
     assert!(!text("b.s::int > 0 and b.k = s.id").contains(" where "));
     assert!(!text("b.k = s.k and b.id = s.id + 1").contains(" where "));
     check(

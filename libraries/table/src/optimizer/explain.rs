@@ -134,7 +134,7 @@ fn describe(plan: &Plan) -> String {
 fn describe_join(join: &Join) -> String {
     let kind = match &join.kind {
         JoinKind::Inner if join.keys.is_empty() => "Cross join".into(),
-        JoinKind::Inner => "Join".into(),
+        JoinKind::Inner => "Hash join".into(),
         JoinKind::Mark(mark) => format!("Mark join as {}", mark.name),
         kind => format!("{kind:?} join"),
     };

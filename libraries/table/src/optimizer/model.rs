@@ -292,7 +292,9 @@ impl<'a> Model<'a> {
         };
         let test = index.test().min(cost::TEST_DENSE + sifted * index.test());
         let probing = left.rows * test + pairs * (each_pair + cost::HOLD);
-        left_cost + right.cost + right.rows * index.build(right.width) + probing
+        // Rows whose keys repeat are counted first, and then put in runs.
+        let passes = if has_repeats && index != Index::Sorted { 2.0 } else { 1.0 };
+        left_cost + right.cost + right.rows * passes * index.build(right.width) + probing
     }
 
     /// The cost, and whether it is less if the left side runs first.

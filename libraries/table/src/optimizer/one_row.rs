@@ -6,7 +6,7 @@
 use spelter::ir::deeper;
 
 use super::subqueries::Decorrelator;
-use super::terms::{as_truth, or_else, zero};
+use super::terms::{as_truth, is_null_literal, or_else, zero};
 use crate::plan::{Fold, JoinKind, Monoid, Operation, Plan};
 use crate::storage::Vector;
 use crate::term::{Column, Term};
@@ -97,7 +97,11 @@ impl Decorrelator {
                     let args: Vec<Vector> = fold.args.iter().map(none).collect();
                     let empty =
                         Term::literal((ordered.body)(&args, &[0, 0])?.get(0), column.ty.clone());
-                    has_rows.term().choose(found.term(), empty)
+                    if is_null_literal(&empty) {
+                        found.term()
+                    } else {
+                        has_rows.term().choose(found.term(), empty)
+                    }
                 }
                 _ => found.term(),
             };

@@ -125,6 +125,7 @@ fn evaluate(term: &Term, column: &Value) -> Option<Value> {
     match term.op() {
         Op::Column(_) => Some(column.clone()),
         Op::Literal(value) => Some(value.clone()),
+        Op::In(values) if values.len() > MOST_TRIED => None,
         op => {
             let args: Option<Vec<Value>> =
                 term.args().iter().map(|it| evaluate(it, column)).collect();

@@ -50,6 +50,10 @@ impl<'a> FromIterator<&'a Column> for ColumnSet {
 
 /// Perhaps more than once for a column.
 pub(super) fn for_each_column<'a>(term: &'a Term, mut each: impl FnMut(&'a Column)) {
+    // Most terms are a column or a comparison, and need no walk.
+    if term.depth() <= 2 {
+        return term.args().iter().chain([term]).filter_map(Term::as_column).for_each(each);
+    }
     term.visit(&mut |part| {
         part.as_column().map(&mut each);
         true
@@ -57,7 +61,9 @@ pub(super) fn for_each_column<'a>(term: &'a Term, mut each: impl FnMut(&'a Colum
 }
 
 pub(super) fn reads(term: &Term, mut test: impl FnMut(&Column) -> bool) -> bool {
-    has_part(term, |part| part.as_column().is_some_and(&mut test))
+    let mut is_found = false;
+    for_each_column(term, |column| is_found = is_found || test(column));
+    is_found
 }
 
 pub(super) fn has_part(term: &Term, mut test: impl FnMut(&Term) -> bool) -> bool {

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use spelter::ir::{BinaryOp, UnaryOp};
+use spelter::ir::{BinaryOp, UnaryOp, deeper};
 
 use crate::term::{Op, Subquery, Term};
 use crate::{Class, DataType, Value, functions};
@@ -67,10 +67,10 @@ impl Printer<'_, '_> {
         };
         self.parts_left = parts_left;
         if binding(term.op()) >= least {
-            return self.bare(term);
+            return deeper(|| self.bare(term));
         }
         self.out.write_char('(')?;
-        self.bare(term)?;
+        deeper(|| self.bare(term))?;
         self.out.write_char(')')
     }
 
