@@ -146,7 +146,9 @@ class Writer:
         ]
         if kinds[0] == "int" and self.chance(0.2):
             items[0] = f"({items[0]} + {self.term(keyed, 'int')})"
-        text = f" group by {', '.join(name for name, _ in keys)}" if keys else ""
+        text = ", ".join(name for name, _ in keys)
+        if keys:
+            text = f" group by rollup({text})" if self.chance(0.1) else f" group by {text}"
         if self.chance(0.25):
             text += f" having {folds[-1][0]} {self.pick(*COMPARISONS)} {self.term(keyed, 'int')}"
         return items, text
@@ -208,7 +210,10 @@ class Writer:
                 columns += [(f"{name}.c{at}", kind) for at, kind in enumerate(kinds)]
                 continue
             right, more = self.relation(Scope((), around.outer))
-            tests = [self.link(columns, more)]
+            tests = [self.link(columns, more) for _ in range(self.pick(1, 1, 1, 2))]
+            if self.chance(0.1):
+                sides = [self.comparison(Scope(side), 0) for side in (columns, more) * 2]
+                tests.append("({} and {} or {} and {})".format(*sides))
             while self.chance(0.3):
                 tests.append(self.test(Scope(columns + more, around.outer)))
             self.rng.shuffle(tests)

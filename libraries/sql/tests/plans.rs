@@ -343,6 +343,13 @@ fn a_small_left_side_saves_work_on_the_right() {
 }
 
 #[test]
+fn a_function_is_explained_by_its_name() {
+    let text =
+        explain(&planned("select o_custkey from orders where year(o_orderdate) = 1995"), &[]);
+    assert!(text.contains("Filter year(o_orderdate) = 1995  (~"), "{text}");
+}
+
+#[test]
 fn a_composite_key_is_not_taken_for_two() {
     let query = "select l_tax from lineitem, partsupp where l_partkey = ps_partkey and l_suppkey = ps_suppkey";
     let text = explain(&planned(query), &[]);

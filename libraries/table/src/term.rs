@@ -116,6 +116,7 @@ struct Node {
     args: SmallVec<[Term; 2]>,
     ty: DataType,
     place: Option<Place>,
+    label: Option<Arc<str>>,
     hash: u64,
     depth: u32,
     bounds: Bounds,
@@ -145,6 +146,7 @@ impl Term {
             is_volatile: matches!(&op, Op::Native(native) if native.is_volatile())
                 || any(|arg| arg.is_volatile),
             place: None,
+            label: None,
             op,
             args,
             ty,
@@ -280,6 +282,16 @@ impl Term {
         if let Op::Literal(value) = self.op() { Some(value) } else { None }
     }
 
+    /// Has it printed as this, in place of the formula that it is.
+    pub fn labelled(mut self, label: &str) -> Term {
+        Arc::make_mut(&mut self.0).label = Some(label.into());
+        self
+    }
+
+    pub fn label(&self) -> Option<&str> {
+        self.0.label.as_deref()
+    }
+
     pub fn place(&self) -> Option<&Place> {
         self.0.place.as_ref()
     }
@@ -302,7 +314,8 @@ impl Term {
             return self.clone();
         }
         let mut term = Term::new(self.op().clone(), args, self.ty().clone());
-        Arc::make_mut(&mut term.0).place = self.0.place.clone();
+        let node = Arc::make_mut(&mut term.0);
+        (node.place, node.label) = (self.0.place.clone(), self.0.label.clone());
         term
     }
 

@@ -68,8 +68,15 @@ static FUNCTIONS: LazyLock<Catalogue<Function>> = LazyLock::new(|| {
 pub fn call(name: &str, args: Vec<Term>) -> Result<Term> {
     let function = FUNCTIONS.get(name).ok_or_else(|| unknown(name))?;
     let is_constant = args.iter().all(|arg| arg.as_literal().is_some());
+    let is_syntax =
+        !name.starts_with(char::is_alphabetic) || matches!(name, "case" | "in" | "between");
+    let written = (!is_constant && !is_syntax).then(|| args.clone());
     let term = (function.build)(&function.bind(name, args)?)?;
-    Ok(if is_constant { formula::folded(term) } else { term })
+    Ok(match written {
+        Some(args) => term.shown_as_call(name, &args),
+        None if is_constant => formula::folded(term),
+        None => term,
+    })
 }
 
 /// Whether [`call`] knows this name.

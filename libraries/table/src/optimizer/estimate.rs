@@ -10,6 +10,7 @@ use spelter::ir::{BinaryOp, deeper};
 
 use super::cost;
 use super::selectivity::{as_number, selectivity};
+use super::simplify::implied;
 use super::terms::{ColumnSet, as_key, is_costly, sole_column};
 use crate::plan::{Join, JoinKind, Monoid, Operation, Plan};
 use crate::source::Statistics;
@@ -241,8 +242,14 @@ impl Estimator {
         }
         let mut profile =
             |term: &Term| self.profile(if own.meets(term) { right } else { left }, term);
-        let residual = selectivity(&residual, &mut profile);
-        Matching::new(&keys, self.rows(right), residual)
+        // What an `or` says of one side has been tested there already.
+        let mut known = Vec::new();
+        for test in residual.iter().filter(|_| join.kind != JoinKind::Full) {
+            known.extend(implied(test, |it| own.covers(it)));
+            known.extend(implied(test, |it| join.kind == JoinKind::Inner && !own.meets(it)));
+        }
+        let share = selectivity(&residual, &mut profile) / selectivity(&known, &mut profile);
+        Matching::new(&keys, self.rows(right), share.min(1.0))
     }
 
     pub fn profile(&mut self, plan: &Plan, term: &Term) -> Profile {

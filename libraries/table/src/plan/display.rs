@@ -10,10 +10,26 @@ use crate::{Class, DataType, Value, functions};
 /// Terms share their parts, so that the whole text could be of exponential length.
 const MOST_PARTS: u32 = 200;
 const MOST_LISTED: usize = 12;
+const MOST_LABEL_BYTES: usize = 120;
 
 impl fmt::Display for Term {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         Printer { out, parts_left: MOST_PARTS }.term(self, Binding::Or)
+    }
+}
+
+impl Term {
+    /// Has it printed as a call, if it is a formula that is much deeper than these arguments.
+    pub(crate) fn shown_as_call(self, name: &str, args: &[Term]) -> Term {
+        if self.depth() <= args.iter().map(Term::depth).max().unwrap_or(0) + 2 {
+            return self;
+        }
+        let args: Vec<String> = args.iter().take(MOST_LISTED).map(Term::to_string).collect();
+        let mut args = args.join(", ");
+        if args.len() > MOST_LABEL_BYTES {
+            args.replace_range(args.floor_char_boundary(MOST_LABEL_BYTES).., "...");
+        }
+        self.labelled(&format!("{name}({args})"))
     }
 }
 
@@ -66,6 +82,9 @@ impl Printer<'_, '_> {
             return self.out.write_str("...");
         };
         self.parts_left = parts_left;
+        if let Some(label) = term.label() {
+            return self.out.write_str(label);
+        }
         if binding(term.op()) >= least {
             return deeper(|| self.bare(term));
         }
