@@ -56,18 +56,42 @@ fn open_one(path: &Path, hints: &Hints) -> Result<Text<Json>, Problem> {
     })
 }
 
+/// The places of two bytes, but for those within strings.
+fn outside_strings(text: &[u8], [a, b]: [u8; 2]) -> impl Iterator<Item = usize> {
+    let (mut is_in_string, mut escaped) = (false, usize::MAX);
+    Marks::new(text, [b'"', b'\\', a, b]).filter(move |&at| {
+        match text[at] {
+            _ if at == escaped => {}
+            b'\\' => escaped = at + 1,
+            b'"' => is_in_string = !is_in_string,
+            _ => return !is_in_string,
+        }
+        false
+    })
+}
+
+/// Python writes `NaN` and `Infinity`, which JSON lacks. The parser is shown as many digits.
+fn with_finite_numbers(text: &str) -> Cow<'_, str> {
+    const WORDS: [&[u8]; 2] = [b"NaN", b"Infinity"];
+    if WORDS.iter().all(|word| memchr::memmem::find(text.as_bytes(), word).is_none()) {
+        return Cow::Borrowed(text);
+    }
+    let mut finite = text.as_bytes().to_vec();
+    for at in outside_strings(text.as_bytes(), *b"NI") {
+        let word = WORDS.iter().find(|word| finite[at..].starts_with(word));
+        finite[at..][..word.map_or(0, |word| word.len())].fill(b'1');
+    }
+    Cow::Owned(String::from_utf8(finite).expect("only ASCII has changed"))
+}
+
 impl Syntax for Json {
     fn last_end(&self, text: &[u8]) -> usize {
         if self.has_one_a_line {
             return last_line_end(text);
         }
-        let (mut depth, mut is_in_string, mut escaped, mut end) = (0usize, false, usize::MAX, 0);
-        for at in Marks::new(text, *b"\"\\{}") {
+        let (mut depth, mut end) = (0usize, 0);
+        for at in outside_strings(text, *b"{}") {
             match text[at] {
-                _ if at == escaped => {}
-                b'\\' => escaped = at + 1,
-                b'"' => is_in_string = !is_in_string,
-                _ if is_in_string => {}
                 b'{' => depth += 1,
                 _ if depth > 1 => depth -= 1,
                 _ => (depth, end) = (0, at + 1),
@@ -76,10 +100,11 @@ impl Syntax for Json {
         end
     }
 
-    fn parse(&self, text: &str, sink: &mut impl Sink) -> Result<(), Flaw> {
+    fn parse(&self, written: &str, sink: &mut impl Sink) -> Result<(), Flaw> {
+        let text = &*with_finite_numbers(written);
         let positions = sink.names().iter().cloned().zip(0..).collect();
         let last_rows = vec![0; sink.names().len()];
-        let mut row = Row { sink, positions, last_rows, number: 0, start: 0, flaw: None };
+        let mut row = Row { sink, text, written, positions, last_rows, number: 0, start: 0, flaw: None };
         loop {
             let rest = text[row.start..].trim_ascii_start();
             let rest = rest.strip_prefix(',').unwrap_or(rest).trim_ascii_start();
@@ -113,6 +138,9 @@ fn syntax_error(error: &serde_json::Error, record: &str, start: usize) -> Flaw {
 
 struct Row<'a, S> {
     sink: &'a mut S,
+    /// What the parser reads, and what the file has in its place.
+    text: &'a str,
+    written: &'a str,
     positions: FxHashMap<Arc<str>, usize>,
     /// For each column, the number of the last row that had it.
     last_rows: Vec<usize>,
@@ -140,6 +168,7 @@ impl<S: Sink> Row<'_, S> {
     }
 
     fn cell(&mut self, column: usize, json: &str) -> Result<(), String> {
+        let json = &self.written[json.as_ptr().addr() - self.text.as_ptr().addr()..][..json.len()];
         let text = match json.as_bytes() {
             b"null" => return Ok(()),
             [b'"', inner @ .., _] if !inner.contains(&b'\\') => Cow::Borrowed(inner),

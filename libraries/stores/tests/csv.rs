@@ -61,6 +61,7 @@ fn a_header_is_told_from_data() {
         ("name,v\n\nann,abc\nbob,5\n", "name VARCHAR: ann|bob; v VARCHAR: abc|5"),
         ("name;tags\nann;a,b,c\nbob;d,e,f\n", "name VARCHAR: ann|bob; tags VARCHAR: a,b,c|d,e,f"),
         ("x\n1,5\n\n2\n", "x DOUBLE: 1.5|NULL|2.0"),
+        ("tags\na|b\nc|d\ne\n", "tags VARCHAR: a|b|c|d|e"),
         ("x\nab\n5\n", "x VARCHAR: ab|5"),
         ("Net fares\n\nx\n1\n", "x BIGINT: 1"),
         ("a,b\nx,y\n1,2\n3,4\n", "line 2: it looks like units"),

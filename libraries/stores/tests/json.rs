@@ -31,6 +31,12 @@ fn strings_stay_strings_unless_they_are_dates() {
 }
 
 #[test]
+fn the_numbers_that_python_adds_are_read() {
+    let text = r#"{"x": NaN, "s": "\"NaN", "l": [NaN]} {"x": -Infinity} {"x": 1}"#;
+    assert_eq!(read(text), "x DOUBLE: nan|-inf|1.0; s VARCHAR: \"NaN|NULL|NULL; l VARCHAR: [NaN]|NULL|NULL");
+}
+
+#[test]
 fn what_cannot_be_read_is_placed() {
     let deep = format!("{{\"a\":{}}}", "[".repeat(100_000));
     let cases = [

@@ -9,7 +9,7 @@ use crate::text::blocks::Flaw;
 use crate::text::evidence::is_value;
 use crate::text::words::is_null_word;
 
-const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
+pub const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// How many records a title and notes above the header may take up.
 const MOST_TITLE_RECORDS: usize = 100;
 /// How many records below one are asked whether it is the header.
@@ -117,6 +117,10 @@ impl Top {
             // Of equals, `min_by_key` keeps the first.
             tops.extend(candidates.min_by_key(|top| Reverse(top.rank_among_lines())));
         }
+        // Below a single name, `a|b` is more likely a value than a header.
+        let is_plain = |top: &Top| top.dialect.separator.is_none() && !top.first.is_note();
+        let is_one_column = tops.iter().any(is_plain) && fixed.separator.is_none();
+        tops.retain(|top| !(is_one_column && top.is_doubtful()));
         // A row of one name is no table if some separator splits it.
         let split: Vec<usize> =
             tops.iter().filter(|it| it.is_wide()).map(|it| it.first.start).collect();
@@ -140,7 +144,9 @@ impl Top {
         let is_names = || line.filled().all(|cell| !is_value(cell));
         let heads = || next.into_iter().flat_map(|next| line.values_headed(next));
         let is_vouched = if above.iter().all(|it| is_lone(it) && !it.filled().any(is_value)) {
-            true
+            let is_shorter = |title: &Line| title.cells.len() < line.cells.len();
+            let is_header = || !found.is_empty() || is_names() || heads().next().is_some();
+            above.iter().all(is_shorter) || line.stands_apart || is_header()
         } else if above.iter().all(is_narrower) {
             !found.is_empty() || is_names() && (line.stands_apart || heads().next().is_some())
         } else if !found.is_empty() {
@@ -165,6 +171,12 @@ impl Top {
 
     fn is_wide(&self) -> bool {
         self.first.cells.len() > 1
+    }
+
+    fn is_doubtful(&self) -> bool {
+        let is_usual = self.dialect.separator == Some(b',') && !self.below.is_empty();
+        let is_vouched = self.names_found > 0 || self.below.iter().any(|it| it.filled().any(is_value));
+        self.skipped > 0 && self.is_wide() && !self.first.stands_apart && !is_usual && !is_vouched
     }
 
     fn misfits(&self) -> usize {

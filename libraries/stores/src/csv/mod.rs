@@ -22,6 +22,7 @@ use crate::text::survey::{MOST_COLUMNS, WHOLE_BYTES, survey};
 use crate::text::words::without_apostrophe;
 use crate::text::{Hints, Sink, Syntax, Text, TextFile, encoding, in_column};
 pub use headed::HeadedCsv;
+pub use header::SEPARATORS;
 use header::{Finder, Fixed, Top};
 use records::{Dialect, Form, Record, Records};
 

@@ -9,6 +9,7 @@ use spelter_table::{Error, Result};
 
 use super::Encoder;
 use super::cells::{Cells, key, object};
+use crate::csv::SEPARATORS;
 use crate::options::Options;
 use crate::parallel;
 use crate::problem::Problem;
@@ -18,6 +19,8 @@ const SLICE_ROWS: usize = 4096;
 
 pub struct CsvStyle {
     separator: u8,
+    /// The bytes that a field is quoted for.
+    specials: [bool; 256],
     has_header: bool,
     null: String,
     quotes_strings: bool,
@@ -29,8 +32,10 @@ impl CsvStyle {
         let separator =
             options.symbol(&["delim", "sep", "delimiter", "separator"])?.unwrap_or(Some(separator));
         let separator = separator.filter(|&it| it != b'"' && !it.is_ascii_alphanumeric());
+        let separator = separator.ok_or_else(|| Error::query("that cannot separate fields"))?;
         Ok(CsvStyle {
-            separator: separator.ok_or_else(|| Error::query("that cannot separate fields"))?,
+            separator,
+            specials: std::array::from_fn(|it| [separator, b'"', b'\n', b'\r'].contains(&(it as u8))),
             has_header: options.flag(&["header", "include_header"])?.unwrap_or(true),
             null: options.text(&["nullstr", "null", "null_value"])?.unwrap_or_default(),
             quotes_strings: options.flag(&["quote_strings"])?.unwrap_or(false),
@@ -41,11 +46,9 @@ impl CsvStyle {
     /// `is_text` is false for numbers and the like, which are no formulas.
     #[inline]
     fn field(&self, text: &[u8], is_text: bool, is_quoted: bool, out: &mut Vec<u8>) {
-        let is_special = |byte: u8| {
-            (byte == self.separator) | (byte == b'"') | (byte == b'\n') | (byte == b'\r')
-        };
+        let is_special = |byte: u8| self.specials[usize::from(byte)];
         let is_quoted = is_quoted
-            || text.iter().fold(false, |any, &byte| any | is_special(byte))
+            || text.iter().any(|&byte| is_special(byte))
             || is_text && (text.trim_ascii().is_empty() || text == self.null.as_bytes());
         out.extend(is_quoted.then_some(b'"'));
         out.extend((is_text && self.escapes_formulas && needs_apostrophe(text)).then_some(b'\''));
@@ -63,7 +66,7 @@ impl CsvStyle {
         for (index, field) in schema.fields().iter().enumerate().filter(|_| self.has_header) {
             // Another separator within a name could be taken for the file's own.
             let is_quoted =
-                field.name().contains([',', ';', '\t', '|']) || field.name().trim() != field.name();
+                field.name().bytes().any(|it| SEPARATORS.contains(&it)) || field.name().trim() != field.name();
             self.field(field.name().as_bytes(), true, is_quoted, out);
             out.push(if index + 1 == schema.fields().len() { b'\n' } else { self.separator });
         }
@@ -107,13 +110,19 @@ pub struct TextEncoder<'a> {
 impl<'a> TextEncoder<'a> {
     pub fn new(
         out: &'a mut (dyn Write + Send),
-        style: Style,
+        mut style: Style,
         schema: &Schema,
         settings: &'a Settings,
     ) -> Self {
         let mut opening = Vec::new();
-        match &style {
-            Style::Csv(style) => style.header(schema, &mut opening),
+        match &mut style {
+            Style::Csv(style) => {
+                // With one column, another separator could be taken for the file's own.
+                for separator in SEPARATORS.into_iter().filter(|_| schema.fields().len() == 1) {
+                    style.specials[usize::from(separator)] = true;
+                }
+                style.header(schema, &mut opening);
+            }
             Style::JsonLines => {}
             Style::JsonArray => opening.push(b'['),
         }

@@ -39,7 +39,7 @@ fn parse(written: &str) -> Option<DataType> {
         ("timestamp" | "datetime", zone) => {
             DataType::Timestamp { unit, zone: zone.map(Into::into) }
         }
-        ("decimal" | "decimal128", Some(digits)) => {
+        ("decimal" | "numeric" | "decimal128", Some(digits)) => {
             let (precision, scale) = digits.split_once(',').unwrap_or((digits, "0"));
             let (precision, scale) = (precision.trim().parse().ok()?, scale.trim().parse().ok()?);
             let fits = (1..=DataType::MAX_DIGITS).contains(&precision) && scale <= precision;
@@ -50,7 +50,7 @@ fn parse(written: &str) -> Option<DataType> {
         ("boolean" | "bool", _) => DataType::Bool,
         ("tinyint" | "int8", _) => DataType::Integer(Scalar::I8),
         ("smallint" | "int16", _) => DataType::Integer(Scalar::I16),
-        ("integer" | "int32", _) => DataType::I32,
+        ("integer" | "int" | "int32", _) => DataType::I32,
         ("bigint" | "int64", _) => DataType::I64,
         ("hugeint" | "int128", _) => DataType::HugeInt,
         ("utinyint" | "uint8", _) => DataType::Integer(Scalar::U8),
@@ -58,7 +58,8 @@ fn parse(written: &str) -> Option<DataType> {
         ("uinteger" | "uint32", _) => DataType::Integer(Scalar::U32),
         ("ubigint" | "uint64", _) => DataType::Integer(Scalar::U64),
         ("float" | "real" | "float32", _) => DataType::Float(Scalar::F32),
-        ("double" | "float64", _) => DataType::F64,
+        ("double" | "double precision" | "float64", _) => DataType::F64,
+        ("timestamptz", _) => DataType::Timestamp { unit, zone: Some("UTC".into()) },
         ("date", _) => DataType::Date,
         ("time", _) => DataType::Time,
         ("duration", _) => DataType::Duration(unit),
