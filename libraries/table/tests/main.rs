@@ -1,5 +1,6 @@
 //! The one test binary of this crate.
 
+mod api;
 mod execution;
 mod functions;
 mod optimizer;

@@ -107,9 +107,8 @@ def _columns(head: Any) -> list[Node]:
     if isinstance(head, Row):
         return [head._binding.get(name) for name in head._binding.names()]
     if isinstance(head, tuple | list):
-        return [
-            node for part in head for node in (_columns(part) if _is_row(part) else [_value(part)])
-        ]
+        parts = [_columns(part) if _is_row(part) else [_value(part)] for part in head]
+        return [node for part in parts for node in part]
     return [_value(head).alias("value")]
 
 
@@ -122,8 +121,8 @@ def comprehension(monoid: str | Monoid, head: Any, /, *tail: Any) -> Any:
 
     The tail has variables from `each`, and conditions on those before them. A bag, a set or a list
     gives a lazy table; its head is a value, a row, or a dict or tuple of those. Sum, product, min,
-    max, count, any, all or a `Monoid` gives an expression, whose `item()` is its value. Either can be
-    used within another comprehension, and read that one's variables.
+    max, count, any, all or a `Monoid` gives an expression, whose `item()` is its value. Either can
+    be used within another comprehension, and read that one's variables.
 
     >>> n, d = each([4, 6, 9]), each([2, 3])
     >>> comprehension("sum", n // d, n, d, n % d == 0).item()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from spelter._native import Array, Frame, Node
-from spelter._table import inputs, types
+from spelter._table import inputs, types, values
 from spelter._table.errors import QueryError
 from spelter._table.namespaces import Names, Strings, Times
 
@@ -27,7 +27,10 @@ def node_of(value: Any) -> Node:
         return Node.literal(value)
     if inputs.is_column(value):
         return Node.by_position(inputs.column_of(value)).alias(_name_of(value))
-    return Node.literal(np.asarray(value)[()] if isinstance(value, np.ndarray | Array) else value)
+    value = np.asarray(value)[()] if isinstance(value, np.ndarray | Array) else value
+    if isinstance(value, np.number):  # unlike Python's numbers, it keeps its type
+        return Node.literal(value).cast(types.name_of(values.storable(value.dtype)), True)
+    return Node.literal(value)
 
 
 def _name_of(column: Any) -> str:
@@ -51,8 +54,12 @@ def column_nodes(exprs: Iterable[Any], named: dict[str, Any] | None = None) -> l
     return nodes + [column_node(expr).alias(name) for name, expr in (named or {}).items()]
 
 
+def _is_mask(condition: Any) -> bool:
+    return type(condition) is list and all(isinstance(it, bool | np.bool_) for it in condition)
+
+
 def condition_of(conditions: Iterable[Any], equalities: dict[str, Any]) -> Node:
-    nodes = column_nodes(conditions)
+    nodes = column_nodes([it] if _is_mask(it) else it for it in conditions)
     nodes += [Node.named(name).method("eq", [node_of(it)]) for name, it in equalities.items()]
     if not nodes:
         raise TypeError("expected a condition or more")
@@ -334,8 +341,8 @@ class Expr:
         return Table(self._as_frame())
 
     def to_list(self) -> list[Any]:
-        (values,) = self._as_frame().lists()
-        return values
+        (items,) = self._as_frame().lists()
+        return items
 
     def item(self) -> Any:
         """Evaluates an aggregate, or a column of one row."""
@@ -351,8 +358,7 @@ class Expr:
             counts = self.cast(types.Int64).fill_null(np.iinfo(np.int64).min)
             return np.asarray(counts.to_array()).view(dtype)
         if dtype.kind == "O":
-            values = self.to_list()
-            return np.fromiter(values, object).reshape(-1 if self.ndim else ())
+            return np.fromiter(self.to_list(), object).reshape(-1 if self.ndim else ())
         return np.asarray(self.to_array())
 
     def __repr__(self) -> str:
@@ -412,10 +418,10 @@ class Expr:
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, int | np.integer) and self.ndim:
-            values = self._as_frame().slice(int(index), 1).lists()[0]
-            if not values:
+            found = self._as_frame().slice(int(index), 1).lists()[0]
+            if not found:
                 raise IndexError(f"the column has no row {index}")
-            return values[0]
+            return found[0]
         whole, index = _arrays().evaluated((self, index))
         return whole[index]
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from spelter._native import Frame, Node
-from spelter._table import inputs
+from spelter._table import inputs, types
 from spelter._table.expressions import Expr, Flags, column_nodes, condition_of, sort_keys
 from spelter._table.functions import flattened
 
@@ -26,12 +26,10 @@ class Plan(str):
 
 def options_of(options: Mapping[str, Any]) -> list[tuple[str, Any]]:
     """A list is an option for each item, and a dict one for each key, as the readers take them."""
-    from spelter._table.types import name_of
-
     listed: list[tuple[str, Any]] = []
     for name, value in options.items():
         if isinstance(value, Mapping):
-            listed += [(f"{name}.{key}", name_of(it)) for key, it in value.items()]
+            listed += [(f"{name}.{key}", types.name_of(it)) for key, it in value.items()]
         else:
             listed += [(name, it) for it in (value if isinstance(value, list | tuple) else [value])]
     return listed
@@ -82,6 +80,9 @@ class Table:
 
     height = property(__len__)
 
+    def is_empty(self) -> bool:
+        return self._frame.head(1).height() == 0
+
     def __contains__(self, name: object) -> bool:
         return name in self.columns
 
@@ -93,7 +94,7 @@ class Table:
     @overload
     def __getitem__(self, index: list[str] | slice | Expr) -> "Table": ...
     def __getitem__(self, index: Any) -> Any:
-        """A column by its name, a list of columns, a slice of rows, or those that meet a condition."""
+        """A column by its name, a list of columns, a slice of rows, or those of a condition."""
         if isinstance(index, str):
             return Expr(self._frame.column(index))
         if isinstance(index, list | tuple) and all(isinstance(it, str) for it in index):
@@ -114,11 +115,11 @@ class Table:
         return Table(self._frame.filter(condition_of(conditions, equalities)))
 
     def select(self, *exprs: Any, **named: Any) -> "Table":
-        """Only these columns. Aggregates are repeated for each row, unless there is nothing else."""
+        """Only these columns. Aggregates are repeated for each row, if there is anything else."""
         return Table(self._frame.select(column_nodes(exprs, named)))
 
     def with_columns(self, *exprs: Any, **named: Any) -> "Table":
-        """Adds or replaces columns. An array, a list or a series has to have a value for each row."""
+        """Adds or replaces columns. An array, a list or a series needs a value for each row."""
         return Table(self._frame.with_columns(column_nodes(exprs, named)))
 
     def drop(self, *names: str | list[str]) -> "Table":

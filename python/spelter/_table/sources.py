@@ -12,11 +12,11 @@ Paths = Path | Iterable[Path]
 
 
 def table(data: Any, /, *, copy: bool | None = None) -> Table:
-    """A lazy table over an Arrow, Polars, pandas or DuckDB one, a dict of columns, or a list of rows.
+    """A lazy table over Arrow's, Polars's, pandas's or DuckDB's, a dict of columns, or some rows.
 
-    Arrow's memory is shared, and that of pandas and NumPy is copied. With `copy=False` all is shared,
-    and must not be written to while the table lives; with `copy=True` nothing is. A stream is read
-    now, to its end.
+    Arrow's memory is shared, and that of pandas and NumPy is copied. With `copy=False` all is
+    shared, and must not be written to while the table lives; with `copy=True` nothing is. A stream
+    is read now, to its end.
 
     >>> table({"x": [1, 2, None]}).rows()
     [(1,), (2,), (None,)]

@@ -40,15 +40,14 @@ _OF_PYTHON = {
     datetime.datetime: Datetime(),
     datetime.timedelta: Duration(),
 }
-_OF_NUMPY = {
-    np.dtype(bool): Boolean,
-    **dict(zip(map(np.dtype, ["i1", "i2", "i4", "i8"]), [Int8, Int16, Int32, Int64], strict=True)),
-    **{np.dtype("u1"): UInt8, np.dtype("u2"): UInt16, np.dtype("u4"): UInt32},
-    **{np.dtype("u8"): UInt64, np.dtype("f4"): Float32, np.dtype("f8"): Float64},
-    np.dtype("M8[D]"): Date,
-    **{np.dtype(f"M8[{unit}]"): Datetime(unit) for unit in ("s", "ms", "us", "ns")},
-    **{np.dtype(f"m8[{unit}]"): Duration(unit) for unit in ("s", "ms", "us", "ns")},
+_CODES = {
+    **{"?": Boolean, "f4": Float32, "f8": Float64, "M8[D]": Date},
+    **{"i1": Int8, "i2": Int16, "i4": Int32, "i8": Int64},
+    **{"u1": UInt8, "u2": UInt16, "u4": UInt32, "u8": UInt64},
+    **{f"M8[{unit}]": Datetime(unit) for unit in ("s", "ms", "us", "ns")},
+    **{f"m8[{unit}]": Duration(unit) for unit in ("s", "ms", "us", "ns")},
 }
+_OF_NUMPY = {np.dtype(code): name for code, name in _CODES.items()}
 _TO_NUMPY = {name: dtype for dtype, name in _OF_NUMPY.items()}
 
 

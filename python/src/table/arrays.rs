@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use numpy::PyUntypedArrayMethods;
-use pyo3::exceptions::{PyException, PyTypeError};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use spelter::{Column, Literal};
@@ -38,7 +38,7 @@ fn values_of(results: &Object<'_>) -> PyResult<Vec<Lazy>> {
 fn within_library<T>(call: impl FnOnce(Python<'_>) -> PyResult<T>) -> spelter_array::Result<T> {
     Python::attach(|py| {
         call(py).map_err(|error| {
-            if !error.is_instance_of::<PyException>(py) {
+            if error.is_instance_of::<PyKeyboardInterrupt>(py) {
                 // SAFETY: it only sets a flag.
                 unsafe { pyo3::ffi::PyErr_SetInterrupt() };
             }

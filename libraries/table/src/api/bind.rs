@@ -43,6 +43,8 @@ struct Layer {
 pub(super) struct Context {
     /// Whether its aggregates are folds of the grouping. Its keys are then the partition.
     pub is_grouped: bool,
+    /// Whether an aggregate of a table's own columns is of the group, and not of that whole table.
+    pub regroups: bool,
     partition: Vec<Term>,
     order: Vec<SortKey>,
     /// The selection that the expression is repeated for, and the column whose turn it is.
@@ -59,7 +61,14 @@ impl Context {
     fn fresh(&self, is_grouped: bool) -> Context {
         let (partition, order, each) =
             (self.partition.clone(), self.order.clone(), self.each.clone());
-        Context { is_grouped, partition, order, each, bound: FxHashMap::default() }
+        Context {
+            is_grouped,
+            regroups: self.regroups,
+            partition,
+            order,
+            each,
+            bound: FxHashMap::default(),
+        }
     }
 }
 
@@ -178,6 +187,12 @@ impl Binder {
 
     fn new_term(&mut self, expr: &Expr, context: &mut Context) -> Result<Term> {
         let args = &expr.0.args[..];
+        if let Some(home) = expr.home().filter(|_| expr.is_aggregate() && !expr.0.has_names)
+            && !context.regroups
+            && (home.plan() != self.table.plan() || !context.partition.is_empty())
+        {
+            return Ok(scalar(home.select([expr])?.plan()));
+        }
         match &expr.0.kind {
             Kind::Named(name) => Ok(self.scope[self.position(name)?].term()),
             Kind::Each(own) => match &context.each {
@@ -209,6 +224,7 @@ impl Binder {
             Kind::Over(directions) => {
                 let (order, partition) = args[1..].split_at(directions.len());
                 let mut inner = context.fresh(false);
+                inner.regroups |= !args[0].0.has_names;
                 inner.order = self.sort_keys(order, directions, context)?;
                 for key in partition {
                     let terms =
@@ -227,9 +243,8 @@ impl Binder {
                  before an aggregate; a table has methods of its own for them",
             )),
             Kind::Nested(collection) => {
-                let plan = self.nested(collection)?;
-                let ty = plan.columns()[0].ty.clone();
-                Ok(Term::new(Op::Subquery(Subquery::Scalar, plan), [], ty))
+                collection.outer().iter().try_for_each(|column| self.read(column))?;
+                Ok(scalar(&collection.plan()))
             }
             Kind::Among(table) => among(self.term(&args[0], context)?, table.plan().fresh_copy()),
             #[cfg(feature = "arrays")]
@@ -255,11 +270,6 @@ impl Binder {
             }
         }
         Ok(())
-    }
-
-    fn nested(&mut self, collection: &super::Collection) -> Result<Plan> {
-        collection.outer().iter().try_for_each(|column| self.read(column))?;
-        Ok(collection.plan().fresh_copy())
     }
 
     pub fn windows(&mut self, context: &Context) -> Windows<'_> {
@@ -387,6 +397,11 @@ fn column_for<T: PartialEq>(list: &mut Vec<(Column, T)>, item: T, ty: DataType) 
         list.push((Column::new(format!("#{at}"), ty), item));
     }
     &list[at].0
+}
+
+fn scalar(plan: &Plan) -> Term {
+    let ty = plan.columns()[0].ty.clone();
+    Term::new(Op::Subquery(Subquery::Scalar, plan.fresh_copy()), [], ty)
 }
 
 pub(super) fn kernel(fragment: &Fragment, args: Vec<Term>) -> Result<Term> {

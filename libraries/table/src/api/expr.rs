@@ -23,6 +23,8 @@ pub(super) struct Node {
     pub args: Vec<Expr>,
     pub depth: u32,
     pub is_per_row: bool,
+    /// Whether it reads a column that has no table of its own.
+    pub has_names: bool,
     /// The columns that it is repeated for.
     pub selection: Option<Arc<Selection>>,
     /// Of the tables whose columns it reads, the one that is derived furthest.
@@ -169,6 +171,13 @@ impl Then {
     }
 }
 
+impl Kind {
+    fn is_aggregate(&self) -> bool {
+        matches!(self, Kind::Aggregate(_) | Kind::Reduced(..))
+            || matches!(self, Kind::Function(name) if crate::functions::is_aggregate(name))
+    }
+}
+
 impl Expr {
     pub(super) fn new(kind: Kind, args: impl IntoIterator<Item = Expr>) -> Expr {
         let args: Vec<Expr> = args.into_iter().collect();
@@ -176,13 +185,14 @@ impl Expr {
             Kind::Named(_) | Kind::Each(_) | Kind::Column(..) | Kind::Window(_) | Kind::Over(_) => {
                 true
             }
-            Kind::Aggregate(_) | Kind::Reduced(..) => false,
-            Kind::Function(name) if crate::functions::is_aggregate(name) => false,
+            _ if kind.is_aggregate() => false,
             Kind::Nested(collection) => !collection.is_closed(),
             #[cfg(feature = "arrays")]
             Kind::Array(super::arrays::Work::ByPosition(_)) => true,
             _ => args.iter().any(Expr::is_per_row),
         };
+        let has_names = matches!(kind, Kind::Named(_) | Kind::Each(_) | Kind::Column(_, None))
+            || args.iter().any(|arg| arg.0.has_names);
         let selection = match &kind {
             Kind::Each(selection) => Some(selection.clone()),
             Kind::Across(_) => None,
@@ -199,6 +209,7 @@ impl Expr {
             args,
             depth: depth.saturating_add(1),
             is_per_row,
+            has_names,
             selection,
             home,
         }))
@@ -318,6 +329,10 @@ impl Expr {
             _ if self.0.args.is_empty() => "literal".into(),
             _ => first(0),
         }
+    }
+
+    pub(super) fn is_aggregate(&self) -> bool {
+        self.0.kind.is_aggregate()
     }
 
     pub(super) fn check_depth(&self) -> Result<()> {

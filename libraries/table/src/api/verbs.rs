@@ -72,7 +72,8 @@ impl Table {
     }
 
     /// That column of this table. It can be evaluated by itself, and used with any table that is
-    /// derived from this one and still has it.
+    /// derived from this one and still has it. An aggregate of it is of this whole table, unless it
+    /// is within `agg` or `over` in an expression that has no [`col`](super::col).
     pub fn column(&self, name: &str) -> Result<Expr> {
         let column = &self.plan().columns()[Binder::new(self).position(name)?];
         Ok(Expr::new(Kind::Column(column.clone(), Some(self.clone())), []))
@@ -262,8 +263,12 @@ pub(super) fn aggregated(binder: &mut Binder, keys: &[Expr], exprs: &[Expr]) -> 
         groups.push((Column::new(name, term.ty().clone()), meanings::key(term)?));
     }
     let mut named: Vec<_> = groups.iter().map(|(key, _)| (key.name.clone(), key.term())).collect();
-    let mut context = Context::grouped(groups.iter().map(|(_, term)| term.clone()).collect());
-    named.extend(binder.named(exprs, &mut context)?);
+    for expr in exprs {
+        let mut context = Context::grouped(groups.iter().map(|(_, term)| term.clone()).collect());
+        // It would otherwise be the same for every group, which nobody means.
+        context.regroups = !expr.0.has_names && (!groups.is_empty() || binder.outer.is_some());
+        named.extend(binder.named(std::slice::from_ref(expr), &mut context)?);
+    }
     let plan = match (groups.is_empty(), std::mem::take(&mut binder.folds)) {
         (true, folds) if folds.is_empty() => Plan::new(Operation::Unit, []),
         (_, folds) => binder.rows().group(groups, folds),
