@@ -48,16 +48,35 @@ struct ArrowArray {
 
 #endif  // ARROW_C_DATA_INTERFACE
 
+#ifndef ARROW_C_STREAM_INTERFACE
+#define ARROW_C_STREAM_INTERFACE
+
+struct ArrowArrayStream {
+  int (*get_schema)(struct ArrowArrayStream *, struct ArrowSchema *out);
+  int (*get_next)(struct ArrowArrayStream *, struct ArrowArray *out);
+  const char *(*get_last_error)(struct ArrowArrayStream *);
+  void (*release)(struct ArrowArrayStream *);
+  void *private_data;
+};
+
+#endif  // ARROW_C_STREAM_INTERFACE
+
+// Lets a session's queries read any file that the process can.
+#define SPELTER_READ_FILES 1
+
+// Lets a session's COPY statements write any file that the process can.
+#define SPELTER_WRITE_FILES 2
+
 // What a call came to. After a failure, `spelter_last_error` has the message.
 typedef enum {
   SPELTER_STATUS_OK = 0,
   // A handle or a pointer was null.
   SPELTER_STATUS_NULL_ARGUMENT = 1,
-  // A setting, an index or some data is not valid.
+  // A setting, an index, a file or some data is not valid.
   SPELTER_STATUS_INVALID_ARGUMENT = 2,
   // A handle or a value is not of the type that the call needs.
   SPELTER_STATUS_WRONG_TYPE = 3,
-  // A fragment's text is wrong.
+  // A fragment's text or a query is wrong.
   SPELTER_STATUS_COMPILE_ERROR = 4,
   // The computation could not go on, as after a division by zero.
   SPELTER_STATUS_FAULT = 5,
@@ -74,8 +93,26 @@ typedef struct SpelterFragment SpelterFragment;
 // keeps alive all that it depends on.
 typedef struct SpelterLazy SpelterLazy;
 
+// Named tables and views. Calls on one session take turns.
+typedef struct SpelterSession SpelterSession;
+
 // How plans are compiled and run, and the means to cancel them.
 typedef struct SpelterSettings SpelterSettings;
+
+// Some rows, or a query that runs each time that its rows are asked for. It never changes.
+typedef struct SpelterTable SpelterTable;
+
+// The value of a `?`, a `$1` or a `$name`. It is copied, and never becomes part of the text.
+typedef struct {
+  // Without its `$`. Those that have null here are numbered from 1.
+  const char *name;
+  // "bool", "i32", "i64", "f64", "text" for a C string in UTF-8, or "bytes".
+  const char *type;
+  // Null for SQL's NULL.
+  const void *value;
+  // Only for "bytes".
+  size_t length;
+} SpelterParameter;
 
 #ifdef __cplusplus
 extern "C" {
@@ -186,7 +223,7 @@ size_t spelter_cached_plans(void);
 // Frees the compiled plans and the buffers that are kept for reuse.
 void spelter_clear_caches(void);
 
-// Frees a string from `spelter_type` or `spelter_explain`. Null is allowed.
+// Frees a string from `spelter_type`, `spelter_explain` or `spelter_table_text`. Null is allowed.
 void spelter_string_free(char *text);
 
 // The defaults, changed by SPELTER_THREADS, SPELTER_ISA and SPELTER_MEMORY_LIMIT.
@@ -207,9 +244,57 @@ SpelterStatus spelter_resume(const SpelterSettings *settings);
 // Null is allowed.
 void spelter_settings_free(SpelterSettings *settings);
 
+// A session with no tables. `access` is 0, or SPELTER_READ_FILES and SPELTER_WRITE_FILES or'ed.
+SpelterStatus spelter_session_new(uint32_t access, SpelterSession **out);
+
+// Gives a table a name, in place of any other that has it. The handle may then be freed.
+SpelterStatus spelter_session_register(const SpelterSession *session,
+                                       const char *name,
+                                       const SpelterTable *table);
+
+// Runs a script. If its last statement is a query, `out` is that table, checked but not yet run,
+// and otherwise null. `out` itself may be null. The settings are for statements that run at once.
+SpelterStatus spelter_sql(const SpelterSettings *settings,
+                          const SpelterSession *session,
+                          const char *text,
+                          const SpelterParameter *parameters,
+                          size_t count,
+                          SpelterTable **out);
+
+// Null is allowed. Its tables stay valid.
+void spelter_session_free(SpelterSession *session);
+
 // The message of the last call on this thread that failed, or an empty string. It is valid until
 // another call on this thread fails.
 const char *spelter_last_error(void);
+
+// Reads a stream of record batches to its end, and shares their memory. The stream is moved, even
+// if the call fails. Each batch is released when nothing needs it.
+SpelterStatus spelter_table_from_stream(struct ArrowArrayStream *stream, SpelterTable **out);
+
+// Runs it, and keeps the rows in the compact form that queries read fastest.
+SpelterStatus spelter_table_load(const SpelterSettings *settings,
+                                 const SpelterTable *table,
+                                 SpelterTable **out);
+
+// Its columns, as the fields of a struct, without running it. The caller releases `schema`.
+SpelterStatus spelter_table_schema(const SpelterTable *table, struct ArrowSchema *schema);
+
+// Runs it, and gives its rows as record batches. The caller releases `stream` and each batch, which
+// stay valid after the table is freed. After a failure, `stream` is marked as released.
+SpelterStatus spelter_table_to_stream(const SpelterSettings *settings,
+                                      const SpelterTable *table,
+                                      struct ArrowArrayStream *stream);
+
+// Its first rows as a grid for people to read, or the plan if it is the result of EXPLAIN. Free the
+// text with `spelter_string_free`.
+SpelterStatus spelter_table_text(const SpelterSettings *settings,
+                                 const SpelterTable *table,
+                                 size_t most_rows,
+                                 char **out);
+
+// Null is allowed.
+void spelter_table_free(SpelterTable *table);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -10,6 +10,8 @@ pub mod data;
 pub mod plans;
 pub mod pointers;
 pub mod settings;
+pub mod sql;
 pub mod status;
+pub mod tables;
 /// cbindgen:ignore
 mod weld;

@@ -89,7 +89,7 @@ pub(crate) fn free<T>(handle: T) {
     });
 }
 
-/// Frees a string from `spelter_type` or `spelter_explain`. Null is allowed.
+/// Frees a string from `spelter_type`, `spelter_explain` or `spelter_table_text`. Null is allowed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn spelter_string_free(text: *mut c_char) {
     // SAFETY: the string came from `give_string`.

@@ -13,11 +13,11 @@ pub enum Status {
     Ok = 0,
     /// A handle or a pointer was null.
     NullArgument = 1,
-    /// A setting, an index or some data is not valid.
+    /// A setting, an index, a file or some data is not valid.
     InvalidArgument = 2,
     /// A handle or a value is not of the type that the call needs.
     WrongType = 3,
-    /// A fragment's text is wrong.
+    /// A fragment's text or a query is wrong.
     CompileError = 4,
     /// The computation could not go on, as after a division by zero.
     Fault = 5,
@@ -53,6 +53,20 @@ impl From<Error> for Failure {
             (Error::WrongType(_), _) => Status::WrongType,
             (Error::Usage(_), _) => Status::InvalidArgument,
             _ => Status::InternalError,
+        };
+        Failure { status, message: error.to_string() }
+    }
+}
+
+impl From<spelter_table::Error> for Failure {
+    fn from(error: spelter_table::Error) -> Failure {
+        use spelter_table::ErrorKind;
+        let status = match error.kind {
+            ErrorKind::Query => Status::CompileError,
+            ErrorKind::Data => Status::InvalidArgument,
+            ErrorKind::OutOfMemory => Status::OutOfMemory,
+            ErrorKind::Cancelled => Status::Cancelled,
+            _ => Status::Fault,
         };
         Failure { status, message: error.to_string() }
     }

@@ -18,6 +18,12 @@ pub(crate) enum Relation {
     },
 }
 
+impl Relation {
+    pub fn is_view(&self) -> bool {
+        matches!(self, Relation::View { .. })
+    }
+}
+
 impl Catalog {
     pub fn get(&self, name: &str) -> Option<&Relation> {
         Some(&self.0.get(&name.to_ascii_lowercase())?.1)

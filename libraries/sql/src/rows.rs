@@ -1,12 +1,12 @@
-//! The sources that SQL makes by itself: rows that are spelled out, and ranges.
+//! The sources that SQL makes by itself: rows that are spelled out, ranges, and named tables.
 
 use std::sync::Arc;
 
 use spelter::Settings;
-use spelter_table::plan::Plan;
+use spelter_table::plan::{Operation, Plan};
 use spelter_table::source::{Consumer, Limit, Part, Scan, Source, Statistics};
 use spelter_table::storage::{Batch, Resident, Vector};
-use spelter_table::{DataType, Error, Field, Result, Value};
+use spelter_table::{DataType, Error, Field, Result, Table, Value};
 
 /// There is one column or more, all of one length.
 pub(crate) fn listed(name: &str, columns: Vec<(Field, Vec<Value>)>) -> Plan {
@@ -97,5 +97,40 @@ impl Source for Range {
             })
         };
         Ok(Scan::Stream((0..rows).step_by(part_rows as usize).map(part).collect()))
+    }
+}
+
+/// Has `EXPLAIN` show a table's name, if the table is no more than a source.
+pub(crate) fn labelled(name: &str, table: Table) -> Table {
+    let Operation::Scan(source, fields) = table.plan().operation() else { return table };
+    let source = Arc::new(Labelled { name: name.into(), source: source.clone() });
+    Table::from_plan(Plan::new(Operation::Scan(source, fields.clone()), []))
+}
+
+#[derive(Debug)]
+struct Labelled {
+    name: String,
+    source: Arc<dyn Source>,
+}
+
+impl Source for Labelled {
+    fn name(&self) -> String {
+        format!("{} ({})", self.name, self.source.name())
+    }
+
+    fn fields(&self) -> &[Field] {
+        self.source.fields()
+    }
+
+    fn rows(&self) -> u64 {
+        self.source.rows()
+    }
+
+    fn statistics(&self, field: usize) -> Arc<Statistics> {
+        self.source.statistics(field)
+    }
+
+    fn scan(&self, fields: &[usize], limits: &[Limit], settings: &Settings) -> Result<Scan> {
+        self.source.scan(fields, limits, settings)
     }
 }

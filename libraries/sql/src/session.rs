@@ -6,7 +6,6 @@ use std::sync::Arc;
 use spelter::Settings;
 use spelter_table::plan::Plan;
 use spelter_table::source::Source;
-use spelter_table::storage::Resident;
 use spelter_table::{Error, Field, Result, Table, Value, functions};
 use sqlparser::ast::ObjectName;
 
@@ -81,7 +80,7 @@ impl Session {
 
     /// It takes the place of any table or view of that name, whatever its case.
     pub fn register(&mut self, name: &str, table: Table) {
-        self.catalog.insert(name, Relation::Table(Stored::new(table)));
+        self.catalog.insert(name, Relation::Table(Stored::new(rows::labelled(name, table))));
     }
 
     /// Whether there was such a table or view.
@@ -192,15 +191,16 @@ impl Session {
             Statement::ShowTables => Effect::Result(reports::table_names(&binder.table_names())),
             Statement::Create { name: written, replaces, may_exist, definition } => {
                 let name = table_name(written, text)?;
-                if !replaces && self.catalog.get(name).is_some() {
-                    let taken = Error::query(format!("there is a table or view `{name}` already"));
-                    return if *may_exist {
-                        Ok(Effect::Nothing)
-                    } else {
-                        Err(text.locate(taken, written))
-                    };
+                let is_view = matches!(definition, Definition::View { .. });
+                match self.catalog.get(name) {
+                    Some(_) if *may_exist && !replaces => Effect::Nothing,
+                    Some(old) if !replaces || old.is_view() != is_view => {
+                        let kind = if old.is_view() { "view" } else { "table" };
+                        let taken = Error::query(format!("there is a {kind} `{name}` already"));
+                        return Err(text.locate(taken, written));
+                    }
+                    _ => Effect::Define(name.into(), self.define(name, definition, binder, text)?),
                 }
-                Effect::Define(name.into(), self.define(name, definition, binder, text)?)
             }
             Statement::Insert { name: written, columns, by_name, query } => {
                 let (name, relation) = self.existing(written, text)?;
@@ -217,7 +217,7 @@ impl Session {
                         Err(_) if *may_be_missing => continue,
                         found => found?,
                     };
-                    if matches!(relation, Relation::View { .. }) != *is_view {
+                    if relation.is_view() != *is_view {
                         let kind = if *is_view { "TABLE" } else { "VIEW" };
                         let message = format!("`{name}` needs DROP {kind}");
                         return Err(text.locate(Error::query(message), written));
@@ -230,7 +230,8 @@ impl Session {
                 let writer = self.writer.as_ref();
                 let write =
                     writer.ok_or_else(|| Error::query("this session cannot write files"))?;
-                let table = Table::from_plan(binder.subject(subject)?);
+                let plan = binder.subject(subject)?;
+                let table = Table::from_plan(binder.renamed(plan, [])?);
                 let (target, format, options) = binder.destination(path, options)?;
                 write(&table, Path::new(&target), format.as_deref(), &options, &self.settings)
                     .map_err(|error| text.locate(error, path))?;
@@ -261,9 +262,7 @@ impl Session {
             Definition::Loaded { columns, query } => {
                 let plan = binder.query(query)?;
                 let table = Table::from_plan(binder.renamed(plan, columns)?);
-                let batches = table.run(&self.settings)?;
-                let loaded = Resident::loaded(table.fields(), batches, &self.settings)?;
-                Relation::Table(Stored::new(Table::from_source(Arc::new(loaded.named(name)))))
+                Relation::Table(Stored::new(rows::labelled(name, table.load(&self.settings)?)))
             }
             Definition::Empty { columns, unique } => {
                 let (fields, rules): (Vec<Field>, _) = binder.column_definitions(columns)?;

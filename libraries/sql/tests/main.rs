@@ -1,3 +1,7 @@
+mod errors;
+mod files;
+mod hosts;
+mod limits;
 mod plans;
 mod tpch;
 

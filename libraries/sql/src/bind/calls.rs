@@ -50,7 +50,7 @@ impl<'a> Call<'a> {
             ignores_nulls: function.null_treatment == Some(NullTreatment::IgnoreNulls),
             name,
         };
-        if matches!(call.name.as_str(), "columns" | "unnest") {
+        if matches!(call.name.as_str(), "columns" | "unnest" | "range" | "generate_series") {
             return Err(unsupported(format!("{}(..) in an expression", call.name.to_uppercase())));
         }
         for arg in &list.args {
@@ -59,7 +59,7 @@ impl<'a> Call<'a> {
                 FunctionArg::Unnamed(FunctionArgExpr::Wildcard)
                     if call.name == "count" && list.args.len() == 1 && !call.is_distinct => {}
                 FunctionArg::Unnamed(_) => {
-                    return Err(Error::query("`*` is an argument only in count(*)"));
+                    return Err(Error::query("`*` is an argument only in count(*); name a column"));
                 }
                 _ => return Err(unsupported("a named argument")),
             }

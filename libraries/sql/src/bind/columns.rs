@@ -33,9 +33,9 @@ impl Binder<'_> {
                 let term = if table.is_some() { &entry.term } else { entry.bare.as_ref()? };
                 Some((term.clone(), entry.name.clone()))
             });
-            // `HAVING total > 1` means the item `sum(total) AS total`, unless `total` is in a key.
+            // `HAVING total > 1` means the item `sum(total) AS total`, unless `total` is a key.
             let is_hidden =
-                |term: &Term| level.clause == Clause::Having && !level.grouping.reads(term);
+                |term: &Term| level.clause == Clause::Having && level.grouping.key(term).is_none();
             if table.is_none()
                 && found.as_ref().is_none_or(|(term, _)| is_hidden(term))
                 && let Some(item) = self.alias(depth, name)

@@ -10,7 +10,9 @@ use spelter_table::{DataType, Error, Result};
 use sqlparser::ast::{Expr, GroupByExpr};
 use sqlparser::tokenizer::Span;
 
+use super::calls::plain_arguments;
 use super::expressions::unnested;
+use super::subqueries::row_items;
 use super::{Binder, Clause, named};
 
 const MAX_SETS: usize = 4096;
@@ -50,12 +52,6 @@ impl Grouping {
         }
         self.ungrouped.push((term.clone(), span));
         term
-    }
-
-    /// Whether some key depends on a column of `term`.
-    pub fn reads(&self, term: &Term) -> bool {
-        let columns = term.columns();
-        self.keys.iter().any(|(_, key)| key.columns().iter().any(|it| columns.contains(it)))
     }
 
     /// With the keys within it replaced.
@@ -198,30 +194,52 @@ impl<'a> Binder<'a> {
 
     /// The sets that one element of `GROUP BY` stands for.
     fn grouping_sets(&mut self, expr: &'a Expr) -> Result<Vec<Vec<usize>>> {
-        let keys = |this: &mut Self, exprs: &'a [Expr]| -> Result<Vec<usize>> {
-            exprs.iter().map(|expr| this.group_key(expr)).collect()
+        let listed = |lists: &'a [Vec<Expr>]| lists.iter().map(Vec::from_iter).collect();
+        // Within `GROUPING SETS`, the parser takes these for calls.
+        let called = |name: &str| {
+            let Expr::Function(function) = expr else { return None };
+            let args = plain_arguments(function, name)?.into_iter();
+            Some(args.map(|arg| row_items(arg).unwrap_or(vec![arg])).collect())
         };
-        let lists = match expr {
-            Expr::GroupingSets(lists) | Expr::Rollup(lists) | Expr::Cube(lists) => lists,
-            Expr::Tuple(exprs) => return Ok(vec![keys(self, exprs)?]),
-            _ => return Ok(vec![vec![self.group_key(expr)?]]),
+        let (is_cube, lists): (bool, Vec<Vec<&Expr>>) = match expr {
+            Expr::Rollup(lists) => (false, listed(lists)),
+            Expr::Cube(lists) => (true, listed(lists)),
+            _ if let Some(lists) = called("rollup") => (false, lists),
+            _ if let Some(lists) = called("cube") => (true, lists),
+            Expr::GroupingSets(lists) => {
+                let mut sets = Vec::new();
+                for list in lists {
+                    match &list[..] {
+                        [only] => sets.extend(self.grouping_sets(only)?),
+                        _ => sets.push(self.group_keys(list)?),
+                    }
+                    if sets.len() > MAX_SETS {
+                        return Err(too_many_sets());
+                    }
+                }
+                return Ok(sets);
+            }
+            Expr::Tuple(exprs) => return Ok(vec![self.group_keys(exprs)?]),
+            _ => return Ok(vec![self.group_keys([expr])?]),
         };
-        let lists = lists.iter().map(|list| keys(self, list)).collect::<Result<Vec<_>>>()?;
         let count = lists.len();
-        Ok(match expr {
-            Expr::Rollup(_) if count < MAX_SETS => {
-                (0..=count).rev().map(|end| lists[..end].concat()).collect()
-            }
-            Expr::Cube(_) if count <= MAX_SETS.ilog2() as usize => {
-                let kept =
-                    |bits: usize| (0..count).filter(move |at| bits >> (count - 1 - at) & 1 == 0);
-                (0..1 << count)
-                    .map(|bits| kept(bits).flat_map(|at| lists[at].clone()).collect())
-                    .collect()
-            }
-            Expr::GroupingSets(_) => lists,
-            _ => return Err(too_many_sets()),
-        })
+        if count > if is_cube { MAX_SETS.ilog2() as usize } else { MAX_SETS - 1 } {
+            return Err(too_many_sets());
+        }
+        let lists = lists.into_iter().map(|list| self.group_keys(list));
+        let lists = lists.collect::<Result<Vec<_>>>()?;
+        if !is_cube {
+            return Ok((0..=count).rev().map(|end| lists[..end].concat()).collect());
+        }
+        let set = |dropped: usize| {
+            let kept = (0..count).filter(|at| dropped >> (count - 1 - at) & 1 == 0);
+            kept.flat_map(|at| lists[at].clone()).collect()
+        };
+        Ok((0..1 << count).map(set).collect())
+    }
+
+    fn group_keys(&mut self, exprs: impl IntoIterator<Item = &'a Expr>) -> Result<Vec<usize>> {
+        exprs.into_iter().map(|expr| self.group_key(expr)).collect()
     }
 
     fn group_key(&mut self, expr: &'a Expr) -> Result<usize> {

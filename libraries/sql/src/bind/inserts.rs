@@ -92,7 +92,9 @@ impl<'a> Binder<'a> {
         let is_plain = query.with.is_none()
             && query.order_by.is_none()
             && query.limit_clause.is_none()
-            && query.fetch.is_none();
+            && query.fetch.is_none()
+            && query.for_clause.is_none()
+            && query.locks.is_empty();
         let plan = match &*query.body {
             SetExpr::Values(values) if is_plain && !by_name => {
                 let defaults: Vec<Term> = positions.iter().map(|at| terms[*at].clone()).collect();

@@ -171,7 +171,7 @@ impl<'a> Binder<'a> {
                 let test = self.row(item).and_then(|item| compared_rows(&row, BinaryOp::Eq, &item));
                 self.at(item, test)
             });
-            return call("or", tests.collect::<Result<_>>()?);
+            return Ok(Term::any(tests.collect::<Result<Vec<_>>>()?));
         }
         let mut args = vec![self.expr(left)?];
         for item in items {

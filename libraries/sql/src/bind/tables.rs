@@ -10,6 +10,7 @@ use sqlparser::ast::{Ident, ObjectName, Query, TableFactor};
 use super::files::{Opened, stem};
 use super::{Binder, MAX_RELATIONS, unknown};
 use crate::catalog::Relation;
+use crate::rows::labelled;
 use crate::stored::Stored;
 use crate::syntax::{MAX_NESTING, Script, Statement, Subject, Text, with_statement};
 use crate::{Session, Tables};
@@ -36,7 +37,7 @@ impl<'a> Guests<'a> {
             return Ok(None);
         };
         if table.get().is_none() {
-            _ = table.set(self.host.table(name)?);
+            _ = table.set(labelled(name, self.host.table(name)?));
         }
         Ok(table.get())
     }

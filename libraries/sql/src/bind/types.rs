@@ -62,7 +62,8 @@ pub(super) fn data_type(ty: &ast::DataType) -> Result<DataType> {
         }
         _ => {
             let written = ty.to_string().to_uppercase();
-            let name = written.split('(').next().unwrap_or_default().trim_matches('"');
+            let name = written.split('(').next().filter(|_| written.ends_with(')'));
+            let name = name.unwrap_or(&written).trim_matches('"');
             let known = NAMES.iter().flat_map(|(names, _)| names.iter().copied());
             match NAMES.iter().find(|(names, _)| names.contains(&name)) {
                 Some((_, ty)) => ty.clone(),

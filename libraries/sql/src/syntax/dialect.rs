@@ -7,7 +7,7 @@
 use std::any::TypeId;
 use std::cell::Cell;
 
-use sqlparser::ast::{CastKind, Expr, ObjectName, UnaryOperator, Value};
+use sqlparser::ast::{CastKind, DateTimeField, Expr, Interval, ObjectName, UnaryOperator, Value};
 use sqlparser::dialect::{Dialect, DuckDbDialect, Precedence};
 use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::{Parser, ParserError};
@@ -98,11 +98,7 @@ impl Spelter {
                 Expr::Subquery(parser.parse_parenthesized(Parser::parse_query)?)
             }
             (Token::LParen, inner) if !matches!(keyword(inner), K::SELECT | K::WITH) => {
-                let items = |parser: &mut Parser| parser.parse_comma_separated(Parser::parse_expr);
-                match <[Expr; 1]>::try_from(parser.parse_parenthesized(items)?) {
-                    Ok([only]) => Expr::Nested(Box::new(only)),
-                    Err(items) => Expr::Tuple(items),
-                }
+                parenthesized(parser)?
             }
             (Token::Word(_), _) => return start_with_word(parser),
             _ => return Ok(None),
@@ -111,9 +107,46 @@ impl Spelter {
     }
 }
 
+fn parenthesized(parser: &mut Parser) -> Result<Expr, ParserError> {
+    let start = parser.index();
+    parser.advance_token();
+    let items = <[Expr; 1]>::try_from(parser.parse_comma_separated(Parser::parse_expr)?);
+    // In `((SELECT ..) UNION ..)`, what looked like a value was the start of a query.
+    let next = keyword(&parser.peek_token_ref().token);
+    if matches!(items, Ok([Expr::Subquery(_) | Expr::Nested(_)]))
+        && matches!(next, K::UNION | K::EXCEPT | K::INTERSECT | K::ORDER | K::LIMIT | K::OFFSET)
+    {
+        while parser.index() > start {
+            parser.prev_token();
+        }
+        return Ok(Expr::Subquery(parser.parse_parenthesized(Parser::parse_query)?));
+    }
+    parser.expect_token(&Token::RParen)?;
+    Ok(items.map_or_else(Expr::Tuple, |[only]| Expr::Nested(Box::new(only))))
+}
+
+/// Whether the word before this token was meant as a column.
+fn follows_name(token: &Token) -> bool {
+    matches!(token, Token::Comma | Token::Period | Token::Eq) || keyword(token) == K::FROM
+}
+
 fn prefixed(parser: &mut Parser, op: UnaryOperator, precedence: u8) -> Result<Expr, ParserError> {
     parser.advance_token();
     Ok(Expr::UnaryOp { op, expr: Box::new(parser.parse_subexpr(precedence)?) })
+}
+
+/// The parser would take the plurals of the longer units for an alias.
+fn interval(parser: &mut Parser) -> Result<Expr, ParserError> {
+    let mut expr = parser.parse_interval()?;
+    let plurals = ["quarters", "decades", "centuries", "millennia"];
+    if let Expr::Interval(Interval { leading_field: unit @ None, .. }) = &mut expr
+        && let Token::Word(word) = &parser.peek_token_ref().token
+        && word.quote_style.is_none()
+        && plurals.iter().any(|plural| plural.eq_ignore_ascii_case(&word.value))
+    {
+        *unit = Some(DateTimeField::Custom(parser.parse_identifier()?));
+    }
+    Ok(expr)
 }
 
 fn start_with_word(parser: &mut Parser) -> Result<Option<Expr>, ParserError> {
@@ -142,11 +175,15 @@ fn start_with_word(parser: &mut Parser) -> Result<Option<Expr>, ParserError> {
             | Token::Placeholder(_)
             | Token::LParen
             | Token::Minus,
-        ) => skipped(parser).parse_interval()?,
+        ) => interval(skipped(parser))?,
         (K::POSITION, Token::LParen) | (K::ARRAY, Token::LParen | Token::LBracket) => {
             return Ok(None);
         }
         (K::DEFAULT, Token::Comma | Token::RParen) => Expr::Identifier(parser.parse_identifier()?),
+        (word, next) if is_reserved(word) && follows_name(next) => {
+            let hint = "is a keyword, so as a name it needs double quotes";
+            return Err(ParserError::ParserError(format!("`{first}` {hint}{}", first.span.start)));
+        }
         (word, _) if is_reserved(word) => return parser.expected_ref("an expression", first),
         (_, Token::SingleQuotedString(_)) => return Ok(None),
         (K::TIMESTAMP | K::TIME | K::DOUBLE, next)
@@ -189,10 +226,7 @@ impl Dialect for Spelter {
         supports_select_wildcard_replace supports_string_escape_constant
         supports_tilde_like_match_operator supports_trailing_commas supports_unicode_string_literal
         supports_values_as_table_factor supports_window_function_null_treatment_arg
-    }
-
-    fn is_delimited_identifier_start(&self, character: char) -> bool {
-        character == '"'
+        supports_in_empty_list
     }
 
     fn is_identifier_start(&self, character: char) -> bool {
@@ -213,8 +247,9 @@ impl Dialect for Spelter {
         explicit
     }
 
-    fn is_column_alias(&self, word: &K, _: &mut Parser) -> bool {
-        !begins_clause(*word)
+    /// The parser asks this of the word after a comma, to tell if the list goes on.
+    fn is_column_alias(&self, word: &K, parser: &mut Parser) -> bool {
+        !begins_clause(*word) || follows_name(&parser.peek_token_ref().token)
     }
 
     fn is_select_item_alias(&self, explicit: bool, word: &K, _: &mut Parser) -> bool {

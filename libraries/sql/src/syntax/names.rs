@@ -1,6 +1,6 @@
 //! The name of a column that has no alias: its expression, spelled as DuckDB spells it.
 //!
-//! A subquery is left as it was written.
+//! A subquery that joins or groups is left as it was written.
 
 use std::fmt::{Display, Write};
 use std::sync::LazyLock;
@@ -8,9 +8,10 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashSet;
 use spelter::ir::deeper;
 use sqlparser::ast::{
-    BinaryOperator as Op, CastKind, DataType, DateTimeField, DuplicateTreatment, Expr, Function,
-    FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, InTarget, Interval,
-    NullTreatment, OrderByExpr, OrderBySort, Query, TrimWhereField, UnaryOperator, Value,
+    BinaryOperator as Op, CastKind, DataType, DateTimeField, Distinct, DuplicateTreatment, Expr,
+    Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, GroupByExpr,
+    InTarget, Interval, LimitClause, NullTreatment, OrderByExpr, OrderByKind, OrderBySort, Query,
+    Select, SelectItem, SetExpr, TableFactor, TrimWhereField, UnaryOperator, Value,
     WindowFrameBound, WindowSpec, WindowType,
 };
 
@@ -30,9 +31,28 @@ pub(crate) fn column_name(expr: &Expr, text: &Text) -> String {
 pub(crate) fn interval_unit(field: &DateTimeField) -> String {
     match field.to_string().to_lowercase().as_str() {
         "century" => "centuries".into(),
-        "millennium" | "millenium" => "millennia".into(),
+        "millennium" | "millenium" | "millennia" => "millennia".into(),
         unit => format!("{}s", unit.trim_end_matches('s')),
     }
+}
+
+/// One that only filters, orders and limits a table.
+fn simple_select(query: &Query) -> Option<&Select> {
+    let SetExpr::Select(select) = &*query.body else { return None };
+    let has_one_table = match &select.from[..] {
+        [only] => {
+            only.joins.is_empty() && matches!(only.relation, TableFactor::Table { args: None, .. })
+        }
+        tables => tables.is_empty(),
+    };
+    let has_groups =
+        !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
+    let has_more = query.with.is_some()
+        || query.fetch.is_some()
+        || select.having.is_some()
+        || select.qualify.is_some()
+        || !matches!(select.distinct, None | Some(Distinct::Distinct));
+    (has_one_table && !has_groups && !has_more).then_some(select)
 }
 
 struct Speller<'a> {
@@ -88,7 +108,32 @@ impl Speller<'_> {
     }
 
     fn query(&mut self, query: &Query) -> &mut Self {
-        self.put(self.text.of(&Enclosed(query)))
+        let Some(select) = simple_select(query) else {
+            return self.put(self.text.of(&Enclosed(query)));
+        };
+        self.put(if select.distinct.is_some() { "(SELECT DISTINCT " } else { "(SELECT " });
+        self.list(&select.projection, ", ", |out, item| match item {
+            SelectItem::UnnamedExpr(expr) => out.expr(expr),
+            SelectItem::ExprWithAlias { expr, alias } => {
+                out.form("# AS ", &[expr]).name(&alias.value)
+            }
+            _ => out.put("*"),
+        });
+        if let Some(TableFactor::Table { name, alias, .. }) =
+            select.from.first().map(|it| &it.relation)
+        {
+            self.put(" FROM ").put(name);
+            alias.as_ref().map(|alias| self.put(" AS ").name(&alias.name.value));
+        }
+        select.selection.as_ref().map(|filter| self.form(" WHERE #", &[filter]));
+        if let Some(OrderByKind::Expressions(keys)) = query.order_by.as_ref().map(|it| &it.kind) {
+            self.order(" ", keys);
+        }
+        if let Some(LimitClause::LimitOffset { limit, offset, .. }) = &query.limit_clause {
+            limit.as_ref().map(|limit| self.form(" LIMIT #", &[limit]));
+            offset.as_ref().map(|offset| self.form(" OFFSET #", &[&offset.value]));
+        }
+        self.put(")")
     }
 
     fn expr(&mut self, expr: &Expr) -> &mut Self {
@@ -134,6 +179,9 @@ impl Speller<'_> {
             Expr::In { expr, target: InTarget::Subquery(query), negated, .. } => {
                 self.negated(*negated, |out| out.form("(# = ANY", &[expr]).query(query).put(")"))
             }
+            Expr::AnyOp { left, compare_op, right, .. } if let Expr::Subquery(query) = &**right => {
+                self.form(&format!("(# {compare_op} ANY"), &[left]).query(query).put(")")
+            }
             Expr::Between { expr, negated, low, high } => {
                 self.negated(*negated, |out| out.form("(# BETWEEN # AND #)", &[expr, low, high]))
             }
@@ -158,7 +206,9 @@ impl Speller<'_> {
                 self.form("timezone(#, #)", &[time_zone, timestamp])
             }
             Expr::Extract { field, expr, .. } => {
-                let field = field.to_string();
+                let lower = field.to_string().to_lowercase();
+                let is_keyword = KEYWORDS.contains(lower.as_str());
+                let field = if is_keyword { lower.to_uppercase() } else { lower };
                 self.put("date_part(").quoted(field.trim_matches('\''), "'").form(", #)", &[expr])
             }
             Expr::Position { expr, r#in } => self.call("position", [&**r#in, expr]),

@@ -93,7 +93,7 @@ fn parse(text: &Text, tokens: Tokens) -> Result<Statement> {
     });
     let mut failure = match parsed {
         Ok(statement) => return Ok(statement),
-        Err(error) => Failure::new(error, span),
+        Err(error) => Failure::new(error, span, text),
     };
 
     // The parser backs out of a subquery that is wrong, and then stops at its first word.
@@ -107,7 +107,7 @@ fn parse(text: &Text, tokens: Tokens) -> Result<Statement> {
         let outcome = inner.parse_query().and_then(|_| inner.expect_token(&Token::RParen));
         tokens = inner.into_tokens();
         let Err(error) = outcome else { break };
-        failure = Failure::new(error, span);
+        failure = Failure::new(error, span, text);
     }
     Err(failure.explained(&tokens, text))
 }
@@ -119,7 +119,7 @@ struct Failure {
 
 impl Failure {
     /// The parser gives a location only as the end of its message.
-    fn new(error: ParserError, statement: Span) -> Failure {
+    fn new(error: ParserError, statement: Span, text: &Text) -> Failure {
         let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error
         else {
             let message = format!("the statement is nested more than {MAX_NESTING} levels deep");
@@ -128,17 +128,20 @@ impl Failure {
         let located = message.rsplit_once(" at Line: 1, Column: ");
         let located = located.and_then(|(message, at)| Some((message, at.parse().ok()?)));
         let (message, at) = located.unwrap_or((&message, statement.end.column));
+        let at = Location::new(1, at);
         let message = match message.strip_prefix("Expected: ") {
             Some(rest) => match rest.split_once(", found: ") {
                 Some((wanted, "EOF")) => format!("syntax error: expected {wanted} after this"),
-                Some((wanted, found)) => {
-                    format!("syntax error: expected {wanted}, found `{found}`")
+                // The token may have been respelled, or be a long string.
+                Some((wanted, _)) => {
+                    let found = text.of(&Span::new(at, at));
+                    format!("syntax error: expected {wanted}, found `{found:.40}`")
                 }
                 None => format!("syntax error: expected {rest}"),
             },
             None => message.into(),
         };
-        Failure { error: Error::query(message), at: Location::new(1, at) }
+        Failure { error: Error::query(message), at }
     }
 
     /// Names the feature, if the parser stopped at one of DuckDB's that it does not know.

@@ -58,7 +58,7 @@ impl Text {
         self.marks.get(token as usize)?.opener
     }
 
-    fn closer(&self, token: u32) -> Option<u32> {
+    pub(super) fn closer(&self, token: u32) -> Option<u32> {
         Some(self.marks.get(token as usize)?.closer)
     }
 

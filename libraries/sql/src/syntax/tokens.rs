@@ -8,7 +8,7 @@ use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
 use super::MAX_BYTES;
 use super::dialect::Spelter;
-use super::text::{Mark, Text};
+use super::text::{Mark, Spanned, Text};
 
 pub(crate) struct Script {
     pub text: Text,
@@ -148,12 +148,17 @@ fn spelled(word: &str, span: Span) -> TokenWithSpan {
     TokenWithSpan::new(Token::make_keyword(word), span)
 }
 
+fn is_comparison(token: &Token) -> bool {
+    use Token::{DoubleEq, Eq, Gt, GtEq, Lt, LtEq, Neq};
+    matches!(token, Eq | DoubleEq | Neq | Lt | LtEq | Gt | GtEq)
+}
+
 fn respelled(
     tokens: impl ExactSizeIterator<Item = TokenWithSpan>,
     text: &Text,
 ) -> Vec<TokenWithSpan> {
     let mut done: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
-    let mut tokens = tokens.peekable();
+    let (mut tokens, mut doubled) = (tokens.peekable(), Vec::new());
     while let Some(TokenWithSpan { token, mut span }) = tokens.next() {
         let before = done.last().map_or(&Token::EOF, |it| &it.token);
         let after = tokens.peek().map_or(&Token::EOF, |it| &it.token);
@@ -196,6 +201,23 @@ fn respelled(
             {
                 done.push(TokenWithSpan::new(Token::LParen, span));
                 Token::make_keyword("WHERE")
+            }
+            // The parser wants an expression within these, unless it sees `SELECT` or `WITH`.
+            Token::LParen
+                if matches!(keyword(before), Keyword::ANY | Keyword::ALL | Keyword::SOME)
+                    && (*after == Token::LParen
+                        || matches!(keyword(after), Keyword::VALUES | Keyword::FROM))
+                    && done.iter().nth_back(1).is_some_and(|it| is_comparison(&it.token)) =>
+            {
+                doubled.extend(span.first(text).and_then(|opener| text.closer(opener)));
+                done.push(TokenWithSpan::new(Token::LParen, span));
+                Token::LParen
+            }
+            Token::RParen
+                if doubled.pop_if(|closer| Some(*closer) == span.first(text)).is_some() =>
+            {
+                done.push(TokenWithSpan::new(Token::RParen, span));
+                Token::RParen
             }
             token => token,
         };
