@@ -104,7 +104,8 @@ impl Syntax for Json {
         let text = &*with_finite_numbers(written);
         let positions = sink.names().iter().cloned().zip(0..).collect();
         let last_rows = vec![0; sink.names().len()];
-        let mut row = Row { sink, text, written, positions, last_rows, number: 0, start: 0, flaw: None };
+        let mut row =
+            Row { sink, text, written, positions, last_rows, number: 0, start: 0, flaw: None };
         loop {
             let rest = text[row.start..].trim_ascii_start();
             let rest = rest.strip_prefix(',').unwrap_or(rest).trim_ascii_start();

@@ -44,7 +44,8 @@ fn every_dialect_gives_the_clean_table() {
     for text in dialects {
         assert_eq!(read(text, &[]), expected, "{text:?}");
     }
-    let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_be_bytes).collect();
+    let utf16: Vec<u8> =
+        format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_be_bytes).collect();
     assert_eq!(read(utf16, &[]), expected);
     assert_eq!(read(b"a,b\n\xe9,1\n", &[("encoding", "latin1")]), "a VARCHAR: é; b BIGINT: 1");
 }
@@ -96,7 +97,10 @@ fn a_type_loses_nothing_of_any_cell() {
         ("0,5|1,234", "DOUBLE: 0.5|1.234"),
         ("31/01/2024|1/2/24", "DATE: 2024-01-31|2024-02-01"),
         ("1/31/2024|01/02/2024", "DATE: 2024-01-31|2024-01-02"),
-        ("01.02.2024|2024/3/4|5 Jun 2024|July 6, 2024", "DATE: 2024-02-01|2024-03-04|2024-06-05|2024-07-06"),
+        (
+            "01.02.2024|2024/3/4|5 Jun 2024|July 6, 2024",
+            "DATE: 2024-02-01|2024-03-04|2024-06-05|2024-07-06",
+        ),
         ("31/01/2024|1/31/2024", "VARCHAR: 31/01/2024|1/31/2024"),
         ("2024-02-30", "VARCHAR: 2024-02-30"),
         ("2024-01-02|1/31/2024 12:05 AM", "TIMESTAMP: 2024-01-02 00:00:00|2024-01-31 00:05:00"),
@@ -119,7 +123,10 @@ fn what_has_two_meanings_needs_an_option() {
     assert_eq!(column("01/02/2024", &[("day_first", "true")]), "DATE: 2024-02-01");
     assert_eq!(column("01/02/2024", &[("dateformat", "%m/%d/%Y")]), "DATE: 2024-01-02");
     assert_mentions(&read("a,b\n01/02/2024,13/02/2024\n", &[]), "a DATE: 2024-02-01");
-    assert_mentions(&column("1,234", &[]), "may mark decimals or thousands; give decimal_separator");
+    assert_mentions(
+        &column("1,234", &[]),
+        "may mark decimals or thousands; give decimal_separator",
+    );
     assert_eq!(column("1,234", &[("decimal_separator", ",")]), "DOUBLE: 1.234");
     assert_eq!(column("1,234", &[("decimal_separator", ".")]), "BIGINT: 1234");
     assert_eq!(read("a;b\n1.234;0,5\n", &[]), "a BIGINT: 1234; b DOUBLE: 0.5");
@@ -128,12 +135,20 @@ fn what_has_two_meanings_needs_an_option() {
 #[test]
 fn a_declared_type_is_exact_or_refused() {
     let typed = |cells, ty| column(cells, &[("types.X", ty)]);
-    assert_eq!(typed("007|1.0|2e1|-", "TINYINT"), "t.csv: line 5, column `x`: `-` does not fit TINYINT");
+    assert_eq!(
+        typed("007|1.0|2e1|-", "TINYINT"),
+        "t.csv: line 5, column `x`: `-` does not fit TINYINT"
+    );
     assert_eq!(typed("007|1.0|2e1", "TINYINT"), "TINYINT: 7|1|20");
     assert_eq!(typed("1.5|2|0.250", "DECIMAL(4,2)"), "DECIMAL(4,2): 1.50|2.00|0.25");
     assert_eq!(typed("1|2", "VARCHAR"), "VARCHAR: 1|2");
     assert_eq!(column("1|-999", &[("nullstr", "-999")]), "BIGINT: 1|NULL");
-    for (cell, ty) in [("128", "TINYINT"), ("1.5", "INT"), ("0.125", "DECIMAL(4,2)"), ("2024-01-02 03:04", "DATE")] {
+    for (cell, ty) in [
+        ("128", "TINYINT"),
+        ("1.5", "INT"),
+        ("0.125", "DECIMAL(4,2)"),
+        ("2024-01-02 03:04", "DATE"),
+    ] {
         assert_mentions(&typed(cell, ty), &format!("`{cell}` does not fit"));
     }
     assert_mentions(&column("1", &[("types.y", "INT")]), "has no column `y`");
@@ -144,7 +159,10 @@ fn a_declared_type_is_exact_or_refused() {
 fn what_cannot_be_read_is_placed() {
     let cases: [(&[u8], _); 8] = [
         (b"", "t.csv: has no header and no rows"),
-        (b"a,b\r\n1,2\r\n\r\n3,4,5\r\n", "t.csv: line 4 has 3 fields, but the header on line 1 has 2"),
+        (
+            b"a,b\r\n1,2\r\n\r\n3,4,5\r\n",
+            "t.csv: line 4 has 3 fields, but the header on line 1 has 2",
+        ),
         (b"a,b\n1\n2\n", "line 2 has 1 field"),
         (b"a,b\n1,2,3\n4,5,6\n", "line 2 has 3 fields"),
         (b"a,b\n1,\"x\n\"\n2,\"y\n3,z\n", "line 4: a quote is never closed"),
@@ -177,7 +195,8 @@ fn quoted_lines_that_look_like_rows_cross_the_cuts() {
 #[test]
 fn a_value_beyond_the_sample_is_never_changed() {
     let filler = format!("1,{}\n", "x".repeat(997)).repeat(17_300);
-    let folder = Folder::with("t.csv", format!("n,pad\n{filler}2.5,y\n{filler}{}", &filler[..500_000]));
+    let folder =
+        Folder::with("t.csv", format!("n,pad\n{filler}2.5,y\n{filler}{}", &filler[..500_000]));
     let misfit = "line 17302, column `n`: `2.5` does not fit BIGINT, which was inferred";
     assert_mentions(&folder.read("t.csv", &[]), misfit);
     let all = rows(&folder.open("t.csv", &[("sample_size", "-1")]).unwrap()).unwrap();

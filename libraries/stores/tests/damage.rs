@@ -28,7 +28,10 @@ fn check(folder: &Folder, name: &str, damage: &str) -> bool {
         Ok((fields, rows)) => {
             for (value, field) in rows.iter().flat_map(|row| row.iter().zip(fields)) {
                 let is_broken = matches!(value, Value::Bytes(_)) && value.as_text().is_none();
-                assert!(!is_broken || field.ty != spelter_table::DataType::String, "{name}, {damage}");
+                assert!(
+                    !is_broken || field.ty != spelter_table::DataType::String,
+                    "{name}, {damage}"
+                );
             }
         }
     }

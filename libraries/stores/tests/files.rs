@@ -23,7 +23,13 @@ fn columns_are_matched_by_name_and_typed_together() {
     assert_mentions(&folder.read("*.csv", &[]), "c.csv: has no column `fare`, as a.csv has");
 
     for name in ["a", "b"] {
-        folder.write(&folder.open(&format!("{name}.csv"), &[]).unwrap(), &format!("{name}.parquet"), &[]).unwrap();
+        folder
+            .write(
+                &folder.open(&format!("{name}.csv"), &[]).unwrap(),
+                &format!("{name}.parquet"),
+                &[],
+            )
+            .unwrap();
     }
     let mismatch = "b.parquet: column `Fare` is DOUBLE, but in a.parquet it is BIGINT";
     assert_eq!(folder.read("*.parquet", &[]), mismatch);
@@ -35,10 +41,16 @@ fn a_path_is_a_glob_only_if_there_is_no_such_file() {
     let folder = Folder::with("d [1]/day=2024-01-02/t[1].csv", "v\n1\n");
     folder.put("d [1]/day=2024-01-03/t.csv", "v\n2\n");
     folder.put("d [1]/_log/0.json", "{}");
-    assert_eq!(folder.read("d [1]/day=2024-01-02/t[1].csv", &[]), "v BIGINT: 1; day DATE: 2024-01-02");
+    assert_eq!(
+        folder.read("d [1]/day=2024-01-02/t[1].csv", &[]),
+        "v BIGINT: 1; day DATE: 2024-01-02"
+    );
     assert_eq!(folder.read("d [1]", &[]), "v BIGINT: 1|2; day DATE: 2024-01-02|2024-01-03");
     let options = [("hive_partitioning", "false"), ("filename", "true")];
-    let named = format!("v BIGINT: 2; filename VARCHAR: {}", folder.path("d [1]/day=2024-01-03/t.csv").display());
+    let named = format!(
+        "v BIGINT: 2; filename VARCHAR: {}",
+        folder.path("d [1]/day=2024-01-03/t.csv").display()
+    );
     assert_eq!(folder.read("**/t.csv", &options), named);
 }
 
@@ -94,7 +106,9 @@ fn a_file_that_has_changed_is_an_error() {
     for name in ["t.parquet", "t.arrow", "t.csv", "t.jsonl"] {
         let source = numbers(&folder, name, &[]);
         assert_eq!(rows_scanned(&*source, &[]), 50_000);
-        let Ok(Scan::Stream(parts)) = source.scan(&[0], &[], &Settings::default()) else { panic!() };
+        let Ok(Scan::Stream(parts)) = source.scan(&[0], &[], &Settings::default()) else {
+            panic!()
+        };
         std::fs::File::options().write(true).open(folder.path(name)).unwrap().set_len(99).unwrap();
         let during = parts.into_iter().next().unwrap()(&mut |_| Ok(ControlFlow::Continue(())));
         assert_mentions(&during.unwrap_err().message, &format!("{name}: has changed"));

@@ -33,7 +33,10 @@ fn strings_stay_strings_unless_they_are_dates() {
 #[test]
 fn the_numbers_that_python_adds_are_read() {
     let text = r#"{"x": NaN, "s": "\"NaN", "l": [NaN]} {"x": -Infinity} {"x": 1}"#;
-    assert_eq!(read(text), "x DOUBLE: nan|-inf|1.0; s VARCHAR: \"NaN|NULL|NULL; l VARCHAR: [NaN]|NULL|NULL");
+    assert_eq!(
+        read(text),
+        "x DOUBLE: nan|-inf|1.0; s VARCHAR: \"NaN|NULL|NULL; l VARCHAR: [NaN]|NULL|NULL"
+    );
 }
 
 #[test]
@@ -59,7 +62,13 @@ fn what_cannot_be_read_is_placed() {
 fn braces_in_strings_cross_the_cuts() {
     let note = |id: i128| "},{\"id\":\\".repeat(id as usize % 300);
     let object = |id| format!("{{\n\"id\":{id},\"in\":{{}},\n\"note\":{:?}}}", note(id));
-    let folder = Folder::with("t.json", format!("[{}]", (0..4000).map(object).collect::<Vec<_>>().join(",")));
+    let folder = Folder::with(
+        "t.json",
+        format!("[{}]", (0..4000).map(object).collect::<Vec<_>>().join(",")),
+    );
     let row = |id| vec![Value::Integer(id), Value::text("{}"), Value::text(&note(id))];
-    assert!(rows(&folder.open("t.json", &[]).unwrap()).unwrap() == (0..4000).map(row).collect::<Vec<_>>());
+    assert!(
+        rows(&folder.open("t.json", &[]).unwrap()).unwrap()
+            == (0..4000).map(row).collect::<Vec<_>>()
+    );
 }

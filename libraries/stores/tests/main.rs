@@ -42,7 +42,11 @@ impl Folder {
         fs::write(self.path(name), contents).unwrap();
     }
 
-    fn source(&self, name: &str, options: Options) -> Result<std::sync::Arc<dyn spelter_table::source::Source>> {
+    fn source(
+        &self,
+        name: &str,
+        options: Options,
+    ) -> Result<std::sync::Arc<dyn spelter_table::source::Source>> {
         spelter_stores::open(None, &[self.path(name).display().to_string()], &owned(options))
     }
 
@@ -57,7 +61,9 @@ impl Folder {
     /// As [`shown`], or else the error without this folder's path.
     fn read(&self, name: &str, options: Options) -> String {
         let shown = self.open(name, options).and_then(|table| shown(&table));
-        shown.unwrap_or_else(|error| error.message.replace(&format!("{}/", self.0.path().display()), ""))
+        shown.unwrap_or_else(|error| {
+            error.message.replace(&format!("{}/", self.0.path().display()), "")
+        })
     }
 }
 
@@ -79,5 +85,9 @@ fn shown(table: &Table) -> Result<String> {
 
 #[track_caller]
 fn assert_mentions(found: &str, expected: &str) {
-    assert!(found.contains(expected), "expected {expected:?} in {:?}", found.get(..500).unwrap_or(found));
+    assert!(
+        found.contains(expected),
+        "expected {expected:?} in {:?}",
+        found.get(..500).unwrap_or(found)
+    );
 }

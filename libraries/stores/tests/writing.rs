@@ -55,10 +55,17 @@ fn any_strings_come_back_from_csv() {
         let (len, width) = (random.usize(..6), random.usize(1..=3));
         let mut cell = |_| match random.usize(..5) {
             0 => Value::Null,
-            count => Value::text(&(1..count).map(|_| random.choice(pieces).unwrap()).collect::<String>()),
+            count => {
+                Value::text(&(1..count).map(|_| random.choice(pieces).unwrap()).collect::<String>())
+            }
         };
-        let columns: Vec<Vec<Value>> = (0..width).map(|_| (0..len).map(&mut cell).collect()).collect();
-        let named: Vec<_> = ["a", "b", "c"].into_iter().zip(&columns).map(|(name, it)| (name, "VARCHAR", &it[..])).collect();
+        let columns: Vec<Vec<Value>> =
+            (0..width).map(|_| (0..len).map(&mut cell).collect()).collect();
+        let named: Vec<_> = ["a", "b", "c"]
+            .into_iter()
+            .zip(&columns)
+            .map(|(name, it)| (name, "VARCHAR", &it[..]))
+            .collect();
         folder.write(&table(&named), "t.csv", &[]).unwrap();
         let found = folder.open("t.csv", &[]).and_then(|it| rows(&it)).map_err(|it| it.message);
         let text = fs::read_to_string(folder.path("t.csv")).unwrap();
@@ -98,8 +105,19 @@ fn a_failure_leaves_the_old_file() {
 #[test]
 fn parquet_holds_seconds_but_no_intervals() {
     let (folder, one) = (Folder::new(), [Value::Integer(1)]);
-    folder.write(&table(&[("t", "TIMESTAMP_S", &one), ("t", "INT", &one)]), "t.parquet", &[]).unwrap();
-    assert_eq!(folder.read("t.parquet", &[]), "t TIMESTAMP_MS: 1970-01-01 00:00:01; t_1 INTEGER: 1");
-    let span = Table::from_vectors(vec![("s".into(), Vector::from_values(DataType::Interval, &[Value::Null]))]);
-    assert_mentions(&folder.write(&span.unwrap(), "t.parquet", &[]).unwrap_err().message, "INTERVAL `s`");
+    folder
+        .write(&table(&[("t", "TIMESTAMP_S", &one), ("t", "INT", &one)]), "t.parquet", &[])
+        .unwrap();
+    assert_eq!(
+        folder.read("t.parquet", &[]),
+        "t TIMESTAMP_MS: 1970-01-01 00:00:01; t_1 INTEGER: 1"
+    );
+    let span = Table::from_vectors(vec![(
+        "s".into(),
+        Vector::from_values(DataType::Interval, &[Value::Null]),
+    )]);
+    assert_mentions(
+        &folder.write(&span.unwrap(), "t.parquet", &[]).unwrap_err().message,
+        "INTERVAL `s`",
+    );
 }

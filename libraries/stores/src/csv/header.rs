@@ -175,7 +175,8 @@ impl Top {
 
     fn is_doubtful(&self) -> bool {
         let is_usual = self.dialect.separator == Some(b',') && !self.below.is_empty();
-        let is_vouched = self.names_found > 0 || self.below.iter().any(|it| it.filled().any(is_value));
+        let is_vouched =
+            self.names_found > 0 || self.below.iter().any(|it| it.filled().any(is_value));
         self.skipped > 0 && self.is_wide() && !self.first.stands_apart && !is_usual && !is_vouched
     }
 

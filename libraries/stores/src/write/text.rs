@@ -35,7 +35,9 @@ impl CsvStyle {
         let separator = separator.ok_or_else(|| Error::query("that cannot separate fields"))?;
         Ok(CsvStyle {
             separator,
-            specials: std::array::from_fn(|it| [separator, b'"', b'\n', b'\r'].contains(&(it as u8))),
+            specials: std::array::from_fn(|it| {
+                [separator, b'"', b'\n', b'\r'].contains(&(it as u8))
+            }),
             has_header: options.flag(&["header", "include_header"])?.unwrap_or(true),
             null: options.text(&["nullstr", "null", "null_value"])?.unwrap_or_default(),
             quotes_strings: options.flag(&["quote_strings"])?.unwrap_or(false),
@@ -65,8 +67,8 @@ impl CsvStyle {
     fn header(&self, schema: &Schema, out: &mut Vec<u8>) {
         for (index, field) in schema.fields().iter().enumerate().filter(|_| self.has_header) {
             // Another separator within a name could be taken for the file's own.
-            let is_quoted =
-                field.name().bytes().any(|it| SEPARATORS.contains(&it)) || field.name().trim() != field.name();
+            let is_quoted = field.name().bytes().any(|it| SEPARATORS.contains(&it))
+                || field.name().trim() != field.name();
             self.field(field.name().as_bytes(), true, is_quoted, out);
             out.push(if index + 1 == schema.fields().len() { b'\n' } else { self.separator });
         }

@@ -164,7 +164,9 @@ impl Body {
     }
 
     pub fn runs(&self) -> impl Iterator<Item = &Run> {
-        self.steps.iter().filter_map(|step| if let Step::Expand { run, .. } = step { Some(run) } else { None })
+        self.steps
+            .iter()
+            .filter_map(|step| if let Step::Expand { run, .. } = step { Some(run) } else { None })
     }
 
     /// About how many rows one stored row becomes, if it passes.

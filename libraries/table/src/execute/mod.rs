@@ -139,8 +139,9 @@ impl<'a> Execution<'a> {
                     .try_for_each(|batch| take(work(vec![batch], self.settings)?).map(drop))
             }
             pieces => {
- let slices = first_rows.map(|rows| Slices::from(rows).before(&body));
- self.each_piece(pieces, slices, &work, take).map(drop) }
+                let slices = first_rows.map(|rows| Slices::from(rows).before(&body));
+                self.each_piece(pieces, slices, &work, take).map(drop)
+            }
         }
     }
 

@@ -102,8 +102,14 @@ impl Execution<'_> {
             }
             // A whole batch would give too many rows at once.
             (Pieces::Stream(parts), Some(Slices { most: ..=SLICED_STREAMS, .. })) => {
-                let mut slice = |batch| self.each_piece(Pieces::Whole(vec![batch]), slices, work, take);
-                return self.each_piece(Pieces::Stream(parts), None, &|mut one, _| Ok(one.remove(0)), &mut slice);
+                let mut slice =
+                    |batch| self.each_piece(Pieces::Whole(vec![batch]), slices, work, take);
+                return self.each_piece(
+                    Pieces::Stream(parts),
+                    None,
+                    &|mut one, _| Ok(one.remove(0)),
+                    &mut slice,
+                );
             }
             (Pieces::Stream(parts), _) => {
                 let counted = |batch: Batch, settings: &Settings| {
@@ -123,8 +129,10 @@ impl Execution<'_> {
                         )
                     };
                     let pieces = self.read(rows, &body)?;
-                    if spelter::ir::deeper(|| self.each_piece(pieces, slices.map(|it| it.before(&body)), &both, take))?
-                        .is_break()
+                    if spelter::ir::deeper(|| {
+                        self.each_piece(pieces, slices.map(|it| it.before(&body)), &both, take)
+                    })?
+                    .is_break()
                     {
                         return Ok(ControlFlow::Break(()));
                     }

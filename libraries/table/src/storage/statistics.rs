@@ -67,7 +67,8 @@ pub fn statistics(chunks: &[Arc<Vector>]) -> Statistics {
         None => known.first().cloned().zip(known.last().cloned()),
     };
 
-    let looks_like_ids = is_sorted && counts.distinct == rows.len() && runs.count >= 0.99 * column.len as f64;
+    let looks_like_ids =
+        is_sorted && counts.distinct == rows.len() && runs.count >= 0.99 * column.len as f64;
     let is_unique = facts.is_some_and(|it| it.is_unique)
         || counts.distinct == column.len
         || looks_like_ids && column.len <= MAX_CHECKED_ROWS && always_rises(chunks);
@@ -99,8 +100,12 @@ fn always_rises(chunks: &[Arc<Vector>]) -> bool {
     let follows = |[a, b]: &[&Arc<Vector>; 2]| a.get(a.len - 1).order(&b.get(0)).is_lt();
     chunks.array_windows().all(follows)
         && chunks.iter().all(|chunk| match &chunk.layout {
-            Layout::Numbers { scalar: Scalar::I32, buffer, .. } => rises(&buffer.typed_data::<i32>()[..chunk.len]),
-            Layout::Numbers { scalar: Scalar::I64, buffer, .. } => rises(&buffer.typed_data::<i64>()[..chunk.len]),
+            Layout::Numbers { scalar: Scalar::I32, buffer, .. } => {
+                rises(&buffer.typed_data::<i32>()[..chunk.len])
+            }
+            Layout::Numbers { scalar: Scalar::I64, buffer, .. } => {
+                rises(&buffer.typed_data::<i64>()[..chunk.len])
+            }
             _ => false,
         })
 }

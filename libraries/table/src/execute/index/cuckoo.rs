@@ -88,13 +88,18 @@ pub(super) fn build(words: Words, wants_rows: bool, settings: &Settings) -> Inde
         let runs = (distinct < dealt.iter().map(Vec::len).sum()).then(|| {
             runs_of(words.rows, false, |visit| {
                 for some in dealt.iter().flat_map(|part| part.chunks(1024)) {
-                    let (ordinals, rows): (Vec<_>, Vec<_>) = some.iter().map(|&(first, row)| (first as u32, row)).unzip();
+                    let (ordinals, rows): (Vec<_>, Vec<_>) =
+                        some.iter().map(|&(first, row)| (first as u32, row)).unzip();
                     visit(&rows, &ordinals);
                 }
             })
         });
         let (runs, order) = runs.map_or((None, None), |(runs, order)| (Some(runs), order));
-        Rows { ordinals: Ordinals::Table(numbers(Buffer::from_vec(firsts), words.rows.max(1) - 1)), runs, order }
+        Rows {
+            ordinals: Ordinals::Table(numbers(Buffer::from_vec(firsts), words.rows.max(1) - 1)),
+            runs,
+            order,
+        }
     });
     Index { packing: words.packing, slots: Slots::Hashed(table), rows, distinct }
 }
@@ -102,17 +107,21 @@ pub(super) fn build(words: Words, wants_rows: bool, settings: &Settings) -> Inde
 fn fill(words: &Words, hasher: Hasher, settings: &Settings) -> Option<Filled> {
     let (part_slots, vacant) = (hasher.part_mask as usize + 1, random());
     let parts = hasher.slots as usize / part_slots;
-    let mut dealt: Vec<Dealt> = (0..parts).map(|_| Vec::with_capacity(words.rows / parts * 9 / 8)).collect();
+    let mut dealt: Vec<Dealt> =
+        (0..parts).map(|_| Vec::with_capacity(words.rows / parts * 9 / 8)).collect();
     words.each(|rows, words| {
         for (&row, &word) in rows.iter().zip(words) {
             dealt[hasher.choices(word)[0] >> part_slots.ilog2()].push((word, row));
         }
     });
     let (mut slots, mut firsts) = (vec![0; hasher.slots as usize], vec![0; hasher.slots as usize]);
-    let waiting = Mutex::new(slots.chunks_mut(part_slots).zip(firsts.chunks_mut(part_slots)).zip(&mut dealt));
+    let waiting =
+        Mutex::new(slots.chunks_mut(part_slots).zip(firsts.chunks_mut(part_slots)).zip(&mut dealt));
     let (distinct, has_failed) = (AtomicUsize::new(0), AtomicBool::new(false));
     spelter_runtime::share(settings.threads.min(parts), &|_| {
-        while let Some(((slots, firsts), rows)) = waiting.lock().ok().and_then(|mut parts| parts.next()) {
+        while let Some(((slots, firsts), rows)) =
+            waiting.lock().ok().and_then(|mut parts| parts.next())
+        {
             match (Part { hasher, vacant, slots, firsts }).fill(rows) {
                 Some(added) => _ = distinct.fetch_add(added, Relaxed),
                 None => has_failed.store(true, Relaxed),
@@ -120,7 +129,12 @@ fn fill(words: &Words, hasher: Hasher, settings: &Settings) -> Option<Filled> {
         }
     });
     let table = Cuckoo { hasher, vacant, words: slots };
-    (!has_failed.into_inner()).then_some(Filled { table, firsts, dealt, distinct: distinct.into_inner() })
+    (!has_failed.into_inner()).then_some(Filled {
+        table,
+        firsts,
+        dealt,
+        distinct: distinct.into_inner(),
+    })
 }
 
 struct Part<'a> {

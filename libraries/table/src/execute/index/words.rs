@@ -40,7 +40,7 @@ impl Packing {
             let is_outside =
                 matches!(self, Packing::Exact(ranges) if is_outside(&ranges[position]));
             let mut word = [word];
- (!is_outside).then(|| self.absorb(&mut word, position, &[key])).map(|()| word[0])
+            (!is_outside).then(|| self.absorb(&mut word, position, &[key])).map(|()| word[0])
         })
     }
 
@@ -57,7 +57,9 @@ impl Packing {
                 let digit = |key: &i64| key.wrapping_sub(least) as u64;
                 match position {
                     0 => pairs.for_each(|(word, key)| *word = digit(key)),
-                    _ => pairs.for_each(|(word, key)| *word = word.wrapping_mul(most + 1).wrapping_add(digit(key))),
+                    _ => pairs.for_each(|(word, key)| {
+                        *word = word.wrapping_mul(most + 1).wrapping_add(digit(key))
+                    }),
                 }
             }
             Packing::Mixed(_) => pairs.for_each(|(word, &key)| {
