@@ -115,7 +115,8 @@ struct Labelled {
 
 impl Source for Labelled {
     fn name(&self) -> String {
-        format!("{} ({})", self.name, self.source.name())
+        let own = self.source.name();
+        if own == *self.name { own } else { format!("{} ({own})", self.name) }
     }
 
     fn fields(&self) -> &[Field] {

@@ -112,7 +112,8 @@ impl Preview {
             widths.sum::<usize>() < width
         };
         let mut counts = (2..=self.columns.len().min(width / PADDING)).rev();
-        let count = counts.find(|&count| fits(&self.outermost(count), NARROWEST)).unwrap_or(1);
+        let narrowest = NARROWEST.min(width / 3);
+        let count = counts.find(|&count| fits(&self.outermost(count), narrowest)).unwrap_or(1);
         let chosen = self.outermost(count);
         let most = (4..=MAX_CHARACTERS).rev().find(|&most| fits(&chosen, most)).unwrap_or(4);
         let widths: Vec<usize> = chosen.iter().map(|at| at.map_or(1, |at| cut(at, most))).collect();
