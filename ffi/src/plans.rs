@@ -138,5 +138,5 @@ pub extern "C" fn spelter_cached_plans() -> usize {
 /// Frees the compiled plans and the buffers that are kept for reuse.
 #[unsafe(no_mangle)]
 pub extern "C" fn spelter_clear_caches() {
-    _ = crate::status::catch(engine::clear_caches);
+    _ = crate::status::catch(spelter_table::clear_caches);
 }

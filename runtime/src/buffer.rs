@@ -16,7 +16,7 @@ const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 
 const POOL_BYTES: u64 = 1 << 30;
-const POOL_MAPPINGS: usize = 64;
+const POOL_MAPPINGS: usize = 512;
 
 /// Uninitialised bytes that start on a cache line.
 pub struct Buffer {

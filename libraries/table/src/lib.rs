@@ -28,3 +28,10 @@ pub use api::*;
 pub use error::{Error, ErrorKind, Place, Result, nearest_name};
 pub use types::{Class, DataType, Field, Interval, TimeUnit};
 pub use value::Value;
+
+/// Frees the kernels that queries compiled, and the engine's own caches.
+pub fn clear_caches() {
+    execute::forget_routines();
+    order::forget_routines();
+    spelter::clear_caches();
+}

@@ -1,18 +1,15 @@
 //! A grouping as the monoid of its input's comprehension.
-//!
-//! Pieces of a stream are grouped apart, and their groups merged.
-
-use std::ops::ControlFlow;
 
 use spelter::ir::BinaryOp::{Eq, Gt};
-use spelter::{MergeOp, Scalar, Settings};
+use spelter::{MergeOp, Settings};
 
-use super::comprehension::{Body, Comprehension, Rows};
+use super::comprehension::{Body, Comprehension, Definition, Rows};
 use super::hoist::{Hoister, codes_of};
 use super::kernel::{Accumulator, Form, fold};
 use super::keys::small_keys;
 use super::pieces::Pieces;
 use super::schedule::Schedule;
+use super::stream_groups::are_scattered;
 use super::{Execution, Log, collect};
 use crate::plan::{Fold, Monoid, Plan};
 use crate::storage::{Batch, Layout};
@@ -21,17 +18,17 @@ use crate::{Class, DataType, Result, Value};
 
 /// What merging a row into a dictionary costs in lanes, as a schedule counts.
 const KEYED_COST: f64 = 4.0;
-/// The groups of a stream's pieces are merged when there are this many, and twice as many as before.
-const MERGED_ROWS: usize = 1 << 20;
+/// Fewer rows would not repay a kernel of their own for being in order.
+const ORDERED_ROWS: usize = 8192;
 
 /// A fold, and the type of its result.
-type Typed = (Fold, DataType);
+pub(super) type Typed = (Fold, DataType);
 
 /// The groups, and a term for each key and each fold.
-struct Grouped {
-    batch: Batch,
-    body: Body,
-    terms: Vec<Term>,
+pub(super) struct Grouped {
+    pub batch: Batch,
+    pub body: Body,
+    pub terms: Vec<Term>,
 }
 
 impl Execution<'_> {
@@ -52,9 +49,17 @@ impl Execution<'_> {
             (Fold { args, filter, ..fold.clone() }, column.ty.clone())
         };
         let (folds, log): (Vec<Typed>, _) = (folds.iter().map(own).collect(), self.log(plan));
+        let source = if let Rows::Scan(source, fields) = &rows {
+            Some((source.clone(), fields.clone()))
+        } else {
+            None
+        };
         let mut grouped = match self.read(rows, &body)? {
             Pieces::Whole(batches) => group(body, batches, &keys, &folds, self.settings, log)?,
-            pieces => self.group_pieces(pieces, &body, &keys, &folds, log)?,
+            pieces if are_scattered(source, &body, &keys) => {
+                self.group_held_rows(pieces, &body, (&keys, &folds), log)?
+            }
+            pieces => self.group_each_piece(pieces, &body, (&keys, &folds), log)?,
         };
         plan.columns()
             .iter()
@@ -62,86 +67,35 @@ impl Execution<'_> {
             .for_each(|(column, term)| grouped.body.bind(column, term));
         Ok(Comprehension { rows: Rows::Batch(grouped.batch), body: grouped.body })
     }
-
-    fn group_pieces(
-        &self,
-        pieces: Pieces,
-        body: &Body,
-        keys: &[Term],
-        folds: &[Typed],
-        log: Log,
-    ) -> Result<Grouped> {
-        let stored = |grouped: Grouped, settings: &Settings| {
-            let outputs: Vec<_> =
-                grouped.terms.into_iter().map(|term| (term, Form::Late)).collect();
-            collect(grouped.body, vec![grouped.batch], &outputs, settings, Log::NONE)?
-                .owned(settings)
-        };
-        let parts: Vec<Vec<Typed>> = folds.iter().map(partial_folds).collect();
-        let partial = parts.concat();
-        let types = keys.iter().map(Term::ty).chain(partial.iter().map(|(_, ty)| ty));
-        let columns: Vec<Column> = types.map(|ty| Column::new("part", ty.clone())).collect();
-        let terms: Vec<Term> = columns.iter().map(Column::term).collect();
-        let (merged_keys, mut rest) = terms.split_at(keys.len());
-        let (mut again, mut last) = (Vec::new(), Vec::new());
-        for (own, parts) in folds.iter().zip(&parts) {
-            let args = rest.split_off(..parts.len()).expect("each part has a column");
-            again.extend(parts.iter().map(|part| merging_fold(part, args)));
-            last.push(merging_fold(own, args));
-        }
-        let merge = |batches: &[Batch], folds: &[Typed]| {
-            let all = vec![Batch::concatenate(batches, self.settings)?];
-            group(Body::over(&columns), all, merged_keys, folds, self.settings, Log::NONE)
-        };
-        let (mut batches, mut rows, mut due) = (vec![super::empty(&columns)], 0, MERGED_ROWS);
-        let work = |piece, settings: &Settings| {
-            stored(group(body.clone(), piece, keys, &partial, settings, log)?, settings)
-        };
-        _ = self.each_piece(pieces, None, &work, &mut |batch: Batch| {
-            rows += batch.len;
-            batches.push(batch);
-            if rows >= due {
-                batches = vec![stored(merge(&batches, &again)?, self.settings)?];
-                (rows, due) = (batches[0].len, MERGED_ROWS.max(2 * batches[0].len));
-            }
-            Ok(ControlFlow::Continue(()))
-        })?;
-        let mut grouped =
-            merge(&batches[usize::from(batches.len() > 1 && batches[0].is_empty())..], &last)?;
-        for (total, (fold, _)) in grouped.terms[keys.len()..].iter_mut().zip(folds) {
-            if fold.monoid == Monoid::Count {
-                *total = total
-                    .clone()
-                    .is_null()
-                    .choose(Term::literal(Value::Integer(0), total.ty().clone()), total.clone());
-            }
-        }
-        Ok(grouped)
-    }
 }
 
-/// What a piece has to keep of a fold.
-fn partial_folds((fold, ty): &Typed) -> Vec<Typed> {
-    match &fold.monoid {
-        Monoid::Sum if ty.class() == Class::Integer => vec![(fold.clone(), DataType::HugeInt)],
-        Monoid::Custom(custom, _) => {
-            let field = |(index, leaf): (usize, &spelter::Type)| {
-                let ty = match leaf.as_scalar() {
-                    Some(Scalar::Bool) => DataType::Bool,
-                    Some(scalar) if scalar.is_float() => DataType::Float(scalar),
-                    scalar => scalar.map_or(DataType::HugeInt, DataType::Integer),
-                };
-                (Fold { monoid: Monoid::Custom(custom.clone(), index), ..fold.clone() }, ty)
-            };
-            custom.identity.result_type().leaves().into_iter().enumerate().map(field).collect()
-        }
-        _ => vec![(fold.clone(), ty.clone())],
-    }
+/// What some keys and folds are made from, to be stored; and the same keys and folds of that.
+pub(super) struct Inputs {
+    pub columns: Vec<Column>,
+    pub outputs: Vec<(Term, Form)>,
+    pub keys: Vec<Term>,
+    pub folds: Vec<Typed>,
 }
 
-fn merging_fold((fold, ty): &Typed, parts: &[Term]) -> Typed {
-    let monoid = if fold.monoid == Monoid::Count { Monoid::Sum } else { fold.monoid.clone() };
-    (Fold { monoid, args: parts.to_vec(), filter: None, distinct: false }, ty.clone())
+impl Inputs {
+    pub fn of(keys: &[Term], folds: &[Typed]) -> Inputs {
+        let (mut columns, mut outputs) = (Vec::<Column>::new(), Vec::new());
+        let mut stored = |term: &Term| {
+            columns.push(Column::new("input", term.ty().clone()));
+            outputs.push((term.clone(), Form::Late));
+            columns[columns.len() - 1].term()
+        };
+        let keys = keys.iter().map(&mut stored).collect();
+        let over_stored = |(fold, ty): &Typed| {
+            let args = (0..fold.args.len()).map(|arg| stored(&filtered(fold, arg))).collect();
+            (
+                Fold { args, filter: fold.filter.as_ref().map(&mut stored), ..fold.clone() },
+                ty.clone(),
+            )
+        };
+        let folds = folds.iter().map(over_stored).collect();
+        Inputs { columns, outputs, keys, folds }
+    }
 }
 
 /// The argument of a fold, as a null in the rows that it skips.
@@ -152,9 +106,9 @@ fn filtered(fold: &Fold, arg: usize) -> Term {
         .map_or(own.clone(), |filter| filter.choose(own.clone(), Term::null(own.ty().clone())))
 }
 
-fn group(
+pub(super) fn group(
     body: Body,
-    batches: Vec<Batch>,
+    mut batches: Vec<Batch>,
     keys: &[Term],
     folds: &[Typed],
     settings: &Settings,
@@ -164,6 +118,9 @@ fn group(
         return group_by_ranks(body, batches, keys, folds, settings, log);
     }
     let began = log.begin();
+    if let [only] = &mut batches[..] {
+        note_order(only, &body, keys);
+    }
     let mut hoister = Hoister::new(body, batches, settings)?;
     let (mut outputs, readings) = small_keys(&mut hoister, keys, settings)?;
     let (key_count, mut accumulators) = (outputs.len(), Vec::new());
@@ -200,6 +157,19 @@ fn group(
         });
     }
     Ok(Grouped { batch: folded.batch, body, terms })
+}
+
+/// A sorted key needs no dictionary, and a unique one stands for all the others.
+fn note_order(batch: &mut Batch, body: &Body, keys: &[Term]) {
+    for key in keys.iter().filter_map(Term::as_column).filter(|_| batch.len >= ORDERED_ROWS) {
+        if let Some(&Definition::Field(field)) = body.definitions.get(key)
+            && let column = &mut batch.columns[field]
+            && !column.facts.is_sorted
+            && let Some(sorted) = column.proved_sorted()
+        {
+            *column = sorted;
+        }
+    }
 }
 
 fn is_least_float(fold: &Fold) -> bool {
@@ -251,18 +221,7 @@ fn group_by_ranks(
     settings: &Settings,
     log: Log,
 ) -> Result<Grouped> {
-    let mut inputs = Vec::new();
-    let mut stored = |term: &Term| {
-        inputs.push((Column::new("input", term.ty().clone()), (term.clone(), Form::Late)));
-        inputs[inputs.len() - 1].0.term()
-    };
-    let keys: Vec<Term> = keys.iter().map(&mut stored).collect();
-    let mut over_stored = |(fold, ty): &Typed| {
-        let args = (0..fold.args.len()).map(|arg| stored(&filtered(fold, arg))).collect();
-        (Fold { args, filter: fold.filter.as_ref().map(&mut stored), ..fold.clone() }, ty.clone())
-    };
-    let mut folds: Vec<Typed> = folds.iter().map(&mut over_stored).collect();
-    let (mut columns, outputs): (Vec<_>, Vec<_>) = inputs.into_iter().unzip();
+    let Inputs { mut columns, outputs, keys, mut folds } = Inputs::of(keys, folds);
     let (mut batch, mut dictionaries) =
         (collect(body, batches, &outputs, settings, log)?, Vec::new());
     for (at, typed) in folds.iter_mut().enumerate().filter(|(_, it)| is_on_strings(it)) {

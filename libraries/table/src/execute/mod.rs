@@ -7,7 +7,7 @@
 //! | `index` | The stored side of a join |
 //! | `hoist`, `sample`, `schedule`, `blocks` | From a comprehension and its rows to the loops that suit them |
 //! | `kernel` | From those to the loop IR |
-//! | `pieces`, `relay` | Streams |
+//! | `pieces`, `relay`, `stream_groups` | Streams |
 //! | `row`, `report` | Terms on single rows; progress and profiles |
 
 mod blocks;
@@ -25,6 +25,7 @@ mod report;
 mod row;
 mod sample;
 mod schedule;
+mod stream_groups;
 
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
@@ -35,13 +36,14 @@ use spelter::Settings;
 use self::comprehension::{Body, Comprehension, Definition};
 use self::hoist::Hoister;
 use self::kernel::Form;
+pub(crate) use self::kernel::forget_routines;
 use self::operations::Sieve;
 use self::pieces::{Pieces, Slices, Taker};
 use self::report::Log;
 pub use self::report::{Progress, Stage};
 use self::schedule::Schedule;
 use crate::plan::Plan;
-use crate::storage::{Batch, Layout, Vector};
+use crate::storage::{Batch, Job, Layout, Vector};
 use crate::term::{Column, Term};
 use crate::{Error, Result, Value};
 
@@ -137,6 +139,12 @@ impl<'a> Execution<'a> {
                 batches
                     .into_iter()
                     .try_for_each(|batch| take(work(vec![batch], self.settings)?).map(drop))
+            }
+            // All the results are kept, and no one piece's run knows of the others.
+            pieces @ Pieces::Stream(_) if first_rows.is_none() => {
+                let kept = Job::new(self.settings);
+                let mut keep = |batch: Batch| kept.hold(batch.bytes()).and_then(|()| take(batch));
+                self.each_piece(pieces, None, &work, &mut keep).map(drop)
             }
             pieces => {
                 let slices = first_rows.map(|rows| Slices::from(rows).before(&body));

@@ -35,7 +35,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
 ];
 
 /// What stands between two `%`: runs of bytes, each after so many `_`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Piece {
     runs: Vec<(usize, Vec<u8>)>,
 }
@@ -84,6 +84,7 @@ fn are_equal(a: &[u8], b: &[u8]) -> bool {
     a.first() == b.first() && a == b
 }
 
+#[derive(Clone)]
 struct Pattern {
     start: Piece,
     /// Each with a finder of its first run.

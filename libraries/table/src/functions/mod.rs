@@ -16,6 +16,7 @@ mod formula;
 mod intervals;
 mod like;
 mod logic;
+mod matcher;
 mod maths;
 mod new_strings;
 mod ordered;

@@ -1,8 +1,9 @@
 //! Regular expressions in RE2's syntax, as DuckDB has them. Matching takes linear time.
 
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 
 use super::formula::num;
+use super::matcher::Matcher;
 use super::new_strings::make_room;
 use super::prepared::with_pattern;
 use super::signature::Takes::{BigInt, Text};
@@ -20,7 +21,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("regexp_extract", &[Text, Text, BigInt, Text], extract).optional(2),
     function("regexp_replace", &[Text, Text, Text, Text], replace).optional(1),
     function("regexp_count", &[Text, Text, Text], |x| {
-        let (name, compile) = compiler(x, 2, Extent::Part)?;
+        let (name, compile) = compiler(x, 2, Extent::Part, Regex::new)?;
         with_pattern(name, &x[..2], DataType::I64, compile, |regex, row, _| {
             Ok(Cell::Integer(regex.find_iter(row.text(0)?).count() as i128))
         })
@@ -37,11 +38,12 @@ enum Extent {
 }
 
 /// The name of the native, and what compiles a pattern with the options in argument `at`.
-fn compiler(
+fn compiler<P>(
     x: &Call,
     at: usize,
     extent: Extent,
-) -> Result<(String, impl Fn(&str) -> Result<Regex> + use<>)> {
+    new: fn(&str) -> Result<P, regex::Error>,
+) -> Result<(String, impl Fn(&str) -> Result<P> + use<P>)> {
     let options = x.constant_text(at, "options")?;
     let (mut ignores_case, mut is_literal, mut dot_takes_newline) = (false, false, false);
     for option in options.chars() {
@@ -53,10 +55,9 @@ fn compiler(
             _ => return Err(Error::query(format!("`{}` has no option '{option}'", x.name))),
         }
     }
-    let build = move |pattern: &str| {
-        let mut builder = RegexBuilder::new(pattern);
-        builder.case_insensitive(ignores_case).dot_matches_new_line(dot_takes_newline).build()
-    };
+    let flag = |is_set, flag| if is_set { flag } else { "" };
+    let flags = [flag(ignores_case, "(?i)"), flag(dot_takes_newline, "(?s)")].concat();
+    let build = move |pattern: &str| new(&format!("{flags}{pattern}"));
     let compile = move |given: &str| {
         let pattern = if is_literal { regex::escape(given) } else { respelt(given) };
         let compiled = match extent {
@@ -141,9 +142,9 @@ fn of_glob(glob: &str) -> String {
 }
 
 fn is_match(x: &Call, extent: Extent) -> Result<Term> {
-    let (name, compile) = compiler(x, 2, extent)?;
+    let (name, compile) = compiler(x, 2, extent, Matcher::new)?;
     with_pattern(name, &x[..2], DataType::Bool, compile, |regex, row, _| {
-        Ok(Cell::Bool(regex.is_match(row.text(0)?)))
+        Ok(Cell::Bool(regex.matches(row.bytes(0))))
     })
 }
 
@@ -154,7 +155,7 @@ fn extract(x: &Call) -> Result<Term> {
         return x.constant(2, "group").map(|_| Term::null(DataType::String));
     };
     let group = usize::try_from(group).map_err(|_| Error::query("a group cannot be negative"))?;
-    let (name, compile) = compiler(x, 3, Extent::Part)?;
+    let (name, compile) = compiler(x, 3, Extent::Part, Regex::new)?;
     let name = format!("{name} group {group}");
     with_pattern(name, &x[..2], DataType::String, compile, move |regex, row, _| {
         let text = row.text(0)?;
@@ -169,7 +170,7 @@ fn extract(x: &Call) -> Result<Term> {
 /// In the replacement, `\0` to `\9` are groups and `\\` is a backslash.
 fn replace(x: &Call) -> Result<Term> {
     let most = if x.constant_text(3, "options")?.contains('g') { usize::MAX } else { 1 };
-    let (name, compile) = compiler(x, 3, Extent::Part)?;
+    let (name, compile) = compiler(x, 3, Extent::Part, Regex::new)?;
     let args = [0, 2, 1].map(|at| x[at].clone());
     with_pattern(name, &args, DataType::String, compile, move |regex, row, out| {
         let (text, replacement) = (row.text(0)?, row.bytes(1));

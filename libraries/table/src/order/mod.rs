@@ -29,6 +29,7 @@ mod window;
 use std::sync::Arc;
 
 pub use ordered::group;
+pub use series::forget_routines;
 pub use sort::sort;
 use spelter::Settings;
 pub use window::window;

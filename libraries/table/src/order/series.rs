@@ -7,7 +7,7 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 use lru::LruCache;
@@ -277,10 +277,6 @@ impl Program {
     /// # Safety
     /// The vectors are still alive, and one that is in place is as [`Routine::run`] needs it.
     unsafe fn run(self, settings: &Settings) -> Result<Data<'static>> {
-        type Routines = LruCache<(String, Isa, bool, Option<u64>), Arc<Routine>, FxBuildHasher>;
-        static ROUTINES: PerProcess<Mutex<Routines>> =
-            PerProcess::new(|| Mutex::new(LruCache::with_hasher(MAX_ROUTINES, FxBuildHasher)));
-        let routines = || ROUTINES.get().lock().unwrap_or_else(PoisonError::into_inner);
         let text = ["|", self.params.trim_end_matches(", "), "| ", &self.body].concat();
         let key = (text, settings.isa, settings.optimize, settings.grain);
         let found = routines().get(&key).cloned();
@@ -294,4 +290,16 @@ impl Program {
         // SAFETY: the words are those of the parameters, with true lengths.
         Ok(unsafe { routine.run(&self.words, settings) }?)
     }
+}
+
+type Routines = LruCache<(String, Isa, bool, Option<u64>), Arc<Routine>, FxBuildHasher>;
+
+fn routines() -> MutexGuard<'static, Routines> {
+    static ROUTINES: PerProcess<Mutex<Routines>> =
+        PerProcess::new(|| Mutex::new(LruCache::with_hasher(MAX_ROUTINES, FxBuildHasher)));
+    ROUTINES.get().lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn forget_routines() {
+    routines().clear();
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use arrow_buffer::Buffer;
 use spelter::{Scalar, Settings};
 
+use super::ascent::ascent;
 use super::blocks::{Word, typed, with_integer};
 use super::copy::{flat_layout, narrowest, validity};
 use super::dictionary::encode;
@@ -204,8 +205,8 @@ fn order_of_integers<S: Copy + Ord + Hash + Into<i128>>(
     stored: &[S],
     (least, greatest): (i128, i128),
 ) -> (bool, bool) {
-    if stored.is_sorted() {
-        return (true, stored.windows(2).all(|pair| pair[0] != pair[1]));
+    if let Some(all_rise) = ascent(stored) {
+        return (true, all_rise);
     }
     let (span, rows) = (greatest.abs_diff(least), stored.len() as u128);
     let is_unique = if span < rows - 1 {

@@ -80,15 +80,22 @@ impl Job {
         Ok(())
     }
 
+    /// Counts some bytes against the limit.
+    pub fn hold(&self, bytes: u64) -> Result<()> {
+        let within = |held: u64| held.checked_add(bytes).filter(|sum| *sum <= self.limit);
+        self.held.fetch_update(Relaxed, Relaxed, within).map(drop).map_err(|_| self.refusal(bytes))
+    }
+
+    fn refusal(&self, wanted: u64) -> Error {
+        let kind = FaultKind::OutOfMemory { wanted, limit: self.limit };
+        Error::new(ErrorKind::OutOfMemory, kind.to_string())
+    }
+
     /// Room for `len` items, which hold anything at first.
     pub fn allocate<T: Pod>(&self, len: usize) -> Result<Fresh<T>> {
         let bytes = len.saturating_mul(size_of::<T>());
-        let refusal = || {
-            let kind = FaultKind::OutOfMemory { wanted: bytes as u64, limit: self.limit };
-            Error::new(ErrorKind::OutOfMemory, kind.to_string())
-        };
-        let within = |held: u64| held.checked_add(bytes as u64).filter(|sum| *sum <= self.limit);
-        self.held.fetch_update(Relaxed, Relaxed, within).map_err(|_| refusal())?;
+        let refusal = || self.refusal(bytes as u64);
+        self.hold(bytes as u64)?;
         if bytes < spelter_runtime::Buffer::MAPPED_FROM {
             let mut zeros = MutableBuffer::from_len_zeroed(bytes);
             let start = NonNull::from(zeros.as_slice_mut()).cast();

@@ -5,10 +5,11 @@
 //! | `vector`, `values`, `select` | Layouts, single values, and views of some rows |
 //! | `blocks`, `job`, `copy`, `strings` | Reading any layout a block at a time, and writing new vectors in parallel |
 //! | `arrow_types`, `import`, `export` | To and from Arrow |
-//! | `numbering`, `dictionary`, `string_order`, `compact` | The form that `load` makes, and its facts |
+//! | `numbering`, `dictionary`, `string_order`, `compact`, `ascent` | The form that `load` makes, and its facts |
 //! | `resident`, `statistics` | Tables in memory as sources |
 
 mod arrow_types;
+mod ascent;
 mod blocks;
 mod compact;
 mod copy;

@@ -6,7 +6,6 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use rustc_hash::FxBuildHasher;
-use spelter::Scalar;
 
 use super::copy::hull;
 use super::values::Item;
@@ -93,21 +92,10 @@ pub fn statistics(chunks: &[Arc<Vector>]) -> Statistics {
 
 /// False also for a layout that ids seldom have.
 fn always_rises(chunks: &[Arc<Vector>]) -> bool {
-    fn rises<T: PartialOrd>(items: &[T]) -> bool {
-        items.iter().zip(&items[1..]).fold(true, |all, (a, b)| all & (a < b))
-    }
     let chunks: Vec<_> = chunks.iter().filter(|chunk| chunk.len > 0).collect();
     let follows = |[a, b]: &[&Arc<Vector>; 2]| a.get(a.len - 1).order(&b.get(0)).is_lt();
     chunks.array_windows().all(follows)
-        && chunks.iter().all(|chunk| match &chunk.layout {
-            Layout::Numbers { scalar: Scalar::I32, buffer, .. } => {
-                rises(&buffer.typed_data::<i32>()[..chunk.len])
-            }
-            Layout::Numbers { scalar: Scalar::I64, buffer, .. } => {
-                rises(&buffer.typed_data::<i64>()[..chunk.len])
-            }
-            _ => false,
-        })
+        && chunks.iter().all(|chunk| chunk.proved_sorted().is_some_and(|it| it.facts.is_unique))
 }
 
 /// The values that all the chunks have codes into.

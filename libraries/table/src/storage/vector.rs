@@ -135,6 +135,19 @@ impl Vector {
         &self.facts
     }
 
+    /// About what it holds, if it keeps no larger buffer alive.
+    fn bytes(&self) -> usize {
+        let own = match &self.layout {
+            Layout::Bools(_) => self.len,
+            Layout::Numbers { scalar, .. } => self.len * scalar.bytes(),
+            Layout::Halves { .. } | Layout::Views { .. } | Layout::Spans { .. } => 16 * self.len,
+            Layout::Offsets { offsets, bytes, .. } => offsets.len() + bytes.len(),
+            Layout::Coded { scalar, values, .. } => self.len * scalar.bytes() + values.bytes(),
+            Layout::Opaque(array) => array.get_buffer_memory_size(),
+        };
+        own + self.valid.as_ref().map_or(0, |_| self.len)
+    }
+
     pub fn may_be_null(&self) -> bool {
         self.valid.is_some()
             || matches!(&self.layout, Layout::Coded { values, .. } if values.may_be_null())
@@ -155,6 +168,11 @@ impl Batch {
 
     pub fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    /// About what a batch that is [owned](Batch::owned) holds.
+    pub fn bytes(&self) -> u64 {
+        self.columns.iter().map(|column| column.bytes() as u64).sum()
     }
 
     pub fn columns(&self) -> &[Arc<Vector>] {

@@ -62,10 +62,12 @@ fn promises_hold_and_the_sample_is_of_the_column_in_order() {
 }
 
 #[test]
-fn only_a_loaded_column_is_promised_to_be_unique() {
+fn ids_are_promised_to_be_unique_only_if_they_are() {
     let keys: [ArrayRef; 1] = [Arc::new(Int64Array::from_iter_values(5..ROWS))];
     let (plain, loaded) = (resident(&keys).statistics(0), loaded(&keys).statistics(0));
-    assert_eq!((plain.is_unique, loaded.is_unique), (false, true));
+    assert_eq!((plain.is_unique, loaded.is_unique), (true, true));
+    let repeating = Int64Array::from_iter_values((5..ROWS).map(|id| id - i64::from(id == 777)));
+    assert!(!resident(&[Arc::new(repeating)]).statistics(0).is_unique);
     for statistics in [plain, loaded] {
         assert!(statistics.is_sorted && !statistics.may_be_null);
         assert_eq!(statistics.distinct, Some(ROWS as f64 - 5.0));

@@ -30,6 +30,10 @@ fn routines() -> MutexGuard<'static, LruCache<Key, Arc<Routine>, FxBuildHasher>>
     ROUTINES.get().lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+pub(crate) fn forget_routines() {
+    routines().clear();
+}
+
 /// Makes an error's message, which most runs never need.
 type Fault = Box<dyn Fn() -> Error>;
 

@@ -27,6 +27,7 @@ use rustc_hash::FxHashMap;
 use spelter::ir::Value;
 
 pub(super) use collect::{Form, collect};
+pub(crate) use draft::forget_routines;
 pub(super) use fold::{Accumulator, fold};
 
 use self::cell::Cell;

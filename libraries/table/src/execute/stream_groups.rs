@@ -1,0 +1,203 @@
+//! A grouping of rows that come a piece at a time. It holds little more than the groups.
+//!
+//! Each piece is grouped apart, and the groups are merged. If that would leave most of a piece's
+//! rows, they are held instead until there are enough to be worth grouping.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use spelter::{Scalar, Settings};
+
+use super::comprehension::{Body, Definition};
+use super::groups::{Grouped, Inputs, Typed, group};
+use super::kernel::Form;
+use super::pieces::Pieces;
+use super::{Execution, Log, collect, empty};
+use crate::plan::{Fold, Monoid};
+use crate::source::Source;
+use crate::storage::{Batch, statistics};
+use crate::term::{Column, Term};
+use crate::{Class, DataType, Result, Value};
+
+/// With this many groups in no order, few of a piece's rows would meet.
+const SCATTERED_GROUPS: f64 = 32768.0;
+/// Rows or groups are held until they take about this many bytes, or a part of the memory limit.
+const HELD_BYTES: u64 = 64 << 20;
+
+/// Whether the keys that are plain columns show that the groups are many, and their rows far apart.
+pub(super) fn are_scattered(
+    scan: Option<(Arc<dyn Source>, Vec<usize>)>,
+    body: &Body,
+    keys: &[Term],
+) -> bool {
+    let distinct = |key: &Term| match (body.definitions.get(key.as_column()?)?, &scan) {
+        (&Definition::Field(field), Some((source, fields))) => {
+            let known = source.statistics(fields[field]);
+            known.distinct.filter(|_| !known.is_sorted || keys.len() > 1)
+        }
+        (Definition::Fetched { vector, .. }, _) if vector.len >= SCATTERED_GROUPS as usize => {
+            statistics(std::slice::from_ref(vector)).distinct
+        }
+        _ => None,
+    };
+    keys.iter().filter_map(distinct).any(|distinct| distinct >= SCATTERED_GROUPS)
+}
+
+/// Batches that wait until they are enough, which is more each time that many are left.
+struct Held {
+    batches: Vec<Batch>,
+    bytes: u64,
+    due: u64,
+}
+
+impl Held {
+    fn new(settings: &Settings) -> Held {
+        Held { batches: Vec::new(), bytes: 0, due: HELD_BYTES.min(settings.memory_limit / 16) }
+    }
+
+    /// Says whether they are enough.
+    fn push(&mut self, batch: Batch) -> bool {
+        self.bytes += batch.bytes();
+        self.batches.push(batch);
+        self.bytes >= self.due
+    }
+
+    fn take(&mut self, columns: &[Column], settings: &Settings) -> Result<Vec<Batch>> {
+        self.bytes = 0;
+        Ok(vec![match &std::mem::take(&mut self.batches)[..] {
+            [] => empty(columns),
+            batches => Batch::concatenate(batches, settings)?,
+        }])
+    }
+}
+
+/// The groups of the pieces so far.
+struct Merger<'a> {
+    /// The keys, and then the partial folds.
+    columns: Vec<Column>,
+    keys: Vec<Term>,
+    /// The folds that merge those into the same again, and into the results.
+    again: Vec<Typed>,
+    last: Vec<Typed>,
+    held: Held,
+    settings: &'a Settings,
+}
+
+impl<'a> Merger<'a> {
+    fn new(keys: &[Term], folds: &[Typed], settings: &'a Settings) -> Merger<'a> {
+        let column = |ty: &DataType| Column::new("part", ty.clone());
+        let mut columns: Vec<Column> = keys.iter().map(|key| column(key.ty())).collect();
+        let (keys, mut again, mut last) =
+            (columns.iter().map(Column::term).collect(), Vec::new(), Vec::new());
+        for own in folds {
+            let (parts, start) = (partial_folds(own), columns.len());
+            columns.extend(parts.iter().map(|(_, ty)| column(ty)));
+            let args: Vec<Term> = columns[start..].iter().map(Column::term).collect();
+            again.extend(parts.iter().map(|part| merging_fold(part, &args)));
+            last.push(merging_fold(own, &args));
+        }
+        Merger { columns, keys, again, last, held: Held::new(settings), settings }
+    }
+
+    fn add(&mut self, groups: Batch) -> Result<()> {
+        if self.held.push(groups) {
+            let merged = stored(self.merged(&self.again.clone())?, self.settings)?;
+            self.held.due = self.held.due.max(2 * merged.bytes());
+            self.held.push(merged);
+        }
+        Ok(())
+    }
+
+    fn merged(&mut self, folds: &[Typed]) -> Result<Grouped> {
+        let all = self.held.take(&self.columns, self.settings)?;
+        group(Body::over(&self.columns), all, &self.keys, folds, self.settings, Log::NONE)
+    }
+
+    fn finish(mut self, folds: &[Typed]) -> Result<Grouped> {
+        let mut grouped = self.merged(&self.last.clone())?;
+        for (total, (fold, _)) in grouped.terms[self.keys.len()..].iter_mut().zip(folds) {
+            if fold.monoid == Monoid::Count {
+                let zero = Term::literal(Value::Integer(0), total.ty().clone());
+                *total = total.clone().is_null().choose(zero, total.clone());
+            }
+        }
+        Ok(grouped)
+    }
+}
+
+impl Execution<'_> {
+    pub(super) fn group_each_piece(
+        &self,
+        pieces: Pieces,
+        body: &Body,
+        (keys, folds): (&[Term], &[Typed]),
+        log: Log,
+    ) -> Result<Grouped> {
+        let partial: Vec<Typed> = folds.iter().flat_map(partial_folds).collect();
+        let work = |piece, settings: &Settings| {
+            stored(group(body.clone(), piece, keys, &partial, settings, log)?, settings)
+        };
+        let mut merger = Merger::new(keys, folds, self.settings);
+        let mut add = |groups| merger.add(groups).map(ControlFlow::Continue);
+        _ = self.each_piece(pieces, None, &work, &mut add)?;
+        merger.finish(folds)
+    }
+
+    pub(super) fn group_held_rows(
+        &self,
+        pieces: Pieces,
+        body: &Body,
+        (keys, folds): (&[Term], &[Typed]),
+        log: Log,
+    ) -> Result<Grouped> {
+        let (Inputs { columns, outputs, keys, folds }, settings) =
+            (Inputs::of(keys, folds), self.settings);
+        let partial: Vec<Typed> = folds.iter().flat_map(partial_folds).collect();
+        let grouped = |held: &mut Held, folds: &[Typed]| {
+            let rows = held.take(&columns, settings)?;
+            group(Body::over(&columns), rows, &keys, folds, settings, Log::NONE)
+        };
+        let (mut held, mut merger) = (Held::new(settings), Merger::new(&keys, &folds, settings));
+        let work = |piece, each: &Settings| collect(body.clone(), piece, &outputs, each, log);
+        _ = self.each_piece(pieces, None, &work, &mut |rows| {
+            if held.push(rows) {
+                merger.add(stored(grouped(&mut held, &partial)?, settings)?)?;
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        if merger.held.batches.is_empty() {
+            return grouped(&mut held, &folds);
+        }
+        merger.held.push(stored(grouped(&mut held, &partial)?, settings)?);
+        merger.finish(&folds)
+    }
+}
+
+fn stored(grouped: Grouped, settings: &Settings) -> Result<Batch> {
+    let outputs: Vec<_> = grouped.terms.into_iter().map(|term| (term, Form::Late)).collect();
+    collect(grouped.body, vec![grouped.batch], &outputs, settings, Log::NONE)?.owned(settings)
+}
+
+/// What a piece has to keep of a fold.
+fn partial_folds((fold, ty): &Typed) -> Vec<Typed> {
+    match &fold.monoid {
+        Monoid::Sum if ty.class() == Class::Integer => vec![(fold.clone(), DataType::HugeInt)],
+        Monoid::Custom(custom, _) => {
+            let field = |(index, leaf): (usize, &spelter::Type)| {
+                let ty = match leaf.as_scalar() {
+                    Some(Scalar::Bool) => DataType::Bool,
+                    Some(scalar) if scalar.is_float() => DataType::Float(scalar),
+                    scalar => scalar.map_or(DataType::HugeInt, DataType::Integer),
+                };
+                (Fold { monoid: Monoid::Custom(custom.clone(), index), ..fold.clone() }, ty)
+            };
+            custom.identity.result_type().leaves().into_iter().enumerate().map(field).collect()
+        }
+        _ => vec![(fold.clone(), ty.clone())],
+    }
+}
+
+fn merging_fold((fold, ty): &Typed, parts: &[Term]) -> Typed {
+    let monoid = if fold.monoid == Monoid::Count { Monoid::Sum } else { fold.monoid.clone() };
+    (Fold { monoid, args: parts.to_vec(), filter: None, distinct: false }, ty.clone())
+}
