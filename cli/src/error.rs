@@ -14,6 +14,8 @@ pub enum Error {
     Engine(#[from] spelter::Error),
     #[error(transparent)]
     Query(#[from] spelter_table::Error),
+    #[error("{}", error.report(&path.to_string_lossy()))]
+    Script { path: PathBuf, error: spelter_table::Error },
     #[error("{}: {problem}", path.display())]
     File { path: PathBuf, problem: Problem },
     #[error("{0}")]
@@ -30,7 +32,7 @@ impl Error {
     pub fn exit_code(&self) -> u8 {
         match self {
             Error::Engine(error) if error.is_fault() => 1,
-            Error::Query(error) => match error.kind {
+            Error::Query(error) | Error::Script { error, .. } => match error.kind {
                 ErrorKind::Fault | ErrorKind::OutOfMemory => 1,
                 ErrorKind::Cancelled => crate::interrupt::EXIT_CODE,
                 _ => 2,
@@ -42,7 +44,7 @@ impl Error {
     pub fn report(&self) {
         match self {
             Error::Engine(whole_message) => crate::tell(whole_message),
-            Error::Query(whole_message) => crate::tell(harmless(&whole_message.to_string())),
+            Error::Query(_) | Error::Script { .. } => crate::tell(harmless(&self.to_string())),
             _ => crate::tell(format_args!("error: {}", harmless(&self.to_string()))),
         }
     }

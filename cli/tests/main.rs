@@ -9,5 +9,6 @@ mod json;
 mod npy;
 mod output;
 mod repl;
+mod sql;
 mod tables;
 mod types;

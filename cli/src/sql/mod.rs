@@ -14,7 +14,7 @@ use spelter_stores::Format;
 use spelter_stores::parts::as_text;
 use spelter_table::{Table, Value};
 
-use crate::error::Error;
+use crate::error::{Error, quoted};
 use crate::options::{CommonOptions, ResultOptions, RunOptions, SqlOptions, TimingOptions};
 use crate::run::{median, milliseconds, timed};
 use crate::terminal::Screen;
@@ -43,6 +43,10 @@ pub fn command(options: &SqlOptions) -> Result<(), Error> {
     let text = match options.query.as_str() {
         "-" => io::read_to_string(as_text(io::stdin(), None))
             .map_err(|it| Error::file(Path::new("stdin"), it))?,
+        // Clap lets it through, as a query may start with a comment.
+        text if text.starts_with('-') && !text.contains(char::is_whitespace) => {
+            return Err(Error::Argument(format!("there is no option {}", quoted(text))));
+        }
         text => text.to_owned(),
     };
     let mut runner =
@@ -59,12 +63,17 @@ pub fn script(options: &RunOptions) -> Result<(), Error> {
     let settings = setup::engine(&options.common)?;
     let mut runner = Runner::new(&settings, &options.common, &options.results, options.json)?;
     (runner.output, runner.timing) = (options.output.clone(), options.timing);
-    runner.run_once(&read::text(&options.program)?, &options.bindings)
+    runner.run_once(&read::text(&options.program)?, &options.bindings).map_err(
+        |error| match error {
+            Error::Query(error) => Error::Script { path: options.program.clone(), error },
+            other => other,
+        },
+    )
 }
 
 /// Whether an entry of the REPL is SQL. Weld has a function `select(..)`, and no other such word.
 pub fn is_sql(entry: &str) -> bool {
-    let entry = entry.trim_start();
+    let entry = entry.trim_start_matches(|it: char| it.is_whitespace() || it == '(');
     let (word, rest) =
         entry.split_at(entry.find(|it: char| !it.is_alphabetic()).unwrap_or(entry.len()));
     let is_set_apart = rest.starts_with(|it: char| it.is_whitespace() || "*'\";".contains(it))

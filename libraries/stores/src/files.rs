@@ -17,7 +17,8 @@ use crate::file::{self, Piece, TableFile};
 use crate::guard::guarded;
 use crate::input::Input;
 use crate::partitions::PathColumn;
-use crate::problem::{in_file, quoted};
+use crate::problem::{Problem, in_file, quoted};
+use crate::widening;
 
 pub struct Files {
     name: String,
@@ -35,6 +36,8 @@ struct Member {
 #[derive(Clone)]
 enum Origin {
     Field(usize),
+    /// A field of a narrower type than the table's, so that its statistics say nothing.
+    Narrow(usize),
     Constant(Value),
 }
 
@@ -76,9 +79,11 @@ impl Files {
                         (known.ty, *giver) = (field.ty.clone(), members.len());
                     }
                     Some((known, giver)) if known.ty != field.ty && field.ty != DataType::Null => {
-                        let (name, giver) = (quoted(name), other(*giver));
-                        let types = format!("is {}, but in {giver} it is {}", field.ty, known.ty);
-                        return Err(in_file(path, format!("column {name} {types}")));
+                        known.ty = widening::common(&known.ty, &field.ty).ok_or_else(|| {
+                            let (name, giver) = (quoted(name), other(*giver));
+                            let types = format!("{}, but in {giver} it is {}", field.ty, known.ty);
+                            in_file(path, format!("column {name} is {types}"))
+                        })?;
                     }
                     Some(_) => {}
                 }
@@ -98,6 +103,13 @@ impl Files {
         }
         for member in &mut members {
             member.origins.resize(fields.len(), Origin::Constant(Value::Null));
+            for (origin, (field, _)) in member.origins.iter_mut().zip(&fields) {
+                if let Origin::Field(own) = *origin
+                    && member.file.fields()[own].ty != field.ty
+                {
+                    *origin = Origin::Narrow(own);
+                }
+            }
         }
         let statistics = vec![OnceLock::new(); fields.len()];
         Ok(Files { name, fields: fields.into_iter().map(|it| it.0).collect(), members, statistics })
@@ -121,7 +133,7 @@ impl Files {
         let sampled = match origins[field] {
             // If the file is damaged, the scan will say so.
             Origin::Field(own) => guarded(&file.input().path, || file.clone().statistics(own)).ok(),
-            Origin::Constant(_) => None,
+            Origin::Narrow(_) | Origin::Constant(_) => None,
         };
         let sampled = sampled.unwrap_or_else(|| largest.outline(field));
         if self.members.len() == 1 {
@@ -154,7 +166,7 @@ impl Member {
         match &self.origins[field] {
             Origin::Field(own) => guarded(&self.file.input().path, || Ok(self.file.outline(*own)))
                 .unwrap_or_else(|_| Statistics::unknown()),
-            Origin::Constant(Value::Null) => Statistics::unknown(),
+            Origin::Narrow(_) | Origin::Constant(Value::Null) => Statistics::unknown(),
             Origin::Constant(value) => Statistics {
                 may_be_null: false,
                 distinct: Some(1.0),
@@ -177,11 +189,11 @@ impl Member {
                 Origin::Constant(it) if it.is_null() || file::excludes(limit, it, it) => {
                     return Ok(Vec::new());
                 }
-                Origin::Constant(_) => {}
+                Origin::Narrow(_) | Origin::Constant(_) => {}
             }
         }
         let own = |&field: &usize| match self.origins[field] {
-            Origin::Field(own) => Some(own),
+            Origin::Field(own) | Origin::Narrow(own) => Some(own),
             Origin::Constant(_) => None,
         };
         let (path, fields) = (&self.file.input().path, fields.iter().filter_map(own).collect());
@@ -213,16 +225,20 @@ impl Source for Files {
     fn scan(&self, fields: &[usize], limits: &[Limit], settings: &Settings) -> Result<Scan> {
         let mut parts = Vec::<Part>::new();
         for member in &self.members {
-            let constant = |&field: &usize| match &member.origins[field] {
-                Origin::Field(_) => None,
+            let filling = |&field: &usize| match &member.origins[field] {
+                Origin::Field(_) => Filling::Read,
+                Origin::Narrow(_) => Filling::Widened(self.fields[field].ty.clone()),
                 Origin::Constant(value) => {
                     let ty = self.fields[field].ty.clone();
-                    Some(Arc::new(Vector::from_values(ty, std::slice::from_ref(value))))
+                    Filling::Repeated(Arc::new(Vector::from_values(
+                        ty,
+                        std::slice::from_ref(value),
+                    )))
                 }
             };
             let reading = Arc::new(Reading {
                 input: member.file.input().clone(),
-                constants: fields.iter().map(constant).collect(),
+                fillings: fields.iter().map(filling).collect(),
                 cancel: settings.cancel.clone(),
             });
             for piece in member.pieces(fields, limits, settings)? {
@@ -243,9 +259,16 @@ impl fmt::Debug for Files {
 /// One scan of one file.
 struct Reading {
     input: Input,
-    /// For each wanted field that is not read from the file, its one value.
-    constants: Vec<Option<Arc<Vector>>>,
+    /// One for each wanted field.
+    fillings: Vec<Filling>,
     cancel: Cancel,
+}
+
+enum Filling {
+    Read,
+    Widened(DataType),
+    /// Of one value, which is not in the file.
+    Repeated(Arc<Vector>),
 }
 
 impl Reading {
@@ -259,20 +282,22 @@ impl Reading {
             let batch = guarded(path, &mut batches).map_err(blame)?;
             opened.check().map_err(blame)?;
             let Some(batch) = batch else { return Ok(()) };
-            if !batch.is_empty() && consumer(self.completed(batch))?.is_break() {
+            if !batch.is_empty() && consumer(self.completed(batch).map_err(blame)?)?.is_break() {
                 return Ok(());
             }
         }
         Err(crate::parallel::cancelled())
     }
 
-    fn completed(&self, batch: Batch) -> Batch {
+    fn completed(&self, batch: Batch) -> Result<Batch, Problem> {
         let mut read = batch.columns().iter().cloned();
-        let column = |constant: &Option<Arc<Vector>>| match constant {
-            Some(value) => Arc::new(repeated(value, batch.len())),
-            None => read.next().expect("a piece gives the fields that it is asked for"),
+        let mut next = || read.next().expect("a piece gives the fields that it is asked for");
+        let column = |filling: &Filling| match filling {
+            Filling::Read => Ok(next()),
+            Filling::Widened(ty) => widening::widened(&next(), ty).map(Arc::new),
+            Filling::Repeated(value) => Ok(Arc::new(repeated(value, batch.len()))),
         };
-        Batch::new(batch.len(), self.constants.iter().map(column).collect())
+        Ok(Batch::new(batch.len(), self.fillings.iter().map(column).collect::<Result<_, _>>()?))
     }
 }
 

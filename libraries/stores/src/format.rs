@@ -72,7 +72,7 @@ impl Format {
             None => Format::of(path).ok_or_else(|| {
                 in_file(
                     path,
-                    "unknown format; expected .parquet, .csv, .tsv, .arrow, .json or .jsonl",
+                    "unknown format; expected .parquet, .csv, .tsv, .arrow, .json or .jsonl, or else a format by name, as `read_csv` and `FORMAT csv` give",
                 )
             }),
         }

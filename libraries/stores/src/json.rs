@@ -242,8 +242,7 @@ pub fn open(
 ) -> Result<Vec<Arc<dyn TableFile>>> {
     let hints = Hints { mark: Some(DecimalMark::Point), ..Hints::take(&mut options)? };
     // Every layout that this names is recognised anyway.
-    options.text(&["format"])?;
-    options.flag(&["auto_detect"])?;
+    options.ignore(&["format", "auto_detect", "maximum_object_size"]);
     options.finish("reading JSON")?;
     let texts =
         parallel::map(paths, settings, |it| open_one(it, &hints).map_err(|why| in_file(it, why)))?;

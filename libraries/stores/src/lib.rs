@@ -5,7 +5,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `paths`, `partitions`, `files` | From names and globs to one table of several files |
+//! | `paths`, `partitions`, `files`, `widening` | From names and globs to one table of several files |
 //! | `input`, `scratch`, `guard` | Reading bytes, so that no file can crash the process |
 //! | `parquet`, `arrow`, `csv`, `json` | One file of each format |
 //! | `text` | Blocks, types and values of CSV and JSON |
@@ -27,6 +27,7 @@ mod paths;
 mod problem;
 mod scratch;
 mod text;
+mod widening;
 mod write;
 
 use std::path::{Path, PathBuf};

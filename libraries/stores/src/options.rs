@@ -31,6 +31,11 @@ impl Options {
         taken.map(|(_, value)| value).filter(|value| !value.is_null()).collect()
     }
 
+    /// Accepts what other readers have to be told, and this one finds out or has no use for.
+    pub fn ignore(&mut self, names: &[&str]) {
+        self.given.retain(|(name, _)| !names.contains(&name.as_str()));
+    }
+
     fn one(&mut self, names: &[&'static str]) -> Result<Option<Value>> {
         let mut values = self.all(names);
         if values.len() > 1 { Err(wrong(names, "one value")) } else { Ok(values.pop()) }

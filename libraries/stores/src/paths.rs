@@ -16,6 +16,7 @@ pub fn expand(names: &[String], format: Option<Format>) -> Result<Vec<PathBuf>> 
     }
     let mut paths = Vec::new();
     for name in names {
+        let name = &*in_home(name.as_ref()).to_string_lossy().into_owned();
         let (path, before) = (Path::new(name), paths.len());
         match fs::metadata(path) {
             Ok(folder) if folder.is_dir() => {
@@ -38,7 +39,23 @@ pub fn expand(names: &[String], format: Option<Format>) -> Result<Vec<PathBuf>> 
             return Err(in_file(path, "there is no such file to read"));
         }
     }
+    // A job that had no rows for one of its parts leaves an empty text file.
+    let is_empty = |path: &PathBuf| {
+        Format::of(path).is_some_and(Format::is_text)
+            && fs::metadata(path).is_ok_and(|it| it.is_file() && it.len() == 0)
+    };
+    if !paths.iter().all(is_empty) {
+        paths.retain(|path| !is_empty(path));
+    }
     Ok(paths)
+}
+
+/// With the user's home folder for a leading `~`, which no shell has expanded within a query.
+pub fn in_home(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
+    }
 }
 
 /// Spark and Delta Lake keep such files beside the data.

@@ -32,6 +32,8 @@ fn every_dialect_gives_the_clean_table() {
         &clean.replace(',', ", "),
         &clean.replace(',', ";").replace('.', ","),
         &format!("sep=,\n{clean}"),
+        &format!("# by me\n# a, b, c, d\n{clean}"),
+        &clean.replace("2000", "id,note,fare\n2000"),
         &format!("Fares,,\n,,\n{clean}"),
         &format!("Report,Fares\nDate,2024-05-01\n{clean}"),
         &format!("Fares\nExported on,1 May,by me\n\n{clean}"),
@@ -55,6 +57,13 @@ fn a_header_is_told_from_data() {
     let cases = [
         ("1,2\n3,4\n", "column0 BIGINT: 1|3; column1 BIGINT: 2|4"),
         ("ann,\nbob,2\n", "column0 VARCHAR: ann|bob; column1 BIGINT: NULL|2"),
+        (",0,1\n0,5,6\n", "column0 BIGINT: 0; 0 BIGINT: 5; 1 BIGINT: 6"),
+        ("0,1\n0.5,1.5\n", "0 DOUBLE: 0.5; 1 DOUBLE: 1.5"),
+        ("0,1\n2,3\n", "column0 BIGINT: 0|2"),
+        ("k,2024-01-01,2024-01-02\nx,1,2\n", "k VARCHAR: x; 2024-01-01 BIGINT: 1"),
+        ("sep=;\na,x;b\n1,5;2\n", "a,x DOUBLE: 1.5; b BIGINT: 2"),
+        ("#,name\n1,ann\n", "# BIGINT: 1; name VARCHAR: ann"),
+        ("a,b\na,b\n", "a VARCHAR: a; b VARCHAR: b"),
         ("a,b\nx,y\n", "a VARCHAR: x; b VARCHAR: y"),
         ("a,b\n", "a VARCHAR: ; b VARCHAR: "),
         (",a,A\n0,x,y\n", "column0 BIGINT: 0; a VARCHAR: x; A_1 VARCHAR: y"),
@@ -82,6 +91,9 @@ fn a_type_loses_nothing_of_any_cell() {
         ("1|n/a| 2 |\"\"", "BIGINT: 1|NULL|2|NULL"),
         ("NA|\"\"||x", "VARCHAR: NA||NULL|x"),
         ("10001|01234", "VARCHAR: 10001|01234"),
+        ("+4712345678|+1", "VARCHAR: +4712345678|+1"),
+        ("Monday, January 15, 2024|2nd Feb 2024", "DATE: 2024-01-15|2024-02-02"),
+        ("Mon, 15 Jan 2024 10:00:00 GMT", "TIMESTAMP(UTC): 2024-01-15 10:00:00+00"),
         ("1|x2", "VARCHAR: 1|x2"),
         ("(1)|(2)", "VARCHAR: (1)|(2)"),
         ("1|12e345", "VARCHAR: 1|12e345"),
@@ -157,7 +169,7 @@ fn a_declared_type_is_exact_or_refused() {
 
 #[test]
 fn what_cannot_be_read_is_placed() {
-    let cases: [(&[u8], _); 8] = [
+    let cases: [(&[u8], _); 11] = [
         (b"", "t.csv: has no header and no rows"),
         (
             b"a,b\r\n1,2\r\n\r\n3,4,5\r\n",
@@ -168,12 +180,31 @@ fn what_cannot_be_read_is_placed() {
         (b"a,b\n1,\"x\n\"\n2,\"y\n3,z\n", "line 4: a quote is never closed"),
         (b"a,b\n1,\"x\"y\n", "line 2: a quoted field goes on after its closing quote"),
         (b"a,b\n1,x\n2,\xe9\n", "line 3: the text is not UTF-8; give its encoding"),
+        (b"a;gr\xf6\n1;2\n", "line 1: the text is not UTF-8"),
+        (b"a;b\nx;1\ny;2\nSumme;3\n", "line 4 is a total"),
+        (
+            b"a,b\n1,2\n,\nSource: ONS,\nNo warranty\n",
+            "line 4 looks like a note below the table; give skip_footer=2",
+        ),
         (b"a,b\nx,1\ny,2\nTotal,3\n", "line 4 is a total of the rows above it"),
     ];
     for (text, message) in cases {
         assert_mentions(&read(text, &[]), message);
     }
     assert_eq!(read("a,b\n1\n", &[("null_padding", "true")]), "a BIGINT: 1; b VARCHAR: NULL");
+}
+
+#[test]
+fn lines_are_left_out_on_request() {
+    let commented = "# \"\r\na,b\r\n1,\"x\n# y\"\r\n#,\"\r\n2,#z\r\n# end";
+    assert_eq!(read(commented, &[("comment", "#")]), "a BIGINT: 1|2; b VARCHAR: x\n# y|#z");
+    let options = [("ignore_errors", "true"), ("types.a", "INT")];
+    assert_eq!(read("a,b\n1,2\n3,4,5\nx,6\n", &options), "a INTEGER: 1|NULL; b BIGINT: 2|6");
+    let options = [("normalize_names", "true"), ("thousands", ",")];
+    assert_eq!(
+        read("Net Fare ($),b\n\"1,234\",2\n", &options),
+        "net_fare BIGINT: 1234; b BIGINT: 2"
+    );
 }
 
 #[test]

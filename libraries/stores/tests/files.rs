@@ -31,9 +31,47 @@ fn columns_are_matched_by_name_and_typed_together() {
             )
             .unwrap();
     }
-    let mismatch = "b.parquet: column `Fare` is DOUBLE, but in a.parquet it is BIGINT";
+    assert_eq!(folder.read("*.parquet", &[]), "id BIGINT: 1|2; fare DOUBLE: 2.0|2.5");
+    folder
+        .write(&folder.open("b.csv", &[("types.fare", "TEXT")]).unwrap(), "b.parquet", &[])
+        .unwrap();
+    let mismatch = "b.parquet: column `Fare` is VARCHAR, but in a.parquet it is BIGINT";
     assert_eq!(folder.read("*.parquet", &[]), mismatch);
     assert_eq!(folder.read("*.arrow", &[]), "*.arrow: there is no such file to read");
+}
+
+#[test]
+fn a_column_takes_the_wider_of_its_files_types() {
+    let cases = [
+        [("-1", "TINYINT"), ("300", "INTEGER"), ("-1|300", "INTEGER")],
+        [
+            ("18446744073709551615", "UBIGINT"),
+            ("-1", "INT"),
+            ("18446744073709551615|-1", "HUGEINT"),
+        ],
+        [("0.5", "FLOAT"), ("0.1", "DOUBLE"), ("0.5|0.1", "DOUBLE")],
+        [("100.5", "DECIMAL(4,1)"), ("0.25", "DECIMAL(3,2)"), ("100.50|0.25", "DECIMAL(5,2)")],
+        [
+            ("2024-01-02 03:04:05", "TIMESTAMP"),
+            ("2024-01-03 00:00:00", "TIMESTAMP_NS"),
+            ("2024-01-02 03:04:05|2024-01-03 00:00:00", "TIMESTAMP_NS"),
+        ],
+    ];
+    for [a, b, (values, ty)] in cases {
+        let folder = Folder::new();
+        for (name, (value, ty)) in [("a.parquet", a), ("b.parquet", b)] {
+            folder.put("t.csv", format!("x\n{value}\n"));
+            folder.write(&folder.open("t.csv", &[("types", ty)]).unwrap(), name, &[]).unwrap();
+        }
+        assert_eq!(folder.read("*.parquet", &[]), format!("x {ty}: {values}"));
+    }
+}
+
+#[test]
+fn an_empty_file_among_others_adds_nothing() {
+    let folder = Folder::with("a.csv", "");
+    folder.put("b.csv", "x\n1\n");
+    assert_eq!(folder.read("*.csv", &[]), "x BIGINT: 1");
 }
 
 #[test]

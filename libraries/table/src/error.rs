@@ -57,15 +57,20 @@ impl Error {
     pub fn at(self, place: Option<&Place>) -> Error {
         Error { place: self.place.or_else(|| place.cloned()), ..self }
     }
+
+    /// The whole message, with `name` for the text that its place is in.
+    pub fn report(&self, name: &str) -> String {
+        let Some(Place { text, bytes }) = &self.place else {
+            return format!("error: {}", self.message);
+        };
+        let span = Span::Text { start: bytes.start, end: bytes.end };
+        text::report(name, text, &self.message, span, None)
+    }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Some(Place { text, bytes }) = &self.place else {
-            return write!(out, "error: {}", self.message);
-        };
-        let span = Span::Text { start: bytes.start, end: bytes.end };
-        out.write_str(&text::report("query", text, &self.message, span, None))
+        out.write_str(&self.report("query"))
     }
 }
 

@@ -18,7 +18,12 @@ pub struct HeadedCsv {
 impl HeadedCsv {
     /// The header is the row with the most names that `wanted` finds.
     pub fn open(path: &Path, wanted: Finder) -> Result<HeadedCsv, Problem> {
-        let layout = Layout { header_rows: Some(1), ..Layout::default() };
+        let layout = Layout {
+            header_rows: Some(1),
+            skip_footer: Some(0),
+            is_selective: true,
+            ..Layout::default()
+        };
         let text = Csv::open(path, &layout, &Hints::default(), wanted)?;
         Ok(HeadedCsv { file: text.input.open()?, text })
     }

@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use super::records::{Dialect, Form, Record, Records, UNCLOSED};
 use crate::text::blocks::Flaw;
 use crate::text::evidence::is_value;
+use crate::text::numbers::is_number;
 use crate::text::words::is_null_word;
 
 pub const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
@@ -29,7 +30,7 @@ pub struct Line {
     pub used_width: usize,
     is_all_quoted: bool,
     /// Whether there is a blank row above it.
-    stands_apart: bool,
+    pub stands_apart: bool,
 }
 
 impl Line {
@@ -40,6 +41,19 @@ impl Line {
 
     fn filled(&self) -> impl Iterator<Item = &str> {
         self.cells.iter().map(String::as_str).filter(|cell| !cell.is_empty())
+    }
+
+    /// Whether it has only its first cell, and that is no value.
+    pub fn is_lone_text(&self) -> bool {
+        self.used_width == 1 && is_name(&self.cells[0])
+    }
+
+    pub fn has_value(&self) -> bool {
+        self.filled().any(is_value)
+    }
+
+    fn is_comment(&self) -> bool {
+        self.cells[0].starts_with('#')
     }
 
     fn is_note(&self) -> bool {
@@ -98,12 +112,19 @@ pub struct Fixed {
     pub separator: Option<Option<u8>>,
     pub quote: Option<Option<u8>>,
     pub escape: Option<Option<u8>>,
+    pub comment: Option<u8>,
     pub has_no_title: bool,
 }
 
 impl Top {
     /// The most likely one, even if it lacks some names. `None` if `sample` has no text.
     pub fn find(sample: &[u8], fixed: Fixed, wanted: Finder) -> Result<Option<Top>, Flaw> {
+        // Excel's own way to name the separator.
+        let named = match sample {
+            [b's', b'e', b'p', b'=', separator, b'\r' | b'\n', ..] => Some(Some(*separator)),
+            _ => None,
+        };
+        let fixed = Fixed { separator: fixed.separator.or(named), ..fixed };
         let guessed = SEPARATORS.into_iter().map(Some).chain([None]);
         let separators: Vec<_> = fixed.separator.map_or(guessed.collect(), |given| vec![given]);
         let (mut tops, mut first_flaw) = (Vec::new(), None);
@@ -143,7 +164,10 @@ impl Top {
         let is_lone = |title: &Line| is_narrower(title) && title.filled().count() == 1;
         let is_names = || line.filled().all(|cell| !is_value(cell));
         let heads = || next.into_iter().flat_map(|next| line.values_headed(next));
-        let is_vouched = if above.iter().all(|it| is_lone(it) && !it.filled().any(is_value)) {
+        let is_below_comments = at > 0 && above.iter().all(Line::is_comment) && !line.is_comment();
+        let is_vouched = if is_below_comments && is_names() {
+            true
+        } else if above.iter().all(|it| is_lone(it) && !it.filled().any(is_value)) {
             let is_shorter = |title: &Line| title.cells.len() < line.cells.len();
             let is_header = || !found.is_empty() || is_names() || heads().next().is_some();
             above.iter().all(is_shorter) || line.stands_apart || is_header()
@@ -193,7 +217,7 @@ impl Top {
         self.names_found > 0 || !self.first.filled().any(is_value)
     }
 
-    fn heads_values(&self) -> bool {
+    pub fn heads_values(&self) -> bool {
         self.below.first().is_some_and(|next| self.first.values_headed(next).next().is_some())
     }
 
@@ -217,12 +241,29 @@ impl Top {
             !cells.into_iter().any(|cell| is_name(cell))
         };
         let heads_a_column = |row| self.first.values_headed(row).any(is_value_column);
+        // Only an index, which comes first, is commonly left without a name.
+        let is_missing_value = |(column, cell): (usize, &String)| {
+            !is_name(cell) && is_value_column(column) && !self.is_blank_column(column)
+        };
+        let has_missing_value = self.first.cells.iter().enumerate().skip(1).any(is_missing_value);
+        self.is_all_names() && !has_missing_value
+            || self.below.iter().any(heads_a_column)
+            || self.has_values_for_names()
+    }
+
+    /// Whether the columns are called by years, by dates, or by position as pandas calls them.
+    fn has_values_for_names(&self) -> bool {
+        let Some(next) = self.below.first() else { return false };
+        let pairs = || self.first.cells.iter().zip(&next.cells).filter(|it| is_value(it.0));
+        let lists_dates = pairs().all(|(name, cell)| !is_number(name) && is_number(cell));
+        let counts = self.first.filled().enumerate().all(|(at, it)| it.parse() == Ok(at))
+            && (self.first.cells[0].is_empty() || pairs().all(|it| it.1.contains('.')));
         let year = |cell: &str| cell.parse::<u16>().ok().filter(|year| (1900..2100).contains(year));
         let years: Option<Vec<_>> =
             self.first.filled().filter(|it| is_value(it)).map(year).collect();
         let lists_years = years.is_some_and(|it| it.len() > 1 && it.is_sorted_by(|a, b| a < b))
-            && self.below.first().is_some_and(|next| !next.filled().any(|it| year(it).is_some()));
-        self.is_all_names() || self.below.iter().any(heads_a_column) || lists_years
+            && !next.filled().any(|it| year(it).is_some());
+        lists_years || pairs().count() > 1 && (lists_dates || counts)
     }
 
     /// Whether the row below the header has only text where the rest have only values, as a row of
@@ -263,7 +304,7 @@ fn quoting(sample: &[u8], separator: Option<u8>, fixed: Fixed) -> Dialect {
         .unwrap_or(Some(b'"'))
         .filter(|_| fixed.quote.flatten() != separator || separator.is_none());
     let escape = fixed.escape.flatten().filter(|&escape| Some(escape) != quote);
-    let usual = Dialect { separator, quote, escape };
+    let usual = Dialect { separator, quote, escape, comment: fixed.comment };
     let reads = |dialect: &Dialect| {
         let (mut records, mut record) = (Records::new(sample, *dialect), Record::default());
         loop {

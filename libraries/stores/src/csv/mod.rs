@@ -2,6 +2,7 @@
 
 mod headed;
 mod header;
+mod layout;
 pub mod records;
 pub mod totals;
 
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use spelter::Settings;
 use spelter_table::{DataType, Result, Value};
 
-use crate::file::{TableFile, make_unique};
+use crate::file::TableFile;
 use crate::input::Opened;
 use crate::options::Options;
 use crate::parallel;
@@ -23,47 +24,15 @@ use crate::text::words::without_apostrophe;
 use crate::text::{Hints, Sink, Syntax, Text, TextFile, encoding, in_column};
 pub use headed::HeadedCsv;
 pub use header::SEPARATORS;
-use header::{Finder, Fixed, Top};
+use header::{Finder, Top};
+use layout::{Layout, rename};
 use records::{Dialect, Form, Record, Records};
 
 /// How much of a file is searched for its header, unless that holds too few lines.
 const SAMPLE_BYTES: usize = 1 << 17;
 const MOST_SAMPLE_BYTES: usize = 1 << 26;
-
-/// What the user says of the rows.
-#[derive(Default)]
-pub struct Layout {
-    fixed: Fixed,
-    skip: Option<usize>,
-    skip_footer: Option<usize>,
-    header_rows: Option<usize>,
-    names: Vec<String>,
-    pads_rows: bool,
-    keeps_empty_rows: bool,
-    keeps_apostrophes: bool,
-}
-
-impl Layout {
-    fn take(options: &mut Options) -> Result<Layout> {
-        let skip = options.count(&["skip", "skip_rows"])?;
-        let header = options.flag(&["header", "has_header"])?.map(usize::from);
-        Ok(Layout {
-            fixed: Fixed {
-                separator: options.symbol(&["delim", "sep", "delimiter", "separator"])?,
-                quote: options.symbol(&["quote"])?,
-                escape: options.symbol(&["escape"])?,
-                has_no_title: skip.is_some() || header == Some(0),
-            },
-            skip,
-            skip_footer: options.count(&["skip_footer"])?,
-            header_rows: options.count(&["header_rows"])?.or(header),
-            names: options.texts(&["names", "column_names"])?,
-            pads_rows: options.flag(&["null_padding"])?.unwrap_or(false),
-            keeps_empty_rows: options.flag(&["keep_empty_rows"])?.unwrap_or(false),
-            keeps_apostrophes: options.flag(&["escape_formulas"])? == Some(false),
-        })
-    }
-}
+/// How many lines at its end are searched for notes.
+const FOOTER_LINES: usize = 12;
 
 /// The rows of one file.
 pub struct Csv {
@@ -75,7 +44,11 @@ pub struct Csv {
     widths: [usize; 2],
     /// What gave the first of those widths.
     yardstick: String,
+    /// The header's line, if it could be no row. It comes again where files were joined.
+    header: Option<Box<[u8]>>,
     quotes_everything: bool,
+    skips_ragged_rows: bool,
+    has_options: bool,
     pads_rows: bool,
     keeps_empty_rows: bool,
     keeps_apostrophes: bool,
@@ -140,6 +113,11 @@ impl Csv {
         if sample[..first.end].contains(&0) {
             return Err("cannot be read as CSV: it holds NUL bytes, so it is not UTF-8 text".into());
         }
+        let first_text = &sample[first.start..first.end];
+        if !layout.is_selective {
+            encoding::checked(first_text)
+                .map_err(|it| it.placed(&file, start + first.start as u64))?;
+        }
         if first.cells.len() > MOST_COLUMNS {
             return Err(format!("has more than {MOST_COLUMNS} columns").into());
         }
@@ -158,6 +136,9 @@ impl Csv {
             header_rows > 0 && *column >= first.used_width && top.is_blank_column(*column)
         };
         let width = first.cells.len() - (0..first.cells.len()).rev().take_while(is_spare).count();
+        if layout.skip_footer.is_none() && width > 1 && !hints.ignores_errors {
+            refuse_notes(&file, start + first.start as u64, top.dialect)?;
+        }
         let name =
             |cell: &String| if header_rows > 0 { without_mark(cell, layout) } else { "".into() };
         let line = line_at(&file, start + first.start as u64)?;
@@ -170,7 +151,10 @@ impl Csv {
                 "{}line {line}",
                 if header_rows > 0 { "the header on " } else { "" }
             ),
+            header: (header_rows > 0 && width > 1 && top.heads_values()).then(|| first_text.into()),
             quotes_everything: top.quotes_everything(),
+            has_options: !layout.is_selective,
+            skips_ragged_rows: hints.ignores_errors,
             pads_rows: layout.pads_rows,
             keeps_empty_rows: layout.keeps_empty_rows || width == 1,
             keeps_apostrophes: layout.keeps_apostrophes,
@@ -191,6 +175,7 @@ impl Csv {
         let width = self.padded.len();
         while records.read(&mut row)? {
             let (count, used) = (row.fields.len(), row.used_width());
+            let line = &text[row.start..records.at.min(text.len())];
             if used == 0 {
                 let is_quoted = row.fields.iter().any(|field| field.form != Form::Bare);
                 let is_kept = self.keeps_empty_rows && count >= width;
@@ -200,7 +185,12 @@ impl Csv {
             } else if used > width
                 || !self.widths.contains(&count) && !(self.pads_rows && count < width)
             {
-                return Err(self.ragged(&text[row.start..records.at.min(text.len())], &row));
+                if self.skips_ragged_rows {
+                    continue;
+                }
+                return Err(self.ragged(line, &row));
+            } else if self.header.as_deref() == Some(line) {
+                continue;
             }
             visit(&row)?;
         }
@@ -212,8 +202,13 @@ impl Csv {
         let (count, text) = (row.fields.len(), quoted(String::from_utf8_lossy(text).trim_end()));
         let expected =
             if self.widths.contains(&count) { self.padded.len() } else { self.widths[0] };
+        let remedy = match (self.has_options, count < expected) {
+            (false, _) => "",
+            (true, true) => "; give null_padding=true, skip_footer, or ignore_errors=true",
+            (true, false) => "; give ignore_errors=true to leave such rows out",
+        };
         let why = format!(
-            " has {}, but {} has {expected}: {text}",
+            " has {}, but {} has {expected}: {text}{remedy}",
             counted(count, "field"),
             self.yardstick
         );
@@ -268,26 +263,15 @@ impl Syntax for Csv {
     }
 }
 
-/// As DuckDB has it, a column with no name is called by its position.
-fn rename(names: &mut [Arc<str>], given: &[String]) -> Result<(), Problem> {
-    if given.len() > names.len() {
-        return Err(format!(
-            "has {}, but {} are named",
-            counted(names.len(), "column"),
-            given.len()
-        )
-        .into());
+fn refuse_notes(file: &Opened, start: u64, dialect: Dialect) -> Result<(), Problem> {
+    let count = totals::notes(&last_lines(file, start, FOOTER_LINES)?.1, dialect);
+    if count == 0 {
+        return Ok(());
     }
-    let digits = (names.len() - 1).to_string().len();
-    for (position, name) in names.iter_mut().enumerate() {
-        match given.get(position) {
-            Some(given) => *name = given.as_str().into(),
-            None if name.is_empty() => *name = format!("column{position:0digits$}").into(),
-            None => {}
-        }
-    }
-    make_unique(names, str::to_lowercase);
-    Ok(())
+    let why = format!(
+        " looks like a note below the table; give skip_footer={count}, or skip_footer=0 if it is data"
+    );
+    Err(Flaw { at: 0, why }.placed(file, last_lines(file, start, count)?.0))
 }
 
 /// Fails if the last row has a label such as `Total`, and a number that sums its column.
@@ -325,12 +309,12 @@ pub(crate) fn open(
 ) -> Result<Vec<Arc<dyn TableFile>>> {
     let columns = options.names_in("columns");
     let (mut layout, hints) = (Layout::take(&mut options)?, Hints::take(&mut options)?);
-    options.flag(&["auto_detect"])?;
+    options.ignore(&["auto_detect", "try_parse_dates", "parallel", "new_line", "max_line_size"]);
     options.finish("reading CSV")?;
     layout.names.extend(columns);
     let texts = parallel::map(paths, settings, |path| {
         let text = Csv::open(path, &layout, &hints, &|_| Vec::new())
-            .and_then(|mut text| rename(&mut text.names, &layout.names).map(|()| text));
+            .and_then(|mut text| rename(&mut text.names, &layout).map(|()| text));
         text.map_err(|problem| in_file(path, problem))
     })?;
     let checked = |file: TextFile<Csv>| {

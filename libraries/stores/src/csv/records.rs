@@ -11,6 +11,8 @@ pub struct Dialect {
     pub quote: Option<u8>,
     /// What hides a quote within quotes, if that is not another quote.
     pub escape: Option<u8>,
+    /// What starts a line that is no record.
+    pub comment: Option<u8>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -106,7 +108,9 @@ impl Dialect {
             let before = || text[end..at].iter().rfind(|&&byte| byte != b' ' || is_separator(byte));
             if text[at] != quote {
                 end = at + 1;
-            } else if before().is_none_or(|&byte| is_separator(byte)) {
+            } else if Some(text[end]) != self.comment
+                && before().is_none_or(|&byte| is_separator(byte))
+            {
                 self.closing(text, at, &mut marks);
             }
         }
@@ -134,10 +138,24 @@ impl<'a> Records<'a> {
         self.marks.next().map_or((self.text.len(), b'\n'), |at| (at, self.text[at]))
     }
 
+    /// Where the next line starts, if the last mark was a line break at `end`.
+    #[inline(always)]
+    fn after_line(&mut self, end: usize) -> usize {
+        1 + if self.text[end..].starts_with(b"\r\n") { self.mark().0 } else { end }
+    }
+
     /// Overwrites `record` with the next one, if there is one.
     #[inline]
     pub fn read(&mut self, record: &mut Record<'a>) -> Result<bool, Flaw> {
         let (text, mut start) = (self.text, self.at);
+        while self.dialect.comment.is_some_and(|mark| text.get(start) == Some(&mark)) {
+            let end = loop {
+                if let (end, b'\n' | b'\r') = self.mark() {
+                    break end;
+                }
+            };
+            start = self.after_line(end);
+        }
         if start >= text.len() {
             return Ok(false);
         }
@@ -170,10 +188,7 @@ impl<'a> Records<'a> {
             record.fields.push(field);
             start = end + 1;
             if byte != separator {
-                if byte == b'\r' && text.get(start) == Some(&b'\n') {
-                    start = self.mark().0 + 1;
-                }
-                self.at = start;
+                self.at = self.after_line(end);
                 return Ok(true);
             }
         }

@@ -1,5 +1,5 @@
 //! One column's cells as values of its type. A cell that the type cannot hold as it is written is
-//! refused, never rounded or made null.
+//! refused, never rounded, and made null only if the user asks for that.
 
 use arrow_buffer::Buffer;
 use spelter::Scalar;
@@ -13,6 +13,7 @@ use super::moments::{self, Order};
 use super::numbers::{Notation, Plain};
 use super::words::is_null_word;
 use crate::problem::quoted;
+use crate::widening::tick_nanos;
 
 const POWERS_OF_TEN: [i64; 19] = {
     let (mut powers, mut index) = ([1; 19], 1);
@@ -129,8 +130,11 @@ impl<'a> Cells<'a> {
             self.push_null();
         } else if self.push_quickly(text).is_some() {
             self.len += 1;
-        } else {
-            return self.push_any(text);
+        } else if let Err(why) = self.push_any(text) {
+            if !self.hints.ignores_errors {
+                return Err(why);
+            }
+            self.push_null();
         }
         Ok(())
     }
@@ -181,7 +185,11 @@ impl<'a> Cells<'a> {
             Items::Floats(items) => spelling.float(text)?.map(|value| items.push(value)),
             Items::Bools(items) => parse::boolean(bytes).map(|value| items.push(value.into())),
             Items::Strings { offsets, bytes: all } => {
-                parse::blob(bytes, all).map(|()| offsets.push(all.len() as i64))
+                let (start, blob) = (all.len(), parse::blob(bytes, all));
+                if blob.is_none() {
+                    all.truncate(start);
+                }
+                blob.map(|()| offsets.push(all.len() as i64))
             }
         };
         pushed.map(|()| self.len += 1).ok_or_else(|| self.spelling.misfit(text))
@@ -296,12 +304,7 @@ impl Spelling {
     fn ticks(&self, text: &str, hints: &Hints, zone: Option<&Zone>) -> Result<Option<i64>, String> {
         let bytes = text.as_bytes();
         let exactly = |nanos: i128, unit| {
-            let per_tick: i128 = match unit {
-                TimeUnit::Second => 1_000_000_000,
-                TimeUnit::Millisecond => 1_000_000,
-                TimeUnit::Microsecond => 1_000,
-                TimeUnit::Nanosecond => 1,
-            };
+            let per_tick = tick_nanos(unit);
             (nanos % per_tick == 0).then(|| (nanos / per_tick).try_into().ok()).flatten()
         };
         let unit = match self.ty {

@@ -7,6 +7,7 @@ use std::path::Path;
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::blocks::Flaw;
 use crate::format::Wrapping;
 use crate::input::Input;
 use crate::problem::Problem;
@@ -16,6 +17,13 @@ pub fn as_text(bytes: impl Read, encoding: Option<&'static Encoding>) -> impl Re
     let mut builder = DecodeReaderBytesBuilder::new();
     builder.encoding(encoding.filter(|it| *it != UTF_8)).bom_override(true);
     builder.utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+pub fn checked(text: &[u8]) -> Result<&str, Flaw> {
+    simdutf8::compat::from_utf8(text).map_err(|error| {
+        let why = "the text is not UTF-8; give its encoding, as in encoding='windows-1252'";
+        Flaw::new(error.valid_up_to(), why)
+    })
 }
 
 /// Also gives the place where the text starts.

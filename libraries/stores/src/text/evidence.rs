@@ -67,14 +67,19 @@ impl Reading {
         self.fraction_len = self.fraction_len.max(other.fraction_len);
     }
 
-    /// Of one number in Rust's notation. There is none for a code such as `007` or `12e345`.
+    /// Of one number in Rust's notation. There is none for a code such as `007` or `12e345`,
+    /// nor for a telephone number with its `+`.
     fn of(standard: &str) -> Option<Reading> {
         let unsigned = standard.trim_start_matches(['+', '-']);
         let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
         let is_finite = standard.parse::<f64>().is_ok_and(f64::is_finite);
         let needs_float = unsigned.contains(char::is_alphabetic);
         let overflows = needs_float && !is_finite && !unsigned.starts_with(char::is_alphabetic);
-        if overflows || matches!(whole.as_bytes(), [b'0', b'0'..=b'9', ..]) {
+        let is_phone = standard.starts_with('+') && whole == unsigned && whole.len() >= 10;
+        if overflows
+            || is_phone && !needs_float
+            || matches!(whole.as_bytes(), [b'0', b'0'..=b'9', ..])
+        {
             return None;
         }
         Some(match needs_float {

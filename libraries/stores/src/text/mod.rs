@@ -74,6 +74,7 @@ pub struct Hints {
     pub types: Vec<(Option<String>, DataType)>,
     pub is_all_text: bool,
     pub samples_all: bool,
+    pub ignores_errors: bool,
 }
 
 impl Hints {
@@ -88,24 +89,30 @@ impl Hints {
                 || Error::query(format!("text cannot be read as the type {}", quoted(&ty)));
             Ok((name, known.ok_or_else(unknown)?))
         };
-        let types = options.fields(&["types", "dtypes", "column_types", "columns"])?;
+        let types =
+            options.fields(&["types", "dtypes", "column_types", "columns", "schema_overrides"])?;
         let mut formats = options.texts(&["dateformat", "date_format"])?;
         formats.extend(options.texts(&["timestampformat", "timestamp_format"])?);
         let sample_size =
-            options.parsed(&["sample_size"], "a number", |it| it.parse::<i64>().ok())?;
+            options.parsed(&["sample_size", "infer_schema_length"], "a number", |it| {
+                it.parse::<i64>().ok()
+            })?;
         let day_first = options.flag(&["day_first", "dayfirst"])?;
+        let has_commas = options.flag(&["decimal_comma"])?;
+        let mark =
+            options.parsed(&["decimal_separator", "decimal"], "`.` or `,`", DecimalMark::named)?;
+        let groups = options.parsed(&["thousands"], "`.` or `,`", DecimalMark::named)?;
+        let has_commas = has_commas.or(groups.map(|it| it == DecimalMark::Point));
+        let implied = has_commas.map(|it| if it { DecimalMark::Comma } else { DecimalMark::Point });
         Ok(Hints {
             encoding: options.parsed(&["encoding"], "a name such as windows-1252", labelled)?,
-            nulls: options.texts(&["nullstr", "null", "null_values"])?,
-            mark: options.parsed(
-                &["decimal_separator", "decimal"],
-                "`.` or `,`",
-                DecimalMark::named,
-            )?,
+            nulls: options.texts(&["nullstr", "null", "null_values", "na_values"])?,
+            mark: mark.or(implied),
             order: day_first.map(|it| if it { Order::DayFirst } else { Order::MonthFirst }),
             formats,
             types: types.into_iter().map(typed).collect::<Result<_>>()?,
             is_all_text: options.flag(&["all_varchar"])?.unwrap_or(false),
+            ignores_errors: options.flag(&["ignore_errors"])?.unwrap_or(false),
             samples_all: sample_size.is_some_and(|rows| !(0..=survey::SURE_ROWS).contains(&rows)),
         })
     }
@@ -138,11 +145,7 @@ impl<S: Syntax> Text<S> {
     }
 
     fn parse(&self, text: &[u8], sink: &mut impl Sink) -> Result<(), Flaw> {
-        let text = simdutf8::compat::from_utf8(text).map_err(|error| {
-            let why = "the text is not UTF-8; give its encoding, as in encoding='windows-1252'";
-            Flaw::new(error.valid_up_to(), why)
-        })?;
-        self.syntax.parse(text, sink)
+        self.syntax.parse(encoding::checked(text)?, sink)
     }
 }
 

@@ -20,6 +20,8 @@ const MONTHS: [&str; 12] = [
     "november",
     "december",
 ];
+const WEEKDAYS: [&str; 7] =
+    ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 const HALF_DAY_NANOS: i64 = 12 * 3600 * 1_000_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,10 +92,18 @@ fn formatted(text: &[u8], format: &str) -> Option<Moment> {
 /// The date that `text` starts with, and the rest.
 fn spelled(mut text: &[u8]) -> Option<([Option<i64>; 2], &[u8])> {
     let part = |text: &mut &'_ [u8]| match text.first()?.is_ascii_digit() {
-        true => Some(run(text, u8::is_ascii_digit)).filter(|it| it.len() <= 4).map(Part::number),
-        false => Part::month(run(text, u8::is_ascii_alphabetic)),
+        true => {
+            let digits = run(text, u8::is_ascii_digit);
+            let endings = [b"st", b"nd", b"rd", b"th"];
+            *text = endings.iter().find_map(|it| text.strip_prefix(*it)).unwrap_or(text);
+            (digits.len() <= 4).then(|| Part::Number(value_of(digits), digits.len()))
+        }
+        false => named(text, &MONTHS).map(|it| Part::Month(it as i64 + 1)),
     };
     let is_gap = |byte: &u8| b"-/., ".contains(byte);
+    if named(&mut text, &WEEKDAYS).is_some() {
+        run(&mut text, is_gap);
+    }
     let (first, gap) = (part(&mut text)?, run(&mut text, is_gap));
     let (second, next_gap) = (part(&mut text)?, run(&mut text, is_gap));
     let third = part(&mut text)?;
@@ -128,21 +138,14 @@ enum Part {
     Month(i64),
 }
 
-impl Part {
-    fn number(digits: &[u8]) -> Part {
-        Part::Number(value_of(digits), digits.len())
-    }
-
-    fn month(word: &[u8]) -> Option<Part> {
-        let starts = |name: &&str| {
-            name.get(..word.len()).is_some_and(|it| word.eq_ignore_ascii_case(it.as_bytes()))
-        };
-        MONTHS
-            .iter()
-            .position(starts)
-            .filter(|_| word.len() >= 3)
-            .map(|it| Part::Month(it as i64 + 1))
-    }
+/// Takes one of `names`, or three or more of its letters, from the start of `text`.
+fn named(text: &mut &[u8], names: &[&str]) -> Option<usize> {
+    let mut rest = *text;
+    let word = Some(run(&mut rest, u8::is_ascii_alphabetic)).filter(|it| it.len() >= 3)?;
+    let starts = |name: &&str| {
+        name.get(..word.len()).is_some_and(|it| word.eq_ignore_ascii_case(it.as_bytes()))
+    };
+    names.iter().position(starts).inspect(|_| *text = rest)
 }
 
 /// Such as `14:05`, `2:05:09.5 PM` or `14:05:09+01:00`.

@@ -125,6 +125,11 @@ impl Cells {
                         out.insert(first, b'0');
                     }
                 }
+                (value @ Value::Integer(_), _) => {
+                    out.push(b'"');
+                    writer.value(&value, out);
+                    out.push(b'"');
+                }
                 _ => string(&String::from_utf8_lossy(self.text(row, &mut Vec::new())), out),
             },
             Kind::Lists(ranges, items) => {

@@ -21,7 +21,7 @@ use crate::file::{BATCH_ROWS, make_unique};
 use crate::format::Wrapping;
 use crate::options::Options;
 use crate::problem::{Problem, in_file};
-use crate::{Format, parallel};
+use crate::{Format, parallel, paths};
 pub use output::Output;
 use text::{CsvStyle, Style, TextEncoder};
 
@@ -153,8 +153,22 @@ pub fn write(
             format!("{format} is not compressed as a whole; give `compression`"),
         ));
     }
-    let (encoding, mut failure) = (Encoding::new(format, options)?, None);
-    let rows = Output::create(path).and_then(|output| {
+    let mut options = options.to_vec();
+    let is_wrapping = |it: &mut (String, Value)| it.0.eq_ignore_ascii_case("compression");
+    for (_, name) in options.extract_if(.., |it| format.is_text() && is_wrapping(it)) {
+        let name = name.as_text().unwrap_or_default().to_lowercase();
+        if !matches!(
+            (name.as_str(), Wrapping::of(path)),
+            ("auto", _)
+                | ("none" | "uncompressed", None)
+                | ("gzip", Some(Wrapping::Gzip))
+                | ("zstd", Some(Wrapping::Zstd))
+        ) {
+            return Err(in_file(path, "text is compressed as its name says: .gz, .zst or neither"));
+        }
+    }
+    let (encoding, mut failure) = (Encoding::new(format, &options)?, None);
+    let rows = Output::create(&paths::in_home(path)).and_then(|output| {
         output.fill(|out| {
             Ok(encoding
                 .write(table, out, settings)?

@@ -1,7 +1,9 @@
 //! A file that appears whole or not at all. Until then the old one is untouched, and can be read.
+//! A pipe or a device is written to as the bytes come.
 
 use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Write};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -14,7 +16,12 @@ pub struct Output {
     /// Where the path leads, so that a symbolic link is written through.
     target: PathBuf,
     wrapping: Option<Wrapping>,
-    draft: NamedTempFile,
+    place: Place,
+}
+
+enum Place {
+    Draft(NamedTempFile),
+    Stream(File),
 }
 
 impl Output {
@@ -22,8 +29,19 @@ impl Output {
     pub fn create(path: &Path) -> Result<Output, Problem> {
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
         let replaced = fs::metadata(&target).ok();
-        if replaced.as_ref().is_some_and(|replaced| !replaced.is_file()) {
+        let wrapping = Wrapping::of(path);
+        if replaced.as_ref().is_some_and(fs::Metadata::is_dir) {
             return Err("exists and is not a regular file".into());
+        }
+        // These may lead to a regular file, which others hold open and which must stay in place.
+        let stream = match path.to_str() {
+            Some("/dev/stdout") => Some(io::stdout().as_fd().try_clone_to_owned()?.into()),
+            Some("/dev/stderr") => Some(io::stderr().as_fd().try_clone_to_owned()?.into()),
+            _ if replaced.as_ref().is_none_or(fs::Metadata::is_file) => None,
+            _ => Some(File::options().write(true).open(path)?),
+        };
+        if let Some(stream) = stream {
+            return Ok(Output { target, wrapping, place: Place::Stream(stream) });
         }
         let draft = tempfile::Builder::new()
             .prefix(".spelter-")
@@ -32,7 +50,7 @@ impl Output {
         if let Some(replaced) = replaced {
             draft.as_file().set_permissions(replaced.permissions())?;
         }
-        Ok(Output { target, wrapping: Wrapping::of(path), draft })
+        Ok(Output { target, wrapping, place: Place::Draft(draft) })
     }
 
     /// Puts the file in its place if `encode` succeeds.
@@ -40,7 +58,11 @@ impl Output {
         self,
         encode: impl FnOnce(&mut (dyn Write + Send)) -> Result<T, Problem>,
     ) -> Result<T, Problem> {
-        let mut out = BufWriter::with_capacity(1 << 16, self.draft.as_file());
+        let file = match &self.place {
+            Place::Draft(draft) => draft.as_file(),
+            Place::Stream(stream) => stream,
+        };
+        let mut out = BufWriter::with_capacity(1 << 16, file);
         let result = match self.wrapping {
             None => encode(&mut out)?,
             Some(Wrapping::Gzip) => {
@@ -54,7 +76,9 @@ impl Output {
         };
         out.flush()?;
         drop(out);
-        self.draft.persist(&self.target).map_err(|failure| failure.error)?;
+        if let Place::Draft(draft) = self.place {
+            draft.persist(&self.target).map_err(|failure| failure.error)?;
+        }
         Ok(result)
     }
 }
