@@ -92,7 +92,9 @@ pub fn lines(sample: &[u8], dialect: Dialect, most: usize) -> (Vec<Line>, Option
             let (start, end) = (record.start, records.at.min(sample.len()));
             lines.push(Line { start, end, cells, padded, used_width, is_all_quoted, stands_apart });
         }
-        stands_apart = used_width == 0;
+        // A writer marks a row of nulls by quoting one of its fields.
+        let quoted = || record.fields.iter().filter(|field| field.form != Form::Bare).count();
+        stands_apart = used_width == 0 && [0, record.fields.len()].contains(&quoted());
     }
     (lines, None)
 }
@@ -104,6 +106,8 @@ pub struct Top {
     below: Vec<Line>,
     skipped: usize,
     names_found: usize,
+    /// Whether some quote below makes no sense with this separator.
+    has_stray_quote: bool,
 }
 
 /// What the user has fixed.
@@ -131,17 +135,21 @@ impl Top {
         for separator in separators {
             let dialect = quoting(sample, separator, fixed);
             let (lines, flaw) = lines(sample, dialect, MOST_TITLE_RECORDS + WITNESSES);
+            let has_stray_quote = flaw.as_ref().is_some_and(|it| !it.why.ends_with(UNCLOSED));
             first_flaw = first_flaw.or(flaw);
             let places =
                 0..lines.len().min(if fixed.has_no_title { 1 } else { MOST_TITLE_RECORDS });
             let candidates = places.filter_map(|at| Top::at(&lines, at, dialect, wanted));
             // Of equals, `min_by_key` keeps the first.
-            tops.extend(candidates.min_by_key(|top| Reverse(top.rank_among_lines())));
+            let best = candidates.min_by_key(|top| Reverse(top.rank_among_lines()));
+            tops.extend(best.map(|top| Top { has_stray_quote, ..top }));
         }
         // Below a single name, `a|b` is more likely a value than a header.
         let is_plain = |top: &Top| top.dialect.separator.is_none() && !top.first.is_note();
         let is_one_column = tops.iter().any(is_plain) && fixed.separator.is_none();
         tops.retain(|top| !(is_one_column && top.is_doubtful()));
+        // Nor is the last row of one column a header, below a title of all the others.
+        tops.retain(|top| fixed.separator.is_some() || !top.is_last_row());
         // A row of one name is no table if some separator splits it.
         let split: Vec<usize> =
             tops.iter().filter(|it| it.is_wide()).map(|it| it.first.start).collect();
@@ -190,6 +198,7 @@ impl Top {
             below: lines[at + 1..].iter().take(WITNESSES).cloned().collect(),
             skipped: at,
             names_found: found.len(),
+            has_stray_quote: false,
         })
     }
 
@@ -202,6 +211,11 @@ impl Top {
         let is_vouched =
             self.names_found > 0 || self.below.iter().any(|it| it.filled().any(is_value));
         self.skipped > 0 && self.is_wide() && !self.first.stands_apart && !is_usual && !is_vouched
+    }
+
+    fn is_last_row(&self) -> bool {
+        let is_below_title = self.skipped == 0 || self.skipped == 1 && self.first.stands_apart;
+        self.is_wide() && self.below.is_empty() && self.names_found == 0 && !is_below_title
     }
 
     fn misfits(&self) -> usize {
@@ -231,7 +245,8 @@ impl Top {
         let (is_fitted, is_wide) = (self.is_mostly_fitted(), self.is_wide());
         let has_name = self.first.filled().any(is_name);
         let looks = (is_wide && self.is_all_names() && is_fitted, has_name && is_fitted, is_wide);
-        (self.names_found, looks, self.misfits() == 0, Reverse(self.skipped), self.first.used_width)
+        let fit = (self.misfits() == 0, !self.has_stray_quote);
+        (self.names_found, looks, fit, Reverse(self.skipped), self.first.used_width)
     }
 
     /// Whether the first row is more likely names than data.

@@ -146,7 +146,7 @@ impl<'a> Cells<'a> {
             (Items::Integers(items), Shortcut::Decimal { scale, mark }) => {
                 let plain = plain(mark)?;
                 let value = plain
-                    .signed()
+                    .signed()?
                     .checked_mul(POWERS_OF_TEN[scale.checked_sub(plain.fraction_len)?])?;
                 (self.bounds.0..=self.bounds.1)
                     .contains(&value.into())
@@ -154,10 +154,16 @@ impl<'a> Cells<'a> {
             }
             (Items::Integers(items), Shortcut::Date) => items.push(moments::iso_date(text)?),
             (Items::Floats(items), Shortcut::Double { mark }) => {
-                // Both numbers are exact, so their quotient is rounded correctly.
-                let plain = plain(mark).filter(|plain| plain.digits < 1 << 53)?;
-                let size = plain.digits as i64 as f64 / POWERS_OF_TEN[plain.fraction_len] as f64;
-                items.push(if plain.is_negative { -size } else { size });
+                let plain = plain(mark)?;
+                items.push(match plain.digits {
+                    // Both numbers are exact, so their quotient is rounded correctly.
+                    Some(digits) if digits < 1 << 53 => {
+                        let size = digits as f64 / POWERS_OF_TEN[plain.fraction_len] as f64;
+                        if plain.is_negative { -size } else { size }
+                    }
+                    _ if plain.mark == b'.' => str::from_utf8(text).ok()?.parse().ok()?,
+                    _ => return None,
+                });
             }
             (Items::Strings { offsets, bytes }, _) if self.spelling.ty == DataType::String => {
                 bytes.extend_from_slice(text);

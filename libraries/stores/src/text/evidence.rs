@@ -123,26 +123,35 @@ impl Evidence {
             return;
         }
         let certain = if cell.is_string { 0 } else { CERTAIN };
-        // `1.234` may be 1234, which the general case looks into.
-        let is_clear = |it: &Plain| it.fraction_len != 3 || self.readings.iter().any(|it| it.fails);
-        match Plain::parse(cell.text).filter(|_| hints.formats.is_empty()).filter(is_clear) {
-            Some(plain) if plain.fraction_len != 3 || !self.fails_with(plain.mark) => {
+        match Plain::parse(cell.text).filter(|_| hints.formats.is_empty()) {
+            // The general case notes the first number that has two meanings.
+            Some(plain) if !plain.may_be_grouped() || self.doubt.is_some() || self.has_failed() => {
                 self.seen |= NUMBER | certain;
-                for (reading, mark) in self.readings.iter_mut().zip(MARKS) {
-                    let is_own = plain.mark == mark.symbol() as u8;
-                    reading.fails |= plain.mark != 0 && !is_own;
-                    reading.is_shown |= is_own;
-                    reading.has_fraction |= is_own;
-                    reading.whole_len = reading.whole_len.max(plain.whole_len);
-                    reading.fraction_len = reading.fraction_len.max(plain.fraction_len);
-                }
+                self.add_plain(&plain);
             }
             _ => self.add_any(String::from_utf8_lossy(cell.text).trim(), certain, hints),
         }
     }
 
-    fn fails_with(&self, mark: u8) -> bool {
-        self.readings[usize::from(mark == b',')].fails
+    fn has_failed(&self) -> bool {
+        self.readings.iter().any(|reading| reading.fails)
+    }
+
+    #[inline(always)]
+    fn add_plain(&mut self, plain: &Plain) {
+        let is_doubtful = plain.may_be_grouped() && !self.has_failed();
+        for (reading, mark) in self.readings.iter_mut().zip(MARKS) {
+            if plain.mark == mark.symbol() as u8 {
+                reading.is_shown |= !is_doubtful;
+                reading.has_fraction = true;
+                reading.fraction_len = reading.fraction_len.max(plain.fraction_len);
+            } else if plain.may_be_grouped() {
+                reading.whole_len = reading.whole_len.max(plain.whole_len + plain.fraction_len);
+            } else {
+                reading.fails |= plain.mark != 0;
+            }
+            reading.whole_len = reading.whole_len.max(plain.whole_len);
+        }
     }
 
     fn add_any(&mut self, text: &str, certain: u32, hints: &Hints) {

@@ -66,11 +66,11 @@ pub(crate) fn negated(text: &str) -> Option<&str> {
     text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).or(text.strip_suffix('-'))
 }
 
-/// A number of at most 18 digits with no groups and no exponent, as nearly all are.
+/// A number with no groups, no exponent and at most 18 digits before its mark, as nearly all are.
 pub(crate) struct Plain {
     pub is_negative: bool,
-    /// Without the mark.
-    pub digits: u64,
+    /// Without the mark. There are none if they are too many.
+    pub digits: Option<i64>,
     pub whole_len: usize,
     pub fraction_len: usize,
     /// The byte before the fraction, or else 0.
@@ -82,13 +82,10 @@ impl Plain {
     #[inline(always)]
     pub fn parse(text: &[u8]) -> Option<Plain> {
         let (is_negative, text) = text.strip_prefix(b"-").map_or((false, text), |it| (true, it));
-        if text.len() > 18 {
-            return None;
-        }
-        let mut digits = 0;
+        let mut digits = 0i64;
         let mut run = |text: &[u8]| {
             let run = text.iter().map(|byte| byte.wrapping_sub(b'0')).take_while(|it| *it < 10);
-            run.map(|digit| digits = digits * 10 + u64::from(digit)).count()
+            run.map(|digit| digits = digits.wrapping_mul(10).wrapping_add(digit.into())).count()
         };
         let whole_len = run(text);
         let (mark, fraction_len) = match &text[whole_len..] {
@@ -96,12 +93,18 @@ impl Plain {
             [mark @ (b'.' | b','), rest @ ..] if run(rest) == rest.len() => (*mark, rest.len()),
             _ => return None,
         };
-        let is_sound = whole_len == 1 || whole_len > 1 && text[0] != b'0';
+        let is_sound = whole_len == 1 || (2..=18).contains(&whole_len) && text[0] != b'0';
+        let digits = (whole_len + fraction_len <= 18).then_some(digits);
         is_sound.then_some(Plain { is_negative, digits, whole_len, fraction_len, mark })
     }
 
-    pub fn signed(&self) -> i64 {
-        if self.is_negative { -(self.digits as i64) } else { self.digits as i64 }
+    pub fn signed(&self) -> Option<i64> {
+        self.digits.map(|digits| if self.is_negative { -digits } else { digits })
+    }
+
+    /// Whether its mark could also set off thousands, as in `1.234`.
+    pub fn may_be_grouped(&self) -> bool {
+        self.fraction_len == 3 && self.whole_len <= 3 && self.digits >= Some(1000)
     }
 }
 

@@ -85,10 +85,12 @@ impl Cells {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
-    /// Whether it is made of the user's own bytes, and so may be empty or look like anything.
+    /// Whether it reads back as text, which may be empty or look like anything.
     pub fn is_text(&self) -> bool {
         match &self.kind {
-            Kind::Flat(vector, _) => matches!(vector.ty(), DataType::String | DataType::Binary),
+            Kind::Flat(vector, _) => {
+                matches!(vector.ty(), DataType::String | DataType::Binary | DataType::Null)
+            }
             kind => !matches!(kind, Kind::Huge(_)),
         }
     }
