@@ -1,4 +1,4 @@
-"""Readers against files that pyarrow, DuckDB and Polars write, and writers against their readers."""
+"""Readers against the files of pyarrow, DuckDB and Polars, and writers against their readers."""
 
 import datetime as dt
 import decimal
@@ -140,7 +140,7 @@ def test_pruning_drops_no_row(tmp_path, condition):
         {
             "x": [1.0, nan, -0.0, -1.0, 100.0, 3.0, nan, nan],
             "u": pa.array([1, 2**63, 2, 3, 2**64 - 1, 2**63 + 1, 7, 8], pa.uint64()),
-            "d": [D(it) for it in "-2.5 1.0 0.5 3.0 -1.0 -0.1 9.9 -9.9".split()],
+            "d": [D(it) for it in ["-2.5", "1.0", "0.5", "3.0", "-1.0", "-0.1", "9.9", "-9.9"]],
             "s": ["a", "é", "z", "b", "ü" * 3000, "ö", "", None],
             "n": [None, None, 1, None, 2, 3, None, 1],
         }
@@ -206,7 +206,8 @@ def test_a_partitioned_dataset(tmp_path):
     partitions = {"partitioning": ["year", "city"], "partitioning_flavor": "hive"}
     pa.dataset.write_dataset(table, tmp_path, format="parquet", **partitions)
     same(spelter.read_parquet(tmp_path).sort("v"), table)
-    assert spelter.sql(f"SELECT v FROM '{tmp_path}/*/*/*.parquet' WHERE year > 2023").rows() == [(2,)]
+    query = f"SELECT v FROM '{tmp_path}/*/*/*.parquet' WHERE year > 2023"
+    assert spelter.sql(query).rows() == [(2,)]
 
 
 def test_others_read_what_is_written(tmp_path):

@@ -183,7 +183,7 @@ impl Csv {
                     continue;
                 }
             } else if used > width
-                || !self.widths.contains(&count) && !(self.pads_rows && count < width)
+                || !(self.widths.contains(&count) || self.pads_rows && count < width)
             {
                 if self.skips_ragged_rows {
                     continue;

@@ -20,7 +20,7 @@ const SLICE_ROWS: usize = 4096;
 pub struct CsvStyle {
     separator: u8,
     /// The bytes that a field is quoted for.
-    specials: [bool; 256],
+    specials: Box<[bool; 256]>,
     has_header: bool,
     null: String,
     quotes_strings: bool,
@@ -35,9 +35,9 @@ impl CsvStyle {
         let separator = separator.ok_or_else(|| Error::query("that cannot separate fields"))?;
         Ok(CsvStyle {
             separator,
-            specials: std::array::from_fn(|it| {
+            specials: Box::new(std::array::from_fn(|it| {
                 [separator, b'"', b'\n', b'\r'].contains(&(it as u8))
-            }),
+            })),
             has_header: options.flag(&["header", "include_header"])?.unwrap_or(true),
             null: options.text(&["nullstr", "null", "null_value"])?.unwrap_or_default(),
             quotes_strings: options.flag(&["quote_strings"])?.unwrap_or(false),
