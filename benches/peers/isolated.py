@@ -103,8 +103,9 @@ def measure(engine: str, args: argparse.Namespace) -> Report:
     report = Report(load=took, peak_after_load=peak_megabytes())
     del sources
 
-    # Query 11's fraction goes with the scale factor.
-    texts = [SQL[n].replace("* 0.0001 ", f"* {1e-4 / args.scale:.9f} ") for n in args.queries]
+    # Query 11's fraction goes with the scale factor, and at 10 two of its values tie.
+    eleven = SQL[11].replace("* 0.0001 ", f"* {1e-4 / args.scale:.9f} ") + ", ps_partkey"
+    texts = [eleven if number == 11 else SQL[number] for number in args.queries]
     runs = [partial(query, text) for text in texts]
     for took, answer in map(timed, runs):
         report.first.append(took)

@@ -105,6 +105,7 @@ FOLDS = [
     *["count(*)", "count(s)", "sum(k)", "sum(big)", "sum(m)", "sum(x)", "sum(odd)", "avg(x)"],
     *["avg(m)", "min(odd)", "max(odd)", "min(s)", "max(day)", "max(b)", "bool_and(b)"],
     *["stddev(x)", "bit_xor(k)", "sum(k) filter (where b)", "count(distinct s)", "sum(distinct k)"],
+    *["quantile_disc(s, 0.3) filter (where b)", "quantile_cont(k, 0.9)"],
     *["sum(distinct x)", "median(x)", "arg_max(s, big)", "arg_min(id, big) filter (where b)"],
 ]
 PICKS = [

@@ -17,6 +17,8 @@ const HUGE_PAGE: usize = 2 << 20;
 
 const POOL_BYTES: u64 = 1 << 30;
 const POOL_MAPPINGS: usize = 512;
+/// How far free buffers of the wrong sizes may raise the process's peak.
+const SPARE_BYTES: u64 = 256 << 20;
 
 /// Uninitialised bytes that start on a cache line.
 pub struct Buffer {
@@ -44,7 +46,7 @@ impl Buffer {
             return Ok(Buffer { start, len, mapping: None });
         }
         let pooled = pool().take(len);
-        let mut mapping = pooled.or_else(|| Mapping::new(len)).ok_or(refused)?;
+        let mut mapping = pooled.or_else(|| fresh_mapping(len)).ok_or(refused)?;
         let start = NonNull::from(&mut mapping.map[mapping.offset..]).cast();
         Ok(Buffer { start, len, mapping: Some(mapping) })
     }
@@ -103,6 +105,16 @@ impl Mapping {
 struct Pool {
     free: VecDeque<Mapping>,
     bytes: u64,
+    /// The bytes of the mappings that are in use, and the most that ever were.
+    lent: u64,
+    most_lent: u64,
+}
+
+fn fresh_mapping(len: usize) -> Option<Mapping> {
+    let mapping = Mapping::new(len)?;
+    let evicted = pool().admit(&mapping);
+    drop(evicted);
+    Some(mapping)
 }
 
 fn pool() -> MutexGuard<'static, Pool> {
@@ -116,17 +128,35 @@ impl Pool {
         let fits = |mapping: &Mapping| (len..=len + len / 8).contains(&mapping.capacity);
         let mapping = self.free.remove(self.free.iter().rposition(fits)?)?;
         self.bytes -= mapping.capacity as u64;
+        self.lend(&mapping);
         Some(mapping)
+    }
+
+    fn lend(&mut self, mapping: &Mapping) {
+        self.lent += mapping.capacity as u64;
+        self.most_lent = self.most_lent.max(self.lent);
+    }
+
+    /// Gives back the mappings that have to go, now that there is a new one.
+    fn admit(&mut self, fresh: &Mapping) -> Vec<Mapping> {
+        self.lend(fresh);
+        self.shrink_to(self.most_lent - self.lent + SPARE_BYTES)
     }
 
     /// Gives back the mappings for which there is no room.
     fn keep(&mut self, mapping: Mapping) -> Vec<Mapping> {
+        // A forked child frees buffers that its own pool never lent.
+        self.lent = self.lent.saturating_sub(mapping.capacity as u64);
         let room = POOL_BYTES.min(machine_memory() / 16);
         if mapping.capacity as u64 > room {
             return vec![mapping];
         }
         self.bytes += mapping.capacity as u64;
         self.free.push_back(mapping);
+        self.shrink_to(room)
+    }
+
+    fn shrink_to(&mut self, room: u64) -> Vec<Mapping> {
         let mut evicted = Vec::new();
         while self.bytes > room || self.free.len() > POOL_MAPPINGS {
             let oldest = self.free.pop_front().expect("the pool is over its bounds");
@@ -139,7 +169,7 @@ impl Pool {
 
 /// Returns to the system the buffers that are kept for reuse.
 pub fn release_pooled_memory() {
-    let released = std::mem::take(&mut *pool());
+    let released = pool().shrink_to(0);
     drop(released);
 }
 
@@ -157,5 +187,17 @@ mod tests {
         assert!(pool.take((1 << 20) - 100).is_some());
         assert_eq!(pool.keep(Mapping::new(POOL_BYTES as usize + 1).unwrap()).len(), 1);
         assert_eq!(pool.bytes, (POOL_MAPPINGS as u64 - 1) << 20);
+    }
+
+    #[test]
+    fn free_buffers_of_other_sizes_make_way_for_a_new_one() {
+        let mut pool = Pool::default();
+        for megabytes in [800, 400, 200, 100] {
+            let mapping = Mapping::new(megabytes << 20).unwrap();
+            pool.admit(&mapping);
+            assert!(pool.lent + pool.bytes <= pool.most_lent + SPARE_BYTES);
+            pool.keep(mapping);
+        }
+        assert!(pool.take(100 << 20).is_some() && pool.take(800 << 20).is_none());
     }
 }

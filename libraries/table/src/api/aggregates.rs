@@ -133,8 +133,10 @@ pub fn quantile(folds: &mut Folds, args: &[Term]) -> Result<Term> {
                 &bounds.windows(2).map(of_group).collect::<Vec<_>>(),
             ))
         });
-        let (monoid, filter) =
-            (Monoid::Ordered(Ordered { name, body }, Vec::new()), folds.filter.clone());
+        let (monoid, filter) = (
+            Monoid::Ordered(Ordered { name, body, quantile: None }, Vec::new()),
+            folds.filter.clone(),
+        );
         (folds.put)(
             Fold { monoid, args: vec![x.clone()], filter, distinct: folds.distinct },
             x.ty().clone(),

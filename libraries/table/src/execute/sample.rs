@@ -77,7 +77,7 @@ impl<'a> Sample<'a> {
                 native.apply(&args.iter().collect::<Vec<_>>(), &column.ty)?
             }
             // Any value will do for what cannot be known here.
-            Some(Definition::Probe(Probe::Search { .. })) => Value::Bool(row % 2 == 0),
+            Some(Definition::Probe(Probe::Search { .. })) => Value::Bool(row.is_multiple_of(2)),
             Some(Definition::Match) => Value::Integer(row as i128),
             Some(Definition::Call { .. } | Definition::Part { .. }) | None => Value::Null,
         };

@@ -16,7 +16,7 @@ use super::coercion::is_whole;
 use super::new_strings::make_room;
 use super::signature::Call;
 use super::signature::Takes::{Any, Double, Text};
-use crate::plan::{Monoid, Ordered, SortKey};
+use crate::plan::{Monoid, Ordered, Quantile, SortKey, between};
 use crate::storage::{Batch, Item, Vector};
 use crate::term::Term;
 use crate::{Class, DataType, Error, Field, Result, Value};
@@ -24,20 +24,18 @@ use crate::{Class, DataType, Error, Field, Result, Value};
 pub(super) const AGGREGATES: &[Aggregate] = &[
     entry("median", &[Any], |x, folder| {
         let is_between = matches!(x[0].ty().class(), Class::Integer | Class::Float(_));
-        let summary = if is_between { Summary::Between(0.5) } else { Summary::Among(0.5) };
-        summarised(summary, &x[0], x, folder)
+        summarised(quantile(0.5, is_between), &x[0], x, folder)
     }),
     entry("quantile_cont", &[Any, Double], |x, folder| {
-        summarised(Summary::Between(fraction(x, 1)?), &x[0], x, folder)
+        summarised(quantile(fraction(x, 1)?, true), &x[0], x, folder)
     }),
     entry("quantile_disc quantile approx_quantile", &[Any, Double], |x, folder| {
-        summarised(Summary::Among(fraction(x, 1)?), &x[0], x, folder)
+        summarised(quantile(fraction(x, 1)?, false), &x[0], x, folder)
     }),
     entry("percentile_cont percentile_disc", &[Double], |x, folder| {
         let key = within_group(x, folder)?;
         let fraction = if key.descending { -fraction(x, 0)? } else { fraction(x, 0)? };
-        let summary = if x.name.ends_with("cont") { Summary::Between } else { Summary::Among };
-        summarised(summary(fraction), &key.term, x, folder)
+        summarised(quantile(fraction, x.name.ends_with("cont")), &key.term, x, folder)
     }),
     entry("mode", &[Any], |x, folder| {
         let term =
@@ -56,8 +54,7 @@ fn add(
     ty: DataType,
     body: impl Fn(&[Vector], &[usize]) -> Result<Vector> + Send + Sync + 'static,
 ) -> Term {
-    let ordered = Ordered { name: name.into(), body: Arc::new(body) };
-    folder.fold(Monoid::Ordered(ordered, folder.modifiers.order.clone()), args, ty)
+    folder.fold(Monoid::Ordered(Ordered::new(name, body), folder.modifiers.order.clone()), args, ty)
 }
 
 fn groups(bounds: &[usize]) -> impl Iterator<Item = Range<usize>> {
@@ -105,15 +102,15 @@ fn order(a: Item, b: Item) -> Ordering {
     }
 }
 
-/// A fraction with a minus sign counts from the greatest value.
 #[derive(Clone, Copy, Debug)]
 enum Summary {
-    /// The first value that this fraction of them are not above.
-    Among(f64),
-    /// The point this far along the line through the sorted values.
-    Between(f64),
+    Quantile(Quantile),
     /// The first of the most frequent.
     Mode,
+}
+
+fn quantile(fraction: f64, is_continuous: bool) -> Summary {
+    Summary::Quantile(Quantile { fraction, is_continuous })
 }
 
 fn fraction(x: &Call, at: usize) -> Result<f64> {
@@ -131,24 +128,24 @@ fn within_group(x: &Call, folder: &Folder) -> Result<SortKey> {
 }
 
 fn summarised(summary: Summary, term: &Term, x: &Call, folder: &mut Folder) -> Result<Term> {
-    if !matches!(summary, Summary::Mode) {
+    let quantile = if let Summary::Quantile(it) = summary { Some(it) } else { None };
+    if quantile.is_some() {
         folder.modifiers.order.clear();
     }
-    let ty = match (summary, term.ty()) {
+    let ty = match (quantile.is_some_and(|it| it.is_continuous), term.ty()) {
         (_, DataType::Other(_)) => return Err(x.mismatch()),
-        (Summary::Between(_), DataType::Bool | DataType::String | DataType::Binary) => {
+        (true, DataType::Bool | DataType::String | DataType::Binary) => {
             return Err(x.mismatch());
         }
-        (Summary::Between(_), DataType::Date) => DataType::TIMESTAMP,
-        (Summary::Between(_), DataType::Interval) => {
-            DataType::Duration(crate::TimeUnit::Microsecond)
-        }
-        (Summary::Between(_), ty) if is_whole(ty) || *ty == DataType::Null => DataType::F64,
+        (true, DataType::Date) => DataType::TIMESTAMP,
+        (true, DataType::Interval) => DataType::Duration(crate::TimeUnit::Microsecond),
+        (true, ty) if is_whole(ty) || *ty == DataType::Null => DataType::F64,
         (_, ty) => ty.clone(),
     };
     let is_narrow = crate::bounds::contains(DataType::I64.bounds(), ty.bounds());
     let name = format!("{} {summary:?} of {ty}", x.name);
-    let result = add(folder, name, &[coerce(term, &ty)?], ty.clone(), move |args, bounds| {
+    let (args, own) = ([coerce(term, &ty)?], ty.clone());
+    let ordered = Ordered::new(name, move |args, bounds| {
         let values = match ty.class() {
             Class::Integer if is_narrow => summary.of_groups::<i64>(&args[0], bounds),
             Class::Integer => summary.of_groups::<i128>(&args[0], bounds),
@@ -158,6 +155,8 @@ fn summarised(summary: Summary, term: &Term, x: &Call, folder: &mut Folder) -> R
         };
         Ok(Vector::from_values(ty.clone(), &values))
     });
+    let monoid = Monoid::Ordered(Ordered { quantile, ..ordered }, folder.modifiers.order.clone());
+    let result = folder.fold(monoid, &args, own);
     if *term.ty() == DataType::Interval { coerce(&result, term.ty()) } else { Ok(result) }
 }
 
@@ -173,25 +172,12 @@ impl Summary {
     }
 
     fn of<'a, K: Key<'a>>(self, keys: &mut [K], counts: &mut FxHashMap<K, usize>) -> Value {
-        let last = keys.len() - 1;
         match self {
-            Summary::Among(fraction) => {
-                // As a decimal, or 0.07 of 100 would be a little over 7.
-                const STEPS: u128 = 1_000_000_000_000_000;
-                let steps = (fraction.abs() * STEPS as f64).round() as u128;
-                let at = (steps * keys.len() as u128).div_ceil(STEPS).max(1) as usize - 1;
-                keys.select_nth_unstable(if fraction.is_sign_negative() { last - at } else { at })
-                    .1
-                    .value()
-            }
-            Summary::Between(fraction) => {
-                let at = last as f64
-                    * if fraction.is_sign_negative() { 1.0 + fraction } else { fraction };
-                let (_, low, above) = keys.select_nth_unstable(at as usize);
-                match above.iter().min().filter(|high| at.fract() > 0.0 && **high != *low) {
-                    Some(high) => between(low.value(), high.value(), at.fract()),
-                    None => low.value(),
-                }
+            Summary::Quantile(quantile) => {
+                let (at, part) = quantile.place(keys.len());
+                let (_, low, above) = keys.select_nth_unstable(at);
+                let high = (part > 0.0).then(|| above.iter().min()).flatten();
+                high.map_or(low.value(), |high| between(low.value(), high.value(), part))
             }
             Summary::Mode => {
                 counts.clear();
@@ -203,19 +189,6 @@ impl Summary {
                     .map_or(Value::Null, |key| key.value())
             }
         }
-    }
-}
-
-/// An integer is rounded towards zero.
-fn between(low: Value, high: Value, part: f64) -> Value {
-    match (low, high) {
-        (Value::Float(low), Value::Float(high)) => Value::Float(low * (1.0 - part) + high * part),
-        (Value::Integer(low), Value::Integer(high)) => {
-            let step = high.abs_diff(low) as f64 * part;
-            let step = if low as f64 + step < 0.0 { step.ceil() } else { step };
-            Value::Integer(low.saturating_add_unsigned(step as u128).min(high))
-        }
-        (low, _) => low,
     }
 }
 

@@ -46,10 +46,12 @@ fn compiler<P>(
 ) -> Result<(String, impl Fn(&str) -> Result<P> + use<P>)> {
     let options = x.constant_text(at, "options")?;
     let (mut ignores_case, mut is_literal, mut dot_takes_newline) = (false, false, false);
+    let mut is_unicode = false;
     for option in options.chars() {
         match option {
             'c' | 'i' => ignores_case = option == 'i',
             'l' => is_literal = true,
+            'u' => is_unicode = true,
             's' | 'm' | 'n' | 'p' => dot_takes_newline = option == 's',
             'g' if x.name == "regexp_replace" => {}
             _ => return Err(Error::query(format!("`{}` has no option '{option}'", x.name))),
@@ -59,7 +61,11 @@ fn compiler<P>(
     let flags = [flag(ignores_case, "(?i)"), flag(dot_takes_newline, "(?s)")].concat();
     let build = move |pattern: &str| new(&format!("{flags}{pattern}"));
     let compile = move |given: &str| {
-        let pattern = if is_literal { regex::escape(given) } else { respelt(given) };
+        let pattern = match (is_literal, is_unicode) {
+            (true, _) => regex::escape(given),
+            (_, true) => given.to_owned(),
+            _ => respelt(given),
+        };
         let compiled = match extent {
             Extent::Part => build(&pattern),
             // Alone first, or its brackets could pair with those around it.

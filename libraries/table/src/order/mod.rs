@@ -7,7 +7,7 @@
 //! | `sort` | Sorts, and the first rows of one |
 //! | `window`, `runs`, `frames` | Window functions: partitions, peers and frames |
 //! | `folds`, `sliding`, `whole` | Monoids over frames, and over whole partitions with no sort |
-//! | `ordered` | Functions of all the rows of a group or a frame |
+//! | `ordered`, `quantiles` | Functions of all the rows of a group or a frame |
 
 #[macro_use]
 mod series;
@@ -19,6 +19,7 @@ mod keys;
 mod loops;
 mod numbers;
 mod ordered;
+mod quantiles;
 mod runs;
 mod sliding;
 mod sort;

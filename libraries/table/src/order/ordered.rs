@@ -10,7 +10,8 @@ use super::arrangement::{Arrangement, order};
 use super::folds::{earlier_twins, guarded_args};
 use super::frames::Frames;
 use super::keys::{Key, Keys};
-use super::numbers::{Numbers, positions, take};
+use super::numbers::{Numbers, positions, take, validity};
+use super::quantiles;
 use super::runs::Runs;
 use super::series::Series;
 use super::window::Window;
@@ -23,6 +24,8 @@ use crate::term::{Column, Term};
 const CALL_ROWS: usize = 32 << 10;
 /// Frames overlap, so their rows are laid out only about this many at a time.
 const SPREAD_ROWS: usize = 1 << 20;
+/// A quantile is searched for if that many rows would be laid out for each.
+const WIDE_FRAME: usize = 4;
 
 /// The keys of each group, and its folds, which are all ordered in one way.
 pub fn group(
@@ -75,6 +78,17 @@ pub fn over_frames(
     let Runs { id, bounds: leaders, count, .. } = Runs::new(&changes, *rows, settings)?;
     let before = series!("width(leaders(i))", width = frames.width(), leaders);
     let before = before.totals(Scalar::I64, count, settings)?;
+    if let Some(quantile) = function.quantile.filter(|_| !fold.distinct)
+        && before.count_at(count) > WIDE_FRAME * rows
+    {
+        let Arguments { values, filter, .. } = arguments.map(|it| window.arrangement.sorted(it));
+        let filter =
+            filter.map(|it| Numbers::read(&it, settings).map(|it| it.truth())).transpose()?;
+        let valid = validity(&*values[0].flat(settings)?, settings)?;
+        let live = Some(series!("filter_passes(i) & valid(i)", filter_passes = filter, valid));
+        let sorted = quantiles::of_frames(window, frames, quantile, &values[0], &live)?;
+        return Ok(take(&sorted, &window.unsorted(&series!("i"), Scalar::I32)?));
+    }
     let (mut results, mut first) = (Vec::new(), 0);
     while first < count {
         let past = Runs::stretch(&before, first, SPREAD_ROWS);

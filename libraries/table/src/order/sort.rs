@@ -1,16 +1,17 @@
 //! Sorts, and the first few rows of one.
 
 use spelter::Settings;
+use spelter::ir::BinaryOp::{Ge, Le};
 
-use super::Input;
 use super::arrangement::order;
 use super::keys::{Key, Keys, sample};
-use super::numbers::positions;
+use super::numbers::{Numbers, positions, take};
 use super::series::Series;
+use super::{Input, computed, strings};
 use crate::Result;
 use crate::plan::SortKey;
 use crate::storage::{Batch, Vector};
-use crate::term::Column;
+use crate::term::{Column, Term};
 
 /// Up to this many rows are sorted whole, whatever the limit.
 const NOT_WORTH_SELECTING: usize = 1024;
@@ -57,7 +58,10 @@ fn candidates(
     if !is_worth_it(rows, kept) {
         return Ok(None);
     }
+    let nearest =
+        strings::are_costly(&keys[0].vector).then(|| up_to_threshold(&keys[0], kept, settings));
     let mut keys = Keys::new(keys.to_vec(), rows, settings)?;
+    nearest.transpose()?.iter().flatten().try_for_each(|rows| keys.narrow(rows))?;
     let mut chosen: Vec<i32> = Vec::new();
     let mut choose = |keys: &Keys, places: &Series| -> Result<()> {
         chosen.extend(keys.rows_at(places)?.column().as_slice::<i32>().expect("rows are i32"));
@@ -91,4 +95,24 @@ fn candidates(
         keys.narrow(&tied)?;
     }
     Ok(Some(spelter::Column::from(chosen).into()))
+}
+
+/// The rows whose string is no later than the `kept` first of a sample, unless that one is null.
+/// Comparing with it reads less of each string than making digits would.
+fn up_to_threshold(key: &Key, kept: usize, settings: &Settings) -> Result<Option<Series>> {
+    let rows = key.vector.len;
+    let count = (kept * rows).isqrt();
+    let sampled = take(&key.vector, &sample(count, rows).stored(count, settings)?);
+    let ranked = order(&mut Keys::new(vec![key.of(sampled.clone())], count, settings)?)?;
+    let threshold = sampled.get(ranked.map_or(kept - 1, |ranked| ranked.count_at(kept - 1)));
+    if threshold.is_null() {
+        return Ok(None);
+    }
+    let is_no_later = |[x]: [Term; 1]| {
+        let threshold = Term::literal(threshold, x.ty().clone());
+        let test = x.clone().compare(if key.descending { Ge } else { Le }, threshold);
+        x.is_null().choose(Term::truth(key.nulls_first), test)
+    };
+    let passes = Numbers::read(&computed([key.vector.clone()], is_no_later, settings)?, settings)?;
+    passes.truth().selection(rows, settings).map(Some)
 }

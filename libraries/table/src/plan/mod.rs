@@ -6,6 +6,7 @@
 
 mod copy;
 mod display;
+mod quantile;
 mod sets;
 mod walk;
 
@@ -19,6 +20,8 @@ use crate::Result;
 use crate::source::Source;
 use crate::storage::Vector;
 use crate::term::{Column, Term};
+pub use quantile::Quantile;
+pub(crate) use quantile::between;
 pub use sets::SetOperation;
 
 /// Cloning is cheap. A plan is equal only to its clones.
@@ -150,6 +153,17 @@ pub struct Custom {
 pub struct Ordered {
     pub name: Arc<str>,
     pub body: Arc<OrderedBody>,
+    /// If it is this of its one argument, a window need not spell out its frames.
+    pub quantile: Option<Quantile>,
+}
+
+impl Ordered {
+    pub fn new(
+        name: impl Into<Arc<str>>,
+        body: impl Fn(&[Vector], &[usize]) -> Result<Vector> + Send + Sync + 'static,
+    ) -> Ordered {
+        Ordered { name: name.into(), body: Arc::new(body), quantile: None }
+    }
 }
 
 pub type OrderedBody = dyn Fn(&[Vector], &[usize]) -> Result<Vector> + Send + Sync;

@@ -238,7 +238,7 @@ fn listing(order: Vec<SortKey>) -> Monoid {
         let lists: Vec<Value> = bounds.windows(2).map(|it| listed(&values[it[0]..it[1]])).collect();
         Ok(Vector::from_values(DataType::String, &lists))
     };
-    Monoid::Ordered(Ordered { name: "listing".into(), body: Arc::new(body) }, order)
+    Monoid::Ordered(Ordered::new("listing", body), order)
 }
 
 /// Of each set of rows with one value, the first.

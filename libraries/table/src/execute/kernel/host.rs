@@ -72,12 +72,12 @@ impl<T> Slice<T> {
     /// # Safety
     /// It is a vector that lives for `'a`.
     unsafe fn items<'a>(&self) -> &'a [T] {
-        // SAFETY: by this function's contract. An empty vector may have any address.
+        // An empty vector may have any address.
         if self.len == 0 {
-            &[]
-        } else {
-            unsafe { std::slice::from_raw_parts(self.start, self.len) }
+            return &[];
         }
+        // SAFETY: by this function's contract.
+        unsafe { std::slice::from_raw_parts(self.start, self.len) }
     }
 }
 

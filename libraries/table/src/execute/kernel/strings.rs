@@ -4,8 +4,8 @@ use spelter::Scalar;
 use spelter::ir::BinaryOp::{self, Add, And, Eq, Gt, Lt, Min, Mul, Ne, Shl, Sub, Xor};
 use spelter::ir::{Op, Value};
 
-use super::Emitter;
 use super::cell::{Cell, Held, Integer};
+use super::{Draft, Emitter};
 use crate::execute::keys::{LENGTH_BITS, PART_BYTES};
 use crate::term::Term;
 
@@ -60,7 +60,7 @@ impl Emitter<'_> {
             (Eq | Ne, _, Some(literal)) => self.equals_literal(a, &literal),
             (Eq | Ne, Some(literal), _) => self.equals_literal(b, &literal),
             _ => {
-                let [first, second] = self.first_difference(a, b);
+                let [first, second] = self.first_difference(terms, a, b);
                 return self.draft.binary(op, first, second);
             }
         };
@@ -72,10 +72,7 @@ impl Emitter<'_> {
             (self.bytes(cell), self.draft.argument(literal.len() as i64));
         let mut equal = self.draft.binary(Eq, length, wanted);
         for (offset, part) in (0..).step_by(8).zip(literal.chunks(8)) {
-            let mut word = [0; 8];
-            word[..part.len()].copy_from_slice(part);
-            let (found, wanted) =
-                (self.word(bytes, offset), self.draft.argument(u64::from_le_bytes(word)));
+            let (found, wanted) = (self.word(bytes, offset), self.draft.argument(first_word(part)));
             let same = self.draft.binary(Eq, found, wanted);
             equal = self.draft.and(equal, same);
         }
@@ -83,17 +80,29 @@ impl Emitter<'_> {
     }
 
     /// Two `u64`s that compare as the strings do.
-    fn first_difference(&mut self, a: &Cell, b: &Cell) -> [Value; 2] {
+    fn first_difference(&mut self, terms: &[Term], a: &Cell, b: &Cell) -> [Value; 2] {
         let ((a, a_length), (b, b_length)) = (self.bytes(a), self.bytes(b));
-        let d = &mut self.draft;
-        let (common, zero) = (d.binary(Min, a_length, b_length), d.constant(0u64));
-        let start = d.constant(0i64);
-        let [_, first, second] = d.repeat([start, zero, zero], |d, [offset, ..]| {
-            let [first, second] = [a, b].map(|bytes| d.push(Op::Word, &[bytes, offset]));
-            let next = d.with(Add, offset, 8);
-            let (is_tied, has_more) = (d.binary(Eq, first, second), d.binary(Lt, next, common));
-            ([next, first, second], d.and(is_tied, has_more))
+        let heads = [(&terms[0], a), (&terms[1], b)].map(|(term, bytes)| match term.as_literal() {
+            Some(crate::Value::Bytes(literal)) => self.draft.argument(first_word(literal)),
+            _ => self.word(bytes, 0),
         });
+        let d = &mut self.draft;
+        let common = d.binary(Min, a_length, b_length);
+        let goes_on = |d: &mut Draft, [first, second]: [Value; 2], offset| {
+            let (is_tied, has_more) = (d.binary(Eq, first, second), d.binary(Lt, offset, common));
+            d.and(is_tied, has_more)
+        };
+        let (start, early) = (d.constant(8i64), d.structure(&heads));
+        let is_open = goes_on(d, heads, start);
+        let words = d.only_if(is_open, early, |d| {
+            let [_, words @ ..] = d.repeat([start, heads[0], heads[1]], |d, [offset, ..]| {
+                let words = [a, b].map(|bytes| d.push(Op::Word, &[bytes, offset]));
+                let next = d.with(Add, offset, 8);
+                ([next, words[0], words[1]], goes_on(d, words, next))
+            });
+            d.structure(&words)
+        });
+        let [first, second] = [0, 1].map(|index| d.field(words, index));
         // The earliest byte is the lowest, so the bytes above the first that differs are masked off.
         let differing = d.binary(Xor, first, second);
         let below = d.with(Sub, differing, 1);
@@ -105,4 +114,8 @@ impl Emitter<'_> {
             d.select(differs, masked, length)
         })
     }
+}
+
+fn first_word(bytes: &[u8]) -> u64 {
+    bytes.iter().take(8).rfold(0, |word, &byte| word << 8 | u64::from(byte))
 }
