@@ -8,6 +8,7 @@ use sqlparser::ast::{
     DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
     FunctionArguments, Ident, NullTreatment, OrderByExpr,
 };
+use sqlparser::tokenizer::Span;
 
 use super::subqueries::row_items;
 use super::tables::is_own_schema;
@@ -50,8 +51,8 @@ impl<'a> Call<'a> {
             ignores_nulls: function.null_treatment == Some(NullTreatment::IgnoreNulls),
             name,
         };
-        if matches!(call.name.as_str(), "columns" | "unnest" | "range" | "generate_series") {
-            return Err(unsupported(format!("{}(..) in an expression", call.name.to_uppercase())));
+        if call.name == "columns" {
+            return Err(unsupported("COLUMNS(..) in an expression"));
         }
         for arg in &list.args {
             match arg {
@@ -140,6 +141,11 @@ impl<'a> Binder<'a> {
         function: &'a Function,
         receiver: Option<Term>,
     ) -> Result<Term> {
+        if let Some((item, term)) = self.level().unnested.clone()
+            && std::ptr::eq(item, function)
+        {
+            return Ok(self.read(self.levels.len() - 1, term, Span::empty()));
+        }
         let call = Call::new(function)?;
         let parts = function.name.0.iter().filter_map(|part| part.as_ident());
         let prefix: Vec<&Ident> = parts.take(function.name.0.len() - 1).collect();
@@ -218,7 +224,28 @@ impl<'a> Binder<'a> {
     }
 }
 
+/// The functions that cut a string into a list, of which one item can be taken.
+pub(super) const SPLITS: [&str; 4] = ["string_split", "str_split", "string_to_array", "split"];
+
+/// What serves in place of a function that users know from elsewhere.
+fn replacement(name: &str) -> Option<&'static str> {
+    Some(match name {
+        "unnest" | "range" | "generate_series" => "it as a table in FROM",
+        "to_char" | "date_format" | "format_date" => "strftime(x, '%Y-%m-%d')",
+        "to_date" | "str_to_date" | "parse_date" => "strptime(x, '%Y-%m-%d')",
+        "dateadd" | "timestampadd" => "x + INTERVAL (n) DAY",
+        "nvl" | "isnull" => "coalesce",
+        "iif" | "iff" => "if",
+        "array_to_string" => "string_agg",
+        _ if SPLITS.contains(&name) => "split_part, or take one item at once with [n]",
+        _ => return None,
+    })
+}
+
 pub(super) fn unknown_function(name: &str) -> Error {
+    if let Some(replacement) = replacement(name) {
+        return Error::query(format!("`{name}` is not supported here; use {replacement}"));
+    }
     let own = ["grouping"].into_iter().chain(windows::NAMES);
     super::unknown("function", name, functions::names().into_iter().chain(own))
 }

@@ -10,6 +10,7 @@ use sqlparser::ast::{
 };
 
 use super::Binder;
+use super::calls::{SPLITS, plain_arguments};
 use super::subqueries::row_items;
 use super::types::data_type;
 use crate::Parameter;
@@ -304,6 +305,12 @@ impl<'a> Binder<'a> {
         let (mut term, accesses) = match (root, accesses) {
             (Expr::Identifier(table), [AccessExpr::Dot(Expr::Identifier(name)), rest @ ..]) => {
                 (self.column(&[table, name])?.0, rest)
+            }
+            (
+                Expr::Function(split),
+                [AccessExpr::Subscript(Subscript::Index { index }), rest @ ..],
+            ) if let Some(args) = SPLITS.iter().find_map(|it| plain_arguments(split, it)) => {
+                (self.call("split_item", args.into_iter().chain([index]))?, rest)
             }
             _ => (self.expr(root)?, accesses),
         };

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use spelter::ir::deeper;
+use spelter::ir::{BinaryOp, deeper};
 use spelter_table::functions::call;
 use spelter_table::plan::{JoinKind, Plan};
 use spelter_table::term::Term;
@@ -15,7 +15,7 @@ use sqlparser::ast::{
 
 use super::queries::count;
 use super::scope::Scope;
-use super::{Binder, Clause, unit, unknown};
+use super::{Binder, Clause, asof, unit, unknown};
 use crate::syntax::unsupported;
 
 pub(super) type Relation = (Plan, Scope);
@@ -59,7 +59,7 @@ impl<'a> Binder<'a> {
             J::CrossApply | J::OuterApply => {
                 return Err(unsupported("APPLY, in place of LATERAL,"));
             }
-            J::AsOf { .. } => return Err(unsupported("ASOF JOIN")),
+            J::AsOf { .. } => return Err(unsupported("MATCH_CONDITION")),
             J::StraightJoin(_) => return Err(unsupported("STRAIGHT_JOIN")),
             J::ArrayJoin | J::LeftArrayJoin | J::InnerArrayJoin => {
                 return Err(unsupported("ARRAY JOIN"));
@@ -76,19 +76,23 @@ impl<'a> Binder<'a> {
                 "the right side of a RIGHT or FULL join cannot read its left",
             ));
         }
+        let is_asof = join.global;
+        if level.reads > 0 && is_asof {
+            return Err(Error::query("the right side of an ASOF join cannot read its left"));
+        }
         let mut scope = level.scope;
         let keeps_one_side = matches!(kind, JoinKind::Semi | JoinKind::Anti);
         let kept =
             keeps_one_side.then(|| if is_swapped { right_scope.clone() } else { scope.clone() });
 
         let pairs = self.paired(constraint, &scope, &right_scope)?;
-        let mut tests = Vec::new();
+        let mut compared = Vec::new();
         for [left, right] in pairs {
             let bare = |scope: &Scope, index: usize| scope.entries()[index].bare.clone();
             let (Some(a), Some(b)) = (bare(&scope, left), bare(&right_scope, right)) else {
                 continue;
             };
-            tests.push(call("=", vec![a.clone(), b.clone()])?);
+            compared.push((a.clone(), BinaryOp::Eq, b.clone()));
             let merged = match kind {
                 JoinKind::Full => call("coalesce", vec![a, b])?,
                 _ if is_swapped => b,
@@ -98,6 +102,19 @@ impl<'a> Binder<'a> {
             right_scope.set_bare(right, None);
         }
         scope.append(right_scope);
+        if is_asof {
+            if let JoinConstraint::On(on) = constraint {
+                let (found, level) =
+                    self.within(scope, Clause::Rows("ON"), |this| this.comparisons(on, &right))?;
+                (compared, scope) = (found, level.scope);
+            } else if let Some((_, op, _)) = compared.last_mut() {
+                *op = BinaryOp::Ge;
+            }
+            let plan = left.join_nearest(kind, right, asof::nearest(compared)?);
+            return Ok((plan, kept.unwrap_or(scope)));
+        }
+        let tests = compared.into_iter().map(|(a, _, b)| call("=", vec![a, b]));
+        let tests = tests.collect::<Result<Vec<_>>>()?;
         let mut condition = (!tests.is_empty()).then(|| Term::all(tests));
         if let JoinConstraint::On(expr) = constraint {
             let (term, level) =

@@ -3,6 +3,7 @@
 //! Each part of the tree is bound once, and each error is placed at the smallest part that has it.
 //! Types and functions are `functions`' business. A clause that is not acted on is refused by name.
 
+mod asof;
 mod calls;
 mod columns;
 mod expressions;
@@ -12,6 +13,7 @@ mod inserts;
 mod joins;
 mod ordering;
 mod queries;
+mod recursion;
 mod scope;
 mod select;
 mod series;
@@ -29,7 +31,7 @@ use rustc_hash::FxHashMap;
 use spelter_table::plan::{Operation, Plan};
 use spelter_table::term::{Column, Term};
 use spelter_table::{Error, Result, Table, Value, execute, nearest_name};
-use sqlparser::ast::{Expr, NamedWindowDefinition};
+use sqlparser::ast::{Expr, Function, NamedWindowDefinition};
 
 use crate::Parameters;
 use crate::syntax::{Spanned, Text, unsupported};
@@ -71,6 +73,8 @@ struct Level<'a> {
     windows: Vec<Window>,
     /// Grows whenever the result of one is used.
     windows_read: usize,
+    /// The item `unnest(..)` of a query with no `FROM`, and its column.
+    unnested: Option<(&'a Function, Term)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -18,7 +18,9 @@ use crate::syntax::unsupported;
 pub(super) struct Cte<'a> {
     pub name: &'a str,
     /// None while its own query is bound, if that may be recursive.
-    plan: Option<Plan>,
+    pub plan: Option<Plan>,
+    /// Its own query has asked for it.
+    reads_itself: bool,
     /// The innermost query around it whose columns it reads. Then each use needs its own copy.
     outer: Option<usize>,
     relations: usize,
@@ -51,7 +53,7 @@ impl<'a> Binder<'a> {
     }
 
     /// Whether it is materialized is the optimizer's choice; the rows are the same.
-    fn with(&mut self, with: &'a With) -> Result<()> {
+    pub(super) fn with(&mut self, with: &'a With) -> Result<()> {
         let start = self.ctes.len();
         for cte in &with.cte_tables {
             let name = cte.alias.name.value.as_str();
@@ -60,21 +62,35 @@ impl<'a> Binder<'a> {
             }
             let (index, before) = (self.ctes.len(), self.context.relations());
             if with.recursive {
-                self.ctes.push(Cte { name, plan: None, outer: None, relations: 0 });
+                self.ctes.push(Cte {
+                    name,
+                    plan: None,
+                    reads_itself: false,
+                    outer: None,
+                    relations: 0,
+                });
             }
-            let (plan, outer) = self.watching(|this| this.query(&cte.query))?;
+            let mut bound = self.watching(|this| this.query(&cte.query));
+            if self.ctes.get(index).is_some_and(|it| it.reads_itself) {
+                let plan = self.recursive(cte, index);
+                bound = self.at(&cte.alias.name, plan).map(|plan| (plan, None));
+            }
+            let (plan, outer) = bound?;
             let plan = Some(self.renamed(plan, self.column_aliases(&cte.alias)?)?);
             self.ctes.truncate(index);
-            self.ctes.push(Cte { name, plan, outer, relations: self.context.relations() - before });
+            let relations = self.context.relations() - before;
+            self.ctes.push(Cte { name, plan, reads_itself: false, outer, relations });
         }
         Ok(())
     }
 
     pub(super) fn cte(&mut self, name: &str) -> Result<Option<Plan>> {
-        let Some(cte) = self.ctes.iter().rfind(|cte| cte.name.eq_ignore_ascii_case(name)) else {
+        let Some(cte) = self.ctes.iter_mut().rfind(|cte| cte.name.eq_ignore_ascii_case(name))
+        else {
             return Ok(None);
         };
-        let plan = cte.plan.as_ref().ok_or_else(|| unsupported("a recursive query"))?;
+        cte.reads_itself = cte.plan.is_none();
+        let plan = cte.plan.as_ref().ok_or_else(|| super::recursion::misplaced(name))?;
         let Some(outer) = cte.outer else { return Ok(Some(plan.shared())) };
         self.context.count(cte.relations)?;
         self.levels.iter_mut().take(outer + 1).for_each(|level| level.reads += 1);
@@ -106,7 +122,11 @@ impl<'a> Binder<'a> {
         ))
     }
 
-    fn body(&mut self, body: &'a SetExpr, order_by: Option<&'a OrderBy>) -> Result<Plan> {
+    pub(super) fn body(
+        &mut self,
+        body: &'a SetExpr,
+        order_by: Option<&'a OrderBy>,
+    ) -> Result<Plan> {
         self.context.count(1)?;
         let plan = match body {
             SetExpr::Select(select) => return self.select(select, order_by),

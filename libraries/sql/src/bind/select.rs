@@ -14,7 +14,7 @@ use sqlparser::tokenizer::Span;
 use super::columns::split;
 use super::expressions::unnested;
 use super::ordering::Output;
-use super::scope::Entry;
+use super::scope::{Entry, Scope};
 use super::{Binder, Clause, named, unknown, windows};
 use crate::syntax::{column_name, unsupported};
 
@@ -70,8 +70,17 @@ impl<'a> Binder<'a> {
             ],
         )?;
         let (((mut plan, clauses), level), outer) = self.watching(|this| {
-            let (plan, scope) = this.from(&select.from)?;
-            this.within(scope, Clause::Output, |this| Ok((plan, this.clauses(select, order_by)?)))
+            let ((plan, scope), unnested) = match this.unnested_item(select)? {
+                Some((function, plan)) => {
+                    let term = plan.columns()[0].term();
+                    ((plan, Scope::default()), Some((function, term)))
+                }
+                None => (this.from(&select.from)?, None),
+            };
+            this.within(scope, Clause::Output, |this| {
+                this.level().unnested = unnested;
+                Ok((plan, this.clauses(select, order_by)?))
+            })
         })?;
         let Clauses { filter, having, qualify, output } = clauses;
         plan = filter.into_iter().fold(plan, Plan::filter);

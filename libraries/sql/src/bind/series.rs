@@ -6,9 +6,10 @@ use spelter_table::functions::{call, cast, common_type};
 use spelter_table::plan::Plan;
 use spelter_table::term::Term;
 use spelter_table::{DataType, Error, Field, Interval, Result, TimeUnit, Value};
-use sqlparser::ast::{Expr, TableAlias};
+use sqlparser::ast::{Expr, Function, Select, SelectItem, TableAlias};
 
 use super::Binder;
+use super::calls::plain_arguments;
 use super::joins::Relation;
 use crate::rows::{Range, listed};
 
@@ -37,9 +38,39 @@ impl<'a> Binder<'a> {
         Ok((plan, scope))
     }
 
+    /// `SELECT unnest(..)`, with no `FROM`, is the table of that name.
+    pub(super) fn unnested_item(
+        &mut self,
+        select: &'a Select,
+    ) -> Result<Option<(&'a Function, Plan)>> {
+        let found = select.projection.iter().find_map(|item| match item {
+            SelectItem::UnnamedExpr(Expr::Function(function))
+            | SelectItem::ExprWithAlias { expr: Expr::Function(function), .. } => {
+                Some((function, plain_arguments(function, "unnest")?))
+            }
+            _ => None,
+        });
+        let Some((function, args)) = found.filter(|_| select.from.is_empty()) else {
+            return Ok(None);
+        };
+        let plan = self.unnest(&args);
+        Ok(Some((function, self.at(&function.name, plan)?)))
+    }
+
     fn unnest(&mut self, args: &[&'a Expr]) -> Result<Plan> {
+        for name in ["range", "generate_series"] {
+            if let [Expr::Function(function)] = args
+                && let Some(args) = plain_arguments(function, name)
+            {
+                let series = self.series(name, &args)?;
+                let column = super::named("unnest", series.columns()[0].term());
+                return Ok(series.project(vec![column]));
+            }
+        }
         let [list @ (Expr::Array(_) | Expr::Value(_))] = args else {
-            return Err(Error::query("`unnest` takes one list, spelled out or as a parameter"));
+            return Err(Error::query(
+                "`unnest` takes a series, or one list that is spelled out or a parameter",
+            ));
         };
         let items = self.constants(list, "unnest")?;
         let ty = common_type(&items.iter().collect::<Vec<_>>())?;

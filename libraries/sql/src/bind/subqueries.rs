@@ -24,7 +24,7 @@ pub(super) fn row_items(expr: &Expr) -> Option<Vec<&Expr>> {
     }
 }
 
-fn comparison(op: &BinaryOperator) -> Option<BinaryOp> {
+pub(super) fn comparison(op: &BinaryOperator) -> Option<BinaryOp> {
     Some(match op {
         BinaryOperator::Eq => BinaryOp::Eq,
         BinaryOperator::NotEq => BinaryOp::Ne,
@@ -177,6 +177,10 @@ impl<'a> Binder<'a> {
         for item in items {
             match self.list(item)? {
                 Some(list) => args.extend(list),
+                // Without parentheses, it looks within a string.
+                None if self.text.follows_word(item, "in") => {
+                    return call("contains", vec![self.expr(item)?, args.remove(0)]);
+                }
                 None => args.push(self.expr(item)?),
             }
         }

@@ -60,6 +60,7 @@ pub(super) fn is_reserved(word: K) -> bool {
 fn begins_join(word: K) -> bool {
     use K::*;
     matches!(word, INNER | LEFT | RIGHT | FULL | OUTER | CROSS | NATURAL | SEMI | ANTI | ASOF)
+        || word == GLOBAL
 }
 
 pub(super) fn begins_query(token: &Token) -> bool {

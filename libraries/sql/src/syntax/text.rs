@@ -54,6 +54,14 @@ impl Text {
         if error.place.is_some() { error } else { error.at(self.place(part).as_ref()) }
     }
 
+    pub fn follows_word(&self, part: &impl Spanned, word: &str) -> bool {
+        let before =
+            part.first(self).and_then(|first| self.marks.get(first.checked_sub(1)? as usize));
+        before.is_some_and(|Mark { bytes, .. }| {
+            self.source[bytes.start as usize..bytes.end as usize].eq_ignore_ascii_case(word)
+        })
+    }
+
     pub(super) fn opener(&self, token: u32) -> Option<u32> {
         self.marks.get(token as usize)?.opener
     }

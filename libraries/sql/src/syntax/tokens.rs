@@ -182,6 +182,13 @@ fn respelled(
                 word.keyword = Keyword::NoKeyword;
                 Token::Word(word)
             }
+            // The parser has another dialect's ASOF, so its flag for GLOBAL joins stands for ours.
+            Token::Word(word)
+                if word.keyword == Keyword::ASOF
+                    && matches!(keyword(after), Keyword::JOIN | Keyword::INNER | Keyword::LEFT) =>
+            {
+                Token::make_keyword("GLOBAL")
+            }
             Token::Word(word) if word.keyword == Keyword::GLOB && is_pattern => {
                 Token::CustomBinaryOperator("~~~".into())
             }

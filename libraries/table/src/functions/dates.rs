@@ -26,6 +26,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("last_day", &[Moment], |x| {
         Ok((Day::starting(&(Wall::of(&x[0])?.day.months() + 1)).0 - 1).to(&DataType::Date))
     }),
+    function("days_in_month", &[Moment], |x| {
+        super::call("day", vec![super::call("last_day", x.to_vec())?])
+    }),
     function("date", &[Any], |x| super::cast(x[0].clone(), &DataType::Date)),
     function("make_date", &[BigInt, BigInt, BigInt], |x| match x.len() {
         1 => Ok(num(&x[0]).to(&DataType::Date)),

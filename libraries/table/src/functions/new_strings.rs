@@ -89,6 +89,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
         }))
     }),
     function("hex to_hex", &[Any], to_hex),
+    function("bin to_binary", &[BigInt], |x| {
+        Ok(native("bin", x, DataType::String, |row, out| {
+            written(format!("{:b}", row.integer(0)).chars(), out)
+        }))
+    }),
     function("md5", &[Bytes], |x| {
         Ok(native(x.name, x, DataType::String, |row, out| {
             let digits = md5::compute(row.bytes(0)).0.map(hex);

@@ -43,6 +43,22 @@ pub(super) const AGGREGATES: &[Aggregate] = &[
         summarised(Summary::Mode, &term, x, folder)
     })
     .optional(1),
+    entry("mad", &[Double], |x, folder| {
+        Ok(add(folder, "mad".into(), x, DataType::F64, |args, bounds| {
+            let medians = Summary::Between(0.5).of_groups::<Real>(&args[0], bounds);
+            let mut distances = Vec::with_capacity(args[0].len());
+            for (rows, median) in groups(bounds).zip(&medians) {
+                distances.extend(rows.map(|row| match (args[0].item(row), median) {
+                    (Item::Float(it), Value::Float(median)) => Value::Float((it - median).abs()),
+                    _ => Value::Null,
+                }));
+            }
+            let distances = Vector::from_values(DataType::F64, &distances);
+            let bounds: Vec<usize> = bounds.iter().map(|bound| bound - bounds[0]).collect();
+            let medians = Summary::Between(0.5).of_groups::<Real>(&distances, &bounds);
+            Ok(Vector::from_values(DataType::F64, &medians))
+        }))
+    }),
     entry("string_agg group_concat listagg", &[Any, Text], string_agg).optional(1),
     entry("list array_agg", &[Any], |x, folder| Ok(list(&x[0], folder))),
 ];

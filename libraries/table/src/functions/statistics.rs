@@ -35,6 +35,10 @@ pub(super) const AGGREGATES: &[Aggregate] = &[
             (&n - 1.0) * ((&n + 1.0) * plain - (&n - 1.0) * 3.0) / ((&n - 2.0) * (&n - 3.0));
         Ok(only_if(Term::all([n.is(BinaryOp::Gt, 3.0), is_not_zero(&squares)]), excess))
     }),
+    entry("kurtosis_pop", &[Double], |x, f| {
+        let [n, squares, fourths] = SHAPE.fields(x, f, [0, 2, 4]);
+        Ok(only_if(is_not_zero(&squares), n * fourths / (&squares * &squares) - 3.0))
+    }),
     // The first argument of each of these is y.
     entry("covar_samp", &[Double, Double], |x, f| Ok(mean(PAIR.fields(x, f, [0, XY]), 1.0).0)),
     entry("covar_pop", &[Double, Double], |x, f| Ok(mean(PAIR.fields(x, f, [0, XY]), 0.0).0)),

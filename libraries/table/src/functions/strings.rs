@@ -6,12 +6,12 @@ use memchr::memmem;
 use spelter::ir::BinaryOp;
 
 use super::call;
-use super::formula::{native, num};
+use super::formula::{faulting, native, num};
 use super::signature::Takes::{BigInt, Bytes, Text};
 use super::signature::{Call, Function, function};
 use crate::native::Cell;
 use crate::term::{Op, Term};
-use crate::{DataType, Result};
+use crate::{DataType, Error, Result};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("length len char_length character_length", &[Text], |x| {
@@ -62,7 +62,21 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     function("split_part", &[Text, Text, BigInt], |x| {
         Ok(native("split_part", x, DataType::String, |row, _| {
-            Ok(Cell::Part(split_part(row.bytes(0), row.bytes(1), row.integer(2))))
+            let part = split_part(row.bytes(0), row.bytes(1), row.integer(2));
+            Ok(Cell::Part(part.unwrap_or(&row.bytes(0)[..0])))
+        }))
+    }),
+    function("split_item", &[Text, Text, BigInt], |x| {
+        let exists = native("has split_item", x, DataType::I32, |row, _| {
+            Ok(count(split_part(row.bytes(0), row.bytes(1), row.integer(2)).iter().len()))
+        });
+        let part = call("split_part", x.to_vec())?;
+        call("case", vec![num(&exists).is(BinaryOp::Gt, 0), part])
+    }),
+    function("hamming mismatches", &[Text, Text], |x| {
+        Ok(faulting(x.name, x, DataType::I64, |row, _| {
+            let refusal = |_| Error::fault("`hamming` takes two strings of one length");
+            Ok(count(strsim::hamming(row.text(0)?, row.text(1)?).map_err(refusal)?))
         }))
     }),
     function("ascii unicode ord", &[Text], |x| {
@@ -148,9 +162,9 @@ pub(super) fn find(text: &[u8], part: &[u8]) -> Option<usize> {
 }
 
 /// A negative position counts from the end. An empty separator parts the characters.
-fn split_part<'a>(text: &'a [u8], separator: &[u8], position: i64) -> &'a [u8] {
+fn split_part<'a>(text: &'a [u8], separator: &[u8], position: i64) -> Option<&'a [u8]> {
     if separator.is_empty() || position == 0 {
-        return substring(text, position, 1);
+        return Some(substring(text, position, 1)).filter(|part| !part.is_empty());
     }
     let parts = || {
         let mut rest = Some(text);
@@ -161,7 +175,7 @@ fn split_part<'a>(text: &'a [u8], separator: &[u8], position: i64) -> &'a [u8] {
         })
     };
     let index = if position < 0 { parts().count() as i64 + position } else { position - 1 };
-    usize::try_from(index).ok().and_then(|index| parts().nth(index)).unwrap_or(&text[..0])
+    usize::try_from(index).ok().and_then(|index| parts().nth(index))
 }
 
 /// With no characters given, it takes off spaces of all widths, but not tabs or line ends.

@@ -4,6 +4,7 @@
 //! A column is made by one operation of a plan, and is known by its id in all above it. So one plan
 //! can appear twice in another only through [`Operation::Shared`] or as a fresh copy.
 
+mod asof;
 mod copy;
 mod display;
 mod quantile;
@@ -20,6 +21,7 @@ use crate::Result;
 use crate::source::Source;
 use crate::storage::Vector;
 use crate::term::{Column, Term};
+pub use asof::Nearest;
 pub use quantile::Quantile;
 pub(crate) use quantile::between;
 pub use sets::SetOperation;
