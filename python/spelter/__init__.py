@@ -34,12 +34,22 @@ if TYPE_CHECKING:
         coalesce,
         col,
         concat_str,
+        corr,
+        count,
+        date,
         exclude,
+        first,
         function,
+        last,
         max_horizontal,
         mean,
+        mean_horizontal,
+        median,
         min_horizontal,
+        n_unique,
+        std,
         sum_horizontal,
+        var,
         when,
     )
     from spelter._table.functions import len as len
@@ -74,6 +84,7 @@ if TYPE_CHECKING:
         UInt16,
         UInt32,
         UInt64,
+        Utf8,
     )
 
 # Those that have the names of builtins are left out.
@@ -108,6 +119,7 @@ __all__ = [
     "UInt16",
     "UInt32",
     "UInt64",
+    "Utf8",
     "__version__",
     "all_horizontal",
     "any_horizontal",
@@ -117,17 +129,25 @@ __all__ = [
     "comprehension",
     "concat",
     "concat_str",
+    "corr",
+    "count",
+    "date",
     "each",
     "evaluate",
     "exclude",
     "explain",
+    "first",
     "function",
     "fuse",
     "kernel",
+    "last",
     "lit",
     "max_horizontal",
     "mean",
+    "mean_horizontal",
+    "median",
     "min_horizontal",
+    "n_unique",
     "read_arrow",
     "read_csv",
     "read_json",
@@ -137,8 +157,10 @@ __all__ = [
     "scan",
     "settings",
     "sql",
+    "std",
     "sum_horizontal",
     "table",
+    "var",
     "when",
 ]
 
@@ -152,12 +174,13 @@ _MODULES = {
     "_table.frames": "GroupBy Table",
     "_table.functions": (
         "all all_horizontal any_horizontal coalesce col concat_str exclude function len "
-        "max max_horizontal mean min min_horizontal sum sum_horizontal when"
+        "max max_horizontal mean min min_horizontal sum sum_horizontal when "
+        "corr count date first last mean_horizontal median n_unique std var"
     ),
     "_table.sources": "concat read_arrow read_csv read_json read_parquet sql table",
     "_table.types": (
         "Binary Boolean Date Datetime Decimal Duration Float32 Float64 Int8 Int16 Int32 "
-        "Int64 String Time UInt8 UInt16 UInt32 UInt64"
+        "Int64 String Time UInt8 UInt16 UInt32 UInt64 Utf8"
     ),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}

@@ -77,7 +77,7 @@ def test_a_column_may_be_sought_in_another_table():
         (lambda t: t.select(col("s") - 1), "VARCHAR"),
         (lambda t: t.select(col("s").str.contains("(")), "is not valid"),
         (lambda t: t.select("i", col("i") + 1), "two columns would be named `i`"),
-        (lambda t: t.select(col("i").unique()), "just before an aggregate"),
+        (lambda t: t.select("j", col("i").unique()), "just before an aggregate"),
         (lambda t: t.select(col("i").cast("itn")), "not a type"),
         (lambda t: t.select(col("i").rank("best")), "not `best`"),
         (lambda t: t.select(col("i").rolling_sum(0)), "a row or more"),

@@ -248,3 +248,23 @@ def test_printing_runs_only_a_limited_query():
     doubled = spelter.table({"x": np.arange(4_000_000)}).filter(col("x") > 5).select(col("x") * 2)
     with spelter.settings(memory_limit="8MB"):
         assert repr(doubled).endswith("first 10 rows, 1 column")
+
+
+def test_a_polars_column_of_nothing_but_nulls():
+    frame = pl.DataFrame({"none": [None, None], "n": [1, 2]})
+    assert spelter.table(frame).rows() == frame.rows()
+
+
+def test_a_series_keeps_its_name():
+    for series in (pl.Series("a", [1, 2]), pd.Series([1, 2], name="a")):
+        assert spelter.table(series).to_dict() == {"a": [1, 2]}
+
+
+def test_a_period_is_its_start():
+    frame = pd.DataFrame({"month": pd.period_range("2020-01", periods=2, freq="M")})
+    assert spelter.table(frame).to_dict() == {"month": [it.start_time for it in frame["month"]]}
+
+
+@pytest.mark.parametrize("items", [np.array([1, 3]), pd.Series([1, 3]), {1, 3}, range(1, 4, 2)])
+def test_any_collection_is_a_list_parameter(items):
+    assert spelter.sql("FROM range(5) t(n) WHERE n IN ?", [items]).rows() == [(1,), (3,)]

@@ -4,6 +4,7 @@
 |---|---|
 | `frames`, `sources` | `Table`, and the functions that make one |
 | `expressions`, `namespaces`, `functions` | `Expr`, its `.str` and `.dt`, and what starts one |
+| `reshaping` | Pivots and the join on the nearest time |
 | `arrays` | NumPy's functions and kernels on columns |
 | `comprehensions` | `each`, `comprehension` and `Monoid` |
 | `inputs`, `values`, `types`, `errors` | Python's data, values, types and exceptions |

@@ -1,6 +1,6 @@
 """`Expr`: a column, or what is computed from columns. Its methods do as Polars's do."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -226,12 +226,33 @@ class Expr:
     def fill_nan(self, value: Any) -> "Expr":
         return self._call("fill_nan", value)
 
+    def replace(self, old: Any, new: Any = None) -> "Expr":
+        """Takes a dict, or old values and new ones. Other values stay."""
+        return self._mapped(old, new, self)
+
+    def replace_strict(self, old: Any, new: Any = None, *, default: Any = ...) -> "Expr":
+        """As `replace`, but other values become `default`. Without that, they are an error."""
+        if default is ...:
+            message = lit("`replace_strict` has nothing for ") + self.cast(str)
+            default = Expr(Node.function("error", [message._node]))
+        return self._mapped(old, new, default)
+
+    def _mapped(self, old: Any, new: Any, default: Any) -> "Expr":
+        if not isinstance(old, Mapping):
+            olds = old if isinstance(old, list | tuple) else [old]
+            news = new if isinstance(new, list | tuple) else [new] * len(olds)
+            old = dict(zip(olds, news, strict=True))
+        arms = [(self.eq_missing(key)._node, node_of(it)) for key, it in old.items()]
+        return self._call("replaced_by", Expr(Node.case(arms, node_of(default))))
+
     sign, floor, ceil = _plain("sign"), _plain("floor"), _plain("ceil")
     sqrt, cbrt, exp = _plain("sqrt"), _plain("cbrt"), _plain("exp")
     log10, log1p = _plain("log10"), _plain("log1p")
     sin, cos, tan = _plain("sin"), _plain("cos"), _plain("tan")
     arcsin, arccos, arctan = _plain("arcsin"), _plain("arccos"), _plain("arctan")
     sinh, cosh, tanh = _plain("sinh"), _plain("cosh"), _plain("tanh")
+    arcsinh, arccosh, arctanh = _plain("arcsinh"), _plain("arccosh"), _plain("arctanh")
+    cot = _plain("cot")
     degrees, radians = _plain("degrees"), _plain("radians")
 
     def log(self, base: Any = None) -> "Expr":
@@ -267,6 +288,17 @@ class Expr:
     len, null_count, n_unique = _plain("len"), _plain("null_count"), _plain("n_unique")
     any, all, implode = _plain("any"), _plain("all"), _plain("implode")
 
+    has_nulls, approx_n_unique = _plain("has_nulls"), n_unique
+
+    def min_by(self, by: Any) -> "Expr":
+        return self._call("min_by", Expr(column_node(by)))
+
+    def max_by(self, by: Any) -> "Expr":
+        return self._call("max_by", Expr(column_node(by)))
+
+    def dot(self, other: Any) -> "Expr":
+        return (self * Expr(column_node(other))).sum()
+
     def std(self, ddof: int = 1) -> "Expr":
         return self._call("std", ddof)
 
@@ -279,14 +311,15 @@ class Expr:
 
     def over(
         self,
-        *partition_by: Any,
+        partition_by: Any = (),
+        *more: Any,
         order_by: Any = (),
         descending: Flags = False,
         nulls_last: Flags = False,
     ) -> "Expr":
         """Computes its aggregates and windows within each group of rows with equal keys."""
         order = sort_keys([order_by], descending, nulls_last)
-        return Expr(self._node.over(column_nodes(partition_by), order))
+        return Expr(self._node.over(column_nodes([partition_by, *more]), order))
 
     def rank(self, method: str = "average", *, descending: bool = False) -> "Expr":
         """From 1. `method` is average, min, max, dense or ordinal."""

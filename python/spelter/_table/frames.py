@@ -9,7 +9,7 @@ import numpy as np
 
 from spelter._native import Frame, Node
 from spelter._table import inputs, types
-from spelter._table.expressions import Expr, Flags, column_nodes, condition_of, sort_keys
+from spelter._table.expressions import Expr, Flags, column_nodes, condition_of, lit, sort_keys
 from spelter._table.functions import flattened
 
 Path = str | os.PathLike[str]
@@ -37,6 +37,21 @@ def options_of(options: Mapping[str, Any]) -> list[tuple[str, Any]]:
 
 def _columns_or_all(subset: Any) -> list[Node]:
     return column_nodes(["*" if subset is None else subset])
+
+
+def _summary(name: str) -> Callable[["Table"], "Table"]:
+    def apply(self: "Table") -> "Table":
+        """One row, with this aggregate of each column."""
+        return self.select(getattr(Expr(Node.each([], True)), name)())
+
+    apply.__name__ = name
+    return apply
+
+
+def _reshaping() -> Any:
+    from spelter._table import reshaping
+
+    return reshaping
 
 
 class Table:
@@ -80,6 +95,16 @@ class Table:
 
     height = property(__len__)
 
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    def get_column(self, name: str) -> Expr:
+        return self[name]
+
+    def to_series(self, index: int = 0) -> Expr:
+        return self[self.columns[index]]
+
     def is_empty(self) -> bool:
         return self._frame.head(1).height() == 0
 
@@ -114,6 +139,10 @@ class Table:
     def filter(self, *conditions: Any, **equalities: Any) -> "Table":
         return Table(self._frame.filter(condition_of(conditions, equalities)))
 
+    def remove(self, *conditions: Any, **equalities: Any) -> "Table":
+        """The rows that `filter` leaves out."""
+        return self.filter(Expr(condition_of(conditions, equalities)).ne_missing(True))
+
     def select(self, *exprs: Any, **named: Any) -> "Table":
         """Only these columns. Aggregates are repeated for each row, if there is anything else."""
         return Table(self._frame.select(column_nodes(exprs, named)))
@@ -122,8 +151,8 @@ class Table:
         """Adds or replaces columns. An array, a list or a series needs a value for each row."""
         return Table(self._frame.with_columns(column_nodes(exprs, named)))
 
-    def drop(self, *names: str | list[str]) -> "Table":
-        return Table(self._frame.drop(flattened(names)))
+    def drop(self, *names: str | list[str], strict: bool = True) -> "Table":
+        return Table(self._frame.drop([it for it in flattened(names) if strict or it in self]))
 
     def rename(self, mapping: Mapping[str, str] | Callable[[str], str]) -> "Table":
         pairs = [(it, mapping(it)) for it in self.columns] if callable(mapping) else mapping.items()
@@ -138,6 +167,30 @@ class Table:
     def drop_nulls(self, subset: Any = None) -> "Table":
         return Table(self._frame.drop_nulls(_columns_or_all(subset)))
 
+    def _of_kind(self, kind: str) -> list[Expr]:
+        return [self[name] for name, it in self.schema.items() if types.kind_of(it) == kind]
+
+    def fill_null(self, value: Any = None, strategy: str | None = None) -> "Table":
+        """A constant fills the columns of its own kind, such as the numbers or the strings."""
+        if value is None or isinstance(value, Expr):
+            return self.select(Expr(Node.each([], True)).fill_null(value, strategy))
+        (name,) = lit(value).to_table().dtypes
+        return self.with_columns(it.fill_null(value) for it in self._of_kind(types.kind_of(name)))
+
+    def fill_nan(self, value: Any) -> "Table":
+        floats = (types.Float32, types.Float64)
+        names = [name for name, it in self.schema.items() if it in floats]
+        return self.with_columns(self[name].fill_nan(value) for name in names)
+
+    def shift(self, n: int = 1, *, fill_value: Any = None) -> "Table":
+        return self.select(Expr(Node.each([], True)).shift(n, fill_value=fill_value))
+
+    def reverse(self) -> "Table":
+        return self.sort(lit(0)._call("position"), descending=True)
+
+    def n_unique(self, subset: Any = None) -> int:
+        return len(self.select("*" if subset is None else subset).unique())
+
     def unique(
         self,
         subset: Any = None,
@@ -150,13 +203,14 @@ class Table:
 
     def sort(
         self,
-        *by: Any,
+        by: Any,
+        *more: Any,
         descending: Flags = False,
         nulls_last: Flags = False,
         maintain_order: bool = True,
     ) -> "Table":
         """Rows with equal keys always keep their order. Nulls come first."""
-        return Table(self._frame.sort(sort_keys(by, descending, nulls_last)))
+        return Table(self._frame.sort(sort_keys([by, *more], descending, nulls_last)))
 
     def top_k(self, k: int, *, by: Any, reverse: Flags = False) -> "Table":
         """The `k` rows with the greatest keys, greatest first."""
@@ -191,14 +245,69 @@ class Table:
         suffix: str = "_right",
         nulls_equal: bool = False,
         coalesce: bool | None = None,
+        maintain_order: Literal["none", "left"] | None = None,
     ) -> "Table":
         """Each pair of keys becomes one column, unless the join is full or `coalesce` is false."""
+        if maintain_order not in (None, "none", "left"):
+            raise ValueError(f"`maintain_order` is none or left, not {maintain_order!r}")
         if on is not None and (left_on is not None or right_on is not None):
             raise ValueError("give either `on`, or `left_on` and `right_on`")
         sides = (left_on, right_on) if on is None else (on, on)
         left, right = ([] if keys is None else column_nodes([keys]) for keys in sides)
         frame = inputs.frame_of(other)
-        return Table(self._frame.join(frame, how, (left, right), suffix, nulls_equal, coalesce))
+        options = (how, (left, right), suffix, nulls_equal, coalesce)
+        if maintain_order != "left":
+            return Table(self._frame.join(frame, *options))
+        row = _reshaping().unused_name(self, Table(frame))
+        joined = Table(self.with_row_index(row)._frame.join(frame, *options))
+        return joined.sort(row, nulls_last=True).drop(row)
+
+    def join_asof(
+        self,
+        other: Any,
+        *,
+        on: str | None = None,
+        left_on: str | None = None,
+        right_on: str | None = None,
+        by: Any = None,
+        by_left: Any = None,
+        by_right: Any = None,
+        strategy: Literal["backward", "forward"] = "backward",
+        suffix: str = "_right",
+        allow_exact_matches: bool = True,
+    ) -> "Table":
+        """Gives each row the nearest of the other's, before or after it. Neither need be sorted."""
+        times, keys = (left_on or on, right_on or on), (by_left or by, by_right or by)
+        if None in times:
+            raise ValueError("give either `on`, or `left_on` and `right_on`")
+        right, options = Table(inputs.frame_of(other)), (strategy, suffix, allow_exact_matches)
+        return _reshaping().join_asof(self, right, times, keys, *options)
+
+    def pivot(
+        self,
+        on: str,
+        *,
+        index: Any = None,
+        values: Any = None,
+        aggregate_function: str | None = None,
+        sort_columns: bool = False,
+    ) -> "Table":
+        """A column for each value of `on`. It runs a query to find those."""
+        return _reshaping().pivot(self, on, index, values, aggregate_function, sort_columns)
+
+    def unpivot(
+        self,
+        on: Any = None,
+        *,
+        index: Any = None,
+        variable_name: str = "variable",
+        value_name: str = "value",
+    ) -> "Table":
+        """A row for each value in the columns `on`, with that column's name."""
+        return _reshaping().unpivot(self, on, index, variable_name, value_name)
+
+    def vstack(self, other: Any) -> "Table":
+        return Table(Frame.concat([self._frame, inputs.frame_of(other)], False))
 
     def join_where(self, other: Any, *conditions: Any, suffix: str = "_right") -> "Table":
         """The pairs of rows that meet the conditions, which name columns as the result does."""
@@ -267,7 +376,7 @@ class Table:
             raise ValueError("a table has to be evaluated to be a NumPy array")
         return np.asarray(self.to_numpy(), dtype)
 
-    def to_dict(self) -> dict[str, list[Any]]:
+    def to_dict(self, *, as_series: Literal[False] = False) -> dict[str, list[Any]]:
         return dict(zip(self.columns, self._frame.lists(), strict=True))
 
     def rows(self, *, named: bool = False) -> list[Any]:
@@ -275,11 +384,22 @@ class Table:
         names, rows = self.columns, zip(*self._frame.lists(), strict=True)
         return [dict(zip(names, row, strict=True)) for row in rows] if named else list(rows)
 
+    def iter_rows(self, *, named: bool = False) -> Iterator[Any]:
+        return iter(self.rows(named=named))
+
+    def row(self, index: int, *, named: bool = False) -> Any:
+        rows = self.collect()
+        if not -len(rows) <= index < len(rows):
+            raise IndexError(f"the table has no row {index}")
+        return rows.slice(index, 1).rows(named=named)[0]
+
     def to_dicts(self) -> list[dict[str, Any]]:
         return self.rows(named=True)
 
-    def item(self) -> Any:
-        """The value of a table of one row and one column."""
+    def item(self, row: int | None = None, column: int | str | None = None) -> Any:
+        """The value at this place, or that of a table of one row and one column."""
+        if row is not None and column is not None:
+            return (self[column] if isinstance(column, str) else self.to_series(column))[row]
         columns = self._frame.head(2).lists()
         if len(columns) != 1 or len(columns[0]) != 1:
             raise ValueError("`item` needs one row of one column")
@@ -319,6 +439,10 @@ class Table:
     def __deepcopy__(self, memo: Any) -> "Table":
         return self
 
+    sum, mean, median = _summary("sum"), _summary("mean"), _summary("median")
+    min, max, std, var = _summary("min"), _summary("max"), _summary("std"), _summary("var")
+    count, null_count = _summary("count"), _summary("null_count")
+
 
 def _of_each_column(name: str) -> Callable[["GroupBy"], Table]:
     def apply(self: "GroupBy") -> Table:
@@ -342,6 +466,21 @@ class GroupBy:
         """A row for each group: its keys, and then these. What is no aggregate becomes a list."""
         nodes = column_nodes(exprs, named)
         return Table(self._frame.aggregate(self._keys, nodes, self._is_in_order))
+
+    def head(self, n: int = 5) -> Table:
+        """The first rows of each group, with the keys first. They keep their order."""
+        return self._end(lit(0)._call("position") < n)
+
+    def tail(self, n: int = 5) -> Table:
+        return self._end(Expr(Node.height()) - lit(0)._call("position") <= n)
+
+    def _end(self, is_kept: Expr) -> Table:
+        names = Table(self._frame.select(self._keys)).columns
+        keyed = Table(self._frame.with_columns(self._keys))
+        return keyed.filter(is_kept.over(names)).select(names, Expr(Node.each(names, True)))
+
+    def quantile(self, quantile: float, interpolation: str = "nearest") -> Table:
+        return self.agg(Expr(Node.each([], True)).quantile(quantile, interpolation))
 
     def len(self, name: str = "len") -> Table:
         return self.agg(Expr(Node.height()).alias(name))

@@ -71,6 +71,25 @@ def _aggregate(name: str) -> Callable[..., Expr]:
 
 
 sum, mean, min, max = _aggregate("sum"), _aggregate("mean"), _aggregate("min"), _aggregate("max")
+count, median, n_unique = _aggregate("count"), _aggregate("median"), _aggregate("n_unique")
+first, last = _aggregate("first"), _aggregate("last")
+
+
+def std(name: str, ddof: int = 1) -> Expr:
+    return col(name).std(ddof)
+
+
+def var(name: str, ddof: int = 1) -> Expr:
+    return col(name).var(ddof)
+
+
+def corr(a: Any, b: Any) -> Expr:
+    """Pearson's, of the rows that have both."""
+    return Expr(Node.function("corr", column_nodes([a, b])))
+
+
+def date(year: Any, month: Any, day: Any) -> Expr:
+    return Expr(Node.function("make_date", column_nodes([year, month, day]))).alias("date")
 
 
 def _across(name: str, doc: str) -> Callable[..., Expr]:
@@ -83,14 +102,19 @@ def _across(name: str, doc: str) -> Callable[..., Expr]:
 
 coalesce = _across("coalesce", "The first of these that is not null.")
 sum_horizontal = _across("sum_horizontal", "The sum of those that are not null.")
+mean_horizontal = _across("mean_horizontal", "The mean of those that are not null.")
 min_horizontal = _across("min_horizontal", "The least of those that are not null.")
 max_horizontal = _across("max_horizontal", "The greatest of those that are not null.")
 all_horizontal = _across("all_horizontal", "Whether all of these are true.")
 any_horizontal = _across("any_horizontal", "Whether any of these is true.")
 
 
-def concat_str(*columns: Any, separator: str = "") -> Expr:
-    """Their texts, one after another. A null among them gives null."""
+def concat_str(*columns: Any, separator: str = "", ignore_nulls: bool = False) -> Expr:
+    """Their texts, one after another. A null among them gives null, unless it is ignored."""
+    if ignore_nulls:
+        nodes = column_nodes(columns)
+        joined = Node.function("concat_ws", [Node.literal(separator), *nodes])
+        return Expr(nodes[0].method("replaced_by", [joined]))
     return Expr(Node.across("concat_str", [*column_nodes(columns), Node.literal(separator)]))
 
 

@@ -41,13 +41,30 @@ def frame_of(data: Any, copy: bool | None = None) -> Frame:
         return frame_of(_transposed(data))
     if "polars" in _library_of(data) and hasattr(data, "collect"):
         data = data.collect()
+    if {"pandas", "polars"} & _library_of(data) and hasattr(data, "to_frame") and data.name:
+        data = data.to_frame()
+    if "polars" in _library_of(data) and hasattr(data, "columns"):
+        return _of_polars(data, copy)
     if "pandas" in _library_of(data) and hasattr(data, "columns"):
         has_names = any(name is not None for name in data.index.names)
         data = data.reset_index(drop=not has_names)
+        # Arrow would hand a period over as a count of its units.
+        periods = [name for name, it in data.dtypes.items() if str(it).startswith("period[")]
+        for name in periods:
+            data[name] = data[name].dt.to_timestamp()
     if is_column(data):
         return column_of(data, copy)
     kinds = "an Arrow, pandas, Polars or DuckDB table, a dict of columns, or a list of rows"
     raise TypeError(f"expected {kinds}, not {type(data).__name__}")
+
+
+def _of_polars(data: Any, copy: bool | None) -> Frame:
+    """Polars exports a column of the type Null with a buffer, which Arrow does not allow."""
+    empty = [name for name, kind in data.schema.items() if str(kind) == "Null"]
+    if not empty:
+        return column_of(data, copy)
+    frame = column_of(data.cast(dict.fromkeys(empty, bool)), copy)
+    return frame.with_columns([Node.literal(None).alias(name) for name in empty])
 
 
 def _transposed(rows: Any) -> dict[str, list[Any]]:

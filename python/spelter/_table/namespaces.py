@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from spelter._table import types
+
 if TYPE_CHECKING:
     from spelter._table.expressions import Expr
 
@@ -48,6 +50,7 @@ class Strings(_Namespace):
 
     len_chars, len_bytes, reverse = _plain("len_chars"), _plain("len_bytes"), _plain("reverse")
     to_lowercase, to_uppercase = _plain("to_lowercase"), _plain("to_uppercase")
+    to_titlecase = _plain("to_titlecase")
 
     def starts_with(self, prefix: Any) -> "Expr":
         return self._call("starts_with", prefix)
@@ -57,6 +60,9 @@ class Strings(_Namespace):
 
     def contains(self, pattern: Any, *, literal: bool = False) -> "Expr":
         return self._call("contains_literal" if literal else "contains", pattern)
+
+    def count_matches(self, pattern: Any) -> "Expr":
+        return self._call("count_matches", pattern)
 
     def extract(self, pattern: Any, group_index: int = 1) -> "Expr":
         """A group of the first match, or null if there is no match."""
@@ -113,6 +119,10 @@ class Strings(_Namespace):
     def to_datetime(self, format: str | None = None, *, strict: bool = True) -> "Expr":
         return self._call("to_datetime", format, strict)
 
+    def strptime(self, dtype: Any, format: str | None = None, *, strict: bool = True) -> "Expr":
+        parsed = self.to_datetime(format, strict=strict)
+        return parsed if types.name_of(dtype) == types.Datetime() else parsed.cast(dtype)
+
     def join(self, delimiter: str = "") -> "Expr":
         """An aggregate of the strings that are not null."""
         return self._call("join", delimiter)
@@ -129,6 +139,9 @@ class Times(_Namespace):
     hour, minute, second = _plain("hour"), _plain("minute"), _plain("second")
     millisecond, microsecond = _plain("millisecond"), _plain("microsecond")
     date, time = _plain("date"), _plain("time")
+    nanosecond, days_in_month = _plain("nanosecond"), _plain("days_in_month")
+    month_start, month_end = _plain("month_start"), _plain("month_end")
+    is_leap_year = _plain("is_leap_year")
     total_days, total_hours = _plain("total_days"), _plain("total_hours")
     total_minutes, total_seconds = _plain("total_minutes"), _plain("total_seconds")
     total_milliseconds = _plain("total_milliseconds")
@@ -142,6 +155,11 @@ class Times(_Namespace):
     def epoch(self, time_unit: str = "us") -> "Expr":
         """Since 1970, in d, s, ms, us or ns."""
         return self._call("epoch", time_unit)
+
+    timestamp = epoch
+
+    def replace_time_zone(self, time_zone: str | None) -> "Expr":
+        return self._call("replace_time_zone", time_zone)
 
     def truncate(self, every: str) -> "Expr":
         return self._call("truncate", every)

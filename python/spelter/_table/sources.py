@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from spelter._native import Frame
 from spelter._table.frames import Path, Table, options_of
-from spelter._table.inputs import frame_of
+from spelter._table.inputs import column_of, frame_of, is_column
 
 Paths = Path | Iterable[Path]
 
@@ -39,12 +39,22 @@ def sql(
     if params is None:
         frame = Frame.sql(query, given, (), (), frame_of)
     elif isinstance(params, Mapping):
-        frame = Frame.sql(query, given, (), list(params.items()), frame_of)
+        frame = Frame.sql(
+            query, given, (), [(name, _plain(it)) for name, it in params.items()], frame_of
+        )
     elif isinstance(params, list | tuple):
-        frame = Frame.sql(query, given, params, (), frame_of)
+        frame = Frame.sql(query, given, [_plain(it) for it in params], (), frame_of)
     else:
         raise TypeError(f"`params` is a list or a dict of values, not {type(params).__name__}")
     return None if frame is None else Table(frame)
+
+
+def _plain(parameter: Any) -> Any:
+    """An array, a series or a set is a list of values."""
+    if isinstance(parameter, set | frozenset):
+        return list(parameter)
+    is_array = is_column(parameter) and not isinstance(parameter, list | tuple)
+    return column_of(parameter).lists()[0] if is_array else parameter
 
 
 def concat(tables: Iterable[Any], *, how: Literal["vertical", "diagonal"] = "vertical") -> Table:

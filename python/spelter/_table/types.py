@@ -11,6 +11,7 @@ Int8, Int16, Int32, Int64 = "TINYINT", "SMALLINT", "INTEGER", "BIGINT"
 UInt8, UInt16, UInt32, UInt64 = "UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT"
 Float32, Float64 = "FLOAT", "DOUBLE"
 String, Binary, Date, Time = "VARCHAR", "BLOB", "DATE", "TIME"
+Utf8 = String
 
 
 def Decimal(precision: int | None = None, scale: int = 0) -> str:
@@ -70,6 +71,13 @@ def name_of(kind: Any) -> str:
         return Decimal(kind.precision, kind.scale)
     arrows = {"date32": Date, "time64": Time, "large_string": String, "string_view": String}
     return arrows.get(word, str(kind))
+
+
+def kind_of(name: str) -> str:
+    """The same for types whose values mix, such as all numbers."""
+    if numpy_dtype(name).kind in "iuf":
+        return "number"
+    return re.split(r"[_(]", name)[0]
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:

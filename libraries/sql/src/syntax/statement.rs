@@ -161,7 +161,7 @@ impl Failure {
         if let Some(asof) = tokens.iter().find(|it| keyword(&it.token) == K::ASOF)
             && asof.span.first(text) <= span.first(text)
         {
-            return text.locate(unsupported("ASOF JOIN"), &asof.span);
+            return text.locate(unsupported("ASOF with this kind of join"), &asof.span);
         }
         let rest = tokens.iter().skip_while(|it| it.span.start != self.at);
         let words: Vec<String> =

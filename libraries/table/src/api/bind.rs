@@ -240,7 +240,7 @@ impl Binder {
             }
             Kind::Sorted(_) | Kind::Filtered | Kind::Unique => Err(Error::query(
                 "`filter`, `sort_by`, `unique` and `drop_nulls` of an expression have to come just \
-                 before an aggregate; a table has methods of its own for them",
+                 before an aggregate, or be the last steps of the one column of `select`",
             )),
             Kind::Nested(collection) => {
                 collection.outer().iter().try_for_each(|column| self.read(column))?;

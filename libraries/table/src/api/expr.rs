@@ -282,7 +282,8 @@ impl Expr {
 
     /// Gives the aggregate that follows its rows in this order.
     pub fn sort_by(&self, order: impl IntoIterator<Item = impl Into<SortBy>>) -> Expr {
-        let (directions, args) = self.with_order(order);
+        let (directions, mut args) = self.with_order(order);
+        args[1..].iter_mut().for_each(|key| *key = key.unmodified().clone());
         Expr::new(Kind::Sorted(directions), args)
     }
 

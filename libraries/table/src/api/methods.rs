@@ -89,6 +89,8 @@ methods! { Expr, by_name;
     is_finite(x) => row([x], |x| sql("isfinite", [&float(&x[0])?]));
     is_infinite(x) => row([x], |x| sql("isinf", [&float(&x[0])?]));
     fill_null(x, value) => row([x, value], |args| call("coalesce", adapted(args)?));
+    /// The other's values, under this one's name.
+    replaced_by(x, other) => row([x, other], |args| Ok(args[1].clone()));
     fill_nan(x, value) => when(x.is_not_nan().fill_null(true)).then(x).otherwise(value);
 
     abs(x) => row([x], |x| sql("abs", [&x[0]]));
@@ -122,6 +124,10 @@ methods! { Expr, by_name;
     sinh(x) => row([x], |x| maths(UnaryOp::Sinh, &x[0]));
     cosh(x) => row([x], |x| maths(UnaryOp::Cosh, &x[0]));
     tanh(x) => row([x], |x| maths(UnaryOp::Tanh, &x[0]));
+    arcsinh(x) => row([x], |x| float_function("asinh", &x[0]));
+    arccosh(x) => row([x], |x| float_function("acosh", &x[0]));
+    arctanh(x) => row([x], |x| float_function("atanh", &x[0]));
+    cot(x) => x.tan().pow(-1.0);
     degrees(x) => x * (180.0 / std::f64::consts::PI);
     radians(x) => x * (std::f64::consts::PI / 180.0);
 
@@ -147,6 +153,10 @@ methods! { Expr, by_name;
     count(x) => aggregate([x], of_rows::count);
     len(x) => aggregate([x], of_rows::len);
     null_count(x) => aggregate([x], of_rows::null_count);
+    has_nulls(x) => x.null_count().gt(0);
+    /// Its value in the row that has the least key. Null keys are passed over.
+    min_by(x, key) => x.filter(key.is_not_null()).sort_by([key.asc()]).first();
+    max_by(x, key) => x.filter(key.is_not_null()).sort_by([key.desc()]).first();
     /// Null counts as a value.
     n_unique(x) => x.unique().len();
     first(x) => aggregate([x], |folds, x| folds.call("first", [x[0].clone()]));
@@ -229,7 +239,7 @@ impl Expr {
     }
 
     /// Without what only an aggregate can use.
-    fn unmodified(&self) -> &Expr {
+    pub(super) fn unmodified(&self) -> &Expr {
         let mut expr = self;
         while let Kind::Filtered | Kind::Sorted(_) | Kind::Unique = expr.0.kind {
             expr = &expr.0.args[0];
@@ -261,13 +271,12 @@ macro_rules! across {
 across! {
     /// The first that is not null.
     coalesce => |args| call("coalesce", adapted(args)?);
-    /// Nulls are passed over, as in the next two.
-    sum_horizontal => |args| {
-        let or_zero = |x: &Term| {
-            let x = if *x.ty() == DataType::Bool { x.clone().convert(DataType::I64) } else { x.clone() };
-            call("coalesce", adapted(&[x, Term::integer(0)])?)
-        };
-        meanings::across(&args.iter().map(or_zero).collect::<Result<Vec<_>>>()?, meanings::add)
+    /// Nulls are passed over, as in the next three.
+    sum_horizontal => sum_of_present;
+    mean_horizontal => |args| {
+        let counts: Vec<Term> = args.iter().map(|x| x.clone().is_null().negated()).collect();
+        let count = sql("nullif", [&sum_of_present(&counts)?, &Term::integer(0)])?;
+        meanings::divide(&[sum_of_present(args)?, count])
     };
     min_horizontal => |args| call("least", adapted(args)?);
     max_horizontal => |args| call("greatest", adapted(args)?);
@@ -279,6 +288,15 @@ across! {
         let joined = |pair: &[Term]| sql("||", [&sql("||", [&pair[0], &args[args.len() - 1]])?, &pair[1]]);
         meanings::across(&texts.collect::<Result<Vec<_>>>()?, joined)
     };
+}
+
+fn sum_of_present(args: &[Term]) -> Result<Term> {
+    let or_zero = |x: &Term| {
+        let x =
+            if *x.ty() == DataType::Bool { x.clone().convert(DataType::I64) } else { x.clone() };
+        call("coalesce", adapted(&[x, Term::integer(0)])?)
+    };
+    meanings::across(&args.iter().map(or_zero).collect::<Result<Vec<_>>>()?, meanings::add)
 }
 
 macro_rules! operators {

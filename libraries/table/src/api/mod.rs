@@ -31,8 +31,8 @@ pub use expr::{
 };
 pub use joins::{How, JoinOn, concat, concat_diagonal};
 pub use methods::{
-    across, all_horizontal, any_horizontal, coalesce, concat_str, max_horizontal, min_horizontal,
-    sum_horizontal,
+    across, all_horizontal, any_horizontal, coalesce, concat_str, max_horizontal, mean_horizontal,
+    min_horizontal, sum_horizontal,
 };
 pub use render::{Preview, render};
 pub use strings::Strings;

@@ -2,6 +2,7 @@
 
 use super::meanings::{is_null, is_true, sql, text, text_constant, unless_null, wrong_type};
 use super::methods::{aggregate, methods, row};
+use super::times::sql_format;
 use super::{Expr, function, when};
 use crate::term::Term;
 use crate::{DataType, Result, functions};
@@ -19,14 +20,16 @@ impl From<&Strings> for Expr {
 methods! { Strings, by_name;
     len_chars(s) => function("length", [s]);
     len_bytes(s) => function("strlen", [s]);
-    to_lowercase(s) => function("lower", [s]);
-    to_uppercase(s) => function("upper", [s]);
+    to_lowercase(s) => function("full_lower", [s]);
+    to_uppercase(s) => function("full_upper", [s]);
+    to_titlecase(s) => function("initcap", [s]);
     reverse(s) => function("reverse", [s]);
     starts_with(s, prefix) => function("starts_with", [s, prefix]);
     ends_with(s, suffix) => function("ends_with", [s, suffix]);
     /// Whether a regular expression matches some part of it.
     contains(s, pattern) => function("regexp_matches", [s, pattern]);
     contains_literal(s, part) => function("contains", [s, part]);
+    count_matches(s, pattern) => function("regexp_count", [s, pattern]);
     /// The text of a group in the first match, or null if there is no match.
     extract(s, pattern, group) => {
         let matches = s.str().contains(&pattern);
@@ -141,8 +144,10 @@ fn parsed(args: &[Term], ty: DataType) -> Result<Term> {
         (true, true) => functions::cast(args[0].clone(), &ty),
         (true, false) => functions::try_cast(args[0].clone(), &ty),
         (false, is_strict) => {
-            let time =
-                sql(if is_strict { "strptime" } else { "try_strptime" }, [&args[0], &args[1]])?;
+            let time = sql(
+                if is_strict { "strptime" } else { "try_strptime" },
+                [&args[0], &sql_format(&args[1])?],
+            )?;
             if ty == DataType::Date { functions::cast(time, &ty) } else { Ok(time) }
         }
     }

@@ -2,7 +2,7 @@
 
 use spelter::ir::BinaryOp;
 
-use super::meanings::{floor_divide, sql, text, text_constant, wrong_type};
+use super::meanings::{floor_divide, is_null, sql, text, text_constant, wrong_type};
 use super::methods::{methods, row};
 use super::{Expr, function};
 use crate::term::Term;
@@ -44,7 +44,13 @@ methods! { Times, by_name;
     microsecond(t) => part("microsecond", t) % 1_000_000;
     date(t) => t.cast(DataType::Date);
     time(t) => t.cast(DataType::Time);
-    strftime(t, format) => function("strftime", [t, format]);
+    nanosecond(t) => part("nanosecond", t) % SECOND;
+    days_in_month(t) => function("days_in_month", [t]);
+    is_leap_year(t) => function("make_date", [t.dt().year(), 2.into(), 1.into()]).dt().days_in_month().eq(29);
+    /// It keeps the time of day, as does `month_end`.
+    month_start(t) => row([t.clone(), t.dt().day() * -1 + 1], later_by_days);
+    month_end(t) => row([t.clone(), t.dt().days_in_month() - t.dt().day()], later_by_days);
+    strftime(t, format) => row([t, format], |args| sql("strftime", [&args[0], &sql_format(&args[1])?]));
     /// Since 1970, in `"d"`, `"s"`, `"ms"`, `"us"` or `"ns"`.
     epoch(t, unit) => row([t, unit], epoch);
     /// Down to the start of a period, such as `"1mo"` or `"15m"`.
@@ -55,6 +61,14 @@ methods! { Times, by_name;
     });
     /// The same instant, read in another zone. A timestamp with no zone is in UTC.
     convert_time_zone(t, zone) => row([t, zone], in_zone);
+    /// What the clocks show, taken as those of another zone, or of none if that is null.
+    replace_time_zone(t, zone) => row([t, zone], |args| {
+        let DataType::Timestamp { unit, .. } = *args[0].ty() else {
+            return Err(wrong_type("a timestamp", &args[0]));
+        };
+        let wall = functions::cast(args[0].clone(), &DataType::Timestamp { unit, zone: None })?;
+        if is_null(&args[1]) { Ok(wall) } else { functions::cast(wall, in_zone(args)?.ty()) }
+    });
     /// Of a duration, in whole units.
     total_days(t) => row([t], |t| total(&t[0], 86_400 * SECOND));
     total_hours(t) => row([t], |t| total(&t[0], 3600 * SECOND));
@@ -66,6 +80,25 @@ methods! { Times, by_name;
 
 fn part(name: &str, t: Expr) -> Expr {
     row([t, name.into()], |args| sql("date_part", [&args[1], &args[0]]))
+}
+
+fn later_by_days(args: &[Term]) -> Result<Term> {
+    functions::cast(sql("+", [&args[0], &sql("to_days", [&args[1]])?])?, args[0].ty())
+}
+
+/// Polars spells the fractions of a second in its own way.
+pub(super) fn sql_format(format: &Term) -> Result<Term> {
+    let fraction = regex::Regex::new(r"%%|%(\.?)([369])f|%f").expect("it is valid");
+    let in_sql = |found: &regex::Captures| {
+        let specifier = match (&found[0], found.get(2).map(|digits| digits.as_str())) {
+            ("%%", _) => "%%",
+            (_, Some("3")) => "%g",
+            (_, Some("6")) => "%f",
+            _ => "%n",
+        };
+        format!("{}{specifier}", found.get(1).map_or("", |point| point.as_str()))
+    };
+    Ok(text(&fraction.replace_all(text_constant("the format", format)?, in_sql)))
 }
 
 fn nanoseconds_in(unit: TimeUnit) -> i64 {

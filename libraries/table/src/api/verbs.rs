@@ -7,7 +7,7 @@ use spelter::Settings;
 
 use super::bind::{Binder, Context};
 use super::expr::Kind;
-use super::{Expr, IntoColumn, SortBy, Table, all, all_horizontal, len, lit, meanings};
+use super::{Expr, IntoColumn, SortBy, Table, all, all_horizontal, col, len, lit, meanings};
 use crate::plan::{Operation, Plan};
 use crate::term::{Column, Term};
 use crate::{Error, Result, Value};
@@ -105,12 +105,47 @@ impl Table {
     /// Only these columns. Aggregates are repeated for each row, unless there is nothing else.
     pub fn select(&self, exprs: impl IntoIterator<Item = impl IntoColumn>) -> Result<Table> {
         let exprs = listed(exprs);
+        if let [only] = &exprs[..]
+            && let Some(table) = self.rearranged(only)?
+        {
+            return Ok(table);
+        }
         if !exprs.is_empty() && !exprs.iter().any(Expr::is_per_row) {
             return Table::checked(aggregated(&mut Binder::new(self), &[], &exprs)?);
         }
         let mut binder = Binder::new(self);
         let terms = outputs(binder.named(&exprs, &mut Context::default())?)?;
         Table::checked(binder.rows().project(terms))
+    }
+
+    /// The table of `expr` alone, if that ends by filtering, sorting or taking its unique values.
+    fn rearranged(&self, expr: &Expr) -> Result<Option<Table>> {
+        let mut inner = if let Kind::Alias(_) = expr.0.kind { &expr.0.args[0] } else { expr };
+        let mut steps = Vec::new();
+        while let Kind::Filtered | Kind::Sorted(_) | Kind::Unique = inner.0.kind {
+            steps.push(inner);
+            inner = &inner.0.args[0];
+        }
+        if steps.is_empty() || expr.0.selection.is_some() {
+            return Ok(None);
+        }
+        expr.check_depth()?;
+        // All is computed first, as an aggregate or a window within it is of the rows as they were.
+        let operands = steps.iter().rev().flat_map(|step| &step.0.args[1..]);
+        let parts = [inner].into_iter().chain(operands).enumerate();
+        let mut table = self.select(parts.map(|(at, part)| part.alias(at.to_string())))?;
+        let mut operands = (1..).map(|at: usize| col(at.to_string()));
+        for step in steps.into_iter().rev() {
+            table = match &step.0.kind {
+                Kind::Sorted(directions) => table.sort(
+                    (directions.iter().zip(&mut operands))
+                        .map(|(&direction, key)| SortBy { key, direction }),
+                )?,
+                Kind::Filtered => table.filter(operands.next().expect("they have no end"))?,
+                _ => table.unique(["0"], Keep::First)?,
+            };
+        }
+        table.select([col("0").alias(expr.name(None))]).map(Some)
     }
 
     /// Adds columns, each in the place of any that has its name. They do not see each other.

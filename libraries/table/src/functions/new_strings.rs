@@ -35,6 +35,18 @@ pub(super) const FUNCTIONS: &[Function] = &[
             recased(row, out, <[u8]>::make_ascii_uppercase, upper)
         }))
     }),
+    // These may change the length, as from `ß` to `SS`.
+    function("full_lower full_upper", &[Text], |x| {
+        let is_upper = x.name == "full_upper";
+        Ok(native(x.name, x, DataType::String, move |row, out| {
+            match (row.bytes(0).is_ascii(), is_upper) {
+                (true, true) => recased(row, out, <[u8]>::make_ascii_uppercase, upper),
+                (true, false) => recased(row, out, <[u8]>::make_ascii_lowercase, lower),
+                (false, true) => written(row.text(0)?.to_uppercase().chars(), out),
+                (false, false) => written(row.text(0)?.to_lowercase().chars(), out),
+            }
+        }))
+    }),
     function("initcap", &[Text], |x| {
         Ok(native(x.name, x, DataType::String, |row, out| {
             let mut is_in_word = false;
