@@ -50,4 +50,4 @@ macro_rules! files {
     )*};
 }
 
-files! { expressions names select joins subqueries groups windows sets recursion tables statements pitfalls errors }
+files! { expressions names select joins subqueries groups windows sets recursion pivots tables statements pitfalls errors }

@@ -36,7 +36,7 @@ pub(super) fn plain_arguments<'a>(function: &'a Function, name: &str) -> Option<
 }
 
 impl<'a> Call<'a> {
-    fn new(function: &'a Function) -> Result<Call<'a>> {
+    pub fn new(function: &'a Function) -> Result<Call<'a>> {
         let name = function.name.0.last().and_then(|part| part.as_ident());
         let name = name.map_or(String::new(), |name| name.value.to_ascii_lowercase());
         let FunctionArguments::List(list) = &function.args else {
@@ -109,6 +109,12 @@ pub(super) struct Aggregate<'c> {
 }
 
 impl Aggregate<'_> {
+    pub fn only_where(mut self, test: Term) -> Self {
+        let filter = &mut self.modifiers.filter;
+        *filter = Some(Term::all([test].into_iter().chain(filter.take())));
+        self
+    }
+
     /// Its value, in terms of the columns that `fold` gives.
     pub fn value(self, fold: &mut dyn FnMut(Fold, DataType) -> Term) -> Result<Term> {
         let Aggregate { name, args, modifiers, counts_rows } = self;

@@ -10,7 +10,8 @@ use spelter_table::plan::{JoinKind, Plan};
 use spelter_table::term::Term;
 use spelter_table::{Error, Result};
 use sqlparser::ast::{
-    Ident, Join, JoinConstraint, JoinOperator, TableAlias, TableFactor, TableWithJoins,
+    Ident, Join, JoinConstraint, JoinOperator, NullInclusion, TableAlias, TableFactor,
+    TableWithJoins,
 };
 
 use super::queries::count;
@@ -209,8 +210,21 @@ impl<'a> Binder<'a> {
                     .map(|(entry, term)| super::named(entry.name.clone(), term.clone()));
                 return self.relation(plan.project(columns.collect()), "", Some(alias));
             }
-            TableFactor::Pivot { .. } => return Err(unsupported("PIVOT")),
-            TableFactor::Unpivot { .. } => return Err(unsupported("UNPIVOT")),
+            TableFactor::Pivot {
+                table,
+                aggregate_functions,
+                value_column,
+                value_source,
+                default_on_null: keys,
+                alias,
+            } => {
+                let on = (&value_column[..], value_source);
+                (self.pivot(table, aggregate_functions, on, keys.as_ref())?, "pivot", alias)
+            }
+            TableFactor::Unpivot { table, value, name, columns, null_inclusion, alias } => {
+                let keeps_nulls = *null_inclusion == Some(NullInclusion::IncludeNulls);
+                (self.unpivot(table, (name, value), columns, keeps_nulls)?, "unpivot", alias)
+            }
             TableFactor::JsonTable { .. } => return Err(unsupported("JSON_TABLE")),
             TableFactor::OpenJsonTable { .. } => return Err(unsupported("OPENJSON")),
             TableFactor::XmlTable { .. } => return Err(unsupported("XMLTABLE")),

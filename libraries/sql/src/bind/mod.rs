@@ -12,6 +12,7 @@ mod grouping;
 mod inserts;
 mod joins;
 mod ordering;
+mod pivots;
 mod queries;
 mod recursion;
 mod scope;

@@ -4,6 +4,7 @@
 
 mod dialect;
 mod names;
+mod pivots;
 mod statement;
 mod text;
 mod tokens;

@@ -154,8 +154,8 @@ impl Failure {
             (&["exclude", "ties"], "EXCLUDE in a window frame"),
             (&["on", "conflict"], "ON CONFLICT"),
             (&["returning"], "RETURNING"),
-            (&["pivot"], "PIVOT"),
-            (&["unpivot"], "UNPIVOT"),
+            (&["pivot"], "this form of PIVOT"),
+            (&["unpivot"], "this form of UNPIVOT"),
         ];
         let span = Span::new(self.at, self.at);
         if let Some(asof) = tokens.iter().find(|it| keyword(&it.token) == K::ASOF)

@@ -7,6 +7,9 @@ use super::{Expr, function, when};
 use crate::term::Term;
 use crate::{DataType, Result, functions};
 
+/// The option that makes `\w`, `\d`, `\s` and `\b` those of Unicode, as in Polars.
+const UNICODE: &str = "u";
+
 /// The string methods of an expression.
 pub struct Strings(pub(super) Expr);
 
@@ -27,13 +30,13 @@ methods! { Strings, by_name;
     starts_with(s, prefix) => function("starts_with", [s, prefix]);
     ends_with(s, suffix) => function("ends_with", [s, suffix]);
     /// Whether a regular expression matches some part of it.
-    contains(s, pattern) => function("regexp_matches", [s, pattern]);
+    contains(s, pattern) => function("regexp_matches", [s, pattern, UNICODE.into()]);
     contains_literal(s, part) => function("contains", [s, part]);
-    count_matches(s, pattern) => function("regexp_count", [s, pattern]);
+    count_matches(s, pattern) => function("regexp_count", [s, pattern, UNICODE.into()]);
     /// The text of a group in the first match, or null if there is no match.
     extract(s, pattern, group) => {
         let matches = s.str().contains(&pattern);
-        when(matches).then(function("regexp_extract", [s, pattern, group])).otherwise(None)
+        when(matches).then(function("regexp_extract", [s, pattern, group, UNICODE.into()])).otherwise(None)
     };
     /// Replaces the first match. `$1` stands for a group, unless the pattern is `literal`.
     replace(s, pattern, value, literal) => row([s, pattern, value, literal], |args| replace(args, ""));
@@ -136,7 +139,10 @@ fn replace(args: &[Term], options: &str) -> Result<Term> {
         value = group.replace_all(&value, in_sql).into_owned();
     }
     let pattern = if is_literal { regex::escape(pattern) } else { pattern.into() };
-    sql("regexp_replace", [&args[0], &text(&pattern), &text(&value), &text(options)])
+    sql(
+        "regexp_replace",
+        [&args[0], &text(&pattern), &text(&value), &text(&[options, UNICODE].concat())],
+    )
 }
 
 fn parsed(args: &[Term], ty: DataType) -> Result<Term> {
