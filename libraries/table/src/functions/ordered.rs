@@ -45,7 +45,7 @@ pub(super) const AGGREGATES: &[Aggregate] = &[
     .optional(1),
     entry("mad", &[Double], |x, folder| {
         Ok(add(folder, "mad".into(), x, DataType::F64, |args, bounds| {
-            let medians = Summary::Between(0.5).of_groups::<Real>(&args[0], bounds);
+            let medians = quantile(0.5, true).of_groups::<Real>(&args[0], bounds);
             let mut distances = Vec::with_capacity(args[0].len());
             for (rows, median) in groups(bounds).zip(&medians) {
                 distances.extend(rows.map(|row| match (args[0].item(row), median) {
@@ -55,7 +55,7 @@ pub(super) const AGGREGATES: &[Aggregate] = &[
             }
             let distances = Vector::from_values(DataType::F64, &distances);
             let bounds: Vec<usize> = bounds.iter().map(|bound| bound - bounds[0]).collect();
-            let medians = Summary::Between(0.5).of_groups::<Real>(&distances, &bounds);
+            let medians = quantile(0.5, true).of_groups::<Real>(&distances, &bounds);
             Ok(Vector::from_values(DataType::F64, &medians))
         }))
     }),
