@@ -234,7 +234,7 @@ impl Session {
                 let table = Table::from_plan(binder.renamed(plan, [])?);
                 let (target, format, options) = binder.destination(path, options)?;
                 write(&table, Path::new(&target), format.as_deref(), &options, &self.settings)
-                    .map_err(|error| text.locate(error, path))?;
+                    .map_err(|error| text.locate(error, &**path))?;
                 Effect::Nothing
             }
         })

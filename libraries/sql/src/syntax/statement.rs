@@ -19,7 +19,7 @@ pub(crate) enum Statement {
     Create { name: ObjectName, replaces: bool, may_exist: bool, definition: Definition },
     Insert { name: ObjectName, columns: Vec<Ident>, by_name: bool, query: Box<Query> },
     Drop { names: Vec<ObjectName>, is_view: bool, may_be_missing: bool },
-    Copy { subject: Subject, path: Expr, options: Vec<(Ident, Option<Expr>)> },
+    Copy { subject: Subject, path: Box<Expr>, options: Vec<(Ident, Option<Expr>)> },
 }
 
 pub(crate) enum Subject {
@@ -351,5 +351,5 @@ fn copy(parser: &mut Parser) -> Parsed<Statement> {
         })?;
         parser.expect_token(&Token::RParen)?;
     }
-    Ok(Statement::Copy { subject, path, options })
+    Ok(Statement::Copy { subject, path: Box::new(path), options })
 }
