@@ -75,6 +75,7 @@ PARQUET_WRITERS = {
     "outgrown dictionary": pyarrow_with(dictionary_pagesize_limit=300, write_batch_size=50),
     "plain": pyarrow_with(use_dictionary=False, compression="none", write_statistics=False),
     "second version": pyarrow_with(data_page_version="2.0", write_page_checksum=True),
+    "brotli": pyarrow_with(compression="brotli"),
     "zstd": pyarrow_with(compression="zstd", store_decimal_as_integer=True, store_schema=False),
     "gzip": pyarrow_with(compression="gzip", data_page_version="2.0"),
     "lz4": pyarrow_with(compression="lz4"),

@@ -92,7 +92,7 @@ pub(super) struct Words<'a> {
 
 impl<'a> Words<'a> {
     pub fn new(keys: &'a [Arc<Vector>], rows: usize) -> Words<'a> {
-        let exact = Packing::Exact(keys.iter().map(|key| range_of(key)).collect());
+        let exact = Packing::Exact(keys.iter().map(range_of).collect());
         let fits = keys.len() == 1 || exact.span().is_some();
         Words {
             keys,
