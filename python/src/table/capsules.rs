@@ -92,8 +92,8 @@ fn check(stream: &mut FFI_ArrowArrayStream, status: i32) -> Result<()> {
     // SAFETY: the stream is live, and its last call failed.
     let text =
         stream.get_last_error().map(|get| unsafe { get(stream) }).filter(|text| !text.is_null());
-    // SAFETY: it is a C string until the stream is called again.
     let why = text.map_or(format!("status {status}"), |text| {
+        // SAFETY: it is a C string until the stream is called again.
         unsafe { CStr::from_ptr(text) }.to_string_lossy().into()
     });
     Err(Error::data(format!("an Arrow stream failed: {why}")))

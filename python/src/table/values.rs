@@ -125,7 +125,7 @@ fn plain_values<'py>(py: Python<'py>, vector: &Vector) -> PyResult<Vec<Object<'p
         .then(|| MAKER.import(py, HELPERS, "maker")?.call1((kind, digits, zone)))
         .transpose()?;
     let object = |row: usize| {
-        if row % (1 << 16) == 0 {
+        if row.is_multiple_of(1 << 16) {
             py.check_signals()?;
         }
         match (vector.get(row), &maker) {
