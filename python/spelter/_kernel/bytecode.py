@@ -9,6 +9,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from spelter._kernel.errors import Place, refusal
+from spelter._kernel.values import Message
 
 
 class Instruction(NamedTuple):
@@ -178,7 +179,10 @@ def _steps(raw: dis.Instruction, keywords: tuple[str, ...]) -> list[tuple[str, A
         case "CALL_KW":
             return [("call", value)]
         case "FORMAT_VALUE" | "FORMAT_SIMPLE" | "FORMAT_WITH_SPEC":
-            return [("pop", 1 - dis.stack_effect(raw.opcode, raw.arg)), ("constant", "...")]
+            return [
+                ("pop", 1 - dis.stack_effect(raw.opcode, raw.arg)),
+                ("constant", Message("...")),
+            ]
         case "GET_ITER":
             return [*nulls(0), ("iterate", len(nulls(0)))]
         case "FOR_ITER":

@@ -9,6 +9,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from spelter._kernel.arithmetic import compare
+from spelter._kernel.choices import narrowed
 from spelter._kernel.errors import Place, UnsupportedError
 from spelter._kernel.flow import END, Block, blocks_of
 from spelter._kernel.joins import UNASSIGNED, choose, repeat
@@ -143,7 +144,9 @@ class Translator:
                 frame, condition = Machine(self.call, edge.frame).run(block), TRUE
                 if len(block.successors) == 2:
                     frame, condition = frame._replace(stack=frame.stack[:-1]), frame.stack[-1]
-                    condition = self._raise_at_once(block, frame, condition)
+                    tested, condition = condition, self._raise_at_once(block, frame, condition)
+                    if condition is not tested:
+                        frame = narrowed(w, frame, tested, bool(condition.known))
                 return self._pruned(frame, *block.successors), condition
             except UnreachableError:
                 return None
@@ -151,9 +154,11 @@ class Translator:
         if (written := w.only_if(edge.path.within(w), write)) is None:
             return {}
         edges: Edges = {}
-        for target, path in zip(block.successors, edge.path.fork(w, written[1]), strict=False):
+        paths = edge.path.fork(w, written[1])
+        for target, path, truth in zip(block.successors, paths, (True, False), strict=False):
             if path:
-                edges.setdefault(target, []).append(Edge(path, self._pruned(written[0], target)))
+                frame = narrowed(w, self._pruned(written[0], target), written[1], truth)
+                edges.setdefault(target, []).append(Edge(path, frame))
         return edges
 
     def _raise_at_once(self, block: Block, frame: Frame, condition: Scalar) -> Scalar:

@@ -20,11 +20,15 @@ from spelter._kernel.values import (
     TRUE,
     Items,
     Maybe,
+    Nullable,
     Scalar,
+    Text,
     Type,
     Value,
+    as_text,
     constant,
     describe,
+    is_none,
     map_scalars,
     rebuilt,
     strong,
@@ -59,19 +63,30 @@ def common_type(a: Scalar, b: Scalar, narrows: bool = False) -> Type:
     return common
 
 
-def zip_scalars(join: Callable[[Scalar, Scalar], Scalar], a: Value, b: Value) -> Value:
-    """Joins two values of one structure. One that is not assigned takes the other's."""
+def zip_scalars(
+    join: Callable[[Scalar, Scalar], Scalar],
+    a: Value,
+    b: Value,
+    blank: Callable[[Scalar], Scalar] = zero,
+) -> Value:
+    """Joins two values of one structure. One that is not assigned takes the other's, and so does
+    None, with a `blank` of each scalar."""
     if a is b:
         return a
     if isinstance(a, Scalar) and isinstance(b, Scalar):
         return join(a, b)
     if a is UNASSIGNED or b is UNASSIGNED or isinstance(a, Maybe) != isinstance(b, Maybe):
         a, b = _as_maybe(a, b), _as_maybe(b, a)
+    elif is_none(a) != is_none(b) or isinstance(a, Nullable) != isinstance(b, Nullable):
+        a, b = nullable(a, b, blank), nullable(b, a, blank)
+    elif (first := as_text(a)) and (second := as_text(b)) and (isinstance(a, Text) or a != b):
+        return Text(join(first.code, second.code), first.options | second.options)
     if isinstance(a, Items) and isinstance(b, Items) and len(a.parts) == len(b.parts):
-        return Items(zip_scalars(join, a.parts, b.parts), a.fields or b.fields)
+        return Items(zip_scalars(join, a.parts, b.parts, blank), a.fields or b.fields)
     if isinstance(a, tuple) and type(a) is type(b) and not isinstance(a, Items | Type):
         if len(a) == len(b) and getattr(a, "vector", None) == getattr(b, "vector", None):
-            return rebuilt(a, [zip_scalars(join, *pair) for pair in zip(a, b, strict=True)])
+            pairs = zip(a, b, strict=True)
+            return rebuilt(a, [zip_scalars(join, x, y, blank) for x, y in pairs])
     elif type(a) is type(b) and a == b:
         return a
     raise MismatchError(a, b)
@@ -84,6 +99,14 @@ def _as_maybe(value: Value, other: Value) -> Maybe:
     return value if isinstance(value, Maybe) else Maybe(TRUE, value)
 
 
+def nullable(value: Value, like: Value, blank: Callable[[Scalar], Scalar] = zero) -> Nullable:
+    """If `value` is None, it gets the structure of `like`."""
+    if is_none(value):
+        inner = like.value if isinstance(like, Nullable) else like
+        return Nullable(FALSE, map_scalars(blank, inner))
+    return value if isinstance(value, Nullable) else Nullable(TRUE, value)
+
+
 def choose(w: Writer, condition: Scalar, a: Value, b: Value, narrows: bool = False) -> Value:
     if condition.known is not None:
         return a if condition.known else b
@@ -92,7 +115,7 @@ def choose(w: Writer, condition: Scalar, a: Value, b: Value, narrows: bool = Fal
         type = common_type(a, b, narrows)
         return w.select(condition, convert(w, a, type), convert(w, b, type))
 
-    return zip_scalars(select, a, b)
+    return zip_scalars(select, a, b, blank=lambda other: other)
 
 
 class Rounds(NamedTuple, Generic[T]):

@@ -19,6 +19,7 @@ from spelter._kernel.arithmetic import (
     ufunc,
     unary,
 )
+from spelter._kernel.choices import equal, present
 from spelter._kernel.errors import UnsupportedError
 from spelter._kernel.joins import choose, fold
 from spelter._kernel.sequences import integer, item, length
@@ -32,9 +33,11 @@ from spelter._kernel.values import (
     TRUE,
     ZERO,
     Items,
+    Nullable,
     Range,
     Reversed,
     Scalar,
+    Text,
     Thing,
     Type,
     Value,
@@ -42,6 +45,7 @@ from spelter._kernel.values import (
     Zip,
     constant,
     describe,
+    is_none,
     strong,
 )
 from spelter._kernel.writer import Writer
@@ -65,6 +69,10 @@ def is_fixed(value: Value) -> bool:
 def truth(w: Writer, value: Value) -> Scalar:
     if isinstance(value, Items | Range):
         return compare(w, "!=", length(value), ZERO)
+    if isinstance(value, Nullable):
+        return w.both(value.present, truth(w, value.value))
+    if isinstance(value, Text):
+        return truth(w, operate(w, "!=", value, Thing("")))
     if is_fixed(value):
         return constant(bool(value.value))
     return convert(w, number(value), BOOL)
@@ -76,6 +84,10 @@ def operate(w: Writer, symbol: str, a: Value, b: Value) -> Value:
         case "in", _, Items(parts):
             matches = (truth(w, operate(w, "==", a, part)) for part in parts)
             return reduce(w.either, matches, FALSE)
+        case "is" | "==" | "!=", _, _ if _is_choice(a) or _is_choice(b):
+            same = "is" if symbol == "is" else "=="
+            is_same = equal(w, a, b, lambda x, y: truth(w, operate(w, same, x, y)))
+            return w.negation(is_same) if symbol == "!=" else is_same
         case "is", _, _ if is_fixed(a) or is_fixed(b):
             return constant(a == b)
         case "==" | "!=", _, _ if is_fixed(a) and is_fixed(b):
@@ -84,8 +96,8 @@ def operate(w: Writer, symbol: str, a: Value, b: Value) -> Value:
             return Items(parts + more)
         case "==" | "!=", Items(parts), Items(others):
             pairs = (truth(w, operate(w, "==", *pair)) for pair in zip(parts, others, strict=False))
-            equal = reduce(w.both, pairs, constant(len(parts) == len(others)))
-            return equal if symbol == "==" else w.negation(equal)
+            agree = reduce(w.both, pairs, constant(len(parts) == len(others)))
+            return agree if symbol == "==" else w.negation(agree)
         case "<" | "<=" | ">" | ">=", Items(parts), Items(others):
             result = constant(OPERATORS[symbol][1](len(parts), len(others)))
             for x, y in reversed(list(zip(parts, others, strict=False))):
@@ -94,7 +106,17 @@ def operate(w: Writer, symbol: str, a: Value, b: Value) -> Value:
             return result
         case "is" | "in", _, _:
             raise UnsupportedError(f"use `{symbol}` on {describe(b)}")
+    if is_none(a) or is_none(b):  # a loop's first round may see a None that no row uses
+        w.fail(TypeError, "expected a number, not `None`")
+    if isinstance(a, Nullable) or isinstance(b, Nullable):
+        return operate(w, symbol, present(w, a), present(w, b))
+    if isinstance(a, Text) or isinstance(b, Text):
+        raise UnsupportedError(f"use `{symbol}` on a string")
     return binary(w, symbol, number(a), number(b))
+
+
+def _is_choice(value: Value) -> bool:
+    return isinstance(value, Nullable | Text) or is_none(value)
 
 
 def _fold(w: Writer, combine: Function, sequence: Value, start: Value = None) -> Value:

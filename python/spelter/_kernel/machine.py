@@ -10,6 +10,7 @@ import numpy as np
 
 from spelter._kernel import arithmetic, library, sequences
 from spelter._kernel.bytecode import NULL
+from spelter._kernel.choices import present
 from spelter._kernel.errors import Place, UnsupportedError
 from spelter._kernel.flow import Block
 from spelter._kernel.joins import UNASSIGNED
@@ -20,6 +21,7 @@ from spelter._kernel.values import (
     Cursor,
     Items,
     Maybe,
+    Message,
     Scalar,
     Slice,
     Thing,
@@ -126,7 +128,7 @@ class Machine:
         return outside.load(outside.attribute(cell, "cell_contents"))
 
     def attribute(self, name: str) -> Value:
-        owner = self._stack.pop()
+        owner = present(self._w, self._stack.pop())
         if isinstance(owner, Thing) and owner.slot is not None:
             return self._outside.load(self._outside.attribute(owner.slot, name))
         return sequences.attribute(self._w, owner, name)
@@ -135,12 +137,13 @@ class Machine:
         w, a = self._w, self._stack.pop()
         if symbol in ("bool", "not"):
             return library.truth(w, a) if symbol == "bool" else w.negation(library.truth(w, a))
-        return arithmetic.unary(w, symbol, library.number(a))
+        return arithmetic.unary(w, symbol, library.number(present(w, a)))
 
     def binary(self, symbol: str) -> Value:
         a, b = self._take(2)
         if symbol != "[]":
             return library.operate(self._w, symbol, a, b)
+        a, b = present(self._w, a), present(self._w, b)
         if isinstance(a, Thing) and a.slot is not None:
             key = b.known if isinstance(b, Scalar) else b.value if library.is_fixed(b) else None
             if key is None:
@@ -155,13 +158,14 @@ class Machine:
         return Slice(*[*self._take(count), Thing(None)][:3])
 
     def build_string(self, count: int) -> Value:
-        return Thing("".join(part.value for part in self._take(count)))
+        return Thing(Message("".join(part.value for part in self._take(count))))
 
     def unpack(self, count: int) -> None:
-        self._stack += reversed(sequences.unpack(self._w, self._stack.pop(), count))
+        sequence = present(self._w, self._stack.pop())
+        self._stack += reversed(sequences.unpack(self._w, sequence, count))
 
     def iterate(self, nulls: int) -> Value:
-        sequence = self._stack.pop(-1 - nulls)
+        sequence = present(self._w, self._stack.pop(-1 - nulls))
         return Cursor(sequence, sequences.length(sequence), ZERO)
 
     def has_next(self, _: None) -> Value:
@@ -205,6 +209,7 @@ def call(by: Activation, function: Value, args: list[Value], keywords: dict[str,
         raise TypeError(f"{describe(function)} is not callable")
     outside, target, slot = by.outside, function.value, function.slot
     if translate := library.implementation(target):
+        args = args if target is bool else [present(by.w, each) for each in args]
         try:
             return translate(by.w, *args, **keywords)
         except TypeError as error:

@@ -14,13 +14,13 @@ from spelter._kernel.values import (
     Reversed,
     Scalar,
     Slice,
-    Thing,
     Type,
     Value,
     View,
     Zip,
     constant,
     describe,
+    is_none,
 )
 from spelter._kernel.writer import Writer
 
@@ -129,19 +129,15 @@ def _checked(w: Writer, index: Scalar, count: Scalar, why: str) -> Scalar:
     return position
 
 
-def _is_none(value: Value) -> bool:
-    return isinstance(value, Thing) and value.value is None
-
-
 def _positions(w: Writer, part: Slice, count: Scalar) -> Range:
     """As `range(count)[part]`."""
-    step = ONE if _is_none(part.step) else integer(w, part.step)
+    step = ONE if is_none(part.step) else integer(w, part.step)
     if step.known is None:
         raise UnsupportedError("slice with a step that is not written as a number")
     low, high = (ZERO, count) if step.known >= 0 else (constant(-1), binary(w, "-", count, ONE))
 
     def bound(value: Value, default: Scalar) -> Scalar:
-        if _is_none(value):
+        if is_none(value):
             return default
         position = _from_start(w, integer(w, value), count)
         return extreme(w, "min", extreme(w, "max", position, low), high)

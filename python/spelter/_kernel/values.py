@@ -6,6 +6,7 @@ which may differ from row to row, and other things, which may not.
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -168,6 +169,52 @@ class Maybe(NamedTuple):
     value: Value
 
 
+class Nullable(NamedTuple):
+    """A value that is None in the rows where it is not `present`."""
+
+    present: Scalar
+    value: Value
+
+
+class TextArgument(NamedTuple):
+    """A string that only the query has. It can say whether that is a constant, or another such."""
+
+    position: int
+    equals: Callable[[Any], Scalar]
+
+
+class Text(NamedTuple):
+    """The one of `options` that has this code."""
+
+    code: Scalar
+    options: frozenset[str | TextArgument]
+
+
+class Message(str):
+    """A string whose `{fields}` are left out, which will do only for an exception."""
+
+
+# They are as many as the strings in the program's source.
+_codes: dict[str, int] = {}
+_unused = count()
+
+
+def code_of(option: str | TextArgument) -> int:
+    if isinstance(option, str):
+        return _codes.setdefault(option, next(_unused))
+    return -1 - option.position
+
+
+def as_text(value: Value) -> Text | None:
+    if isinstance(value, Thing) and value.is_fixed and type(value.value) is str:
+        return Text(constant(code_of(value.value)), frozenset([value.value]))
+    return value if isinstance(value, Text) else None
+
+
+def is_none(value: Value) -> bool:
+    return isinstance(value, Thing) and value.value is None
+
+
 def rebuilt(like: Any, parts: Any) -> Value:
     return tuple.__new__(type(like), parts)
 
@@ -194,6 +241,12 @@ def describe(value: Value) -> str:
             return f"a tuple of {len(parts)}"
         case View(element=element, shape=shape):
             return f"a {len(shape)}-d array of {element.dtype}"
+        case Nullable(value=inner):
+            return f"{describe(inner)} or None"
+        case Text():
+            return "a string"
+        case Thing(value=Message()):
+            return "a formatted string"
         case Thing(value=thing):
             return f"`{getattr(thing, '__name__', None) or repr(thing)[:40]}`"
     return f"a {type(value).__name__.lower()}"

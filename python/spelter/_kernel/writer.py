@@ -53,6 +53,8 @@ class Writer:
         """The name of each function that the program defines first, by its text."""
         self.first_fault: Fault | None = None
         self._count = 0
+        self._implied: dict[tuple[str, bool], list[tuple[str, bool]]] = {}
+        """What a condition's being true or false says of others."""
 
     def name(self) -> str:
         self._count += 1
@@ -92,16 +94,33 @@ class Writer:
 
     def both(self, a: Scalar, b: Scalar) -> Scalar:
         if a.known is None and b.known is None:
-            return self.test(f"{a} & {b}")
+            return self._implying(self.test(f"{a} & {b}"), True, a, b)
         return FALSE if a.known is False or b.known is False else b if a.known else a
 
     def either(self, a: Scalar, b: Scalar) -> Scalar:
         if a.known is None and b.known is None:
-            return self.test(f"{a} | {b}")
+            return self._implying(self.test(f"{a} | {b}"), False, a, b)
         return TRUE if a.known or b.known else a if a.known is None else b
 
     def negation(self, a: Scalar) -> Scalar:
-        return self.test(f"!{a}") if a.known is None else constant(not a.known)
+        if a.known is not None:
+            return constant(not a.known)
+        opposite = self.test(f"!{a}")
+        self._implied |= {(opposite.text, it): [(a.text, not it)] for it in (False, True)}
+        return opposite
+
+    def _implying(self, whole: Scalar, truth: bool, *parts: Scalar) -> Scalar:
+        self._implied[whole.text, truth] = [(part.text, truth) for part in parts]
+        return whole
+
+    def proved_by(self, condition: Scalar, truth: bool) -> set[str]:
+        """The names of the conditions that hold wherever this one is `truth`."""
+        facts, pending = set[tuple[str, bool]](), [(condition.text, truth)]
+        while pending:
+            if (fact := pending.pop()) not in facts:
+                facts.add(fact)
+                pending += self._implied.get(fact, [])
+        return {name for name, holds in facts if holds}
 
     def select(self, condition: Scalar, a: Scalar, b: Scalar) -> Scalar:
         """`a` and `b` have one type."""
