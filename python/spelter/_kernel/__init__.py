@@ -8,14 +8,14 @@ import functools
 import sys
 from collections.abc import Callable
 from importlib import import_module
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, MethodType
 from typing import Any
 
 import numpy as np
 
 from spelter import _native
 from spelter._kernel import programs
-from spelter._kernel.errors import KernelError, Place
+from spelter._kernel.errors import KernelError, Place, refusal
 from spelter._kernel.flow import blocks_of
 
 __all__ = ["Kernel", "KernelError", "kernel", "reduce", "run", "scan"]
@@ -24,30 +24,18 @@ _SCALARS = (float, int, np.generic, str, type(None))
 
 
 @functools.lru_cache(maxsize=512)
-def _variants(write: programs.Write, code: CodeType | str, file: str) -> Any:
+def _variants(write: programs.Write, code: CodeType | None, home: Place) -> Any:
     """Shared by all functions with this code, so that a fresh lambda translates nothing."""
-    if isinstance(code, CodeType):
-        blocks_of(code)  # refuses unsupported syntax
-        home = Place(file, code.co_firstlineno, code.co_name)
-    else:
-        home = Place(file, 1, code)
+    for block in blocks_of(code) if code else ():  # refuses unsupported syntax
+        for name, _, line in block.instructions:
+            if name in ("emit", "delegate"):
+                raise refusal("yield, unless it is a `transducer`", home._replace(line=line))
     translate = functools.partial(programs.translate, write, home)
     return _native.Variants(translate, is_elementwise=write is programs.each)
 
 
 def _variants_of(write: programs.Write, function: Any) -> Any:
-    while type(function) is not FunctionType:
-        if isinstance(function, Kernel | _native.Fused):
-            function = function.__wrapped__
-        elif isinstance(function, MethodType):
-            function = function.__func__
-        elif isinstance(function, functools.partial):
-            function = function.func
-        elif callable(function):
-            return _variants(write, getattr(function, "__name__", "function"), "<built in>")
-        else:
-            raise TypeError(f"expected a function, not {type(function).__name__}")
-    return _variants(write, function.__code__, function.__code__.co_filename)
+    return _variants(write, *programs.home_of(function))
 
 
 def _is_scalar(value: Any) -> bool:

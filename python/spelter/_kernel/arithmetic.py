@@ -60,19 +60,19 @@ def cast(w: Writer, a: Scalar, to: Type) -> Scalar:
         why = (
             f"Python integer{'' if a.known is None else f' {a.known}'} out of bounds for {to.dtype}"
         )
-        w.require(_fits(w, a, to), OverflowError, why)
+        w.require(fits(w, a, to), OverflowError, why)
     return convert(w, a, to)
 
 
-def _fits(w: Writer, a: Scalar, to: Type) -> Scalar:
+def fits(w: Writer, a: Scalar, to: Type) -> Scalar:
     if a.known is not None:
         return constant(to.holds(a.known))
-    limits, fits = np.iinfo(to.dtype), TRUE
+    limits, holds = np.iinfo(to.dtype), TRUE
     if a.type.holds(limits.min - 1):
-        fits = compare(w, ">=", a, constant(limits.min))
+        holds = compare(w, ">=", a, constant(limits.min))
     if a.type.holds(limits.max + 1):
-        fits = w.both(fits, compare(w, "<=", a, constant(limits.max)))
-    return fits
+        holds = w.both(holds, compare(w, "<=", a, constant(limits.max)))
+    return holds
 
 
 def convert(w: Writer, a: Scalar, to: Type) -> Scalar:

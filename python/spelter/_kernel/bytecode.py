@@ -37,9 +37,9 @@ NULL = type("Null", (), {})()
 
 _IGNORED = {
     *("CACHE", "COPY_FREE_VARS", "EXTENDED_ARG", "MAKE_CELL", "NOP", "NOT_TAKEN", "PRECALL"),
-    *("RESUME", "RETURN_GENERATOR", "KW_NAMES", "CONVERT_VALUE"),
+    *("RESUME", "KW_NAMES", "CONVERT_VALUE", "END_SEND", "CLEANUP_THROW"),
 }
-_JUMPS = {"JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"}
+_JUMPS = {"JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT", "SEND"}
 _PLAIN = {
     "BUILD_SLICE": "build_slice",
     "BUILD_STRING": "build_string",
@@ -57,12 +57,18 @@ _FIXED: dict[str, list[tuple[str, Any]]] = {
     "BINARY_SUBSCR": [("binary", "[]")],
     "LOAD_ASSERTION_ERROR": [("constant", AssertionError)],
     "PUSH_NULL": [("constant", NULL)],
+    "RERAISE": [("throw", 0)],
+    "RETURN_GENERATOR": [("constant", None)],
     "RETURN_VALUE": [("leave", None)],
     "TO_BOOL": [("unary", "bool")],
     "UNARY_INVERT": [("unary", "~")],
     "UNARY_NEGATIVE": [("unary", "-")],
     "UNARY_NOT": [("unary", "not")],
     "UNARY_POSITIVE": [("unary", "+")],
+    "YIELD_VALUE": [("emit", None)],
+    # All of a `yield from` happens at its start, so its loop is left at once.
+    "GET_YIELD_FROM_ITER": [("delegate", None)],
+    "SEND": [("pop", 1)],
 }
 # Copies of these may differ in their positions, and merging them joins no values that were apart.
 _PLACELESS = {"branch", "constant", "jump", "load"}
@@ -76,7 +82,7 @@ _REFUSALS = {
     "use `del`": "DELETE",
     "use `with`": "WITH|LOAD_SPECIAL",
     "use `try`": "EXC_INFO",
-    "yield or await": "YIELD|AWAIT|ASYNC",
+    "await": "AWAIT|ASYNC",
     "import": "IMPORT",
     "match on structure": "MATCH|GET_LEN",
     "unpack with `*`": "UNPACK_EX|CALL_FUNCTION_EX",
@@ -141,12 +147,12 @@ def _steps(raw: dis.Instruction, keywords: tuple[str, ...]) -> list[tuple[str, A
     def nulls(pushed: int) -> list[tuple[str, Any]]:
         return [("constant", NULL)] * (dis.stack_effect(raw.opcode, raw.arg) - pushed)
 
-    if name in _IGNORED or name in _JUMPS:
+    if name in _FIXED:
+        return _FIXED[name]
+    if name in _IGNORED or name in _JUMPS or raw.argrepr == "INTRINSIC_STOPITERATION_ERROR":
         return []
     if name in _PLAIN:
         return [(_PLAIN[name], value)] if not isinstance(value, CodeType) else None
-    if name in _FIXED:
-        return _FIXED[name]
     if "_FAST" in name and "CLEAR" not in name and "DELETE" not in name:
         verbs = [word.lower() for word in name.split("_") if word in ("LOAD", "STORE")]
         return list(zip(verbs, value if isinstance(value, tuple) else [value], strict=True))

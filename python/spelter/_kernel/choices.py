@@ -3,12 +3,15 @@
 Paths that meet make them, in `joins`. Here they are tested and used.
 """
 
+import re
 from collections.abc import Callable
 
-from spelter._kernel.arithmetic import compare
+from spelter._kernel.arithmetic import binary, compare
 from spelter._kernel.errors import UnsupportedError
 from spelter._kernel.values import (
+    COLUMN,
     FALSE,
+    INT,
     TRUE,
     Nullable,
     Scalar,
@@ -25,11 +28,11 @@ from spelter._kernel.values import (
 from spelter._kernel.writer import Writer
 
 
-def present(w: Writer, value: Value) -> Value:
+def present(w: Writer, value: Value, kind: type[Exception] = TypeError) -> Value:
     """For a use that None does not allow."""
     if not isinstance(value, Nullable):
         return value
-    w.require(value.present, TypeError, "this value is None")
+    w.check(value.present, kind, "this value is None")
     return value.value
 
 
@@ -59,7 +62,7 @@ def equal(w: Writer, a: Value, b: Value, otherwise: Callable[[Value, Value], Sca
         return constant(is_none(a) and is_none(b))
     first, second = as_text(a), as_text(b)
     if first and second:
-        return _same_text(w, first, second)
+        return by_rank(w, "==", a, b) or _same_text(w, first, second)
     if not (first or second):
         return otherwise(a, b)
     if isinstance(other := b if first else a, Thing):
@@ -69,6 +72,39 @@ def equal(w: Writer, a: Value, b: Value, otherwise: Callable[[Value, Value], Sca
 
 def _is_absent(w: Writer, value: Value) -> Scalar:
     return w.negation(value.present) if isinstance(value, Nullable) else constant(is_none(value))
+
+
+def of_rank(w: Writer, rank: Scalar) -> Text:
+    return Text(binary(w, "+", rank, constant(code_of(COLUMN))), frozenset([COLUMN]))
+
+
+def rank_of(w: Writer, text: Text) -> Scalar:
+    """Its place among all that a transducer can meet. That of a constant is a parameter."""
+    rank = binary(w, "-", text.code, constant(code_of(COLUMN))) if COLUMN in text.options else None
+    for option in sorted(each for each in text.options if isinstance(each, str)):
+        own = Scalar(rank_name(option), INT)
+        is_it = compare(w, "==", text.code, constant(code_of(option)))
+        rank = w.select(is_it, own, rank) if rank else own
+    assert rank
+    return rank
+
+
+def rank_name(string: str) -> str:
+    return f"rank_{string.encode().hex()}"
+
+
+def ranked_in(program: str) -> list[str]:
+    """The strings whose ranks it names."""
+    spellings = sorted(set(re.findall(r"\brank_([0-9a-f]*)\b", program)))
+    return [bytes.fromhex(spelling).decode() for spelling in spellings]
+
+
+def by_rank(w: Writer, symbol: str, a: Value, b: Value) -> Scalar | None:
+    """Their comparison, if they are strings and one may be from a transducer's rows."""
+    first, second = as_text(a), as_text(b)
+    if not (first and second and COLUMN in first.options | second.options):
+        return None
+    return compare(w, symbol, rank_of(w, first), rank_of(w, second))
 
 
 def _same_text(w: Writer, a: Text, b: Text) -> Scalar:

@@ -23,6 +23,7 @@ from spelter._kernel.values import (
     Nullable,
     Scalar,
     Text,
+    Time,
     Type,
     Value,
     as_text,
@@ -81,9 +82,11 @@ def zip_scalars(
         a, b = nullable(a, b, blank), nullable(b, a, blank)
     elif (first := as_text(a)) and (second := as_text(b)) and (isinstance(a, Text) or a != b):
         return Text(join(first.code, second.code), first.options | second.options)
+    if isinstance(a, Time) and isinstance(b, Time) and a.kind == b.kind:
+        return Time(a.kind, join(a.count, b.count), a.is_utc and b.is_utc)
     if isinstance(a, Items) and isinstance(b, Items) and len(a.parts) == len(b.parts):
         return Items(zip_scalars(join, a.parts, b.parts, blank), a.fields or b.fields)
-    if isinstance(a, tuple) and type(a) is type(b) and not isinstance(a, Items | Type):
+    if isinstance(a, tuple) and type(a) is type(b) and not isinstance(a, Items | Time | Type):
         if len(a) == len(b) and getattr(a, "vector", None) == getattr(b, "vector", None):
             pairs = zip(a, b, strict=True)
             return rebuilt(a, [zip_scalars(join, x, y, blank) for x, y in pairs])
@@ -184,14 +187,27 @@ def repeat(w: Writer, start: Value, write: Callable[[Value], tuple[Value, tuple[
     Gives the result of the last round. That has its own fields in the IR's state, since a row that
     has finished need keep only those.
     """
-    rounds = settle(w, start, write)
+    conditions, out, out_variable = w.conditions, w.out, w.name()
+
+    def write_round(state: Value) -> tuple[Value, tuple[Scalar, T]]:
+        w.conditions, w.out = (), out_variable
+        return write(state)
+
+    try:
+        rounds = settle(w, start, write_round)
+    finally:
+        following, w.conditions, w.out = w.out, conditions, out
     goes_on, result = rounds.result
     rounds.body.names.update(each.text for each in rounds.variables)
     kept, state = rounds.body.defines(result), w.name()
     names = "".join(f"let {v} = {state}.${i}; " for i, v in enumerate(rounds.variables))
-    body = rounds.body.text(f"{{{struct([*rounds.next, *kept])}, {goes_on}}}")
-    text = f"iterate({struct([*rounds.first, *map(zero, kept)])}, |{state}| {names}\n{body})"
-    w.unpack(text, kept, cost=COSTLY + 1, first=len(rounds.variables))
+    first, results = [*map(str, [*rounds.first, *map(zero, kept)])], [*map(str, kept)]
+    if following != out_variable:
+        names += f"let {out_variable} = {state}.${len(first)};"
+        first, results, w.out = [*first, out], [*results, following], following
+    body = rounds.body.text(f"{{{struct([*rounds.next, *results])}, {goes_on}}}")
+    text = f"iterate({struct(first)}, |{state}| {names}\n{body})"
+    w.unpack(text, results, cost=COSTLY + 1, first=len(rounds.variables))
     return result
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from spelter._kernel import sequences
+from spelter._kernel import sequences, times
 from spelter._kernel.arithmetic import (
     OPERATORS,
     binary,
@@ -19,7 +19,7 @@ from spelter._kernel.arithmetic import (
     ufunc,
     unary,
 )
-from spelter._kernel.choices import equal, present
+from spelter._kernel.choices import by_rank, equal, present
 from spelter._kernel.errors import UnsupportedError
 from spelter._kernel.joins import choose, fold
 from spelter._kernel.sequences import integer, item, length
@@ -36,9 +36,11 @@ from spelter._kernel.values import (
     Nullable,
     Range,
     Reversed,
+    Rows,
     Scalar,
     Text,
     Thing,
+    Time,
     Type,
     Value,
     View,
@@ -67,7 +69,9 @@ def is_fixed(value: Value) -> bool:
 
 
 def truth(w: Writer, value: Value) -> Scalar:
-    if isinstance(value, Items | Range):
+    if isinstance(value, Time):
+        return truth(w, value.count) if value.kind == "timedelta" else TRUE
+    if isinstance(value, Items | Range | Rows):
         return compare(w, "!=", length(value), ZERO)
     if isinstance(value, Nullable):
         return w.both(value.present, truth(w, value.value))
@@ -110,16 +114,27 @@ def operate(w: Writer, symbol: str, a: Value, b: Value) -> Value:
         w.fail(TypeError, "expected a number, not `None`")
     if isinstance(a, Nullable) or isinstance(b, Nullable):
         return operate(w, symbol, present(w, a), present(w, b))
+    if isinstance(a, Time) or isinstance(b, Time):
+        return times.operate(w, symbol, a, b)
     if isinstance(a, Text) or isinstance(b, Text):
+        if symbol in ("<", "<=", ">", ">=") and (holds := by_rank(w, symbol, a, b)):
+            return holds
         raise UnsupportedError(f"use `{symbol}` on a string")
     return binary(w, symbol, number(a), number(b))
+
+
+def signed(w: Writer, symbol: str, value: Value) -> Value:
+    """A unary operator, or `abs`."""
+    if isinstance(value, Time):
+        return times.signed(w, symbol, value)
+    return unary(w, symbol, number(value))
 
 
 def _is_choice(value: Value) -> bool:
     return isinstance(value, Nullable | Text) or is_none(value)
 
 
-def _fold(w: Writer, combine: Function, sequence: Value, start: Value = None) -> Value:
+def fold_items(w: Writer, combine: Function, sequence: Value, start: Value = None) -> Value:
     """As `functools.reduce`."""
     count, first = length(sequence), ZERO
     if start is None:
@@ -137,7 +152,7 @@ def _extreme(symbol: str, w: Writer, *values: Value) -> Value:
     def better(old: Value, new: Value) -> Value:
         return choose(w, truth(w, operate(w, symbol, new, old)), new, old)
 
-    return _fold(w, better, values[0] if len(values) == 1 else Items(values))
+    return fold_items(w, better, values[0] if len(values) == 1 else Items(values))
 
 
 def _range(w: Writer, first: Value, stop: Value = None, step: Value = ONE, /) -> Range:
@@ -275,15 +290,16 @@ _FUNCTIONS: dict[Any, Function] = {
         function: partial(lambda symbol, w, a, b: operate(w, symbol, a, b), symbol)
         for symbol, (_, function) in OPERATORS.items()
     },
+    **times.CONSTRUCTORS,
     math.log: _log,
     math.pow: _pow,
     math.hypot: _hypot,
     math.gcd: partial(_gcd, "gcd", ZERO),
     math.lcm: partial(_gcd, "lcm", ONE),
-    math.prod: lambda w, values, start=ONE: _fold(w, partial(operate, w, "*"), values, start),
-    abs: lambda w, a: unary(w, "abs", number(a)),
-    all: lambda w, values: _fold(w, lambda a, b: w.both(a, truth(w, b)), values, TRUE),
-    any: lambda w, values: _fold(w, lambda a, b: w.either(a, truth(w, b)), values, FALSE),
+    math.prod: lambda w, values, start=ONE: fold_items(w, partial(operate, w, "*"), values, start),
+    abs: lambda w, a: signed(w, "abs", a),
+    all: lambda w, values: fold_items(w, lambda a, b: w.both(a, truth(w, b)), values, TRUE),
+    any: lambda w, values: fold_items(w, lambda a, b: w.either(a, truth(w, b)), values, FALSE),
     bool: truth,
     divmod: lambda w, a, b: Items((operate(w, "//", a, b), operate(w, "%", a, b))),
     enumerate: _enumerate,
@@ -296,7 +312,7 @@ _FUNCTIONS: dict[Any, Function] = {
     range: _range,
     reversed: lambda w, a: Reversed(a, length(a)),
     round: _round,
-    sum: lambda w, values, start=ZERO: _fold(w, partial(operate, w, "+"), values, start),
+    sum: lambda w, values, start=ZERO: fold_items(w, partial(operate, w, "+"), values, start),
     zip: _zip,
     operator.index: integer,
     np.clip: _clip,
@@ -307,6 +323,8 @@ _FUNCTIONS: dict[Any, Function] = {
 
 def implementation(function: Any) -> Function | None:
     """What stands for `function`. It takes a `Writer`, and then the call's arguments."""
+    if isinstance(function, times.Method):
+        return function
     if isinstance(function, np.ufunc):
         return lambda w, *operands: ufunc(w, function, *map(number, operands))
     if isinstance(function, type) and issubclass(function, np.number | np.bool):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spelter._kernel import arithmetic, library, sequences
+from spelter._kernel import arithmetic, library, sequences, times
 from spelter._kernel.bytecode import NULL
 from spelter._kernel.choices import present
 from spelter._kernel.errors import Place, UnsupportedError
@@ -19,15 +19,18 @@ from spelter._kernel.values import (
     ONE,
     ZERO,
     Cursor,
+    Generator,
     Items,
     Maybe,
     Message,
     Scalar,
     Slice,
     Thing,
+    Time,
     Value,
     constant,
     describe,
+    is_none,
     strong,
 )
 from spelter._kernel.writer import Writer
@@ -49,6 +52,8 @@ class Activation(NamedTuple):
     code: CodeType
     inline: Callable[[int, dict[str, Value]], Value]
     """Calls the function in a slot, with a value for each parameter."""
+    emit: Callable[[Value], None] | None = None
+    """Takes what a transducer yields."""
 
 
 def literal(value: Any) -> Value:
@@ -86,6 +91,12 @@ class Machine:
         del self._stack[len(self._stack) - count :]
         return taken
 
+    def _operand(self, kind: type[Exception] = TypeError, depth: int = 1) -> Value:
+        """Takes a value that is not None. A loop's first round may see one that no row uses."""
+        if is_none(value := self._stack.pop(-depth)):
+            self._w.fail(kind, "this value is None")
+        return present(self._w, value, kind)
+
     def jump(self, _: None) -> None:
         pass
 
@@ -112,7 +123,7 @@ class Machine:
         if value is UNASSIGNED:
             self._w.fail(UnboundLocalError, why)
         if isinstance(value, Maybe):
-            self._w.require(value.assigned, UnboundLocalError, why)
+            self._w.check(value.assigned, UnboundLocalError, why)
             value = self._variables[name] = value.value
         return value
 
@@ -128,7 +139,9 @@ class Machine:
         return outside.load(outside.attribute(cell, "cell_contents"))
 
     def attribute(self, name: str) -> Value:
-        owner = present(self._w, self._stack.pop())
+        owner = self._operand(AttributeError)
+        if isinstance(owner, Time):
+            return times.attribute(self._w, owner, name)
         if isinstance(owner, Thing) and owner.slot is not None:
             return self._outside.load(self._outside.attribute(owner.slot, name))
         return sequences.attribute(self._w, owner, name)
@@ -137,13 +150,14 @@ class Machine:
         w, a = self._w, self._stack.pop()
         if symbol in ("bool", "not"):
             return library.truth(w, a) if symbol == "bool" else w.negation(library.truth(w, a))
-        return arithmetic.unary(w, symbol, library.number(present(w, a)))
+        return library.signed(w, symbol, present(w, a))
 
     def binary(self, symbol: str) -> Value:
         a, b = self._take(2)
         if symbol != "[]":
             return library.operate(self._w, symbol, a, b)
-        a, b = present(self._w, a), present(self._w, b)
+        self._stack.append(a)
+        a, b = self._operand(), present(self._w, b)
         if isinstance(a, Thing) and a.slot is not None:
             key = b.known if isinstance(b, Scalar) else b.value if library.is_fixed(b) else None
             if key is None:
@@ -161,11 +175,11 @@ class Machine:
         return Thing(Message("".join(part.value for part in self._take(count))))
 
     def unpack(self, count: int) -> None:
-        sequence = present(self._w, self._stack.pop())
+        sequence = self._operand()
         self._stack += reversed(sequences.unpack(self._w, sequence, count))
 
     def iterate(self, nulls: int) -> Value:
-        sequence = present(self._w, self._stack.pop(-1 - nulls))
+        sequence = self._operand(depth=1 + nulls)
         return Cursor(sequence, sequences.length(sequence), ZERO)
 
     def has_next(self, _: None) -> Value:
@@ -176,6 +190,14 @@ class Machine:
         position = arithmetic.binary(self._w, "+", cursor.position, ONE)
         self._stack.append(cursor._replace(position=position))
         return sequences.item(self._w, cursor.sequence, cursor.position)
+
+    def emit(self, _: None) -> Value:
+        assert self._call.emit, "only a transducer starts a generator"
+        self._call.emit(self._stack.pop())
+        return Thing(None)
+
+    def delegate(self, _: None) -> Value:
+        return delegate(self._call, self._operand())
 
     def throw(self, count: int) -> None:
         raised = self._take(count)[0] if count else None
@@ -204,6 +226,19 @@ def _is_exception(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, BaseException)
 
 
+def delegate(by: Activation, source: Value) -> Value:
+    """As `yield from source`."""
+    if isinstance(source, Generator):
+        return by.inline(source.function, dict(zip(source.names, source.arguments, strict=True)))
+
+    def emit(nothing: Value, item: Value) -> Value:
+        assert by.emit
+        by.emit(item)
+        return nothing
+
+    return library.fold_items(by.w, emit, source, Thing(None))
+
+
 def call(by: Activation, function: Value, args: list[Value], keywords: dict[str, Value]) -> Value:
     if not isinstance(function, Thing) or not callable(function.value):
         raise TypeError(f"{describe(function)} is not callable")
@@ -213,6 +248,8 @@ def call(by: Activation, function: Value, args: list[Value], keywords: dict[str,
         try:
             return translate(by.w, *args, **keywords)
         except TypeError as error:
+            if any(map(is_none, args)):
+                by.w.fail(TypeError, f"{describe(function)} cannot take None")
             if error.__traceback__ and not error.__traceback__.tb_next:  # it was never entered
                 raise UnsupportedError(f"call {describe(function)} with these arguments") from None
             raise
@@ -222,11 +259,15 @@ def call(by: Activation, function: Value, args: list[Value], keywords: dict[str,
     if isinstance(target, type) and issubclass(target, tuple) and hasattr(target, "_fields"):
         named = target(*args, **keywords)
         defaults = [
-            each if isinstance(each, Scalar | Items | Thing) else literal(each) for each in named
+            each if any(each is it for it in (*args, *keywords.values())) else literal(each)
+            for each in named
         ]
         return Items(tuple(defaults), target._fields)
     if slot is not None and isinstance(target, FunctionType):
-        return by.inline(slot, _bind(outside, slot, args, keywords))
+        arguments = _bind(outside, slot, args, keywords)
+        if target.__code__.co_flags & inspect.CO_GENERATOR:
+            return Generator(slot, tuple(arguments), tuple(arguments.values()))
+        return by.inline(slot, arguments)
 
     def part(name: str) -> Value:
         assert slot is not None

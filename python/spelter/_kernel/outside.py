@@ -4,6 +4,7 @@ Translation records each read as a step. Every later call replays the steps, whi
 translation still applies and fetch the numbers and arrays that are its parameters.
 """
 
+import datetime
 from collections.abc import Callable, Hashable
 from enum import Enum
 from operator import attrgetter, itemgetter, methodcaller
@@ -13,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from spelter import _native
-from spelter._kernel import sequences
+from spelter._kernel import sequences, times
 from spelter._kernel.library import implementation
 from spelter._kernel.values import INT, Items, Scalar, Thing, Type, Value, strong, type_of
+from spelter._table.values import held
 
 
 class Outside:
@@ -93,6 +95,8 @@ class Outside:
                 raise OverflowError("a kernel's integers have at most 64 bits")
             self.steps.append(("number", slot, type_of(found).dtype))
             return self._parameter(type_of(found))
+        if isinstance(found, datetime.date | datetime.timedelta):
+            return self._time(self.get(slot, held, held))
         if isinstance(found, tuple):
             parts = tuple(self.load(each, is_argument) for each in self.items(slot))
             return Items(parts, getattr(found, "_fields", ()))
@@ -102,6 +106,13 @@ class Outside:
         return (
             Thing(self.fixed(slot), slot) if isinstance(found, Enum) else Thing(found, slot, False)
         )
+
+    def _time(self, pair: int) -> Value:
+        """From the slot of a count and the name of its type."""
+        name = self.fixed(self.item(pair, 1))
+        if not (time := times.of_type(name, self.load(self.item(pair, 0)))):
+            raise TypeError(f"a kernel cannot compute with a {name}")
+        return time._replace(is_utc="(" not in name)
 
     def _parameter(self, type: Type, text: str = "") -> Scalar:
         name = f"p{len(self.parameters)}"

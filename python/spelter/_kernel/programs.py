@@ -1,7 +1,9 @@
 """Whole programs for a kernel, a scan and a reduction, from the objects of one call."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import count
+from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from spelter._kernel.arithmetic import binary
@@ -42,7 +44,24 @@ Write = Callable[[Translator], tuple[Value, str]]
 """Gives the value that a Python function would return, and the program's last expression."""
 
 
-def translate(write: Write, home: Place, *roots: Any) -> Program:
+def home_of(function: Any) -> tuple[CodeType | None, Place]:
+    """The code that a callable comes to, unless it is built in, and where that starts."""
+    while type(function) is not FunctionType:
+        if type(function).__module__.startswith("spelter") and hasattr(function, "__wrapped__"):
+            function = function.__wrapped__
+        elif isinstance(function, MethodType):
+            function = function.__func__
+        elif isinstance(function, partial):
+            function = function.func
+        elif callable(function):
+            return None, Place("<built in>", 1, getattr(function, "__name__", "function"))
+        else:
+            raise TypeError(f"expected a function, not {type(function).__name__}")
+    code = function.__code__
+    return code, Place(code.co_filename, code.co_firstlineno, code.co_name)
+
+
+def translate(write: Write, home: Place, *roots: Any, name: str = "") -> Program:
     """`home` stands in for the place until a line of the function is reached."""
     whole: set[int] = set()
     while True:
@@ -50,7 +69,9 @@ def translate(write: Write, home: Place, *roots: Any) -> Program:
         try:
             result, text = write(Translator(w, outside))
             layout = _layout(result, count())
-            name = home.function if write is each else f"{write.__name__}({home.function})"
+            name = name or (
+                home.function if write is each else f"{write.__name__}({home.function})"
+            )
             return Program(name, w.program(outside.parameters, text), outside.steps, layout)
         except NeedsWholeError as error:
             if write is not each or error.number not in outside.elements:
@@ -151,14 +172,14 @@ def reduce(t: Translator) -> tuple[Value, str]:
         return fold(w, combine, identity, element, first, end)
 
     rows = w.let(f"len(zip({', '.join(map(str, columns))}, {columns[0]}))", INT)
-    body, partial = w.apart(fold_run)
-    loop = f"map(rangeiter(0L, {rows}, {RUN}L), |first|\n{body.text(struct(scalars(partial)))})"
+    body, folded = w.apart(fold_run)
+    loop = f"map(rangeiter(0L, {rows}, {RUN}L), |first|\n{body.text(struct(scalars(folded)))})"
     w.bind("runs", f"@(grain: 128) {loop}")
 
     def run_at(position: Scalar) -> Value:
         w.bind(fields := w.name(), f"lookup(runs, {position})", COSTLY + 1)
         index = count()
-        return map_scalars(lambda part: w.let(f"{fields}.${next(index)}", part.type), partial)
+        return map_scalars(lambda part: w.let(f"{fields}.${next(index)}", part.type), folded)
 
     total = fold(w, combine, identity, run_at, ZERO, Scalar("len(runs)", INT))
     return total, struct(scalars(total))

@@ -9,11 +9,14 @@ from spelter._kernel.values import (
     INT,
     ONE,
     ZERO,
+    Generator,
     Items,
     Range,
     Reversed,
+    Rows,
     Scalar,
     Slice,
+    Text,
     Type,
     Value,
     View,
@@ -48,6 +51,10 @@ def length(value: Value) -> Scalar:
             return shape[0]
         case Range() | Zip() | Reversed():
             return value.length
+        case Rows(positions=positions):
+            return positions.length
+        case Text() | Generator():
+            raise UnsupportedError(f"look into {describe(value)}")
         case Scalar():
             raise NeedsWholeError(value)
     raise TypeError(f"{describe(value)} is not an array, a tuple or a range")
@@ -92,6 +99,8 @@ def item(w: Writer, sequence: Value, position: Scalar) -> Value:
             return chosen
         case Range(start, step):
             return binary(w, "+", start, binary(w, "*", position, step))
+        case Rows(read, positions):
+            return read(w, item(w, positions, position))
         case Zip(sequences):
             return Items(tuple(item(w, each, position) for each in sequences))
         case Reversed(inner, count):
@@ -153,6 +162,10 @@ def subscript(w: Writer, sequence: Value, index: Value) -> Value:
     if not isinstance(index, Slice):
         return item(w, sequence, _checked(w, integer(w, index), count, "index out of range"))
     positions = _positions(w, index, count)
+    if isinstance(sequence, Rows):
+        start = item(w, sequence.positions, positions.start)
+        step = binary(w, "*", sequence.positions.step, positions.step)
+        return sequence._replace(positions=Range(start, step, positions.length))
     if (
         not isinstance(sequence, Items)
         or positions.length.known is None

@@ -190,6 +190,34 @@ class Text(NamedTuple):
     options: frozenset[str | TextArgument]
 
 
+COLUMN = TextArgument(-1 - 2**40, NotImplemented)
+"""The option of any string in a transducer's rows, whose rank is added to this one's code."""
+
+
+class Time(NamedTuple):
+    """A date's days, or the microseconds of a datetime or a timedelta."""
+
+    kind: str
+    count: Scalar
+    is_utc: bool = True
+    """Whether the count also gives the time on its clock."""
+
+
+class Rows(NamedTuple):
+    """Some rows of a transducer's partition. `read(writer, position)` gives one."""
+
+    read: Callable[[Any, Scalar], Value]
+    positions: Range
+
+
+class Generator(NamedTuple):
+    """A call of the generator function in a slot, which is inlined where it is yielded from."""
+
+    function: int
+    names: tuple[str, ...]
+    arguments: tuple[Value, ...]
+
+
 class Message(str):
     """A string whose `{fields}` are left out, which will do only for an exception."""
 
@@ -245,6 +273,10 @@ def describe(value: Value) -> str:
             return f"{describe(inner)} or None"
         case Text():
             return "a string"
+        case Time(kind):
+            return f"a {kind}"
+        case Rows():
+            return "a list of rows"
         case Thing(value=Message()):
             return "a formatted string"
         case Thing(value=thing):

@@ -1,6 +1,7 @@
 """Collects a program in the IR's text form, one `let` for each operation."""
 
 from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import NoReturn, TypeVar
 
 from spelter._kernel.errors import Fault, Place, UnsupportedError, mark
@@ -52,6 +53,10 @@ class Writer:
         self.functions: dict[str, str] = {}
         """The name of each function that the program defines first, by its text."""
         self.first_fault: Fault | None = None
+        self.out = ""
+        """The name of the latest state of a generator's appender."""
+        self.conditions: tuple[Scalar, ...] = ()
+        """Those of each `only_if` that is being written, within the innermost loop."""
         self._count = 0
         self._implied: dict[tuple[str, bool], list[tuple[str, bool]]] = {}
         """What a condition's being true or false says of others."""
@@ -83,6 +88,20 @@ class Writer:
         if holds.known is False:
             self.first_fault = self.first_fault or Fault(kind, why, self.place)
             raise UnreachableError
+
+    def check(self, holds: Scalar, kind: type[BaseException], why: str) -> None:
+        """As `require`, if what follows is safe without it. It needs no branch around it."""
+        if holds.known is not None:
+            return self.require(holds, kind, why)
+        passes = " | ".join([str(holds), *(f"!{each}" for each in self.conditions)])
+        self.bind(self.name(), f"assert({passes})", 1, f" {mark(Fault(kind, why, self.place))}")
+
+    def append(self, item: str) -> None:
+        """It too needs no branch, which would often be mispredicted."""
+        is_reached = reduce(self.both, self.conditions, TRUE)
+        before, self.out = self.out, self.name()
+        merged = f"merge({before}, {item})"
+        self.bind(self.out, merged if is_reached.known else f"if({is_reached}, {merged}, {before})")
 
     def fail(self, kind: type[BaseException], why: str) -> NoReturn:
         """Raises for the rows that get here, if any do."""
@@ -140,22 +159,30 @@ class Writer:
         """Runs `write` for the rows where `condition` holds. The others get no matter what."""
         if condition.known:
             return write()
-        inner, result = self.apart(write)
+        outer, out = self.conditions, self.out
+        self.conditions += (condition,)
+        try:
+            inner, result = self.apart(write)
+        finally:
+            self.conditions = outer
         if inner.cost <= COSTLY:
             self.scope.lines += inner.lines
             self.scope.names |= inner.names
             self.scope.cost += inner.cost
         else:
             used = inner.defines(result)
-            sides = f"(\n{inner.text(struct(used))}), {struct(map(zero, used))}"
-            self.unpack(f"if({condition}, {sides})", used, inner.cost)
+            taken, skipped = [*map(str, used)], [str(zero(each)) for each in used]
+            if self.out != out:
+                taken, skipped = [*taken, self.out], [*skipped, out]
+            sides = f"(\n{inner.text(struct(taken))}), {struct(skipped)}"
+            self.unpack(f"if({condition}, {sides})", taken, inner.cost)
         return result
 
-    def unpack(self, text: str, fields: list[Scalar], cost: int = 0, first: int = 0) -> None:
+    def unpack(self, text: str, fields: list[str], cost: int = 0, first: int = 0) -> None:
         """Gives the fields of a struct, from `first` on, the names that `fields` have."""
         self.bind(whole := self.name(), text, cost)
         for index, field in enumerate(fields, first):
-            self.bind(field.text, f"{whole}.${index}", cost=0)
+            self.bind(field, f"{whole}.${index}", cost=0)
 
     def function(self, text: str) -> str:
         return self.functions.setdefault(text, f"function{len(self.functions)}")
