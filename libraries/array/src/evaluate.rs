@@ -10,6 +10,7 @@ use spelter::Settings;
 use crate::context::{is_recording, record, run_with, with_current_settings};
 use crate::memory::{c_strides, is_distinct, same_layout};
 use crate::node::{Node, Op, State};
+use crate::numpy::direct;
 use crate::plan::{Graph, Item, Outcome, Plan, plan};
 use crate::{Array, Cause, Error, Raw, Report, Result, Shape, current_label};
 
@@ -96,7 +97,7 @@ fn copy_for<'a>(value: &Array<'a>, destination: &Array) -> Result<Array<'a>> {
     value.lazy_copy(&order)
 }
 
-/// What [`evaluate`] would do. It compiles, but runs nothing.
+/// What [`evaluate`] would do. It compiles, but runs nothing other than dense matrix products.
 pub fn explain(arrays: &[&Array]) -> Result<Report> {
     let wanted: Vec<_> =
         arrays.iter().filter(|array| array.raw().is_none()).map(|array| &array.node).collect();
@@ -175,10 +176,19 @@ fn listed(
     loop {
         let unfinished: SmallVec<[_; 4]> =
             wanted.iter().copied().filter(|node| node.resolved.get().is_none()).collect();
-        if let Some(graph) = Graph::new(&unfinished, writes, may_reuse_memory)? {
+        let Some(graph) = Graph::new(&unfinished, writes, may_reuse_memory)? else {
+            run_with(settings, u64::MAX, |_| std::thread::sleep(Duration::from_micros(50)));
+            continue;
+        };
+        let is_due = |item: &&Item| matches!(item.node.op, Op::Product) && !item.is_leaf;
+        let products: Vec<_> =
+            graph.items.iter().filter(is_due).map(|it| it.node.clone()).collect();
+        if products.is_empty() {
             return Ok(graph);
         }
-        run_with(settings, u64::MAX, |_| std::thread::sleep(Duration::from_micros(50)));
+        // Each is let go of as soon as those that read it have their values.
+        drop(graph);
+        products.into_iter().try_for_each(|product| direct::compute(&product))?;
     }
 }
 

@@ -2,6 +2,7 @@
 //! computation holds no more than its live arrays.
 
 use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use smallvec::SmallVec;
@@ -91,6 +92,9 @@ pub(crate) enum Op {
     },
     /// `[source]`
     Running(MergeOp, usize),
+    /// `[a, b]`: the dense products of two stacks of matrices. It is computed before any plan that
+    /// reads it is made.
+    Product,
     /// `[source, positions]`
     Take,
     /// `[base, positions, values]` and perhaps a guard, all but the base being broadcast.
@@ -125,6 +129,7 @@ impl Op {
             Op::Concatenate(_) => "concatenate",
             Op::Fold { fold, .. } => fold.name(),
             Op::Running(..) => "accumulate",
+            Op::Product => "matmul",
             Op::Take => "take",
             Op::Scatter { .. } => "scatter",
             Op::Call(..) | Op::Field(_) => "kernel",
@@ -152,6 +157,8 @@ pub(crate) struct Node {
     pub value: Value,
     /// For a selection, what it came to.
     pub resolved: OnceLock<Arc<Node>>,
+    /// For a product, whether a rewrite has gone to its factors instead.
+    pub is_passed_over: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -242,6 +249,7 @@ impl Node {
             label,
             value: Value::Later(OnceLock::new()),
             resolved: OnceLock::new(),
+            is_passed_over: AtomicBool::new(false),
             state: Mutex::new(State::Lazy(args)),
         })
     }
@@ -257,6 +265,7 @@ impl Node {
             growth: Growth::of_data(new_bytes),
             value: Value::Given(raw),
             resolved: OnceLock::new(),
+            is_passed_over: AtomicBool::new(false),
             state: Mutex::new(State::Evaluated),
         })
     }

@@ -11,6 +11,7 @@ use crate::array::expect_size;
 use crate::error::shown;
 use crate::memory::reshaped;
 use crate::node::{Args, Map, Node, Op};
+use crate::numpy::chains;
 use crate::view::check_shape;
 use crate::{Array, DType, Error, Raw, Result, Shape, View, immediate, per_axis};
 
@@ -204,6 +205,11 @@ impl<'a> Array<'a> {
         }
         if let Some(node) = immediate::spread(node, &shape) {
             return Ok(Array::of(node));
+        }
+        if node.op == Op::Product
+            && let Some(part) = chains::part_of_product(node, view)?
+        {
+            return Ok(part);
         }
         if let Op::View(earlier) = &node.op
             && let Some(base) = node.args()

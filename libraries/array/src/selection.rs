@@ -9,6 +9,7 @@ use spelter::{MergeOp, Scalar, ir};
 use crate::error::shown;
 use crate::memory::c_strides;
 use crate::node::{Args, Node, Op};
+use crate::numpy::chains;
 use crate::primitives::{broadcast_node, sized_nodes};
 use crate::{Array, DType, Error, Fold, Raw, Result, Shape, View};
 
@@ -19,7 +20,8 @@ impl<'a> Array<'a> {
     /// merging fold. Anything else that needs its shape evaluates it.
     pub fn select(&self, mask: &Array<'a>) -> Result<Array<'a>> {
         let args = self.with_mask(mask)?;
-        Ok(Array::selected(args[0].clone(), args[1].clone()))
+        let rows = chains::rows_of_product(&args[0], mask)?;
+        Ok(rows.unwrap_or_else(|| Array::selected(args[0].clone(), args[1].clone())))
     }
 
     /// This array, but with `value`, broadcast, in the rows that [`Self::select`] would give.

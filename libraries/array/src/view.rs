@@ -69,6 +69,16 @@ impl View {
         View { base: base.into(), shape: shape.into(), start: smallvec![0; base.len()], steps }
     }
 
+    /// The caller has made sure that it is within its base. `steps` are those of each axis in turn.
+    pub(crate) fn affine(
+        base: &[usize],
+        shape: &[usize],
+        start: &[isize],
+        steps: impl Iterator<Item = isize>,
+    ) -> View {
+        View { base: base.into(), shape: shape.into(), start: start.into(), steps: steps.collect() }
+    }
+
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }

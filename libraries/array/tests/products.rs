@@ -138,3 +138,79 @@ fn a_one_hot_product_is_that_of_the_stored_matrix() -> Outcome {
     }
     Ok(())
 }
+
+/// The product, and how many bytes of dense products it took.
+fn with_dense_bytes(
+    make: impl FnOnce() -> spelter_array::Result<Array<'static>>,
+) -> (Vec<f64>, u64) {
+    spelter_array::replace_recording(Some(Vec::new()));
+    let elements = make().and_then(|product| product.to_vec()).unwrap();
+    let steps =
+        spelter_array::replace_recording(None).into_iter().flatten().flat_map(|it| it.steps);
+    (
+        elements,
+        steps
+            .filter(|step| step.calls.iter().any(|it| it.name == "faer"))
+            .map(|it| it.written)
+            .sum(),
+    )
+}
+
+#[test]
+fn a_chain_is_multiplied_in_its_cheapest_order() -> Outcome {
+    let (a, b, v) = (random(1, &[70, 40]), random(2, &[40, 90]), random(3, &[90]));
+    let (found, bytes) = with_dense_bytes(|| np::matmul(&np::matmul(&a, &b)?, &v));
+    check_close(&found, &by_loops("ij,jk,k->i", &[a.clone(), b.clone(), v.clone()]), 1e-12);
+    assert_eq!(bytes, 0);
+
+    let (found, bytes) = with_dense_bytes(|| np::dot(&v, &np::transpose(&np::dot(&a, &b)?, None)?));
+    check_close(&found, &by_loops("k,ij,jk->i", &[v.clone(), a.clone(), b.clone()]), 1e-12);
+    assert_eq!(bytes, 0);
+
+    let c = random(4, &[90, 20]);
+    let (found, bytes) = with_dense_bytes(|| {
+        np::matmul(&np::matmul(&np::matmul(&a, &b)?, &c)?, &random(5, &[20, 1]))
+    });
+    check_close(&found, &by_loops("ij,jk,kl,lm->im", &[a, b, c, random(5, &[20, 1])]), 1e-11);
+    assert_eq!(bytes, 0);
+    Ok(())
+}
+
+#[test]
+fn a_thin_chain_is_not_quadratic() -> Outcome {
+    let (column, row) = (np::ones(&[1 << 20, 1], DType::I64)?, counted(&[1, 1 << 20]));
+    let product = np::matmul(&np::matmul(&column, &row)?, &np::ones(&[1 << 20], DType::I64)?)?;
+    assert_eq!(product.to_vec::<i64>()?, vec![(0..1i64 << 20).sum(); 1 << 20]);
+    Ok(())
+}
+
+#[test]
+fn a_product_that_is_wanted_again_is_computed_once() -> Outcome {
+    let (x, v) = (random(1, &[500, 30]), random(2, &[30]));
+    let gram = np::matmul(&np::transpose(&x, None)?, &x)?;
+    let bytes = [(); 4].map(|()| with_dense_bytes(|| np::matmul(&gram, &v)).1);
+    assert!(bytes[0] == 0 && bytes[1] > 0 && bytes[2..] == [0, 0], "{bytes:?}");
+    Ok(())
+}
+
+#[test]
+fn part_of_a_product_is_made_from_part_of_its_factors() -> Outcome {
+    let (a, b) = (random(1, &[100, 40]), random(2, &[40, 80]));
+    let whole = Array::from_vec(by_loops("ij,jk->ik", &[a.clone(), b.clone()]), &[100, 80])?;
+    let mask = Array::from_vec((0..100).map(|row| row % 5 == 1).collect(), &[100])?;
+    let parts: [&dyn Fn(&Array<'static>) -> spelter_array::Result<Array<'static>>; 7] = [
+        &|all| all.at(s![7]).array(),
+        &|all| all.at(s![.., -3]).array(),
+        &|all| all.at(s![5, 6]).array(),
+        &|all| all.view(&spelter_array::View::whole(&[100, 80]).slice(0, 90, -3, 25)?),
+        &|all| np::transpose(all, None)?.at(s![2..30, 10..]).array(),
+        &|all| np::diagonal(all, -4, 0, 1),
+        &|all| all.select(&mask),
+    ];
+    for part in parts {
+        let (found, bytes) = with_dense_bytes(|| part(&np::matmul(&a, &b)?));
+        check_close(&found, &part(&whole)?.to_vec()?, 1e-12);
+        assert!(bytes <= 8 * found.len() as u64);
+    }
+    Ok(())
+}

@@ -1,5 +1,6 @@
 """Products and norms. Factorisations are left to NumPy."""
 
+import functools
 import math
 from typing import Any
 
@@ -34,6 +35,14 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
 @implements(np.linalg.matmul)
 def matmul(x1: Any, x2: Any, /) -> Any:
     return xp.matmul(x1, x2)
+
+
+@implements(np.linalg.multi_dot)
+def multi_dot(arrays: Any) -> Any:
+    first, *middle, last = map(lazy, arrays)
+    are_matrices = all(it.ndim == 2 for it in middle) and {first.ndim, last.ndim} <= {1, 2}
+    require(are_matrices, "not a chain of matrices")
+    return functools.reduce(xp.matmul, [*middle, last], first)
 
 
 @implements(np.vdot)

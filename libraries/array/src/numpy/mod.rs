@@ -2,7 +2,7 @@
 //!
 //! Functions have NumPy's names, and give its values, types, shapes and kinds of error. What NumPy
 //! can do and they cannot is an [`Error::Unsupported`](crate::Error::Unsupported). They are lazy,
-//! but for sorts, large matrix products, and what a result's shape or an error depends on.
+//! but for sorts, and what a result's shape or an error depends on.
 //!
 //! ```
 //! use spelter_array::numpy::keep;
@@ -14,10 +14,11 @@
 //! # Ok::<(), spelter_array::Error>(())
 //! ```
 
+pub(crate) mod chains;
 mod conversion;
 mod counting;
 mod creation;
-mod direct;
+pub(crate) mod direct;
 mod einsum;
 mod elementwise;
 mod expr;

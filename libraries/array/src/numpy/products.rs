@@ -26,7 +26,7 @@ pub(super) struct Labelled<'a> {
 }
 
 impl<'a> Labelled<'a> {
-    fn new(array: &Array<'a>, labels: impl IntoIterator<Item = usize>) -> Labelled<'a> {
+    pub fn new(array: &Array<'a>, labels: impl IntoIterator<Item = usize>) -> Labelled<'a> {
         Labelled { array: array.clone(), labels: labels.into_iter().collect() }
     }
 
@@ -75,6 +75,15 @@ pub(super) fn total<'a>(a: &Array<'a>, axes: &[usize]) -> Result<Array<'a>> {
 
 /// Multiplies `a` and `b`, and sums over the labels that are not in `result`, which both must have.
 pub(super) fn contract<'a>(
+    a: Labelled<'a>,
+    b: Labelled<'a>,
+    result: &[usize],
+) -> Result<Array<'a>> {
+    chains::reordered(&a, &b, result)?.map_or_else(|| contract_in_order(a, b, result), Ok)
+}
+
+/// The same, with no look at how `a` and `b` are made.
+pub(super) fn contract_in_order<'a>(
     mut a: Labelled<'a>,
     mut b: Labelled<'a>,
     result: &[usize],

@@ -1,4 +1,4 @@
-//! Work that precompiled code does better than a fused loop. It runs at the call.
+//! Work that precompiled code does better than a fused loop.
 //!
 //! It is cut into tasks, which the engine's own workers take in turn. So the thread setting,
 //! cancellation and `fork` work as they do for kernels.
@@ -15,6 +15,7 @@ use std::time::Instant;
 use spelter::FaultKind;
 use spelter::ir::{Fault, Span};
 
+pub(crate) use products::compute;
 pub(super) use products::multiply;
 #[cfg(target_arch = "x86_64")]
 pub(super) use rows::sort_rows;

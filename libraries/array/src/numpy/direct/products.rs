@@ -7,8 +7,11 @@ use faer::{Accum, MatMut, MatRef, Par};
 use spelter::{Element, MergeOp};
 
 use super::Job;
+use crate::node::{Node, Op};
 use crate::numpy::broadcast_to;
-use crate::{Array, DType, Result, Shape, Strided, evaluate};
+use crate::primitives::sized_nodes;
+use crate::view::check_shape;
+use crate::{Array, DType, Result, Shape, Strided, evaluate, replace_label};
 
 /// The most multiplications between two looks for cancellation: about a tenth of a second.
 const WORK_PER_TILE: usize = 1 << 32;
@@ -19,14 +22,33 @@ const LONG_SUM: usize = 16;
 
 /// Stacks of `float32` or `float64` matrices with as many axes each, which are broadcast.
 pub(in crate::numpy) fn multiply<'a>(a: &Array<'a>, b: &Array<'a>) -> Result<Array<'a>> {
-    evaluate(&[a, b])?;
-    let outer = a.ndim() - 2;
-    let batch = crate::broadcast_shapes([&a.shape()?[..outer], &b.shape()?[..outer]].into_iter())?;
+    let (outer, first, second) = (a.ndim() - 2, a.shape()?, b.shape()?);
+    let mut shape = crate::broadcast_shapes([&first[..outer], &second[..outer]].into_iter())?;
+    shape.extend([first[outer], second[outer + 1]]);
+    check_shape(&shape)?;
+    Ok(Array::of(Node::new(Op::Product, a.dtype(), shape, sized_nodes([a, b])?)))
+}
+
+/// Gives an [`Op::Product`] its value, unless another thread has.
+pub(crate) fn compute(node: &Node) -> Result<()> {
+    let Some(args) = node.args() else { return Ok(()) };
+    let [a, b] = [0, 1].map(|at| Array::of(args[at].clone()));
+    evaluate(&[&a, &b])?;
+    let label = replace_label(node.label);
+    let products = products(&a, &b, &node.shape[..a.ndim() - 2]);
+    replace_label(label);
+    _ = node.value.set(products?.stored()?.clone());
+    node.forget_args();
+    Ok(())
+}
+
+fn products<'a>(a: &Array<'a>, b: &Array<'a>, batch: &[usize]) -> Result<Array<'a>> {
+    let outer = batch.len();
     let prepared = |own: &Array<'a>| {
         let strides = &own.stored()?.strides[outer..];
         let is_usable = strides.contains(&1) && strides.iter().all(|&stride| stride > 0);
         let own = if is_usable { own.clone() } else { own.contiguous()? };
-        broadcast_to(&own, &[&batch, &own.shape()?[outer..]].concat())
+        broadcast_to(&own, &[batch, &own.shape()?[outer..]].concat())
     };
     match a.dtype() {
         DType::F32 => multiply_as(&prepared(a)?, &prepared(b)?, 1f32),
