@@ -25,8 +25,8 @@ fn report_as_tuple(py: Python<'_>, report: Report) -> PyResult<Object<'_>> {
     (is_cut, report.label, seconds, steps.collect::<PyResult<Vec<_>>>()?).into_bound_py_any(py)
 }
 
-/// Calls `run`. Gives the reports of its evaluations, the calls that their labels stand for, and
-/// the hand-overs, each with the number of reports before it.
+/// Calls `run`. Gives the reports of its evaluations, the calls that their labels stand for, the
+/// hand-overs, each with the number of reports before it, and the queries.
 #[pyfunction]
 pub fn record<'py>(run: &Object<'py>) -> PyResult<Object<'py>> {
     let py = run.py();
@@ -46,5 +46,8 @@ pub fn record<'py>(run: &Object<'py>) -> PyResult<Object<'py>> {
     let hand_overs = trace.handed_over.into_iter();
     let hand_overs: Vec<_> =
         hand_overs.map(|it| (it.reports, place(it.place), it.reason)).collect();
-    (reports.collect::<PyResult<Vec<_>>>()?, labels, hand_overs).into_bound_py_any(py)
+    let query =
+        |it: trace::Query| (it.after, place(it.place), it.plan, it.rows, it.bytes, it.seconds);
+    let queries: Vec<_> = trace.queries.into_iter().map(query).collect();
+    (reports.collect::<PyResult<Vec<_>>>()?, labels, hand_overs, queries).into_bound_py_any(py)
 }

@@ -1,10 +1,12 @@
-//! What `explain` needs from the host: the call behind each array, and the calls that NumPy made.
+//! What `explain` needs from the host: the call behind each array, the calls that NumPy made, and
+//! the queries that ran.
 
 use std::cell::{Cell, RefCell};
 
 use pyo3::prelude::*;
 use rustc_hash::FxHashMap;
 use spelter_array::{current_label, replace_label, replace_recording};
+use spelter_table::execute::{Ran, replace_observer};
 
 /// A call in the user's code.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -21,11 +23,22 @@ pub struct HandedOver {
     pub reports: usize,
 }
 
+pub struct Query {
+    pub place: Place,
+    pub plan: String,
+    pub rows: u64,
+    pub bytes: u64,
+    pub seconds: f64,
+    /// How many evaluations came before it, and how many hand-overs.
+    pub after: (usize, usize),
+}
+
 #[derive(Default)]
 pub struct Trace {
     /// Label `n` is `labels[n - 1]`.
     pub labels: Vec<Place>,
     pub handed_over: Vec<HandedOver>,
+    pub queries: Vec<Query>,
     numbers: FxHashMap<Place, u32>,
 }
 
@@ -37,11 +50,13 @@ thread_local! {
 /// Has this thread's calls noted, until [`finish`].
 pub fn start() {
     IS_ON.set(true);
+    replace_observer(Some(note_query));
     TRACE.take();
 }
 
 pub fn finish() -> Trace {
     IS_ON.set(false);
+    replace_observer(None);
     TRACE.take()
 }
 
@@ -77,10 +92,24 @@ fn labelled(py: Python<'_>, call: &str) -> Operation {
     Operation(())
 }
 
-pub fn handed_over(place: Place, reason: String) {
+fn reports_so_far() -> usize {
     let recording = replace_recording(None);
     let reports = recording.as_ref().map_or(0, Vec::len);
     replace_recording(recording);
+    reports
+}
+
+fn note_query(&Ran { plan, rows, bytes, time }: &Ran) {
+    let (place, plan) =
+        (Python::attach(|py| place(py, "")), spelter_table::optimizer::explain(plan, &[]));
+    TRACE.with_borrow_mut(|trace| {
+        let after = (reports_so_far(), trace.handed_over.len());
+        trace.queries.push(Query { place, plan, rows, bytes, seconds: time.as_secs_f64(), after });
+    });
+}
+
+pub fn handed_over(place: Place, reason: String) {
+    let reports = reports_so_far();
     TRACE.with_borrow_mut(|trace| trace.handed_over.push(HandedOver { place, reason, reports }));
 }
 

@@ -101,3 +101,19 @@ def test_lazy_arrays():
     assert "0 passes" in spelter.explain(total)
     with pytest.raises(TypeError, match=r"function\.explain"):
         spelter.explain(softmax)
+
+
+def test_each_query_is_a_step_with_its_plan():
+    @spelter.fuse
+    def counts(t, x):
+        for least in (1.5, 2.5, -3.5):
+            x = x + len(t.filter(spelter.col("a") > least).to_dict()["a"])
+        return x
+
+    explanation = counts.explain(spelter.table({"a": [1.0, 2.0, 3.0]}), X)
+    assert re.match(r"counts: 3 queries in .*, 1 pass in .*, nothing handed over", explanation)
+    for text in (explanation, shown_text(explanation)):
+        assert "3 times" in text
+        assert "gives 6 rows" in text
+        assert "Filter a > 1.5" in text
+        assert "x = x + len(t.filter" in text

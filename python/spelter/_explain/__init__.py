@@ -25,9 +25,9 @@ class Explanation(str):
 
 
 def _explained(title: str, run: Callable[[], object]) -> Explanation:
-    reports, labels, hand_overs = _native.record(run)
+    reports, labels, hand_overs, queries = _native.record(run)
     compiling = sum(seconds for _, _, seconds, _ in reports)
-    parts = title, story.events_of(reports, labels, hand_overs), compiling
+    parts = title, story.events_of(reports, labels, hand_overs, queries), compiling
     explanation = Explanation(words.text(*parts))
     explanation._parts = parts
     return explanation

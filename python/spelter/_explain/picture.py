@@ -10,7 +10,7 @@ from html import escape
 from itertools import count
 
 from spelter._explain import words
-from spelter._explain.story import Event, Line, Loop, Pass, Repeat, Stop, walk
+from spelter._explain.story import Event, Line, Loop, Pass, Query, Repeat, Stop, walk
 
 WIDTH, MARGIN, PAD, GAP, ROW = 900, 8, 12, 10, 17
 LOOPS_WIDTH, BAR_WIDTH, INDENT = 270, 110, 18
@@ -20,6 +20,7 @@ MAX_CARDS, MAX_LINES = 60, 14
 BLUE, GREEN, AMBER, GREY = "#3b82f6", "#16a34a", "#e08a00", "#8a8f98"
 CODE = 'font-family="ui-monospace, Menlo, Consolas, DejaVu Sans Mono, monospace"'
 FAINT, BOLD, RIGHT = 'opacity="0.7"', 'font-weight="600"', 'text-anchor="end"'
+SPACED = 'xml:space="preserve" style="white-space: pre"'
 
 
 def _cut(text: str, width: float, advance: float) -> str:
@@ -71,12 +72,12 @@ class _Canvas:
                 break
             if isinstance(event, Repeat):
                 y = self.repeat(event, x, y)
+            elif isinstance(event, Stop):
+                y = GAP + self.stop(event, x, y)
+            elif isinstance(event, Query):
+                y = GAP + self.query(event, x, y)
             else:
-                y = GAP + (
-                    self.stop(event, x, y)
-                    if isinstance(event, Stop)
-                    else self.one_pass(event, x, y)
-                )
+                y = GAP + self.one_pass(event, x, y)
         return y
 
     def repeat(self, event: Repeat, x: float, y: float) -> float:
@@ -99,20 +100,32 @@ class _Canvas:
         )
         return below + 7
 
+    def heading(self, noun: str, cost: str, seconds: float | None, x: float, y: float) -> None:
+        right = WIDTH - MARGIN - PAD
+        self.text(x + PAD, y + 20, f"{noun} {next(self.numbers)}", BOLD)
+        self.text(right - (BAR_WIDTH + 10 if self.longest else 0), y + 20, cost, RIGHT)
+        if self.longest and seconds is not None:
+            filled = max(BAR_WIDTH * seconds / self.longest, 3)
+            self.box(right - BAR_WIDTH, y + 11, filled, 10, BLUE, 0.9)
+            self.box(right - BAR_WIDTH, y + 11, BAR_WIDTH, 10, GREY, 0.25)
+
+    def query(self, event: Query, x: float, y: float) -> float:
+        self.heading("Query", words.result(event), event.seconds, x, y)
+        below, width, rows = y + 30, WIDTH - MARGIN - x - 2 * PAD, event.plan.splitlines()
+        if event.line.place:
+            below = self.source(event.line, x + PAD, below, width) + 3
+        if len(rows) > 2 * MAX_LINES:
+            rows[2 * MAX_LINES :] = [f"and {words.counted(len(rows) - 2 * MAX_LINES, 'more line')}"]
+        for row in rows:
+            self.text(x + PAD, below + 13, _cut(row, width, CODE_ADVANCE), CODE, SPACED)
+            below += ROW
+        style = f'stroke="{GREEN}" stroke-opacity="0.6"'
+        self.box(x, y, WIDTH - MARGIN - x, below + 8 - y, GREEN, 0.07, style)
+        return below + 8
+
     def one_pass(self, event: Pass, x: float, y: float) -> float:
         right = WIDTH - MARGIN - PAD
-        self.text(x + PAD, y + 20, f"Pass {next(self.numbers)}", BOLD)
-        self.text(right - (BAR_WIDTH + 10 if self.longest else 0), y + 20, words.cost(event), RIGHT)
-        if self.longest and event.seconds is not None:
-            self.box(
-                right - BAR_WIDTH,
-                y + 11,
-                max(BAR_WIDTH * event.seconds / self.longest, 3),
-                10,
-                BLUE,
-                0.9,
-            )
-            self.box(right - BAR_WIDTH, y + 11, BAR_WIDTH, 10, GREY, 0.25)
+        self.heading("Pass", words.cost(event), event.seconds, x, y)
         below, width = y + 30, right - x - PAD - (LOOPS_WIDTH + 2 * PAD if event.loops else 0)
         for line in event.lines[:MAX_LINES]:
             if line.place:
@@ -163,7 +176,7 @@ class _Canvas:
 
 
 def svg(title: str, events: tuple[Event, ...], compiling: float) -> str:
-    times = (event.seconds or 0 for event, _ in walk(events) if isinstance(event, Pass))
+    times = (event.seconds or 0 for event, _ in walk(events) if not isinstance(event, Stop))
     lines = (line for event, _ in walk(events) if isinstance(event, Pass) for line in event.lines)
     files = Counter(line.place.rpartition(":")[0] for line in lines if line.place)
     canvas = _Canvas(max(times, default=0), max(files, key=files.__getitem__, default=""))

@@ -2,13 +2,15 @@
 
 import linecache
 import os
+import re
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 MAX_PERIOD = 64
 """The longest run of events that is recognised when it repeats."""
 
+_NUMBER = re.compile(r"\(~.*? rows?\)|-?\b\d[\d.]*(e[-+]?\d+)?")
 _FAMILIAR_NAMES = {
     **{"sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"},
     **{"mod": "remainder", "pow": "power", "neg": "negative", "eq": "equal", "ne": "not_equal"},
@@ -57,6 +59,17 @@ class Pass:
 
 
 @dataclass(frozen=True)
+class Query:
+    """One run of a query, with the line that needed its result."""
+
+    line: Line
+    plan: str
+    rows: int
+    written: int
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Stop:
     """A place past which nothing fuses."""
 
@@ -68,16 +81,16 @@ class Stop:
 
 @dataclass(frozen=True)
 class Repeat:
-    """Its passes have the sum of the times and bytes of all rounds."""
+    """Its passes and queries have the sum of the times and bytes of all rounds."""
 
     count: int
     events: tuple["Event", ...]
 
 
-Event = Pass | Stop | Repeat
+Event = Pass | Query | Stop | Repeat
 
 
-def walk(events: Iterable[Event], times: int = 1) -> Iterator[tuple[Pass | Stop, int]]:
+def walk(events: Iterable[Event], times: int = 1) -> Iterator[tuple[Pass | Query | Stop, int]]:
     """Each event, and how often it happened."""
     for event in events:
         if isinstance(event, Repeat):
@@ -111,14 +124,27 @@ def _loops(recorded: list[Any]) -> tuple[Loop, ...]:
     )
 
 
-def events_of(reports: list[Any], labels: list[Any], hand_overs: list[Any]) -> tuple[Event, ...]:
+def _between(hand_overs: list[Any], queries: list[Any]) -> dict[int, list[Event]]:
+    """What happened after each number of reports."""
+    timed: list[tuple[int, float, Event]] = []
+    for number, (reports, place, reason) in enumerate(hand_overs):
+        stop = Stop(f"{place[0]} was handed over", reason, _lines([place])[0], True)
+        timed.append((reports, number + 0.5, stop))
+    for (reports, number), place, plan, *sizes in queries:
+        timed.append((reports, number, Query(_lines([place])[0], plan.rstrip(), *sizes)))
+    between: dict[int, list[Event]] = {}
+    for reports, _, event in sorted(timed, key=lambda it: it[:2]):
+        between.setdefault(reports, []).append(event)
+    return between
+
+
+def events_of(
+    reports: list[Any], labels: list[Any], hand_overs: list[Any], queries: list[Any]
+) -> tuple[Event, ...]:
     """Takes what `_native.record` gives."""
     places = [None, *map(Call._make, labels)]
-    handed: dict[int, list[Stop]] = {}
-    for reports_before, place, reason in hand_overs:
-        stop = Stop(f"{place[0]} was handed over", reason, _lines([place])[0], True)
-        handed.setdefault(reports_before, []).append(stop)
-    events: list[Event] = list(handed.get(0, []))
+    between, handed = _between(hand_overs, queries), {before for before, *_ in hand_overs}
+    events = list(between.get(0, []))
     for number, (is_cut, label, _, steps) in enumerate(reports, 1):
         for calls, loops, written, seconds in steps:
             # Storing a result is no call, and a call of many primitives counts once.
@@ -132,7 +158,7 @@ def events_of(reports: list[Any], labels: list[Any], hand_overs: list[Any]) -> t
         elif cause and number not in handed and _waited(label, steps):
             who = "Python" if cause.name in ("asarray", "iter", "value") else cause.name
             events.append(Stop(f"Evaluated here, as {who} needed values", "", _lines([cause])[0]))
-        events += handed.get(number, [])
+        events += between.get(number, [])
     return _folded(events)
 
 
@@ -146,6 +172,8 @@ def _likeness(event: Event) -> Hashable:
         return event.count, *map(_likeness, event.events)
     if isinstance(event, Pass):  # how many threads join in is a matter of timing
         return event.lines, *(loop._replace(threads=0) for loop in event.loops)
+    if isinstance(event, Query):  # its numbers are parameters
+        return event.line, _NUMBER.sub("", event.plan)
     return event
 
 
@@ -158,6 +186,9 @@ def _summed(same: list[Any]) -> Event:
         seconds = None if first.seconds is None else sum(each.seconds for each in same)
         loops = tuple(map(max, zip(*(each.loops for each in same), strict=True)))
         return Pass(first.lines, loops, sum(each.written for each in same), seconds)
+    if isinstance(first, Query):
+        names = ("rows", "written", "seconds")
+        return replace(first, **{name: sum(getattr(it, name) for it in same) for name in names})
     return first
 
 

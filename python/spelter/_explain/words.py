@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from itertools import count, islice
 
-from spelter._explain.story import Event, Line, Loop, Pass, Repeat, Stop, walk
+from spelter._explain.story import Event, Line, Loop, Pass, Query, Repeat, Stop, walk
 
 
 def counted(number: int, noun: str) -> str:
+    if number != 1 and noun.endswith("y"):
+        return f"{number:,} {noun[:-1]}ies"
     return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
 
 
@@ -30,6 +32,9 @@ def summary(events: tuple[Event, ...], compiling: float) -> str:
     parts = [counted(sum(times for _, times in passes), "pass")]
     if ran := [event.seconds for event, _ in passes if event.seconds is not None]:
         parts[0] += f" in {duration(sum(ran))}"
+    if queries := [(event, times) for event, times in walk(events) if isinstance(event, Query)]:
+        runs, seconds = sum(times for _, times in queries), sum(it.seconds for it, _ in queries)
+        parts = [f"{counted(runs, 'query')} in {duration(seconds)}", *(parts if passes else ())]
     parts.append(counted(handed, "hand-over") if handed else "nothing handed over")
     if compiling:
         parts.append(f"{duration(compiling)} to plan and compile")
@@ -39,6 +44,10 @@ def summary(events: tuple[Event, ...], compiling: float) -> str:
 def cost(event: Pass) -> str:
     time = "not run" if event.seconds is None else duration(event.seconds)
     return f"writes {size(event.written)}, {time}"
+
+
+def result(event: Query) -> str:
+    return f"gives {counted(event.rows, 'row')}, {size(event.written)}, {duration(event.seconds)}"
 
 
 def loop_facts(loop: Loop) -> list[str]:
@@ -76,6 +85,10 @@ def _described(events: tuple[Event, ...], numbers: Iterator[int]) -> Iterator[st
         elif isinstance(event, Stop):
             yield headline(event)
             yield from islice(_quoted(event.line), 1) if event.line else ()
+        elif isinstance(event, Query):
+            yield f"Query {next(numbers)}: {result(event)}"
+            yield from islice(_quoted(event.line), 1) if event.line.place else ()
+            yield from (f"  {row}" for row in event.plan.splitlines())
         else:
             yield f"Pass {next(numbers)}: {cost(event)}"
             for line in event.lines:

@@ -8,7 +8,7 @@
 //! | `hoist`, `sample`, `schedule`, `blocks` | From a comprehension and its rows to the loops that suit them |
 //! | `kernel` | From those to the loop IR |
 //! | `pieces`, `relay`, `stream_groups` | Streams |
-//! | `row`, `report` | Terms on single rows; progress and profiles |
+//! | `row`, `report`, `observer` | Terms on single rows; progress and profiles; a host's record of queries |
 
 mod blocks;
 mod comprehension;
@@ -18,6 +18,7 @@ mod index;
 mod joins;
 mod kernel;
 mod keys;
+mod observer;
 mod operations;
 mod pieces;
 mod relay;
@@ -37,6 +38,8 @@ use self::comprehension::{Body, Comprehension, Definition};
 use self::hoist::Hoister;
 use self::kernel::Form;
 pub(crate) use self::kernel::forget_routines;
+use self::observer::observed;
+pub use self::observer::{Ran, replace_observer};
 use self::operations::Sieve;
 use self::pieces::{Pieces, Slices, Taker};
 use self::report::Log;
@@ -68,11 +71,14 @@ pub fn stream(
     settings: &Settings,
     take: &mut dyn FnMut(Batch) -> Result<()>,
 ) -> Result<()> {
-    let execution = Execution::new(plan, settings, false);
-    let rows = execution.open(plan, Vec::new())?;
-    let outputs = in_form(&rows, plan, Form::Typed);
-    execution.each_batch(plan, rows, &outputs, Some(FIRST_ROWS), &mut |batch| {
-        take(batch).map(ControlFlow::Continue)
+    observed(plan, |show| {
+        let execution = Execution::new(plan, settings, false);
+        let rows = execution.open(plan, Vec::new())?;
+        let outputs = in_form(&rows, plan, Form::Typed);
+        execution.each_batch(plan, rows, &outputs, Some(FIRST_ROWS), &mut |batch| {
+            show(&batch);
+            take(batch).map(ControlFlow::Continue)
+        })
     })
 }
 
@@ -113,9 +119,11 @@ impl<'a> Execution<'a> {
     }
 
     fn results(&self, plan: &Plan) -> Result<Vec<Batch>> {
-        let rows = self.open(plan, Vec::new())?;
-        let outputs = in_form(&rows, plan, Form::Typed);
-        self.batches(plan, rows, &outputs)
+        observed(plan, |show| {
+            let rows = self.open(plan, Vec::new())?;
+            let outputs = in_form(&rows, plan, Form::Typed);
+            self.batches(plan, rows, &outputs).inspect(|batches| batches.iter().for_each(show))
+        })
     }
 
     fn each_batch(
