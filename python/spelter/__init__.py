@@ -65,6 +65,7 @@ if TYPE_CHECKING:
         sql,
         table,
     )
+    from spelter._table.transducers import Transducer, transducer
     from spelter._table.types import (
         Binary,
         Boolean,
@@ -115,6 +116,7 @@ __all__ = [
     "String",
     "Table",
     "Time",
+    "Transducer",
     "UInt8",
     "UInt16",
     "UInt32",
@@ -160,6 +162,7 @@ __all__ = [
     "std",
     "sum_horizontal",
     "table",
+    "transducer",
     "var",
     "when",
 ]
@@ -178,6 +181,7 @@ _MODULES = {
         "corr count date first last mean_horizontal median n_unique std var"
     ),
     "_table.sources": "concat read_arrow read_csv read_json read_parquet sql table",
+    "_table.transducers": "Transducer transducer",
     "_table.types": (
         "Binary Boolean Date Datetime Decimal Duration Float32 Float64 Int8 Int16 Int32 "
         "Int64 String Time UInt8 UInt16 UInt32 UInt64 Utf8"

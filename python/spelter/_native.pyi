@@ -341,6 +341,29 @@ class PropertyHook:
 class Variants:
     def __new__(cls, translate: Callable[..., Any], is_elementwise: bool) -> Self: ...
     def call(self, *roots: Any) -> Any: ...
+    def fit(self, *roots: Any) -> tuple[Any, list[Array]]: ...
+
+@final
+class Operator:
+    def __new__(
+        cls,
+        name: str,
+        columns: tuple[list[tuple[str, str]], list[tuple[str, str]]],
+        sorted_by: list[tuple[str, bool]],
+        size: tuple[float, float] | None,
+        batch_rows: int | None,
+        bind: Callable[[list[Any], dict[str, Any]], Any],
+    ) -> Self: ...
+    @staticmethod
+    def type_named(name: str) -> str: ...
+    def apply(
+        self,
+        body: Any,
+        frame: Frame | None,
+        inputs: list[Node],
+        partition: list[Node],
+        order: list[tuple[Node, bool, bool]],
+    ) -> Frame: ...
 
 @final
 class Text:

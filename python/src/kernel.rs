@@ -14,7 +14,7 @@ use spelter_array::numpy::Ufunc;
 use spelter_array::{Argument, DType};
 
 use crate::error::OrRaise;
-use crate::handle::{Handle, Lazy, deliver};
+use crate::handle::{Handle, Lazy, deliver, wrap};
 use crate::layout::Order;
 use crate::scope::{self, Mode};
 use crate::{dtype, export, trace};
@@ -50,6 +50,8 @@ struct Variant {
     steps: Vec<(usize, Step)>,
     fragment: Fragment,
     nesting: Nesting,
+    /// What it was made from.
+    program: Py<PyAny>,
 }
 
 enum Parameter<'py> {
@@ -94,7 +96,8 @@ impl Variant {
         let (name, text, steps, nesting): (String, String, Steps, Nesting) = program.extract()?;
         let step = |(kind, slot, detail): (String, _, _)| Ok((slot, Step::of(&kind, detail)?));
         let steps = steps.into_iter().map(step).collect::<PyResult<_>>()?;
-        Ok(Variant { steps, fragment: Fragment::parse(&name, &text).or_raise()?, nesting })
+        let fragment = Fragment::parse(&name, &text).or_raise()?;
+        Ok(Variant { steps, fragment, nesting, program: program.clone().unbind() })
     }
 
     /// Nothing, if the translation does not apply to these objects.
@@ -225,11 +228,32 @@ impl Variants {
 
     #[pyo3(signature = (*roots))]
     fn call<'py>(&self, roots: &Bound<'py, PyTuple>) -> PyResult<Object<'py>> {
+        let (variant, parameters) = self.fitting(roots)?;
+        variant.run(roots.py(), parameters, self.is_elementwise)
+    }
+
+    /// The program that a call would run, and a lazy array for each number or array that it reads.
+    #[pyo3(signature = (*roots))]
+    fn fit<'py>(&self, roots: &Bound<'py, PyTuple>) -> PyResult<(Py<PyAny>, Vec<Object<'py>>)> {
+        let (py, (variant, parameters)) = (roots.py(), self.fitting(roots)?);
+        let arrays = parameters.values.into_iter().map(|parameter| match parameter {
+            Parameter::Number(number) => Ok(wrap(py, number)?.into_any()),
+            Parameter::Array { handle, .. } => Ok(handle.into_any()),
+        });
+        Ok((variant.program.clone_ref(py), arrays.collect::<PyResult<_>>()?))
+    }
+}
+
+impl Variants {
+    fn fitting<'py>(
+        &self,
+        roots: &Bound<'py, PyTuple>,
+    ) -> PyResult<(Arc<Variant>, Parameters<'py>)> {
         let lock = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
         let (py, known) = (roots.py(), lock().clone());
         for variant in known.iter() {
             if let Some(parameters) = variant.parameters(roots) {
-                return variant.run(py, parameters, self.is_elementwise);
+                return Ok((variant.clone(), parameters));
             }
         }
         let variant = Arc::new(Variant::of(&self.translate.bind(py).call1(roots)?)?);
@@ -238,7 +262,7 @@ impl Variants {
         })?;
         let newest = [&variant].into_iter().chain(known.iter()).take(MAX_VARIANTS);
         let _replaced = std::mem::replace(&mut *lock(), newest.cloned().collect());
-        variant.run(py, parameters, self.is_elementwise)
+        Ok((variant, parameters))
     }
 }
 

@@ -129,6 +129,7 @@ fn shape_of(plan: &Plan) -> String {
         Operation::Group { .. } => "group".into(),
         Operation::Window { .. } => "window".into(),
         Operation::Sort { limit, .. } => limit.map_or("sort".into(), |it| format!("top {it}")),
+        Operation::Transduce(_) => "transduce".into(),
         Operation::Limit { .. } => "limit".into(),
         Operation::Union(_) => "union".into(),
         Operation::Shared(_) => "shared".into(),

@@ -34,11 +34,13 @@ pub struct Error {
     pub kind: ErrorKind,
     pub message: String,
     pub place: Option<Place>,
+    /// What a user's code failed with, for the host to give back as it was.
+    pub cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
-        Error { kind, message: message.into(), place: None }
+        Error { kind, message: message.into(), place: None, cause: None }
     }
 
     pub fn query(message: impl Into<String>) -> Error {
@@ -51,6 +53,12 @@ impl Error {
 
     pub fn fault(message: impl Into<String>) -> Error {
         Error::new(ErrorKind::Fault, message)
+    }
+
+    /// A fault that carries an error of a user's own code.
+    pub fn caused_by(cause: impl std::error::Error + Send + Sync + 'static) -> Error {
+        let fault = Error::fault(cause.to_string());
+        Error { cause: Some(Arc::new(cause)), ..fault }
     }
 
     /// The first place that an error is given is the most exact, and stays.
@@ -74,7 +82,11 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.cause.as_deref().map(|cause| cause as _)
+    }
+}
 
 impl From<spelter::Error> for Error {
     fn from(error: spelter::Error) -> Error {

@@ -7,6 +7,7 @@
 //! | `optimizer` | From the plan as written to the plan that runs |
 //! | `execute`, `order` | From a plan to comprehensions, and from each of those to loop IR |
 //! | `storage`, `source` | Columns in memory, and where rows come from |
+//! | `transducer` | Users' own operations on relations |
 //! | `api` | Tables, expressions and comprehensions, as users write them |
 
 mod api;
@@ -21,11 +22,13 @@ pub mod plan;
 pub mod source;
 pub mod storage;
 pub mod term;
+pub mod transducer;
 mod types;
 mod value;
 
 pub use api::*;
 pub use error::{Error, ErrorKind, Place, Result, nearest_name};
+pub use transducer::Transducer;
 pub use types::{Class, DataType, Field, Interval, TimeUnit};
 pub use value::Value;
 

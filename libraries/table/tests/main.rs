@@ -6,3 +6,4 @@ mod functions;
 mod optimizer;
 mod order;
 mod storage;
+mod transducers;

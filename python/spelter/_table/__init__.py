@@ -7,5 +7,6 @@
 | `reshaping` | Pivots and the join on the nearest time |
 | `arrays` | NumPy's functions and kernels on columns |
 | `comprehensions` | `each`, `comprehension` and `Monoid` |
+| `transducers`, `yields` | `transducer`, and the running of one in Python |
 | `inputs`, `values`, `types`, `errors` | Python's data, values, types and exceptions |
 """

@@ -324,6 +324,25 @@ class Table:
     def except_(self, other: Any, *, all: bool = False) -> "Table":
         return Table(self._frame.except_(inputs.frame_of(other), all))
 
+    def transduce(
+        self,
+        transducer: Any,
+        /,
+        *columns: Any,
+        partition_by: Any = None,
+        order_by: Any = None,
+        descending: Flags = False,
+        nulls_last: Flags = False,
+        **constants: Any,
+    ) -> "Table":
+        """Runs a `transducer` on each partition of `columns`, or of those that it names."""
+        if not hasattr(type(transducer), "_apply"):
+            raise TypeError(f"expected a `spelter.transducer`, not {type(transducer).__name__}")
+        order = {"order_by": order_by, "descending": descending, "nulls_last": nulls_last}
+        return transducer._apply(
+            self._frame, columns, (), partition_by=partition_by, **order, **constants
+        )
+
     def pipe(self, function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
         return function(self, *args, **keywords)
 

@@ -4,14 +4,17 @@
 //! |---|---|
 //! | `frame`, `node`, `comprehension` | Tables, expressions and comprehensions |
 //! | `queries` | SQL and files |
+//! | `transducers`, `interrupts` | Users' operators, and Ctrl-C on the threads that run them |
 //! | `capsules`, `values`, `arrays` | Arrow's protocol, Python's values, and arrays, in and out |
 
 mod arrays;
 mod capsules;
 mod comprehension;
 mod frame;
+mod interrupts;
 mod node;
 mod queries;
+mod transducers;
 mod values;
 
 use std::cell::RefCell;
@@ -57,6 +60,9 @@ fn exception(py: Python<'_>, error: &Error) -> PyErr {
         // The signal that cancelled the run is still pending.
         return py.check_signals().err().unwrap_or_else(|| PyKeyboardInterrupt::new_err(()));
     }
+    if let Some(raised) = error.cause.as_ref().and_then(|it| it.downcast_ref::<PyErr>()) {
+        return raised.clone_ref(py);
+    }
     let (kind, report) = (format!("{:?}", error.kind), error.to_string());
     let arguments = (kind, report.strip_prefix("error: ").unwrap_or(&report));
     let made =
@@ -73,6 +79,7 @@ fn run<R: Send>(work: impl FnOnce(&Settings) -> Result<R> + Send) -> PyResult<R>
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<frame::Frame>()?;
     module.add_class::<node::Node>()?;
+    module.add_class::<transducers::Operator>()?;
     module.add_class::<comprehension::Tail>()?;
     module.add_class::<comprehension::Rows>()?;
     module.add_class::<comprehension::Binding>()

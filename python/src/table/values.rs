@@ -109,7 +109,7 @@ pub fn lists<'py>(py: Python<'py>, table: &Table) -> PyResult<Vec<Bound<'py, PyL
     table.fields().iter().enumerate().map(column).collect()
 }
 
-fn plain_values<'py>(py: Python<'py>, vector: &Vector) -> PyResult<Vec<Object<'py>>> {
+pub fn plain_values<'py>(py: Python<'py>, vector: &Vector) -> PyResult<Vec<Object<'py>>> {
     static MAKER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let ty = vector.ty();
     let (kind, digits, zone) = match ty {

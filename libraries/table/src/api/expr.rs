@@ -411,7 +411,7 @@ impl From<Option<Expr>> for Expr {
     }
 }
 
-pub(super) fn type_of(scalar: Scalar) -> DataType {
+pub(crate) fn type_of(scalar: Scalar) -> DataType {
     match scalar {
         Scalar::Bool => DataType::Bool,
         _ if scalar.is_float() => DataType::Float(scalar),

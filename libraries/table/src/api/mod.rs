@@ -2,7 +2,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `table`, `verbs`, `joins` | The handle, and the methods that make plans |
+//! | `table`, `verbs`, `joins`, `transduce` | The handle, and the methods that make plans |
 //! | `expr`, `methods`, `strings`, `times`, `type_names` | Expressions, before they have types |
 //! | `bind`, `meanings`, `aggregates` | From those to terms, with Polars's meaning |
 //! | `comprehension` | Bindings, filters, heads and monoids |
@@ -22,10 +22,12 @@ mod render;
 mod strings;
 mod table;
 mod times;
+mod transduce;
 mod type_names;
 mod verbs;
 
 pub use comprehension::{Collection, Comprehension, UserMonoid, Variable};
+pub(crate) use expr::type_of;
 pub use expr::{
     Expr, IntoColumn, SortBy, Then, When, all, all_except, col, cols, function, len, lit, when,
 };
@@ -38,4 +40,5 @@ pub use render::{Preview, render};
 pub use strings::Strings;
 pub use table::Table;
 pub use times::Times;
+pub use transduce::Call;
 pub use verbs::{GroupBy, Keep};

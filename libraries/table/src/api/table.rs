@@ -124,7 +124,10 @@ impl Table {
             let operation = plan.operation();
             if matches!(
                 operation,
-                Operation::Join(_) | Operation::Group { .. } | Operation::Shared(_)
+                Operation::Join(_)
+                    | Operation::Group { .. }
+                    | Operation::Shared(_)
+                    | Operation::Transduce(_)
             ) || operation.any_term(|term| term.has_subquery() || term.is_volatile())
             {
                 _ = self.pinned.set(self.collect(settings)?.plan);

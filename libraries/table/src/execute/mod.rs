@@ -3,7 +3,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `operations`, `joins`, `groups`, `keys` | Each operation of a plan, as part of a `comprehension` |
+//! | `operations`, `joins`, `groups`, `keys`, `transduce` | Each operation of a plan, as part of a `comprehension` |
 //! | `index` | The stored side of a join |
 //! | `hoist`, `sample`, `schedule`, `blocks` | From a comprehension and its rows to the loops that suit them |
 //! | `kernel` | From those to the loop IR |
@@ -27,6 +27,7 @@ mod row;
 mod sample;
 mod schedule;
 mod stream_groups;
+mod transduce;
 
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
@@ -62,7 +63,7 @@ pub fn run(plan: &Plan, settings: &Settings) -> Result<Vec<Batch>> {
 pub fn profile(plan: &Plan, settings: &Settings) -> Result<(Vec<Batch>, Vec<Stage>)> {
     let execution = Execution::new(plan, settings, true);
     let batches = execution.results(plan)?;
-    Ok((batches, execution.stages.and_then(|stages| stages.into_inner().ok()).unwrap_or_default()))
+    Ok((batches, execution.into_stages()))
 }
 
 /// Hands over the plan's rows in order, and holds only what its sorts, groups and joins need.
@@ -104,18 +105,24 @@ struct Execution<'a> {
     settings: &'a Settings,
     /// The results of the plans that are shared.
     shared: Mutex<FxHashMap<Plan, Batch>>,
-    stages: Option<Mutex<Vec<Stage>>>,
+    stages: Option<Arc<Mutex<Vec<Stage>>>>,
     progress: Progress,
 }
 
 impl<'a> Execution<'a> {
     fn new(plan: &Plan, settings: &'a Settings, is_profiled: bool) -> Execution<'a> {
-        let stages = is_profiled.then(Mutex::default);
+        let stages = is_profiled.then(Arc::default);
         Execution { settings, shared: Mutex::default(), stages, progress: Progress::begin(plan) }
     }
 
     fn log<'l>(&'l self, plan: &'l Plan) -> Log<'l> {
-        Log(self.stages.as_ref().map(|stages| (stages, plan)))
+        Log(self.stages.as_deref().map(|stages| (stages, plan)))
+    }
+
+    fn into_stages(self) -> Vec<Stage> {
+        self.stages
+            .and_then(|stages| Arc::into_inner(stages)?.into_inner().ok())
+            .unwrap_or_default()
     }
 
     fn results(&self, plan: &Plan) -> Result<Vec<Batch>> {

@@ -109,6 +109,7 @@ impl Execution<'_> {
                 };
                 self.in_order(plan, self.run(input(), Vec::new())?, window)?
             }
+            Operation::Transduce(call) => self.transduce(plan, call)?,
             Operation::Sort { keys, limit } => {
                 let passed = if limit.is_none() { std::mem::take(&mut sieves) } else { Vec::new() };
                 let batch = self.candidates(input(), self.open(input(), passed)?, keys, *limit)?;

@@ -64,6 +64,17 @@ impl OuterColumns {
         self.of(plan).iter().any(|column| columns.contains(column))
     }
 
+    /// The name of one within `plan` whose rows depend on `columns`.
+    fn transducer_reading<'p>(&mut self, plan: &'p Plan, columns: &ColumnSet) -> Option<&'p str> {
+        match plan.operation() {
+            _ if !self.plan_reads(plan, columns) => None,
+            Operation::Transduce(call) => Some(call.transducer.name()),
+            _ => {
+                plan.inputs().iter().find_map(|it| deeper(|| self.transducer_reading(it, columns)))
+            }
+        }
+    }
+
     fn term_reads(&mut self, term: &Term, columns: &ColumnSet) -> bool {
         self.of_term(term).iter().any(|column| columns.contains(column))
     }
@@ -101,6 +112,10 @@ impl Decorrelator {
             outer.iter().find(|it| it.ty.class() == Class::Opaque)
         {
             return Err(Error::query(format!("a subquery cannot read `{name}`, of type {ty}")));
+        }
+        if let Some(name) = self.outer.transducer_reading(right, &outer_set) {
+            let why = format!("the input of `{name}` cannot read columns of the query around it");
+            return Err(Error::query(why));
         }
         let left = shared_as_is(&left);
         let again = left.inputs()[0].shared();

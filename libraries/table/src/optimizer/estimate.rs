@@ -197,6 +197,12 @@ impl Estimator {
                 let groups = each.product::<f64>().min(below.rows);
                 (groups, cost::group(groups))
             }
+            Operation::Transduce(call) => {
+                let each = call.partition.iter().map(|it| self.profile(&inputs[0], &it.1).distinct);
+                let (partitions, size) =
+                    (each.product::<f64>().min(below.rows), call.transducer.size);
+                (partitions * size.per_partition + below.rows * size.per_input_row, cost::SORT)
+            }
             Operation::Window { .. } | Operation::Sort { limit: None, .. } => {
                 (below.rows, cost::SORT)
             }
@@ -314,6 +320,14 @@ impl Estimator {
                     fold if fold.monoid == Monoid::Count => Profile::made(rows.sqrt()),
                     _ => Profile::made(rows),
                 },
+            },
+            Operation::Transduce(call) => match call.partition.get(position) {
+                Some((_, key)) => Profile {
+                    is_sorted: false,
+                    reaches_scan: false,
+                    ..self.profile(&inputs[0], key)
+                },
+                None => Profile::made(rows),
             },
             Operation::Union(_) | Operation::Shared(_) => {
                 let mut each = inputs.iter().map(|it| self.column(it, &it.columns()[position]));

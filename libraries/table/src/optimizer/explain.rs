@@ -114,6 +114,15 @@ fn describe(plan: &Plan) -> String {
             clause(" in order of ", sort_keys(order)),
             list(functions, |it| named(&it.0, describe_function(&it.1))),
         ),
+        Operation::Transduce(call) => format!(
+            "Transducer {}({}){}{}, {}: {}",
+            call.transducer.name(),
+            list(&call.args, Term::to_string),
+            clause(" by ", terms(&call.partition)),
+            clause(" in order of ", sort_keys(&call.order)),
+            call.body.form(),
+            list(&call.outputs, |it| it.name.to_string()),
+        ),
         Operation::Sort { keys, limit: None } => format!("Sort by {}", sort_keys(keys)),
         Operation::Sort { keys, limit: Some(count) } => {
             format!("Top {count} by {}", sort_keys(keys))

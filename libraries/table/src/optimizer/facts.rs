@@ -49,7 +49,10 @@ pub(super) fn has_order(mut plan: &Plan) -> bool {
             Operation::Join(Join { kind: JoinKind::Inner | JoinKind::Full, .. })
             | Operation::Group { .. }
             | Operation::Unit => return false,
-            Operation::Scan(..) | Operation::Sort { .. } | Operation::Union(_) => return true,
+            Operation::Scan(..)
+            | Operation::Sort { .. }
+            | Operation::Union(_)
+            | Operation::Transduce(_) => return true,
             _ => &plan.inputs()[0],
         };
     }
@@ -89,7 +92,7 @@ impl Search {
                 };
                 return keys.iter().all(is_fixed);
             }
-            Operation::Union(_) => return false,
+            Operation::Union(_) | Operation::Transduce(_) => return false,
             Operation::Filter(predicate) => fix_equated(&mut fixed, plan, predicate.conjuncts()),
             Operation::Project(terms) => {
                 let kept = terms.iter().filter(|it| fixed.contains(&it.0));

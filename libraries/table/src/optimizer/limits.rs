@@ -3,6 +3,7 @@
 use rustc_hash::FxHashSet;
 use spelter::ir::deeper;
 
+use super::declared_order::is_sorted_by;
 use super::terms::{ColumnSet, Definitions};
 use crate::plan::{Join, JoinKind, Operation, Plan, SortKey};
 use crate::term::Term;
@@ -17,7 +18,11 @@ pub(super) fn sorted(mut input: Plan, keys: &[SortKey]) -> Plan {
     }
     let mut seen = FxHashSet::default();
     keys.retain(|key| key.term.as_literal().is_none() && seen.insert(key.term.clone()));
-    if keys.is_empty() { input } else { Plan::new(Operation::Sort { keys, limit: None }, [input]) }
+    if is_sorted_by(&input, &keys) {
+        input
+    } else {
+        Plan::new(Operation::Sort { keys, limit: None }, [input])
+    }
 }
 
 /// - Before: `limit(project(sort(xs)), 10)`

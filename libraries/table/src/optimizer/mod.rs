@@ -5,7 +5,7 @@
 //! | Decorrelation | `subqueries`, `correlation`, `one_row`, `simplify` | Makes joins of subqueries, and folds constants |
 //! | Sharing | `sharing` | Puts back shared plans that need no sharing |
 //! | Pruning | `prune` | Drops what nothing reads. It runs again at the end |
-//! | Planning | `pushdown`, `region`, `graph`, `condition`, `model`, `search`, `left_first`, `groups`, `eager`, `limits` | Moves filters down, orders joins, and splits groups |
+//! | Planning | `pushdown`, `region`, `graph`, `condition`, `model`, `search`, `left_first`, `groups`, `eager`, `limits`, `declared_order` | Moves filters down, orders joins, and splits groups |
 //!
 //! `facts` and `safety` say what is certain, and `estimate`, `selectivity` and `cost` what is likely.
 //! Only the first kind may decide whether a rule is right.
@@ -13,6 +13,7 @@
 mod condition;
 mod correlation;
 mod cost;
+mod declared_order;
 mod eager;
 mod estimate;
 mod explain;

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use spelter::ir::deeper;
 
 use super::condition::Condition;
+use super::declared_order::window_on;
 use super::estimate::Estimator;
 use super::facts::rejects_nulls;
 use super::limits::{cut_early, limited, sorted};
@@ -77,7 +78,10 @@ impl Planner {
                 let Parted { moved, kept } =
                     Parted::new(filters, |it| is_function_of(it, partition).then(|| it.clone()));
                 filters = kept;
-                plan.with_inputs([self.plan(&inputs[0], moved, Order::Seen)])
+                window_on(plan, self.plan(&inputs[0], moved, Order::Seen))
+            }
+            Operation::Transduce(_) => {
+                plan.with_inputs([self.plan(&inputs[0], Vec::new(), Order::Seen)])
             }
             Operation::Sort { limit: None, .. } if order == Order::Unseen => {
                 return self.plan(&inputs[0], filters, order);

@@ -8,6 +8,7 @@
 //! | `window`, `runs`, `frames` | Window functions: partitions, peers and frames |
 //! | `folds`, `sliding`, `whole` | Monoids over frames, and over whole partitions with no sort |
 //! | `ordered`, `quantiles` | Functions of all the rows of a group or a frame |
+//! | `partitions` | A transducer's input |
 
 #[macro_use]
 mod series;
@@ -19,6 +20,7 @@ mod keys;
 mod loops;
 mod numbers;
 mod ordered;
+mod partitions;
 mod quantiles;
 mod runs;
 mod sliding;
@@ -30,10 +32,12 @@ mod window;
 use std::sync::Arc;
 
 pub use ordered::group;
+pub use partitions::{Partitions, Roles, Stretch, is_in_order, stretches};
 pub use series::forget_routines;
 pub use sort::sort;
 use spelter::Settings;
-pub use window::window;
+pub use strings::ranks;
+pub use window::{needs_peers, window};
 
 use crate::plan::SortKey;
 use crate::storage::{Batch, Vector};

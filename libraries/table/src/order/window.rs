@@ -42,7 +42,7 @@ pub fn window(
     Ok(Batch::new(batch.len, [batch.columns.clone(), results].concat()))
 }
 
-fn needs_peers(function: &WindowFunction) -> bool {
+pub fn needs_peers(function: &WindowFunction) -> bool {
     use WindowFunction::*;
     match function {
         RowNumber | Ntile(_) | Lead { .. } => false,

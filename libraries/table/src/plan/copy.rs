@@ -78,6 +78,10 @@ impl Copier {
             Operation::Window { functions, .. } => {
                 functions.iter_mut().for_each(|it| rename(&mut it.0));
             }
+            Operation::Transduce(call) => {
+                call.partition.iter_mut().for_each(|it| rename(&mut it.0));
+                call.outputs.iter_mut().for_each(rename);
+            }
             Operation::Union(columns) | Operation::Shared(columns) => {
                 columns.iter_mut().for_each(rename);
             }

@@ -21,6 +21,7 @@ use crate::Result;
 use crate::source::Source;
 use crate::storage::Vector;
 use crate::term::{Column, Term};
+use crate::transducer::Transduce;
 pub use asof::Nearest;
 pub use quantile::Quantile;
 pub(crate) use quantile::between;
@@ -57,6 +58,9 @@ pub enum Operation {
     Group { keys: Vec<(Column, Term)>, folds: Vec<(Column, Fold)> },
     /// `[xs]`: its rows, each with some more columns.
     Window { partition: Vec<Term>, order: Vec<SortKey>, functions: Vec<(Column, WindowFunction)> },
+    /// `[xs]`: `list[(k, y) | k <- keys, y <- body(list[x | x <- xs, keys(x) = k])]`, where keys
+    /// and rows are in order. Nothing that would change its input moves across it.
+    Transduce(Box<Transduce>),
     /// `[xs]`, sorted stably. With a limit, only that many first rows.
     Sort { keys: Vec<SortKey>, limit: Option<u64> },
     /// `[xs]`
@@ -241,6 +245,9 @@ impl Plan {
             },
             Operation::Group { keys, folds } => firsts(keys).chain(firsts(folds)).collect(),
             Operation::Window { functions, .. } => passed(0).chain(firsts(functions)).collect(),
+            Operation::Transduce(call) => {
+                firsts(&call.partition).chain(call.outputs.iter().cloned()).collect()
+            }
             Operation::Filter(_) | Operation::Sort { .. } | Operation::Limit { .. } => {
                 passed(0).collect()
             }

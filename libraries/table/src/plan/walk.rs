@@ -6,6 +6,7 @@ use super::{
     Fold, Frame, FrameBound, Join, JoinKey, Monoid, Operation, Plan, SortKey, WindowFunction,
 };
 use crate::term::{Column, Term};
+use crate::transducer::Transduce;
 
 /// Defines a walk over an operation's terms, by shared or by mutable reference.
 macro_rules! term_walk {
@@ -82,6 +83,16 @@ macro_rules! term_walk {
                                 bounds(frame, each);
                             }
                         }
+                    }
+                }
+                Operation::Transduce(call) => {
+                    let Transduce { args, partition, order, .. } = &$($mutable)? **call;
+                    for (_, key) in partition {
+                        each(key);
+                    }
+                    sort_keys(order, each);
+                    for arg in args {
+                        each(arg);
                     }
                 }
                 Operation::Sort { keys, .. } => sort_keys(keys, each),

@@ -3,7 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `vector`, `values`, `select` | Layouts, single values, and views of some rows |
-//! | `blocks`, `job`, `copy`, `strings` | Reading any layout a block at a time, and writing new vectors in parallel |
+//! | `blocks`, `job`, `copy`, `strings`, `deal` | Reading any layout a block at a time, and writing new vectors in parallel |
 //! | `arrow_types`, `import`, `export` | To and from Arrow |
 //! | `numbering`, `dictionary`, `string_order`, `compact`, `ascent` | The form that `load` makes, and its facts |
 //! | `resident`, `statistics` | Tables in memory as sources |
@@ -13,6 +13,7 @@ mod ascent;
 mod blocks;
 mod compact;
 mod copy;
+mod deal;
 mod dictionary;
 mod export;
 mod import;
@@ -27,6 +28,7 @@ mod values;
 mod vector;
 
 pub use arrow_types::{fields_of, schema_of};
+pub(crate) use deal::Deal;
 pub(crate) use job::Job;
 pub use resident::Resident;
 pub use statistics::statistics;

@@ -1,0 +1,182 @@
+"""`transducer`: a generator as an operator of a query."""
+
+import decimal
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from spelter._native import Frame, Operator
+from spelter._table import types, yields
+from spelter._table.expressions import Flags, column_nodes, sort_keys
+from spelter._table.frames import Table
+from spelter._table.inputs import frame_of
+
+Columns = Mapping[str, Any] | Sequence[tuple[str, Any]]
+Pairs = tuple[tuple[str, str], ...]
+
+
+class _Body(NamedTuple):
+    function: Callable[..., Any]
+    name: str
+    read: yields.Reader | None
+    """How Python is given the rows, unless the function is compiled."""
+    inputs: Pairs
+    outputs: Pairs
+
+    def bound(self, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        """What the extension runs for these constants."""
+        try:
+            inspect.signature(self.function).bind(*self.inputs[:1], *args, **keywords)
+        except TypeError as error:
+            raise TypeError(f"{self.name}(): {error}") from None
+        if self.read:
+            return functools.partial(self._run, args, keywords)
+        from spelter._kernel import KernelError, generators
+
+        inputs, outputs = (
+            tuple(generators.Field(*it) for it in each) for each in (self.inputs, self.outputs)
+        )
+        try:
+            return generators.kernels(self.function, inputs, outputs, tuple(args), keywords)
+        except KernelError as error:
+            error.msg += " (with `compile=False`, Python runs the transducer)"
+            raise
+
+    def bound_in_sql(self, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        """A literal such as 0.5 is a decimal there, which would not mix with floats."""
+
+        def plain(value: Any) -> Any:
+            return float(value) if isinstance(value, decimal.Decimal) else value
+
+        return self.bound([plain(it) for it in args], {k: plain(v) for k, v in keywords.items()})
+
+    def _run(
+        self, args: Sequence[Any], keywords: dict[str, Any], frames: Iterator[Frame]
+    ) -> Iterator[Frame]:
+        assert self.read
+        items = self.function(*([self.read(frames)] if self.inputs else []), *args, **keywords)
+        # An outside source may be slow, and a limit may want only its first row.
+        first_rows = yields.MOST_ROWS if self.inputs else 1
+        return yields.frames_of(self.name, [name for name, _ in self.outputs], items, first_rows)
+
+
+def _declared(what: str, columns: Columns) -> list[tuple[str, str]]:
+    if hasattr(columns, "names") and hasattr(columns, "types"):  # Arrow's schema
+        columns = list(zip(columns.names, columns.types, strict=True))
+    pairs = list(columns.items() if isinstance(columns, Mapping) else columns)
+    if not all(isinstance(it, tuple | list) and len(it) == 2 for it in pairs):
+        raise TypeError(f'`{what}` is a dict of names and types, such as {{"price": float}}')
+    return [(name, types.name_of(kind)) for name, kind in pairs]
+
+
+class Transducer:
+    """A generator function as an operator of a query. See `transducer`."""
+
+    __module__ = "spelter"
+    __wrapped__: Callable[..., Any]
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        inputs: Columns = (),
+        outputs: Columns,
+        compile: bool = True,
+        batches: bool = False,
+        batch_size: int | None = None,
+        sorted_by: str | Sequence[str] = (),
+        descending: Flags = False,
+        size: float | None = None,
+        ratio: float | None = None,
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"expected a generator function, not {type(function).__name__}")
+        if batch_size is not None and batch_size < 1:
+            raise ValueError(f"`batch_size` is a number of rows from 1, not {batch_size}")
+        functools.update_wrapper(self, function, updated=())
+        name = getattr(function, "__name__", "transducer")
+        columns = _declared("inputs", inputs), _declared("outputs", outputs)
+        names = [sorted_by] if isinstance(sorted_by, str) else list(sorted_by)
+        order = [
+            (it, key[1]) for it, key in zip(names, sort_keys(names, descending, False), strict=True)
+        ]
+        guess = None if size is None and ratio is None else (size or 0.0, ratio or 0.0)
+        read: yields.Reader | None = None
+        if batches or batch_size:
+            read = yields.read_batches
+        elif not compile:
+            read = yields.row_reader([name for name, _ in columns[0]])
+        spelled = (tuple((it, Operator.type_named(kind)) for it, kind in each) for each in columns)
+        self._body = body = _Body(function, name, read, *spelled)
+        self._operator = Operator(name, columns, order, guess, batch_size, body.bound_in_sql)
+
+    @property
+    def _native(self) -> Operator:
+        return self._operator
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        """Each input's type, by its name in SQL."""
+        return dict(self._body.inputs)
+
+    @property
+    def outputs(self) -> dict[str, str]:
+        return dict(self._body.outputs)
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Table:
+        """Takes a table if it has inputs, its constants, and the keywords of `transduce`."""
+        if not self._body.inputs:
+            return self._apply(None, (), args, **keywords)
+        if not args:
+            raise TypeError(f"{self._body.name}() needs a table to read")
+        return self._apply(frame_of(args[0]), (), args[1:], **keywords)
+
+    def _apply(
+        self,
+        frame: Frame | None,
+        columns: Sequence[Any],
+        args: Sequence[Any],
+        /,
+        *,
+        partition_by: Any = None,
+        order_by: Any = None,
+        descending: Flags = False,
+        nulls_last: Flags = False,
+        **constants: Any,
+    ) -> Table:
+        partition = column_nodes([] if partition_by is None else [partition_by])
+        order = sort_keys([] if order_by is None else [order_by], descending, nulls_last)
+        if frame is None and (partition or order):
+            raise TypeError(f"{self._body.name}() has no input to partition or to order")
+        body = self._body.bound(args, constants)
+        return Table(self._operator.apply(body, frame, column_nodes(columns), partition, order))
+
+    def __reduce__(self) -> str:
+        """Pickled by name, as a function is."""
+        return self.__wrapped__.__qualname__
+
+    def __repr__(self) -> str:
+        inputs, outputs = ", ".join(self.inputs), ", ".join(self.outputs)
+        return f"<transducer {self._body.name}({inputs}) -> ({outputs})>"
+
+
+def transducer(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Make an operator of a generator that takes a partition's rows, and yields any number of rows.
+
+    `inputs` and `outputs` are dicts of names and types. The generator is compiled as a kernel is.
+    With `batches=True` Python runs it on pyarrow's batches, and with `compile=False` on rows.
+    `sorted_by`, `size` and `ratio` tell the optimizer of its output.
+
+    >>> @transducer(inputs={"x": int}, outputs={"total": int})
+    ... def running(rows, total=0):
+    ...     for x in rows:
+    ...         total += x
+    ...         yield total
+    >>> running({"k": ["a", "b", "a"], "x": [1, 2, 3]}, partition_by="k", total=10).rows()
+    [('a', 11), ('a', 14), ('b', 12)]
+    """
+    if "outputs" not in options:
+        raise TypeError('a transducer declares its `outputs`, such as {"total": float}')
+    make = functools.partial(Transducer, **options)
+    return make if function is None else make(function)

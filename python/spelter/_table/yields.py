@@ -1,0 +1,105 @@
+"""Runs a transducer's generator in Python, between the library's frames and the user's values."""
+
+from collections import namedtuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from spelter._native import Frame
+from spelter._table import inputs
+from spelter._table.errors import ComputeError
+from spelter._table.frames import Table
+
+MOST_ROWS = 4096
+"""Rows that are yielded one by one are handed on once they are this many."""
+_PLAIN = {bool, int, float, str, type(None)}
+
+Reader = Callable[[Iterator[Frame]], Any]
+
+
+def read_batches(frames: Iterator[Frame]) -> Iterator[Any]:
+    import pyarrow
+
+    for frame in frames:
+        yield from pyarrow.RecordBatchReader.from_stream(Table(frame))
+
+
+def row_reader(names: list[str]) -> Reader:
+    """It gives the list that a kernel's rows stand for."""
+    row = namedtuple("Row", names, rename=True)  # type: ignore[misc]
+
+    def read(frames: Iterator[Frame]) -> list[Any]:
+        rows: list[Any] = []
+        for columns in (frame.lists() for frame in frames):
+            rows += columns[0] if len(names) == 1 else map(row, *columns)
+        return rows
+
+    return read
+
+
+def frames_of(
+    name: str, outputs: list[str], items: Iterable[Any] | None, first_rows: int
+) -> Iterator[Frame]:
+    """What a generator yields, in order. The library checks names and types."""
+    if items is None or inputs.is_arrow(items) or isinstance(items, Mapping | np.ndarray):
+        raise TypeError(f"the transducer `{name}` has to `yield` its rows")
+    rows: list[Any] = []
+    due = first_rows
+
+    def waiting() -> Iterator[Frame]:
+        if rows:
+            yield _checked(name, _of_columns, outputs, [list(it) for it in zip(*rows, strict=True)])
+            rows.clear()
+
+    for item in items:
+        is_plain = type(item) is tuple and len(item) == len(outputs)
+        if not (is_plain and _PLAIN.issuperset(map(type, item))):
+            item = _checked(name, _row_or_frame, outputs, item)
+        if isinstance(item, Frame):
+            yield from waiting()
+            yield item
+            continue
+        rows.append(item)
+        if len(rows) >= due:
+            yield from waiting()
+            due = min(2 * due, MOST_ROWS)
+    yield from waiting()
+
+
+def _checked(name: str, convert: Callable[..., Any], outputs: list[str], item: Any) -> Any:
+    try:
+        return convert(outputs, item)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ComputeError(f"`{name}` has to give ({', '.join(outputs)}): {error}") from None
+
+
+def _row_or_frame(outputs: list[str], item: Any) -> Any:
+    if isinstance(item, Mapping):
+        if item.keys() != set(outputs):
+            raise ValueError(f"this dict has ({', '.join(map(str, item))})")
+        values = [item[name] for name in outputs]
+    elif isinstance(item, list) and (not item or isinstance(item[0], Mapping)):
+        return inputs.frame_of(item)
+    elif isinstance(item, list) and isinstance(item[0], tuple | list):
+        values = [list(column) for column in zip(*item, strict=True)]
+    elif isinstance(item, tuple) or (isinstance(item, list) and len(outputs) > 1):
+        values = list(item)
+    elif isinstance(item, np.ndarray) and item.ndim == 2:
+        values = list(item.T)
+    elif hasattr(type(item), "columns") or hasattr(item, "column_names"):
+        return inputs.frame_of(item, copy=True)
+    else:
+        values = [item]
+    if len(values) != len(outputs):
+        raise ValueError(f"it yielded {len(values)} value(s)")
+    values = [value.as_py() if hasattr(value, "as_py") else value for value in values]
+    counts = [len(value) for value in values if inputs.is_column(value)]
+    if not counts:
+        return values
+    return _of_columns(outputs, [it if inputs.is_column(it) else [it] * counts[0] for it in values])
+
+
+def _of_columns(outputs: list[str], columns: list[Any]) -> Frame:
+    """They are copied, since a generator may fill the same memory again."""
+    return inputs.frame_of(dict(zip(outputs, columns, strict=True)), copy=True)
