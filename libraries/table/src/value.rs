@@ -44,13 +44,14 @@ impl Value {
         }
     }
 
-    fn bits(&self) -> (u8, i128, &[u8]) {
+    /// An empty slice would not do for no bytes: `memcmp` is very slow on its dangling address.
+    fn bits(&self) -> (u8, i128, Option<&[u8]>) {
         match self {
-            Value::Null => (0, 0, &[]),
-            Value::Bool(truth) => (1, (*truth).into(), &[]),
-            Value::Integer(integer) => (2, *integer, &[]),
-            Value::Float(float) => (3, float.to_bits().into(), &[]),
-            Value::Bytes(bytes) => (4, 0, bytes),
+            Value::Null => (0, 0, None),
+            Value::Bool(truth) => (1, (*truth).into(), None),
+            Value::Integer(integer) => (2, *integer, None),
+            Value::Float(float) => (3, float.to_bits().into(), None),
+            Value::Bytes(bytes) => (4, 0, Some(bytes)),
         }
     }
 }

@@ -104,6 +104,19 @@ pub(super) enum Step {
     Expand { run: Run, keeps_misses: bool },
 }
 
+/// A source, and the fields that are read from it.
+pub(super) type Scanned = (Arc<dyn Source>, Vec<usize>);
+
+impl Rows {
+    pub fn scan(&self) -> Option<Scanned> {
+        if let Rows::Scan(source, fields) = self {
+            Some((source.clone(), fields.clone()))
+        } else {
+            None
+        }
+    }
+}
+
 impl Comprehension {
     pub fn over(rows: Rows, columns: &[Column]) -> Comprehension {
         Comprehension { rows, body: Body::over(columns) }

@@ -9,7 +9,7 @@ use super::kernel::{Accumulator, Form, fold};
 use super::keys::small_keys;
 use super::pieces::Pieces;
 use super::schedule::Schedule;
-use super::stream_groups::are_scattered;
+use super::stream_groups::Spread;
 use super::{Execution, Log, collect};
 use crate::plan::{Fold, Monoid, Plan};
 use crate::storage::{Batch, Layout};
@@ -49,14 +49,14 @@ impl Execution<'_> {
             (Fold { args, filter, ..fold.clone() }, column.ty.clone())
         };
         let (folds, log): (Vec<Typed>, _) = (folds.iter().map(own).collect(), self.log(plan));
-        let source = if let Rows::Scan(source, fields) = &rows {
-            Some((source.clone(), fields.clone()))
-        } else {
-            None
-        };
+        let scan = rows.scan();
+        let spread = || Spread::of(&scan, &body, &keys);
         let mut grouped = match self.read(rows, &body)? {
+            Pieces::Whole(chunks) if chunks.len() > 1 && spread() == Spread::ShortRuns => {
+                self.group_each_piece(Pieces::apart(chunks), &body, (&keys, &folds), log)?
+            }
             Pieces::Whole(batches) => group(body, batches, &keys, &folds, self.settings, log)?,
-            pieces if are_scattered(source, &body, &keys) => {
+            pieces if spread() == Spread::Scattered => {
                 self.group_held_rows(pieces, &body, (&keys, &folds), log)?
             }
             pieces => self.group_each_piece(pieces, &body, (&keys, &folds), log)?,

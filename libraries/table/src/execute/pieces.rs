@@ -43,6 +43,14 @@ pub(super) enum Pieces {
     Union(Vec<(Comprehension, Vec<Term>)>),
 }
 
+impl Pieces {
+    /// Each batch as a piece of its own.
+    pub fn apart(batches: Vec<Batch>) -> Pieces {
+        let part = |batch| -> Part { Box::new(move |consume| consume(batch).map(drop)) };
+        Pieces::Stream(batches.into_iter().map(part).collect())
+    }
+}
+
 /// What is done with a piece, on any thread.
 pub(super) type Work<'a> = dyn Fn(Vec<Batch>, &Settings) -> Result<Batch> + Sync + 'a;
 /// Takes the results in order, on the caller's thread.

@@ -4,43 +4,59 @@
 //! rows, they are held instead until there are enough to be worth grouping.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
 use spelter::{Scalar, Settings};
 
-use super::comprehension::{Body, Definition};
+use super::comprehension::{Body, Definition, Scanned};
 use super::groups::{Grouped, Inputs, Typed, group};
 use super::kernel::Form;
 use super::pieces::Pieces;
 use super::{Execution, Log, collect, empty};
 use crate::plan::{Fold, Monoid};
-use crate::source::Source;
+
 use crate::storage::{Batch, statistics};
 use crate::term::{Column, Term};
 use crate::{Class, DataType, Result, Value};
 
 /// With this many groups in no order, few of a piece's rows would meet.
-const SCATTERED_GROUPS: f64 = 32768.0;
+const MANY_GROUPS: f64 = 32768.0;
+const SHORT_RUN: f64 = 16.0;
 /// Rows or groups are held until they take about this many bytes, or a part of the memory limit.
 const HELD_BYTES: u64 = 64 << 20;
 
-/// Whether the keys that are plain columns show that the groups are many, and their rows far apart.
-pub(super) fn are_scattered(
-    scan: Option<(Arc<dyn Source>, Vec<usize>)>,
-    body: &Body,
-    keys: &[Term],
-) -> bool {
-    let distinct = |key: &Term| match (body.definitions.get(key.as_column()?)?, &scan) {
-        (&Definition::Field(field), Some((source, fields))) => {
-            let known = source.statistics(fields[field]);
-            known.distinct.filter(|_| !known.is_sorted || keys.len() > 1)
+/// How the rows of the groups lie, as far as the keys that are plain columns show.
+#[derive(PartialEq, Eq)]
+pub(super) enum Spread {
+    /// The groups are many, and the rows of each are side by side.
+    ShortRuns,
+    /// They are many, and their rows are far apart.
+    Scattered,
+    Unknown,
+}
+
+impl Spread {
+    pub fn of(scan: &Option<Scanned>, body: &Body, keys: &[Term]) -> Spread {
+        let known = |key: &Term| match (body.definitions.get(key.as_column()?)?, scan) {
+            (&Definition::Field(field), Some((source, fields))) => {
+                let known = source.statistics(fields[field]);
+                let is_short = known.distinct? * SHORT_RUN >= source.rows() as f64;
+                Some((
+                    known.distinct?,
+                    known.is_sorted.then_some(is_short && body.steps.is_empty()),
+                ))
+            }
+            (Definition::Fetched { vector, .. }, _) if vector.len >= MANY_GROUPS as usize => {
+                Some((statistics(std::slice::from_ref(vector)).distinct?, None))
+            }
+            _ => None,
+        };
+        match keys.iter().filter_map(known).find(|(distinct, _)| *distinct >= MANY_GROUPS) {
+            Some((_, Some(true))) if keys.len() == 1 => Spread::ShortRuns,
+            Some((_, Some(false))) if keys.len() == 1 => Spread::Unknown,
+            Some(_) => Spread::Scattered,
+            None => Spread::Unknown,
         }
-        (Definition::Fetched { vector, .. }, _) if vector.len >= SCATTERED_GROUPS as usize => {
-            statistics(std::slice::from_ref(vector)).distinct
-        }
-        _ => None,
-    };
-    keys.iter().filter_map(distinct).any(|distinct| distinct >= SCATTERED_GROUPS)
+    }
 }
 
 /// Batches that wait until they are enough, which is more each time that many are left.
@@ -135,7 +151,7 @@ impl Execution<'_> {
     ) -> Result<Grouped> {
         let partial: Vec<Typed> = folds.iter().flat_map(partial_folds).collect();
         let work = |piece, settings: &Settings| {
-            stored(group(body.clone(), piece, keys, &partial, settings, log)?, settings)
+            columns_of(group(body.clone(), piece, keys, &partial, settings, log)?, settings)
         };
         let mut merger = Merger::new(keys, folds, self.settings);
         let mut add = |groups| merger.add(groups).map(ControlFlow::Continue);
@@ -174,8 +190,12 @@ impl Execution<'_> {
 }
 
 fn stored(grouped: Grouped, settings: &Settings) -> Result<Batch> {
+    columns_of(grouped, settings)?.owned(settings)
+}
+
+fn columns_of(grouped: Grouped, settings: &Settings) -> Result<Batch> {
     let outputs: Vec<_> = grouped.terms.into_iter().map(|term| (term, Form::Late)).collect();
-    collect(grouped.body, vec![grouped.batch], &outputs, settings, Log::NONE)?.owned(settings)
+    collect(grouped.body, vec![grouped.batch], &outputs, settings, Log::NONE)
 }
 
 /// What a piece has to keep of a fold.
