@@ -106,11 +106,12 @@ typedef struct SpelterTable SpelterTable;
 typedef struct {
   // Without its `$`. Those that have null here are numbered from 1.
   const char *name;
-  // "bool", "i32", "i64", "f64", "text" for a C string in UTF-8, or "bytes".
+  // "bool", "i32", "i64", "f64", "text" for a C string in UTF-8, "bytes", or the type in SQL of a
+  // vector or a matrix, such as "FLOAT[128]", for its floats row after row.
   const char *type;
   // Null for SQL's NULL.
   const void *value;
-  // Only for "bytes".
+  // In bytes. Only for "bytes", vectors and matrices.
   size_t length;
 } SpelterParameter;
 

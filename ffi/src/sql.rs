@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use spelter_sql::Parameters;
-use spelter_table::{DataType, Value};
+use spelter_table::{DataType, Shape, Value};
 
 use crate::pointers::{free, give, items, needed, string};
 use crate::settings::{Settings, with_settings};
@@ -29,11 +29,12 @@ pub struct Session {
 pub struct Parameter {
     /// Without its `$`. Those that have null here are numbered from 1.
     pub name: *const c_char,
-    /// "bool", "i32", "i64", "f64", "text" for a C string in UTF-8, or "bytes".
+    /// "bool", "i32", "i64", "f64", "text" for a C string in UTF-8, "bytes", or the type in SQL of a
+    /// vector or a matrix, such as "FLOAT[128]", for its floats row after row.
     pub r#type: *const c_char,
     /// Null for SQL's NULL.
     pub value: *const c_void,
-    /// Only for "bytes".
+    /// In bytes. Only for "bytes", vectors and matrices.
     pub length: usize,
 }
 
@@ -49,6 +50,7 @@ impl Parameter {
             "f64" => DataType::F64,
             "text" => DataType::String,
             "bytes" => DataType::Binary,
+            other if let Ok(ty @ DataType::Tensor(_)) = other.parse() => ty,
             other => {
                 return Err(Failure::invalid(format!("a parameter cannot be of type `{other}`")));
             }
@@ -68,6 +70,15 @@ impl Parameter {
                 _ => Value::Bytes(items(at.cast::<u8>(), self.length, "value")?.into()),
             }
         };
+        if let (Value::Bytes(bytes), DataType::Tensor(tensor)) = (&value, &ty) {
+            let has_a_side = tensor.shape != Shape::Matrix(None, None);
+            if !has_a_side || tensor.split(bytes).is_err() {
+                let length = self.length;
+                return Err(Failure::invalid(format!(
+                    "{length} bytes have no one shape as a {ty}"
+                )));
+            }
+        }
         Ok(spelter_sql::Parameter::Value(value, ty))
     }
 }

@@ -65,6 +65,7 @@ if TYPE_CHECKING:
         sql,
         table,
     )
+    from spelter._table.tensors import vector
     from spelter._table.transducers import Transducer, transducer
     from spelter._table.types import (
         Binary,
@@ -164,6 +165,7 @@ __all__ = [
     "table",
     "transducer",
     "var",
+    "vector",
     "when",
 ]
 
@@ -181,6 +183,7 @@ _MODULES = {
         "corr count date first last mean_horizontal median n_unique std var"
     ),
     "_table.sources": "concat read_arrow read_csv read_json read_parquet sql table",
+    "_table.tensors": "vector",
     "_table.transducers": "Transducer transducer",
     "_table.types": (
         "Binary Boolean Date Datetime Decimal Duration Float32 Float64 Int8 Int16 Int32 "

@@ -164,7 +164,7 @@ def test_a_value_goes_in_and_comes_out(value):
         ({"a": [1, "x"]}, TypeError, "no one type"),
         ({"a": [object()]}, TypeError, "type object"),
         ({"a": [2**200]}, OverflowError, "int"),
-        ({"a": np.ones((2, 2))}, ValueError, "2 axes"),
+        ({"a": np.ones((2, 2, 2, 2))}, ValueError, "4 axes"),
         ({"a": np.ones(2, complex)}, TypeError, "complex"),
         ([(1, 2), (3,)], ValueError, "differ in length"),
     ],

@@ -1,6 +1,6 @@
 //! The values that a query's `?`, `$1` and `$name` stand for. They never become text.
 
-use spelter_table::{DataType, Error, Result, Value};
+use spelter_table::{DataType, Error, Real, Result, Tensor, Value};
 
 #[derive(Clone, Debug, Default)]
 pub struct Parameters {
@@ -14,7 +14,8 @@ pub struct Parameters {
 pub enum Parameter {
     /// As with a literal, an integer or a string takes the type beside it.
     Value(Value, DataType),
-    /// For `IN ?`, `= ANY(?)` or a list of files.
+    /// For `IN ?`, `= ANY(?)` or a list of files. Anywhere else numbers are a vector, and lists of
+    /// them a matrix.
     List(Vec<Parameter>),
 }
 
@@ -63,7 +64,15 @@ parameters_from! {
     i32: |integer| Value::Integer(integer.into()), I32;
     i64: |integer| Value::Integer(integer.into()), I64;
     f64: |float| Value::Float(float), F64;
+    f32: |float| Value::Float(float.into()), F32;
     &str: |text| Value::text(text), String;
+}
+
+impl Parameter {
+    /// A vector of `f32` or `f64`, with one side, or a matrix, with two and row after row.
+    pub fn tensor<T: Real>(sides: &[usize], items: &[T]) -> Result<Parameter> {
+        Tensor::value(sides, items).map(|(value, ty)| Parameter::Value(value, ty))
+    }
 }
 
 impl<T: Into<Parameter>> From<Option<T>> for Parameter {

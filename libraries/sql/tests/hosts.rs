@@ -97,7 +97,7 @@ fn parameters_are_values() {
     assert_eq!(run(query, lists.into()), "1, 3");
     assert_eq!(run("SELECT ?", [1, 2].into()), "too many parameters: 2 given, 1 in the query");
     assert_eq!(run("SELECT ?, ?", [1].into()), "there is no value for parameter 2: 1 given");
-    assert!(run("SELECT ?", [vec![1]].into()).contains("is a list"));
+    assert!(run("SELECT ?", [vec!["a"]].into()).contains("a list of VARCHAR"));
     assert!(run("FROM range(2) ORDER BY ?", [1].into()).contains("has no effect"));
     assert!(
         run("CREATE VIEW v AS SELECT ?; FROM v", [1].into()).contains("cannot have parameters")

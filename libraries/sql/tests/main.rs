@@ -1,3 +1,4 @@
+mod algebra;
 mod errors;
 mod files;
 mod hosts;

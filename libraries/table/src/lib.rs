@@ -3,6 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `types`, `value`, `term`, `native`, `plan` | Typed expressions, and the well-known operations on relations |
+//! | `tensor`, `algebra` | Vectors and matrices as values, and the operations on them |
 //! | `functions` | Casts, functions and aggregates by name, in terms of those |
 //! | `optimizer` | From the plan as written to the plan that runs |
 //! | `execute`, `order` | From a plan to comprehensions, and from each of those to loop IR |
@@ -10,6 +11,7 @@
 //! | `transducer` | Users' own operations on relations |
 //! | `api` | Tables, expressions and comprehensions, as users write them |
 
+mod algebra;
 mod api;
 mod bounds;
 mod error;
@@ -21,6 +23,7 @@ mod order;
 pub mod plan;
 pub mod source;
 pub mod storage;
+mod tensor;
 pub mod term;
 pub mod transducer;
 mod types;
@@ -28,6 +31,7 @@ mod value;
 
 pub use api::*;
 pub use error::{Error, ErrorKind, Place, Result, nearest_name};
+pub use tensor::{Gap, Real, Shape, Tensor};
 pub use transducer::Transducer;
 pub use types::{Class, DataType, Field, Interval, TimeUnit};
 pub use value::Value;

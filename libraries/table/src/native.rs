@@ -5,6 +5,9 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use spelter::Settings;
+
+use crate::algebra::Algebra;
 use crate::{Class, DataType, Result, Value};
 
 type Body = dyn Fn(&Arguments, &mut Results) -> Result<()> + Send + Sync;
@@ -17,6 +20,7 @@ pub struct Native {
     body: Arc<Body>,
     may_fault: bool,
     is_volatile: bool,
+    algebra: Option<Algebra>,
 }
 
 /// What a native gives for one row, of the class of its term.
@@ -37,7 +41,8 @@ impl Native {
         name: impl Into<Arc<str>>,
         body: impl Fn(&Arguments, &mut Results) -> Result<()> + Send + Sync + 'static,
     ) -> Native {
-        Native { name: name.into(), body: Arc::new(body), may_fault: false, is_volatile: false }
+        let (name, body) = (name.into(), Arc::new(body));
+        Native { name, body, may_fault: false, is_volatile: false, algebra: None }
     }
 
     /// `body` gets each live row, and a text that it may add to but not otherwise change.
@@ -62,6 +67,15 @@ impl Native {
     /// Says that the body can give another result each time. Two calls then need two names.
     pub fn volatile(self) -> Native {
         Native { is_volatile: true, ..self }
+    }
+
+    /// Says which operation on vectors and matrices the body does.
+    pub(crate) fn being(self, op: Algebra) -> Native {
+        Native { algebra: Some(op), ..self }
+    }
+
+    pub(crate) fn algebra(&self) -> Option<Algebra> {
+        self.algebra
     }
 
     pub fn name(&self) -> &str {
@@ -100,7 +114,7 @@ impl Native {
         let live = [!args.iter().any(|arg| arg.is_null())];
         let mut results = Results::default();
         results.begin(1);
-        self.call(&Arguments { columns: &columns, live: &live }, &mut results)?;
+        self.call(&Arguments { columns: &columns, live: &live, settings: None }, &mut results)?;
         let (first, second) = (results.first[0], results.second[0]);
         Ok(match ty.class() {
             _ if !results.valid[0] => Value::Null,
@@ -130,6 +144,8 @@ pub(crate) struct Words<'a> {
 pub struct Arguments<'a> {
     pub(crate) columns: &'a [Words<'a>],
     pub(crate) live: &'a [bool],
+    /// Those of the run, unless this is for a constant or a sample.
+    pub(crate) settings: Option<&'a Settings>,
 }
 
 impl<'a> Arguments<'a> {
@@ -156,6 +172,13 @@ impl<'a> Row<'a> {
 
     pub fn arity(self) -> usize {
         self.columns.len()
+    }
+
+    /// Whether another row of the block has the same number, or the very same bytes.
+    #[inline]
+    pub(crate) fn has_same(self, other: Row, arg: usize) -> bool {
+        let Words { first, second, .. } = self.columns[arg];
+        first[self.index] == first[other.index] && second.get(self.index) == second.get(other.index)
     }
 
     /// A bool, or an integer whose type fits.
@@ -232,6 +255,15 @@ impl Results {
             }
         };
         self.valid[row] = true;
+    }
+
+    /// Gives a row the result of the live row before it.
+    pub(crate) fn repeat(&mut self, before: usize, row: usize) {
+        (self.first[row], self.second[row]) = (self.first[before], self.second[before]);
+        self.valid[row] = self.valid[before];
+        if self.written.last() == Some(&(before as u32)) {
+            self.written.push(row as u32);
+        }
     }
 }
 

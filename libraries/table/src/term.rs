@@ -68,7 +68,7 @@ pub enum Op {
     /// 126. `Min` and `Max` follow SQL's order.
     Arithmetic(BinaryOp),
     /// `[x]`: the same number as the term's type, between bools, integers and floats, or the same
-    /// bytes. A float is truncated, and what the type cannot hold is a fault.
+    /// bytes; or lists of numbers as a tensor. A float is truncated, and what the type cannot hold is a fault.
     Convert,
     /// `[a, b]` of one class, in the order of [`Value::order`].
     Compare(BinaryOp),
@@ -87,6 +87,11 @@ pub enum Op {
     In(Arc<[Value]>),
     /// `[bytes]`: their number.
     Length,
+    /// `[tensor, place]`: its element at that place from 0, row after row. Out of range it is any
+    /// number. A [gap](crate::Gap) is NaN, unless it is shown as null.
+    Element {
+        shows_gaps: bool,
+    },
     /// `[arguments..]`, each of which its scalar parameter can hold. It gives one scalar.
     Kernel(Fragment),
     /// `[arguments..]`
@@ -122,6 +127,7 @@ struct Node {
     bounds: Bounds,
     is_typed: bool,
     has_subquery: bool,
+    has_tensor: bool,
     may_fault: bool,
     is_volatile: bool,
 }
@@ -142,6 +148,9 @@ impl Term {
             hash: hasher.finish(),
             depth: 1 + args.iter().map(Term::depth).max().unwrap_or(0),
             has_subquery: matches!(op, Op::Subquery(..)) || any(|arg| arg.has_subquery),
+            has_tensor: matches!(ty, DataType::Tensor(_))
+                || matches!(&op, Op::Subquery(_, plan) if plan.has_tensor())
+                || any(|arg| arg.has_tensor),
             may_fault: faults(&op, &ty, fitting.is_some()) || any(|arg| arg.may_fault),
             is_volatile: matches!(&op, Op::Native(native) if native.is_volatile())
                 || any(|arg| arg.is_volatile),
@@ -262,6 +271,11 @@ impl Term {
 
     pub fn has_subquery(&self) -> bool {
         self.0.has_subquery
+    }
+
+    /// Whether it or any part of it is a vector or a matrix.
+    pub fn has_tensor(&self) -> bool {
+        self.0.has_tensor
     }
 
     /// Whether some row could stop the query, so that it must not run on rows that a filter drops.

@@ -6,6 +6,8 @@ use std::sync::Arc;
 pub use arrow_schema::TimeUnit;
 use spelter::Scalar;
 
+use crate::Tensor;
+
 /// Any value of any type may be null.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum DataType {
@@ -36,6 +38,8 @@ pub enum DataType {
     Interval,
     String,
     Binary,
+    /// A vector or a matrix of floats.
+    Tensor(Tensor),
     /// A list, struct or the like. It can be carried through a query, but not looked into.
     Other(arrow_schema::DataType),
 }
@@ -60,6 +64,7 @@ pub struct Field {
 impl DataType {
     pub const I32: DataType = DataType::Integer(Scalar::I32);
     pub const I64: DataType = DataType::Integer(Scalar::I64);
+    pub const F32: DataType = DataType::Float(Scalar::F32);
     pub const F64: DataType = DataType::Float(Scalar::F64);
     pub const TIMESTAMP: DataType = DataType::Timestamp { unit: TimeUnit::Microsecond, zone: None };
     pub const MAX_DIGITS: u8 = 38;
@@ -68,7 +73,7 @@ impl DataType {
         match self {
             DataType::Bool => Class::Bool,
             DataType::Float(scalar) => Class::Float(*scalar),
-            DataType::String | DataType::Binary => Class::Bytes,
+            DataType::String | DataType::Binary | DataType::Tensor(_) => Class::Bytes,
             DataType::Other(_) => Class::Opaque,
             _ => Class::Integer,
         }
@@ -123,6 +128,7 @@ impl fmt::Display for DataType {
             DataType::Interval => out.write_str("INTERVAL"),
             DataType::String => out.write_str("VARCHAR"),
             DataType::Binary => out.write_str("BLOB"),
+            DataType::Tensor(tensor) => tensor.fmt(out),
             DataType::Other(arrow) => arrow.fmt(out),
         }
     }

@@ -12,6 +12,7 @@ from spelter._table.namespaces import Names, Strings, Times
 
 if TYPE_CHECKING:
     from spelter._table.frames import Table
+    from spelter._table.tensors import Linalg
 
 Flags = bool | Sequence[bool]
 Key = tuple[Node, bool, bool]
@@ -386,6 +387,9 @@ class Expr:
         return self._node.to_array()
 
     def to_numpy(self) -> np.ndarray:
+        if types.is_tensor(self._node.to_frame(False).fields()[0][1]):
+            stacked = _tensors().stacked(self._as_frame())
+            return stacked if self.ndim else stacked[0]
         dtype = self.dtype
         if dtype.kind in "mM":
             counts = self.cast(types.Int64).fill_null(np.iinfo(np.int64).min)
@@ -463,10 +467,18 @@ class Expr:
         return Expr(Node.mapped(lambda array: array.astype(dtype), [self._node]))
 
     def __matmul__(self, other: Any) -> Any:
-        return np.matmul(self, other)
+        return (
+            _tensors().product(self, other) if self._multiplies_rows() else np.matmul(self, other)
+        )
 
     def __rmatmul__(self, other: Any) -> Any:
-        return np.matmul(other, self)
+        return (
+            _tensors().product(other, self) if self._multiplies_rows() else np.matmul(other, self)
+        )
+
+    def _multiplies_rows(self) -> bool:
+        """Whether `@` is of each row's value, as against that of a whole column of numbers."""
+        return self._node.home() is None
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
@@ -474,6 +486,8 @@ class Expr:
         return np.asarray(self.to_numpy(), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **keywords: Any) -> Any:
+        if ufunc is np.matmul and method == "__call__" and self._multiplies_rows():
+            return _tensors().product(*args, **keywords)
         return _arrays().call_ufunc(ufunc, method, args, keywords)
 
     def __array_function__(self, function: Any, kinds: Any, args: Any, keywords: Any) -> Any:
@@ -498,6 +512,10 @@ class Expr:
         return Names(self)
 
     @property
+    def linalg(self) -> "Linalg":
+        return _tensors().Linalg(self._node)
+
+    @property
     def dt(self) -> Times:
         return Times(self)
 
@@ -510,3 +528,9 @@ def _arrays() -> Any:
     from spelter._table import arrays
 
     return arrays
+
+
+def _tensors() -> Any:
+    from spelter._table import tensors
+
+    return tensors

@@ -8,7 +8,7 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from spelter._native import Frame, Node
-from spelter._table import inputs, types
+from spelter._table import inputs, tensors, types
 from spelter._table.expressions import Expr, Flags, column_nodes, condition_of, lit, sort_keys
 from spelter._table.functions import flattened
 
@@ -153,6 +153,10 @@ class Table:
 
     def drop(self, *names: str | list[str], strict: bool = True) -> "Table":
         return Table(self._frame.drop([it for it in flattened(names) if strict or it in self]))
+
+    def explode(self, *names: str | list[str]) -> "Table":
+        """A row for each element of a vector or row of a matrix. A null has none."""
+        return Table(self._frame.explode(flattened(names)))
 
     def rename(self, mapping: Mapping[str, str] | Callable[[str], str]) -> "Table":
         pairs = [(it, mapping(it)) for it in self.columns] if callable(mapping) else mapping.items()
@@ -388,6 +392,8 @@ class Table:
         columns = [column.to_numpy() for column in self.collect()]
         if any(column.dtype.kind in "mMO" for column in columns):
             columns = [column.astype(object) for column in columns]
+        if any(column.ndim > 1 for column in columns):
+            return np.column_stack(columns) if len(columns) > 1 else columns[0]
         return np.stack(columns, axis=1) if columns else np.empty((len(self), 0))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -419,6 +425,10 @@ class Table:
         """The value at this place, or that of a table of one row and one column."""
         if row is not None and column is not None:
             return (self[column] if isinstance(column, str) else self.to_series(column))[row]
+        fields = self._frame.fields()
+        is_tensor = len(fields) == 1 and types.is_tensor(fields[0][1])
+        if is_tensor and (first := self._frame.head(2).collect()).height() == 1:
+            return tensors.value_of(first)
         columns = self._frame.head(2).lists()
         if len(columns) != 1 or len(columns[0]) != 1:
             raise ValueError("`item` needs one row of one column")

@@ -95,6 +95,10 @@ def column_of(data: Any, copy: bool | None = None) -> Frame:
 
 
 def _of_ndarray(array: np.ndarray, copy: bool | None) -> Frame:
+    if array.ndim in (2, 3) and array.dtype.kind in "biuf":
+        from spelter._table import tensors
+
+        return tensors.column_of_arrays(array, copy)
     if array.ndim != 1:
         raise ValueError(f"an array of {array.ndim} axes cannot be a column")
     if array.dtype.kind not in "biufmM":

@@ -4,7 +4,9 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from spelter._native import Frame
+import numpy as np
+
+from spelter._native import Array, Frame
 from spelter._table.frames import Path, Table, options_of
 from spelter._table.inputs import column_of, frame_of, is_column
 
@@ -50,7 +52,10 @@ def sql(
 
 
 def _plain(parameter: Any) -> Any:
-    """An array, a series or a set is a list of values."""
+    """An array, a series or a set is a list of values. One of floats keeps their type."""
+    axes = parameter.ndim if type(parameter) in (np.ndarray, Array) else 0
+    if axes > 1 or (axes == 1 and parameter.dtype.kind == "f"):
+        return np.asarray(parameter)
     if isinstance(parameter, set | frozenset):
         return list(parameter)
     is_array = is_column(parameter) and not isinstance(parameter, list | tuple)

@@ -73,6 +73,11 @@ def name_of(kind: Any) -> str:
     return arrows.get(word, str(kind))
 
 
+def is_tensor(name: str) -> bool:
+    """Whether it is the type of a vector or a matrix."""
+    return name.startswith(("FLOAT[", "DOUBLE["))
+
+
 def kind_of(name: str) -> str:
     """The same for types whose values mix, such as all numbers."""
     if numpy_dtype(name).kind in "iuf":

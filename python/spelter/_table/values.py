@@ -51,6 +51,10 @@ def held(value: Any) -> tuple[Any, str]:
         if precision > 38:
             raise OverflowError(f"a DECIMAL has at most 38 digits, and {value} has {precision}")
         return int(value.scaleb(scale, _EXACT)), types.Decimal(precision, scale)
+    if isinstance(value, np.ndarray | list | tuple):
+        from spelter._table import tensors
+
+        return tensors.held(value)
     raise TypeError(f"a table cannot hold a value of type {type(value).__name__}")
 
 

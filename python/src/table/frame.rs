@@ -5,7 +5,8 @@ use std::sync::Arc;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList};
-use spelter_table::{How, JoinOn, Keep, Result, Table};
+use spelter_table::storage::Vector;
+use spelter_table::{How, JoinOn, Keep, Result, Shape, Table};
 
 use super::node::{Key, Node, exprs, sort_keys};
 use super::{Object, Raise, arrays, capsules, queries, run, values};
@@ -84,6 +85,19 @@ impl Frame {
         })
     }
 
+    /// Its one column of floats, cut into vectors or matrices that have these sides.
+    fn as_tensors(&self, sides: Vec<usize>) -> PyResult<Frame> {
+        let column = Vector::tensors(Shape::of(&sides).raise()?, &*self.vector()?).raise()?;
+        made(Table::from_vectors(vec![("value".into(), column)]))
+    }
+
+    /// The reverse: the sides of an array that has all the rows, and its floats.
+    fn elements(&self) -> PyResult<(Vec<usize>, Frame)> {
+        let column = self.vector()?;
+        let (sides, floats) = run(|settings| column.elements(settings))?;
+        Ok((sides, made(Table::from_vectors(vec![("value".into(), floats)]))?))
+    }
+
     /// Each column's name and type.
     fn fields(&self) -> Vec<(String, String)> {
         self.0.fields().iter().map(|it| (it.name.to_string(), it.ty.to_string())).collect()
@@ -103,6 +117,10 @@ impl Frame {
 
     fn with_columns(&self, nodes: Vec<PyRef<Node>>) -> PyResult<Frame> {
         made(self.0.with_columns(exprs(&nodes)))
+    }
+
+    fn explode(&self, names: Vec<String>) -> PyResult<Frame> {
+        made(self.0.explode(names))
     }
 
     fn drop(&self, names: Vec<String>) -> PyResult<Frame> {
@@ -257,7 +275,7 @@ impl Frame {
 }
 
 impl Frame {
-    pub fn vector(&self) -> PyResult<Arc<spelter_table::storage::Vector>> {
+    pub fn vector(&self) -> PyResult<Arc<Vector>> {
         match run(|settings| self.0.whole(settings))?.columns() {
             [vector] => Ok(vector.clone()),
             columns => {

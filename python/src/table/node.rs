@@ -59,6 +59,11 @@ impl Node {
     }
 
     #[staticmethod]
+    fn vector(items: Vec<PyRef<Node>>) -> Node {
+        Node(spelter_table::vector(exprs(&items)))
+    }
+
+    #[staticmethod]
     fn height() -> Node {
         Node(spelter_table::len())
     }

@@ -31,6 +31,9 @@ pub fn literal(object: &Object<'_>) -> PyResult<(Value, DataType)> {
     match (&value, ty.class()) {
         (Value::Integer(integer), Class::Integer) if (least..=greatest).contains(integer) => {}
         (Value::Null, _) | (Value::Bool(_), Class::Bool) => {}
+        (Value::Bytes(bytes), _) if let DataType::Tensor(tensor) = ty => {
+            _ = tensor.split(bytes).raise()?
+        }
         (Value::Float(_), Class::Float(_)) | (Value::Bytes(_), Class::Bytes) => {}
         _ => {
             return Err(PyOverflowError::new_err(format!("a {ty} cannot hold {}", object.repr()?)));
@@ -92,26 +95,24 @@ pub fn vector(items: &[Object<'_>], ty: Option<&str>) -> PyResult<Vector> {
 
 pub fn lists<'py>(py: Python<'py>, table: &Table) -> PyResult<Vec<Bound<'py, PyList>>> {
     let batches = run(|settings| table.run(settings))?;
-    let column = |(at, field): (usize, &Field)| {
+    let column = |at: usize| {
         let mut all = Vec::new();
         for batch in &batches {
-            let vector = &batch.columns()[at];
-            if field.ty.class() != Class::Opaque {
-                all.extend(plain_values(py, vector)?);
-                continue;
-            }
-            let alone = Batch::new(batch.len(), vec![vector.clone()]);
-            let arrow = run(|settings| alone.to_arrow(std::slice::from_ref(field), settings))?;
-            all.extend(nested_values(py, arrow.column(0))?);
+            all.extend(plain_values(py, &batch.columns()[at])?);
         }
         PyList::new(py, all)
     };
-    table.fields().iter().enumerate().map(column).collect()
+    (0..table.columns().len()).map(column).collect()
 }
 
 pub fn plain_values<'py>(py: Python<'py>, vector: &Vector) -> PyResult<Vec<Object<'py>>> {
     static MAKER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let ty = vector.ty();
+    if matches!(ty, DataType::Tensor(_) | DataType::Other(_)) {
+        let alone = Batch::new(vector.len(), vec![std::sync::Arc::new(vector.clone())]);
+        let field = Field { name: "value".into(), ty: ty.clone() };
+        return nested_values(py, run(|settings| alone.to_arrow(&[field], settings))?.column(0));
+    }
     let (kind, digits, zone) = match ty {
         DataType::Decimal { scale, .. } => ("decimal", *scale, None),
         DataType::Date => ("date", 0, None),

@@ -153,6 +153,9 @@ impl<'a> Binder<'a> {
             return Ok(self.read(self.levels.len() - 1, term, Span::empty()));
         }
         let call = Call::new(function)?;
+        if let Some(term) = self.unnested_tensor(&call)? {
+            return Ok(term);
+        }
         let parts = function.name.0.iter().filter_map(|part| part.as_ident());
         let prefix: Vec<&Ident> = parts.take(function.name.0.len() - 1).collect();
         let is_method = receiver.is_some() || !is_own_schema(prefix.iter().copied());

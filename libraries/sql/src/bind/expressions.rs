@@ -225,7 +225,7 @@ impl<'a> Binder<'a> {
             Expr::Tuple(_) => {
                 Err(Error::query("a row of values can only be compared with another"))
             }
-            Expr::Array(_) => Err(unsupported("a list as a value")),
+            Expr::Array(array) => self.call("list_value", &array.elem),
             Expr::Dictionary(_) => Err(unsupported("a struct as a value")),
             Expr::Collate { .. } => Err(unsupported("COLLATE")),
             Expr::OuterJoin(_) => Err(unsupported("`(+)`")),
@@ -261,6 +261,9 @@ impl<'a> Binder<'a> {
                 let items = self.parameter(name).and_then(|parameter| match parameter {
                     Parameter::List(items) => {
                         items.iter().map(parameter_term).collect::<Result<_>>().map(Some)
+                    }
+                    Parameter::Value(Value::Bytes(bytes), DataType::Tensor(tensor)) => {
+                        functions::items_of(*tensor, bytes).map(Some)
                     }
                     Parameter::Value(..) => Ok(None),
                 });
@@ -345,8 +348,9 @@ impl<'a> Binder<'a> {
 fn parameter_term(parameter: &Parameter) -> Result<Term> {
     match parameter {
         Parameter::Value(value, ty) => Ok(Term::literal(value.clone(), ty.clone())),
-        Parameter::List(_) => {
-            Err(Error::query("this parameter is a list, but one value is needed"))
+        Parameter::List(items) => {
+            let items = items.iter().map(|item| deeper(|| parameter_term(item)));
+            call("list_value", items.collect::<Result<_>>()?)
         }
     }
 }
@@ -377,6 +381,9 @@ pub(super) fn operator(op: &Op) -> Result<(&'static str, bool)> {
         Op::PGILikeMatch | Op::PGNotILikeMatch => "ilike",
         Op::PGRegexMatch | Op::PGRegexIMatch => "regexp_matches",
         Op::PGRegexNotMatch | Op::PGRegexNotIMatch => "regexp_matches",
+        Op::Spaceship => "<=>",
+        Op::Custom(op) if op == "<->" => "<->",
+        Op::Custom(op) if op == "@" => "matmul",
         Op::Custom(op) if op == "**" => "^",
         Op::Custom(op) if op == "^@" => "starts_with",
         Op::Custom(op) if op == "~~~" => "glob",

@@ -34,7 +34,8 @@ const READERS: [(&str, &str); 10] = [
     ("read_ipc", "arrow"),
 ];
 
-const GENERATORS: [&str; 3] = ["range", "generate_series", "unnest"];
+const GENERATORS: [&str; 6] =
+    ["range", "generate_series", "unnest", "matrix_rows", "matrix_entries", "vector_entries"];
 
 /// The name that a file has as a table.
 pub(super) fn stem(path: &str) -> &str {

@@ -180,6 +180,11 @@ impl<'a> Binder<'a> {
             | TableFactor::Derived { sample: Some(_), .. } => {
                 return Err(unsupported("TABLESAMPLE"));
             }
+            TableFactor::Table { with_ordinality: true, name, alias, args: Some(args), .. }
+                if name.to_string().eq_ignore_ascii_case("unnest") =>
+            {
+                return self.numbered_items(&args.args, alias.as_ref());
+            }
             TableFactor::Table { with_ordinality: true, .. }
             | TableFactor::Function { with_ordinality: true, .. } => {
                 return Err(unsupported("WITH ORDINALITY"));

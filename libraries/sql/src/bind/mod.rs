@@ -20,6 +20,7 @@ mod select;
 mod series;
 mod subqueries;
 mod tables;
+mod tensors;
 mod types;
 mod values;
 mod windows;
@@ -29,6 +30,7 @@ pub(crate) use inserts::column_positions;
 pub(crate) use tables::{Context, Guests, table_name};
 
 use rustc_hash::FxHashMap;
+use spelter_table::functions::Unnesting;
 use spelter_table::plan::{Operation, Plan};
 use spelter_table::term::{Column, Term};
 use spelter_table::{Error, Result, Table, Value, execute, nearest_name};
@@ -76,6 +78,8 @@ struct Level<'a> {
     windows_read: usize,
     /// The item `unnest(..)` of a query with no `FROM`, and its column.
     unnested: Option<(&'a Function, Term)>,
+    /// The vectors and matrices that its items make rows of.
+    unnesting: Unnesting,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -90,7 +90,7 @@ impl<'a> Binder<'a> {
         }
         plan = having.into_iter().fold(plan, Plan::filter);
         plan = level.windows.into_iter().fold(plan, |plan, window| window.plan(plan));
-        Ok(output.plan(qualify.into_iter().fold(plan, Plan::filter)))
+        Ok(output.plan(level.unnesting.plan(qualify.into_iter().fold(plan, Plan::filter))))
     }
 
     fn clauses(&mut self, select: &'a Select, order_by: Option<&'a OrderBy>) -> Result<Clauses> {

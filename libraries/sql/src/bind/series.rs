@@ -11,6 +11,7 @@ use sqlparser::ast::{Expr, Function, Select, SelectItem, TableAlias};
 use super::Binder;
 use super::calls::plain_arguments;
 use super::joins::Relation;
+use super::tensors::is_list_or_series;
 use crate::rows::{Range, listed};
 
 /// Steps on the calendar differ in length, so they are taken one by one.
@@ -24,8 +25,15 @@ impl<'a> Binder<'a> {
         args: &[&'a Expr],
         alias: Option<&TableAlias>,
     ) -> Result<Relation> {
-        let plan = if name == "unnest" { self.unnest(args)? } else { self.series(name, args)? };
-        let Some(alias) = alias.filter(|alias| alias.columns.is_empty()) else {
+        let plan = match (name, args) {
+            ("range" | "generate_series", _) => self.series(name, args)?,
+            ("unnest", [list]) if is_list_or_series(list) && !self.reads_columns(list)? => {
+                self.unnest(args)?
+            }
+            _ => self.tensor_rows(name, args, false)?,
+        };
+        let Some(alias) = alias.filter(|it| it.columns.is_empty() && plan.columns().len() == 1)
+        else {
             return self.relation(plan, name, alias);
         };
         let column = vec![(name.into(), plan.columns()[0].term())];
@@ -50,7 +58,9 @@ impl<'a> Binder<'a> {
             }
             _ => None,
         });
-        let Some((function, args)) = found.filter(|_| select.from.is_empty()) else {
+        let is_list = |args: &[&Expr]| !matches!(args, [only] if !is_list_or_series(only));
+        let Some((function, args)) = found.filter(|it| select.from.is_empty() && is_list(&it.1))
+        else {
             return Ok(None);
         };
         let plan = self.unnest(&args);
@@ -68,9 +78,7 @@ impl<'a> Binder<'a> {
             }
         }
         let [list @ (Expr::Array(_) | Expr::Value(_))] = args else {
-            return Err(Error::query(
-                "`unnest` takes a series, or one list that is spelled out or a parameter",
-            ));
+            return Err(Error::query("`unnest` takes a series, or one list, vector or matrix"));
         };
         let items = self.constants(list, "unnest")?;
         let ty = common_type(&items.iter().collect::<Vec<_>>())?;

@@ -175,7 +175,9 @@ impl<'a> Binder<'a> {
         }
         let mut args = vec![self.expr(left)?];
         for item in items {
-            match self.list(item)? {
+            let is_whole =
+                args[0].ty().as_tensor().is_some() && !self.text.follows_word(item, "in");
+            match if is_whole { None } else { self.list(item)? } {
                 Some(list) => args.extend(list),
                 // Without parentheses, it looks within a string.
                 None if self.text.follows_word(item, "in") => {

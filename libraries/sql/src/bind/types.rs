@@ -1,7 +1,7 @@
 //! The names of types.
 
 use spelter::Scalar;
-use spelter_table::{DataType, Error, Result, TimeUnit};
+use spelter_table::{DataType, Error, Result, Tensor, TimeUnit};
 use sqlparser::ast::{self, ExactNumberInfo as Digits, TimezoneInfo};
 
 use super::unknown;
@@ -38,6 +38,7 @@ static NAMES: [(&[&str], DataType); 21] = [
 
 pub(super) fn data_type(ty: &ast::DataType) -> Result<DataType> {
     use TimezoneInfo::{None as Unsaid, WithoutTimeZone};
+    use ast::ArrayElemTypeDef::{Qualified, SquareBracket};
     use ast::DataType as T;
     Ok(match ty {
         T::Decimal(digits) | T::Numeric(digits) | T::Dec(digits) => decimal(digits)?,
@@ -51,6 +52,10 @@ pub(super) fn data_type(ty: &ast::DataType) -> Result<DataType> {
         }),
         T::Timestamp(..) => {
             DataType::Timestamp { unit: TimeUnit::Microsecond, zone: Some("UTC".into()) }
+        }
+        T::Array(SquareBracket(item, len) | Qualified(item, len)) => {
+            let item = spelter::ir::deeper(|| data_type(item))?;
+            DataType::Tensor(Tensor::list_of(&item, *len)?)
         }
         T::Array(_)
         | T::Struct(..)

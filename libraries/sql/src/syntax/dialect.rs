@@ -7,7 +7,9 @@
 use std::any::TypeId;
 use std::cell::Cell;
 
-use sqlparser::ast::{CastKind, DateTimeField, Expr, Interval, ObjectName, UnaryOperator, Value};
+use sqlparser::ast::{
+    BinaryOperator, CastKind, DateTimeField, Expr, Interval, ObjectName, UnaryOperator, Value,
+};
 use sqlparser::dialect::{Dialect, DuckDbDialect, Precedence};
 use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::{Parser, ParserError};
@@ -272,6 +274,19 @@ impl Dialect for Spelter {
         self.start(parser).transpose()
     }
 
+    /// Between two operands, `@` is the product of matrices.
+    fn parse_infix(
+        &self,
+        parser: &mut Parser,
+        left: &Expr,
+        _: u8,
+    ) -> Option<Result<Expr, ParserError>> {
+        parser.consume_token(&Token::AtSign).then(|| {
+            let (left, right) = (Box::new(left.clone()), Box::new(parser.parse_subexpr(PRODUCT)?));
+            Ok(Expr::BinaryOp { left, op: BinaryOperator::Custom("@".into()), right })
+        })
+    }
+
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
         use Token::*;
         let second = || keyword(&parser.peek_nth_token_ref(1).token);
@@ -289,7 +304,7 @@ impl Dialect for Spelter {
             },
             Eq | DoubleEq | Neq | Lt | LtEq | Gt | GtEq => COMPARISON,
             Plus | Minus => SUM,
-            Mul | Div | DuckIntDiv | Mod => PRODUCT,
+            Mul | Div | DuckIntDiv | Mod | AtSign => PRODUCT,
             Caret => POWER,
             CustomBinaryOperator(op) if op == "**" => POWER,
             DoubleColon => CAST,

@@ -247,6 +247,7 @@ impl Speller<'_> {
                 }
             }
             Expr::Tuple(items) => self.call("row", items),
+            Expr::Array(array) if !array.named => self.call("list_value", &array.elem),
             Expr::Subquery(query) => self.query(query),
             Expr::Exists { subquery, negated } => {
                 self.negated(*negated, |out| out.put("EXISTS").query(subquery))

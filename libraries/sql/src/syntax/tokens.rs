@@ -170,7 +170,12 @@ fn respelled(
             | Token::NationalStringLiteral(string) => Token::SingleQuotedString(string),
             Token::DollarQuotedString(string) => Token::SingleQuotedString(string.value),
             Token::CaretAt => Token::CustomBinaryOperator("^@".into()),
-            Token::Mul if *after == Token::Mul => {
+            Token::Mul | Token::Lt
+                if matches!(
+                    (&token, after),
+                    (Token::Mul, Token::Mul) | (Token::Lt, Token::Arrow)
+                ) =>
+            {
                 span.end = tokens.next().map_or(span.end, |second| second.span.end);
                 Token::CustomBinaryOperator(text.of(&span).into())
             }

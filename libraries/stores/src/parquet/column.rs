@@ -99,7 +99,9 @@ impl Column {
             Decoder::Arrow(reader) => {
                 let batch = reader.next().transpose()?.filter(|batch| batch.num_rows() >= rows);
                 let batch = batch.ok_or("it has fewer rows than it should")?;
-                Vector::from_arrow(&batch.column(0).slice(0, rows)).map_err(|it| it.message)?
+                let ty = &self.file.fields[self.field].ty;
+                Vector::from_arrow_as(&batch.column(0).slice(0, rows), ty)
+                    .map_err(|it| it.message)?
             }
         };
         let is_promised_full = !self.file.summary(self.field).may_be_null;

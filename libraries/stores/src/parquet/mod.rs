@@ -52,7 +52,7 @@ impl ParquetFile {
         let (schema, footer) = (metadata.parquet_schema(), metadata.metadata());
         let field = |it: &Arc<arrow_schema::Field>| Field {
             name: it.name().as_str().into(),
-            ty: DataType::from_arrow(it.data_type()),
+            ty: DataType::of_field(it),
         };
         let fields: Vec<Field> = metadata.schema().fields().iter().map(field).collect();
         let roots: Vec<_> =

@@ -78,7 +78,7 @@ pub struct Cells<'a> {
 }
 
 pub fn can_hold(ty: &DataType) -> bool {
-    !matches!(ty, DataType::Null | DataType::Other(_))
+    !matches!(ty, DataType::Null | DataType::Tensor(_) | DataType::Other(_))
 }
 
 impl<'a> Cells<'a> {

@@ -1,7 +1,5 @@
 //! Polars's aggregates and window functions, in terms of SQL's.
 
-use std::sync::Arc;
-
 use spelter::Scalar;
 
 use super::bind::{Folds, Windows, rows};
@@ -26,6 +24,7 @@ pub fn sum(folds: &mut Folds, args: &[Term]) -> Result<Term> {
         }
         DataType::Integer(Scalar::U64) | DataType::Float(_) => (x.clone(), Some(x.ty().clone())),
         DataType::Integer(_) => (x.clone(), Some(DataType::I64)),
+        _ if functions::is_tensor(x) => return folds.call("sum", [x.clone()]),
         _ => (number(x)?, None),
     };
     let total = folds.call("sum", [x])?;
@@ -116,8 +115,8 @@ pub fn quantile(folds: &mut Folds, args: &[Term]) -> Result<Term> {
         _ => return Err(Error::query("a quantile has to be a constant from 0 to 1")),
     };
     let mut picked = |name: &str, whole: fn(f64) -> f64| {
-        let (ty, name) = (x.ty().clone(), format!("quantile {fraction} {name}").into());
-        let body = Arc::new(move |args: &[Vector], bounds: &[usize]| {
+        let (ty, name) = (x.ty().clone(), format!("quantile {fraction} {name}"));
+        let ordered = Ordered::new(name, move |args, bounds| {
             let of_group = |ends: &[usize]| {
                 let mut values: Vec<Value> =
                     (ends[0]..ends[1]).map(|row| args[0].get(row)).collect();
@@ -133,10 +132,7 @@ pub fn quantile(folds: &mut Folds, args: &[Term]) -> Result<Term> {
                 &bounds.windows(2).map(of_group).collect::<Vec<_>>(),
             ))
         });
-        let (monoid, filter) = (
-            Monoid::Ordered(Ordered { name, body, quantile: None }, Vec::new()),
-            folds.filter.clone(),
-        );
+        let (monoid, filter) = (Monoid::Ordered(ordered, Vec::new()), folds.filter.clone());
         (folds.put)(
             Fold { monoid, args: vec![x.clone()], filter, distinct: folds.distinct },
             x.ty().clone(),

@@ -3,6 +3,7 @@
 use spelter::Scalar;
 use spelter::ir::{BinaryOp, UnaryOp};
 
+use crate::algebra::Algebra;
 use crate::functions::{self, call};
 use crate::term::{Op, Term};
 use crate::{Class, DataType, Error, Interval, Result, TimeUnit, Value};
@@ -168,6 +169,9 @@ pub fn multiply(args: &[Term]) -> Result<Term> {
 }
 
 pub fn divide(args: &[Term]) -> Result<Term> {
+    if args.iter().any(functions::is_tensor) {
+        return call("/", args.to_vec());
+    }
     if let (DataType::Duration(_), DataType::Duration(_)) = (args[0].ty(), args[1].ty()) {
         let (a, b) = functions::comparable(args[0].clone(), args[1].clone())?;
         return Ok(a.convert(DataType::F64).arithmetic(
@@ -220,6 +224,9 @@ pub fn power(args: &[Term]) -> Result<Term> {
         let square = sql("*", [&root, &root])?;
         if exponent % 2 == 1 { sql("*", [&square, base]) } else { Ok(square) }
     }
+    if args.iter().any(functions::is_tensor) {
+        return call("^", args.to_vec());
+    }
     let ([whole_base, whole_exponent], [base, exponent]) = (operands(args)?, floats(args)?);
     let are_whole = is_whole(whole_base.ty()) && is_whole(whole_exponent.ty());
     match args[1].as_literal().filter(|_| !matches!(args[1].ty(), DataType::Decimal { .. })) {
@@ -239,6 +246,9 @@ pub fn power(args: &[Term]) -> Result<Term> {
 
 /// A function that keeps a `FLOAT` one, where SQL's gives a `DOUBLE`.
 pub fn maths(op: UnaryOp, x: &Term) -> Result<Term> {
+    if x.ty().as_tensor().is_some() {
+        return Algebra::Map(op).apply(op.text(), vec![x.clone()]);
+    }
     let x = float(x)?;
     let ty = x.ty().clone();
     Ok(Term::new(Op::Unary(op), [x], ty))

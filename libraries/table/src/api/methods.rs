@@ -230,6 +230,7 @@ impl Expr {
         let found = match name.split_once('.') {
             Some(("str", name)) => strings::by_name(&self.str(), name, args),
             Some(("dt", name)) => times::by_name(&self.dt(), name, args),
+            Some(("linalg", name)) => super::algebra::by_name(&self.linalg(), name, args),
             _ if name == "is_in" => Some(self.is_in(args)),
             _ => by_name(self, name, args),
         };

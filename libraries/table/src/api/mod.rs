@@ -3,13 +3,14 @@
 //! | Module | Job |
 //! |---|---|
 //! | `table`, `verbs`, `joins`, `transduce` | The handle, and the methods that make plans |
-//! | `expr`, `methods`, `strings`, `times`, `type_names` | Expressions, before they have types |
+//! | `expr`, `methods`, `strings`, `times`, `algebra`, `type_names` | Expressions, before they have types |
 //! | `bind`, `meanings`, `aggregates` | From those to terms, with Polars's meaning |
 //! | `comprehension` | Bindings, filters, heads and monoids |
 //! | `arrays` | Columns as arrays, with the feature of that name |
 //! | `render` | Rows as text and HTML |
 
 mod aggregates;
+mod algebra;
 #[cfg(feature = "arrays")]
 mod arrays;
 mod bind;
@@ -26,6 +27,7 @@ mod transduce;
 mod type_names;
 mod verbs;
 
+pub use algebra::{Linalg, vector};
 pub use comprehension::{Collection, Comprehension, UserMonoid, Variable};
 pub(crate) use expr::type_of;
 pub use expr::{

@@ -10,7 +10,7 @@ use arrow_array::cast::AsArray;
 use arrow_schema::DataType as ArrowType;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::storage::{Batch, Vector};
+use crate::storage::{Batch, Item, Vector};
 use crate::{DataType, Field, functions};
 
 /// No more of a value is kept than any screen could show.
@@ -236,7 +236,11 @@ fn cell(batch: &Batch, column: usize, row: usize) -> Option<String> {
 }
 
 fn plain(vector: &Vector, row: usize) -> Option<String> {
-    Some(vector.get(row)).filter(|it| !it.is_null()).map(|it| functions::display(&it, vector.ty()))
+    match (vector.item(row), vector.ty()) {
+        (Item::Null, _) => None,
+        (Item::Bytes(bytes), DataType::Tensor(tensor)) => Some(functions::summary(*tensor, bytes)),
+        (item, ty) => Some(functions::display(&item.into(), ty)),
+    }
 }
 
 fn nested(array: &dyn Array, row: usize) -> Option<String> {

@@ -4,12 +4,12 @@ use std::str::FromStr;
 
 use spelter::Scalar;
 
-use crate::{DataType, Error, Result, TimeUnit};
+use crate::{DataType, Error, Result, Tensor, TimeUnit};
 
 impl FromStr for DataType {
     type Err = Error;
 
-    /// It reads whatever `Display` writes, but for a nested type. `int8` has eight bits.
+    /// It reads whatever `Display` writes, but for an opaque type. `int8` has eight bits.
     fn from_str(written: &str) -> Result<DataType> {
         parse(written.trim()).ok_or_else(|| {
             let examples = "BIGINT, DOUBLE, VARCHAR, DATE, TIMESTAMP or DECIMAL(15,2)";
@@ -19,6 +19,12 @@ impl FromStr for DataType {
 }
 
 fn parse(written: &str) -> Option<DataType> {
+    let is_shallow = written.matches('[').count() <= 2;
+    if let Some((item, len)) = written.strip_suffix(']').and_then(|it| it.rsplit_once('[')) {
+        let len = if len.trim().is_empty() { None } else { Some(len.trim().parse().ok()?) };
+        let item = is_shallow.then(|| parse(item.trim()))??;
+        return Tensor::list_of(&item, len).ok().map(DataType::Tensor);
+    }
     let (name, detail) = match written.split_once('(') {
         Some((name, rest)) => (name.trim(), Some(rest.strip_suffix(')')?.trim())),
         None => (written, None),

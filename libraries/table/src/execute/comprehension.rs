@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
+use spelter::ir::BinaryOp;
 
 use super::index::Index;
 use crate::native::Native;
@@ -174,6 +175,18 @@ impl Body {
                 Definition::Probe(Probe::Slot { index: index.clone(), keys }),
             ),
         }
+    }
+
+    /// Goes on with each row as often as a term says, and gives the number of each copy.
+    pub fn repeat(&mut self, count: &Term, usual: usize) -> Term {
+        // This also raises the faults of the count.
+        self.filter(&count.clone().compare(BinaryOp::Gt, Term::integer(0)), false);
+        let (position, most) = (Column::new("place", DataType::I32), i32::MAX as usize);
+        self.definitions.insert(position.clone(), Definition::Match);
+        let (start, end, place) = (Term::integer(0), count.clone(), position.term());
+        let run = Run { start, end, position, positions: most, longest: most, usual };
+        self.steps.push(Step::Expand { run, keeps_misses: false });
+        place
     }
 
     pub fn runs(&self) -> impl Iterator<Item = &Run> {

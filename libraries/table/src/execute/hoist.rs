@@ -56,7 +56,7 @@ impl<'a> Hoister<'a> {
             match step {
                 Step::Filter { term, .. } => *term = hoister.term(term)?,
                 Step::Expand { run, .. } => {
-                    _ = (hoister.term(&run.start)?, hoister.term(&run.end)?)
+                    (run.start, run.end) = (hoister.term(&run.start)?, hoister.term(&run.end)?)
                 }
             }
         }

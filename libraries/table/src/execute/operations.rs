@@ -87,6 +87,12 @@ impl Execution<'_> {
                 terms.iter().zip(own).for_each(|((column, _), term)| rows.body.bind(column, term));
                 return Ok(rows.sifted(kept));
             }
+            Operation::Repeat { count, usual, place } => {
+                let mut rows = self.open(input(), Vec::new())?;
+                let position = rows.body.repeat(&rows.body.own(count), *usual as usize);
+                rows.body.bind(place, position);
+                return Ok(rows.sifted(sieves));
+            }
             Operation::Group { keys, folds } => {
                 let passed;
                 (passed, sieves) = through(sieves, keys);

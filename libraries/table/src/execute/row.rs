@@ -5,7 +5,7 @@ use spelter::ir::{BinaryOp, Datum, UnaryOp, deeper, interpret};
 use spelter::{Literal, Scalar, Type};
 
 use crate::term::{Column, Op, Term};
-use crate::{Class, Error, Result, Value};
+use crate::{Class, Error, Gap, Result, Value};
 
 /// What a term gives when its type cannot hold its result.
 pub(super) fn overflow(term: &Term) -> Error {
@@ -98,6 +98,15 @@ fn apply(term: &Term, args: &[Value]) -> Result<Value> {
         (Op::Compare(op), [a, b]) => Value::Bool(op.apply_wide([a.order(b) as i128, 0]) == Ok(1)),
         (Op::In(values), [x]) => Value::Bool(values.iter().any(|value| value.order(x).is_eq())),
         (Op::Length, [Value::Bytes(bytes)]) => Value::Integer(bytes.len() as i128),
+        (&Op::Element { shows_gaps }, [Value::Bytes(bytes), place]) => {
+            let tensor = term.args()[0].ty().as_tensor().expect("only a tensor has elements");
+            let element = tensor.element_at(bytes, integer(place));
+            if shows_gaps && Gap::of(element).is_some() {
+                Value::Null
+            } else {
+                Value::Float(element)
+            }
+        }
         (&Op::Arithmetic(op @ (BinaryOp::Min | BinaryOp::Max)), [a, b])
             if a.as_integer().is_none() =>
         {

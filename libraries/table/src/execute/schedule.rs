@@ -362,6 +362,7 @@ impl Schedule {
         matches!(
             layout,
             Layout::Offsets { .. }
+                | Layout::Even { .. }
                 | Layout::Views { .. }
                 | Layout::Spans { .. }
                 | Layout::Opaque(_)

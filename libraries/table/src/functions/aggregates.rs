@@ -11,7 +11,8 @@ use super::coercion::{condition, is_number, is_whole, one};
 use super::formula::{Num, faulting, first_present, num};
 use super::signature::Takes::{Any, Bool, Double, Whole};
 use super::signature::{self, Call, Catalogue, Entry, Takes};
-use super::{intervals, ordered, statistics};
+use super::{intervals, ordered, statistics, tensors};
+use crate::algebra::{element, sortable};
 use crate::plan::{Custom, Fold, Monoid, SortKey};
 use crate::term::Term;
 use crate::{Class, DataType, Error, Result, Value};
@@ -35,7 +36,12 @@ pub(super) const fn entry(
 }
 
 static CATALOGUE: LazyLock<Catalogue<Aggregate>> = LazyLock::new(|| {
-    signature::catalogue(&[AGGREGATES, statistics::AGGREGATES, ordered::AGGREGATES])
+    signature::catalogue(&[
+        AGGREGATES,
+        statistics::AGGREGATES,
+        ordered::AGGREGATES,
+        tensors::AGGREGATES,
+    ])
 });
 
 const AGGREGATES: &[Aggregate] = &[
@@ -90,7 +96,8 @@ pub fn aggregate(
     modifiers: Modifiers,
     fold: &mut dyn FnMut(Fold, DataType) -> Term,
 ) -> Result<Term> {
-    let entry = CATALOGUE.get(name).ok_or_else(|| super::unknown(name))?;
+    let entry = tensors::overloaded_aggregate(name, &args).or_else(|| CATALOGUE.get(name).copied());
+    let entry = entry.ok_or_else(|| super::unknown(name))?;
     let filter = modifiers.filter.map(condition).transpose()?;
     let mut folder = Folder { modifiers: Modifiers { filter, ..modifiers }, add: fold };
     (entry.build)(&entry.bind(name, args)?, &mut folder)
@@ -110,7 +117,13 @@ impl Folder<'_> {
     }
 
     pub fn count(&mut self, args: &[Term]) -> Num {
-        Num(self.fold(Monoid::Count, args, DataType::I64))
+        // A vector that is only counted need not be made.
+        let counted = |arg: &Term| match arg.ty().as_tensor().and_then(|it| it.width()) {
+            Some(_) if !self.modifiers.distinct => element(arg, Term::integer(0), false),
+            _ => arg.clone(),
+        };
+        let args: Vec<Term> = args.iter().map(counted).collect();
+        Num(self.fold(Monoid::Count, &args, DataType::I64))
     }
 
     fn sum(&mut self, term: &Term, ty: DataType) -> Term {
@@ -241,14 +254,14 @@ fn at_end(is_last: bool, term: &Term, folder: &mut Folder) -> Term {
 }
 
 /// The first argument in the first row that has the least or greatest second one.
-fn at_extreme(is_greatest: bool, x: &Call, folder: &mut Folder) -> Result<Term> {
+pub(super) fn at_extreme(is_greatest: bool, x: &Call, folder: &mut Folder) -> Result<Term> {
     if x[1].ty().class() == Class::Opaque {
         return Err(x.mismatch());
     }
     let numbers =
         as_number(&x[0]).zip(as_number(&x[1])).filter(|_| folder.modifiers.order.is_empty());
     let Some(((value, value_type), (key, key_type))) = numbers else {
-        return Ok(ordered::at_extreme(is_greatest, x, folder));
+        return Ok(ordered::at_extreme(is_greatest, &[x[0].clone(), sortable(&x[1])], folder));
     };
     // Only NaN differs from itself, and it is the greatest.
     let (low, high) = if is_greatest { ("a.$1", "b.$1") } else { ("b.$1", "a.$1") };

@@ -9,7 +9,7 @@ use super::coercion::{holds, is_number, one, per_second};
 use super::formula::{Num, evaluated, faulting, folded, native, num, text, unless};
 use super::writer::{Writer, quoted};
 use super::zones::{self, Zone};
-use super::{intervals, parse};
+use super::{intervals, parse, tensors};
 use crate::native::{Cell, Row};
 use crate::term::{Op, Term};
 use crate::{Class, DataType, Error, ErrorKind, Interval, Result, bounds};
@@ -75,6 +75,8 @@ fn converted(term: &Term, to: &DataType, misfit: Misfit) -> Result<Term> {
             Term::new(term.op().clone(), term.args().to_vec(), to.clone())
         }
         (T::Null, _) => Term::null(to.clone()),
+        (T::String, T::Tensor(to)) => tensors::from_text(term, *to, misfit),
+        (_, T::Tensor(to)) => tensors::cast(term, *to, misfit)?.ok_or_else(refusal)?,
         (T::Other(_), _) | (_, T::Other(_) | T::Null) => return Err(refusal()),
         (_, T::String) => to_text(term),
         (T::String, _) => from_text(term, to, misfit)?,

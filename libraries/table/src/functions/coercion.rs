@@ -5,7 +5,7 @@ use spelter::Scalar;
 use super::casts::coerce;
 use super::parse;
 use crate::term::Term;
-use crate::{DataType, Error, Result, TimeUnit, Value, bounds};
+use crate::{DataType, Error, Result, Tensor, TimeUnit, Value, bounds};
 
 pub(super) fn is_whole(ty: &DataType) -> bool {
     matches!(ty, DataType::Integer(_) | DataType::HugeInt)
@@ -106,6 +106,10 @@ fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
         (T::Timestamp { unit, zone }, T::Timestamp { unit: other_unit, zone: other_zone }) => {
             T::Timestamp { unit: *unit.max(other_unit), zone: zone.clone().or(other_zone.clone()) }
         }
+        (T::Tensor(a), T::Tensor(b)) => T::Tensor(Tensor {
+            element: if a.element == b.element { a.element } else { Scalar::F64 },
+            shape: a.shape.shared_with(b.shape)?,
+        }),
         (T::Duration(a), T::Duration(b)) => T::Duration(*a.max(b)),
         (T::Duration(_), T::Interval) | (T::Interval, T::Duration(_)) => T::Interval,
         _ => {

@@ -8,10 +8,11 @@ use super::casts::coerce;
 use super::coercion::{
     common_type, decimal, digits, holds, is_number, is_text_literal, one, per_second,
 };
-use super::formula::num;
+use super::formula::{num, settled};
 use super::intervals;
 use super::signature::Takes::Any;
 use super::signature::{Call, Function, function};
+use crate::algebra::sortable;
 use crate::term::{Op, Term};
 use crate::{Class, DataType, Error, Result, Value};
 
@@ -51,7 +52,11 @@ pub fn comparable(a: Term, b: Term) -> Result<(Term, Term)> {
         _ => common_type(&[&a, &b]).map_err(|_| refusal())?,
     };
     let (a, b) = (coerce(&a, &ty)?, coerce(&b, &ty)?);
-    Ok(if ty == T::Interval { (intervals::length(&a).0, intervals::length(&b).0) } else { (a, b) })
+    Ok(match ty {
+        T::Interval => (intervals::length(&a).0, intervals::length(&b).0),
+        T::Tensor(_) => (settled(sortable(&a)), settled(sortable(&b))),
+        _ => (a, b),
+    })
 }
 
 fn widened(term: Term, (whole, scale): (u8, u8), to_scale: u8) -> Term {

@@ -29,6 +29,7 @@ mod signature;
 mod statistics;
 mod strftime;
 mod strings;
+mod tensors;
 mod writer;
 mod zones;
 
@@ -40,6 +41,8 @@ pub use coercion::{common_type, condition, number};
 pub use comparison::comparable;
 pub use dates::at_one_time;
 use signature::{Catalogue, Function};
+pub(crate) use tensors::{Factor, product, stacked_rows, summary};
+pub use tensors::{Unnesting, is_tensor, items_of};
 pub use writer::{Writer, display};
 pub use zones::Zone;
 
@@ -62,12 +65,14 @@ static FUNCTIONS: LazyLock<Catalogue<Function>> = LazyLock::new(|| {
         dates::FUNCTIONS,
         intervals::FUNCTIONS,
         strftime::FUNCTIONS,
+        tensors::FUNCTIONS,
     ])
 });
 
 /// Applies a function, or an operator by its SQL spelling. Names are in lower case.
 pub fn call(name: &str, args: Vec<Term>) -> Result<Term> {
-    let function = FUNCTIONS.get(name).ok_or_else(|| unknown(name))?;
+    let function = tensors::overloaded(name, &args).or_else(|| FUNCTIONS.get(name).copied());
+    let function = function.ok_or_else(|| unknown(name))?;
     let is_constant = args.iter().all(|arg| arg.as_literal().is_some());
     let is_syntax =
         !name.starts_with(char::is_alphabetic) || matches!(name, "case" | "in" | "between");

@@ -149,7 +149,7 @@ fn summarised(summary: Summary, term: &Term, x: &Call, folder: &mut Folder) -> R
         folder.modifiers.order.clear();
     }
     let ty = match (quantile.is_some_and(|it| it.is_continuous), term.ty()) {
-        (_, DataType::Other(_)) => return Err(x.mismatch()),
+        (_, DataType::Other(_) | DataType::Tensor(_)) => return Err(x.mismatch()),
         (true, DataType::Bool | DataType::String | DataType::Binary) => {
             return Err(x.mismatch());
         }
@@ -284,7 +284,7 @@ fn string_agg(x: &Call, folder: &mut Folder) -> Result<Term> {
 fn list(term: &Term, folder: &mut Folder) -> Term {
     let field = Field { name: "item".into(), ty: term.ty().clone() };
     let item = Arc::new(arrow_schema::Field::new_list_field(field.ty.to_arrow(), true));
-    let ty = DataType::Other(arrow_schema::DataType::List(item.clone()));
+    let ty = DataType::from_arrow(&arrow_schema::DataType::List(item.clone()));
     add(
         folder,
         format!("list of {}", field.ty),

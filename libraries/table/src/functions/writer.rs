@@ -79,6 +79,9 @@ impl Writer {
     }
 
     pub fn bytes(&self, bytes: &[u8], out: &mut Vec<u8>) {
+        if let DataType::Tensor(tensor) = self.ty {
+            return super::tensors::write(tensor, bytes, out);
+        }
         if self.ty != DataType::Binary {
             return out.extend_from_slice(bytes);
         }

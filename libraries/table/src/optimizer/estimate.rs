@@ -191,6 +191,7 @@ impl Estimator {
                 let work = if is_costly(predicate) { cost::CALL } else { cost::SCAN };
                 (below.rows * self.passing(plan, predicate), work)
             }
+            Operation::Repeat { usual, .. } => (below.rows * f64::from(*usual), cost::FETCH),
             Operation::Project(_) | Operation::Union(_) => (below.rows, 0.0),
             Operation::Group { keys, .. } => {
                 let each = keys.iter().map(|(_, key)| self.profile(&inputs[0], key).distinct);

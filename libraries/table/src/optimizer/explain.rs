@@ -103,6 +103,7 @@ fn describe(plan: &Plan) -> String {
         Operation::Unit => "One row".into(),
         Operation::Filter(predicate) => format!("Filter {predicate}"),
         Operation::Project(made) => format!("Project{}", clause(" ", terms(made))),
+        Operation::Repeat { count, .. } => format!("Repeat each row {count} times"),
         Operation::Join(join) => describe_join(join),
         Operation::Group { keys, folds } => {
             let folds = clause(": ", list(folds, |it| named(&it.0, describe_fold(&it.1))));

@@ -92,7 +92,9 @@ impl Search {
                 };
                 return keys.iter().all(is_fixed);
             }
-            Operation::Union(_) | Operation::Transduce(_) => return false,
+            Operation::Union(_) | Operation::Repeat { .. } | Operation::Transduce(_) => {
+                return false;
+            }
             Operation::Filter(predicate) => fix_equated(&mut fixed, plan, predicate.conjuncts()),
             Operation::Project(terms) => {
                 let kept = terms.iter().filter(|it| fixed.contains(&it.0));
@@ -144,6 +146,7 @@ impl Search {
                 Op::Literal(value) => !value.is_null(),
                 Op::Same | Op::IsNull => true,
                 Op::Arithmetic(BinaryOp::Div | BinaryOp::Rem)
+                | Op::Element { shows_gaps: true }
                 | Op::Native(_)
                 | Op::Subquery(..) => false,
                 Op::Case => results(args).all(|it| self.is_never_null(plan, it)),

@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | Decorrelation | `subqueries`, `correlation`, `one_row`, `simplify` | Makes joins of subqueries, and folds constants |
 //! | Sharing | `sharing` | Puts back shared plans that need no sharing |
+//! | Linear algebra | `tensors` | Turns small vectors and matrices into their elements |
 //! | Pruning | `prune` | Drops what nothing reads. It runs again at the end |
 //! | Planning | `pushdown`, `region`, `graph`, `condition`, `model`, `search`, `left_first`, `groups`, `eager`, `limits`, `declared_order` | Moves filters down, orders joins, and splits groups |
 //!
@@ -33,6 +34,7 @@ mod selectivity;
 mod sharing;
 mod simplify;
 mod subqueries;
+mod tensors;
 mod terms;
 
 use crate::Result;
@@ -46,7 +48,8 @@ use subqueries::Decorrelator;
 /// A plan with the same columns and rows that the executor can run.
 pub fn optimize(written: &Plan) -> Result<Plan> {
     let columns = written.columns();
-    let plan = inline_shared(&Decorrelator::default().rewrite(written)?);
+    let plan = inline_shared(&Decorrelator::default().rewrite(&tensors::with_plain_keys(written))?);
+    let plan = tensors::lowered(&plan)?;
     let plan = prune(&plan, columns, Spent::Carried);
     let plan = Planner::default().plan(&plan, Vec::new(), Order::Seen);
     Ok(prune(&inline_shared(&plan), columns, Spent::Dropped))

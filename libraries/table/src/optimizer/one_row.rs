@@ -95,8 +95,8 @@ impl Decorrelator {
                 Monoid::Ordered(ordered, _) => {
                     let none = |arg: &Term| Vector::from_values(arg.ty().clone(), &[]);
                     let args: Vec<Vector> = fold.args.iter().map(none).collect();
-                    let empty =
-                        Term::literal((ordered.body)(&args, &[0, 0])?.get(0), column.ty.clone());
+                    let empty = (ordered.body)(&args, &[0, 0], &spelter::Settings::default())?;
+                    let empty = Term::literal(empty.get(0), column.ty.clone());
                     if is_null_literal(&empty) {
                         found.term()
                     } else {

@@ -136,7 +136,9 @@ impl Pruner {
         };
         operation.for_each_term(&mut |term| self.needed.insert_read(term));
         let input = match operation {
-            Operation::Filter(_) | Operation::Group { .. } => self.plan(&inputs[0]),
+            Operation::Filter(_) | Operation::Repeat { .. } | Operation::Group { .. } => {
+                self.plan(&inputs[0])
+            }
             _ => self.held(&inputs[0]),
         };
         Plan::new(operation, [input])

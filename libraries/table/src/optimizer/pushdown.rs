@@ -74,6 +74,14 @@ impl Planner {
                 filters = kept;
                 self.group(&inputs[0], moved, keys, folds)
             }
+            Operation::Repeat { .. } => {
+                let own = ColumnSet::of(&inputs[0]);
+                let is_movable = |it: &Term| own.covers(it) && !it.is_volatile() && !it.may_fault();
+                let Parted { moved, kept } =
+                    Parted::new(filters, |it| is_movable(it).then(|| it.clone()));
+                filters = kept;
+                plan.with_inputs([self.plan(&inputs[0], moved, order)])
+            }
             Operation::Window { partition, .. } => {
                 let Parted { moved, kept } =
                     Parted::new(filters, |it| is_function_of(it, partition).then(|| it.clone()));

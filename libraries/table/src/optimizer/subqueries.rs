@@ -256,6 +256,9 @@ impl Decorrelator {
         right: &Plan,
         condition: Vec<Term>,
     ) -> Result<Plan> {
+        if kind == JoinKind::Inner && repeats_one_row(right) && !self.outer.of(right).is_empty() {
+            return Ok(self.beside(left, right)?.filter(Term::all(condition)));
+        }
         if kind == JoinKind::Single && is_unique(right, []) {
             kind = JoinKind::Left;
         }
@@ -265,6 +268,18 @@ impl Decorrelator {
         let Closed { left, right, mut link } = self.closed(left, right)?;
         link.extend(condition);
         Ok(joined(left, kind, right, link))
+    }
+
+    /// - Before: `dependent(xs, repeat(one row, length(x.v)))`
+    /// - After: `repeat(xs, length(x.v))`
+    fn beside(&mut self, left: Plan, right: &Plan) -> Result<Plan> {
+        let [input] = right.inputs() else { return Ok(left) };
+        let (mut operation, kept) = (right.operation().clone(), Column::passed(left.columns()));
+        if let Operation::Project(terms) = &mut operation {
+            terms.extend(kept);
+        }
+        let rows = deeper(|| self.beside(left, input))?;
+        self.apply(operation, rows)
     }
 
     fn join(&mut self, plan: &Plan, join: &Join) -> Result<Plan> {
@@ -328,6 +343,18 @@ fn joined(left: Plan, kind: JoinKind, right: Plan, mut condition: Vec<Term>) -> 
         }
     }
     left.join(kind, right, all_of(condition))
+}
+
+/// Whether it only projects and repeats the one row that has no columns, as `unnest(v)` does.
+fn repeats_one_row(mut plan: &Plan) -> bool {
+    let mut repeats = false;
+    while let operation @ (Operation::Project(_) | Operation::Repeat { .. }) = plan.operation()
+        && !operation.any_term(Term::is_volatile)
+    {
+        repeats |= matches!(operation, Operation::Repeat { .. });
+        plan = &plan.inputs()[0];
+    }
+    repeats && matches!(plan.operation(), Operation::Unit)
 }
 
 fn mark(left: &mut Plan, name: &str, (right, condition): (Plan, Vec<Term>)) -> Term {

@@ -177,8 +177,10 @@ fn call(
         let ends: Vec<_> =
             (groups.start..=groups.end).map(|it| bounds.count_at(it) - start).collect();
         let args = args.slice(start, ends[groups.len()]).columns;
-        let flat = args.iter().map(|arg| arg.flat(settings).map(Arc::unwrap_or_clone));
-        let folds = (function.body)(&flat.collect::<Result<Vec<_>>>()?, &ends)?;
+        let read =
+            |arg: Arc<Vector>| if function.takes_codes { Ok(arg) } else { arg.flat(settings) };
+        let args = args.into_iter().map(|arg| read(arg).map(Arc::unwrap_or_clone));
+        let folds = (function.body)(&args.collect::<Result<Vec<_>>>()?, &ends, settings)?;
         Ok(Batch::new(groups.len(), vec![Arc::new(folds)]))
     })?;
     let results: Vec<Batch> = results.into_iter().collect::<Result<_>>()?;

@@ -71,6 +71,7 @@ impl Copier {
             Operation::Scan(_, fields) => fields.iter_mut().for_each(|it| rename(&mut it.0)),
             Operation::Project(terms) => terms.iter_mut().for_each(|it| rename(&mut it.0)),
             Operation::Join(Join { kind: JoinKind::Mark(mark), .. }) => rename(mark),
+            Operation::Repeat { place, .. } => rename(place),
             Operation::Group { keys, folds } => {
                 keys.iter_mut().for_each(|it| rename(&mut it.0));
                 folds.iter_mut().for_each(|it| rename(&mut it.0));

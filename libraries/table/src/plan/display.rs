@@ -125,6 +125,7 @@ impl Printer<'_, '_> {
             Op::Case => self.case(args),
             Op::In(values) => self.membership(&args[0], values),
             Op::Length => self.call("length", args),
+            Op::Element { .. } => self.call("element", args),
             Op::Kernel(fragment) => self.call(fragment.name(), args),
             Op::Native(native) if native.name().contains(' ') => {
                 self.call(&format!("[{}]", native.name()), args)
@@ -142,6 +143,9 @@ impl Printer<'_, '_> {
     fn literal(&mut self, value: &Value, ty: &DataType) -> fmt::Result {
         if value.is_null() {
             return self.out.write_str("null");
+        }
+        if let (Value::Bytes(bytes), DataType::Tensor(tensor)) = (value, ty) {
+            return self.out.write_str(&functions::summary(*tensor, bytes));
         }
         let text = functions::display(value, ty);
         let is_bare = matches!(ty.class(), Class::Bool | Class::Float(_))

@@ -14,8 +14,8 @@ mod walk;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use spelter::Fragment;
 use spelter::ir::deeper;
+use spelter::{Fragment, Settings};
 
 use crate::Result;
 use crate::source::Source;
@@ -37,6 +37,7 @@ struct Node {
     inputs: Vec<Plan>,
     columns: Vec<Column>,
     depth: u32,
+    has_tensor: bool,
 }
 
 /// Each variant lists its inputs. All but joins and groupings keep the order of their rows, and
@@ -51,6 +52,9 @@ pub enum Operation {
     Filter(Term),
     /// `[xs]`: `list[terms(x) | x <- xs]`. A column that is passed on may keep its id.
     Project(Vec<(Column, Term)>),
+    /// `[xs]`: `list[(x, place) | x <- xs, place <- 0..count(x)]`. The count is a `BIGINT` below 2^31,
+    /// and about `usual`.
+    Repeat { count: Term, usual: u32, place: Column },
     /// `[left, right]`
     Join(Join),
     /// `[xs]`: `bag[(k, folds[x | x <- xs, keys(x) = k]) | k <- set[keys(x) | x <- xs]]`. Nulls are
@@ -161,6 +165,8 @@ pub struct Ordered {
     pub body: Arc<OrderedBody>,
     /// If it is this of its one argument, a window need not spell out its frames.
     pub quantile: Option<Quantile>,
+    /// Whether its arguments may be coded. If not, they are copied first.
+    pub takes_codes: bool,
 }
 
 impl Ordered {
@@ -168,11 +174,20 @@ impl Ordered {
         name: impl Into<Arc<str>>,
         body: impl Fn(&[Vector], &[usize]) -> Result<Vector> + Send + Sync + 'static,
     ) -> Ordered {
-        Ordered { name: name.into(), body: Arc::new(body), quantile: None }
+        let ordered = Ordered::with_settings(name, move |args, bounds, _| body(args, bounds));
+        Ordered { takes_codes: false, ..ordered }
+    }
+
+    /// For a body that reads any layout, and shares its own work among threads.
+    pub fn with_settings(
+        name: impl Into<Arc<str>>,
+        body: impl Fn(&[Vector], &[usize], &Settings) -> Result<Vector> + Send + Sync + 'static,
+    ) -> Ordered {
+        Ordered { name: name.into(), body: Arc::new(body), quantile: None, takes_codes: true }
     }
 }
 
-pub type OrderedBody = dyn Fn(&[Vector], &[usize]) -> Result<Vector> + Send + Sync;
+pub type OrderedBody = dyn Fn(&[Vector], &[usize], &Settings) -> Result<Vector> + Send + Sync;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum WindowFunction {
@@ -234,10 +249,11 @@ impl Plan {
         }
         let inputs: Vec<Plan> = inputs.into_iter().collect();
         let passed = |input: usize| inputs[input].columns().iter().cloned();
-        let columns = match &operation {
+        let columns: Vec<Column> = match &operation {
             Operation::Scan(_, fields) => firsts(fields).collect(),
             Operation::Unit => Vec::new(),
             Operation::Project(terms) => firsts(terms).collect(),
+            Operation::Repeat { place, .. } => passed(0).chain([place.clone()]).collect(),
             Operation::Join(join) => match &join.kind {
                 JoinKind::Semi | JoinKind::Anti => passed(0).collect(),
                 JoinKind::Mark(mark) => passed(0).chain([mark.clone()]).collect(),
@@ -254,7 +270,10 @@ impl Plan {
             Operation::Union(columns) | Operation::Shared(columns) => columns.clone(),
         };
         let depth = 1 + inputs.iter().map(Plan::depth).max().unwrap_or(0);
-        Plan(Arc::new(Node { operation, inputs, columns, depth }))
+        let has_tensor = inputs.iter().any(Plan::has_tensor)
+            || columns.iter().any(|column| column.ty.as_tensor().is_some())
+            || operation.any_term(Term::has_tensor);
+        Plan(Arc::new(Node { operation, inputs, columns, depth, has_tensor }))
     }
 
     /// All fields of `source`, as new columns.
@@ -305,6 +324,11 @@ impl Plan {
 
     pub fn depth(&self) -> u32 {
         self.0.depth
+    }
+
+    /// Whether there is a vector or a matrix anywhere in it.
+    pub fn has_tensor(&self) -> bool {
+        self.0.has_tensor
     }
 }
 

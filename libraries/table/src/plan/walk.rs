@@ -35,7 +35,7 @@ macro_rules! term_walk {
                 }
             }
             match self {
-                Operation::Filter(predicate) => each(predicate),
+                Operation::Filter(term) | Operation::Repeat { count: term, .. } => each(term),
                 Operation::Project(terms) => {
                     for (_, term) in terms {
                         each(term);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType as Arrow, IntervalUnit, Schema, SchemaRef};
 use spelter::Scalar;
 
-use crate::{DataType, Field, TimeUnit};
+use crate::{DataType, Field, Tensor, TimeUnit};
 
 static NUMBERS: [(Scalar, Arrow); 10] = [
     (Scalar::I64, Arrow::Int64),
@@ -24,7 +24,7 @@ static NUMBERS: [(Scalar, Arrow); 10] = [
 const NARROW_DIGITS: u8 = 18;
 
 impl DataType {
-    /// A decimal of over 38 digits is [`DataType::Other`], as nested types are.
+    /// A decimal of over 38 digits is [`DataType::Other`], as nested types are, but for lists of floats.
     pub fn from_arrow(arrow: &Arrow) -> DataType {
         let other = || DataType::Other(arrow.clone());
         match arrow {
@@ -58,9 +58,15 @@ impl DataType {
             _ => match NUMBERS.iter().find(|(_, number)| number == arrow) {
                 Some((scalar, _)) if scalar.is_float() => DataType::Float(*scalar),
                 Some((scalar, _)) => DataType::Integer(*scalar),
-                None => other(),
+                None => Tensor::from_arrow(arrow).map_or_else(other, DataType::Tensor),
             },
         }
+    }
+
+    /// As [`Self::from_arrow`], with what the field says of it.
+    pub fn of_field(field: &arrow_schema::Field) -> DataType {
+        let ty = DataType::from_arrow(field.data_type());
+        ty.as_tensor().and_then(|it| it.extended(field.metadata())).map_or(ty, DataType::Tensor)
     }
 
     /// What a column of this type is when it leaves.
@@ -81,6 +87,7 @@ impl DataType {
             DataType::Interval => Arrow::Interval(IntervalUnit::MonthDayNano),
             DataType::String => Arrow::Utf8,
             DataType::Binary => Arrow::Binary,
+            DataType::Tensor(tensor) => tensor.to_arrow(),
             DataType::Other(arrow) => arrow.clone(),
         }
     }
@@ -104,7 +111,7 @@ impl DataType {
 pub fn fields_of(schema: &Schema) -> Vec<Field> {
     let field = |field: &arrow_schema::FieldRef| Field {
         name: field.name().as_str().into(),
-        ty: DataType::from_arrow(field.data_type()),
+        ty: DataType::of_field(field),
     };
     schema.fields().iter().map(field).collect()
 }

@@ -212,6 +212,10 @@ impl Vector {
                 let (ends, bytes) = (typed::<i64>(offsets), bytes.as_slice());
                 read(job, |row| &bytes[ends[row] as usize..ends[row + 1] as usize]);
             }
+            Layout::Even { bytes, width } => {
+                let bytes = bytes.as_slice();
+                read(job, |row| &bytes[row * width..][..*width]);
+            }
             Layout::Views { views, buffers } => {
                 let views = typed::<[u32; 4]>(views);
                 read(job, |row| {

@@ -41,7 +41,7 @@ pub(super) fn compact(ty: &DataType, parts: &[Arc<Vector>], job: &Job) -> Result
     let valid = validity(parts, job)?;
     let (layout, facts) = match ty.class() {
         Class::Integer => integers(ty, parts, valid.as_deref(), job)?,
-        Class::Bytes => strings(ty, parts, valid.as_deref(), job)?,
+        Class::Bytes if ty.as_tensor().is_none() => strings(ty, parts, valid.as_deref(), job)?,
         _ => (flat_layout(ty, parts, None, job)?, Facts::default()),
     };
     let mut vector = Vector { ty: ty.clone(), len, layout, valid: valid.map(Flags::Bytes), facts };

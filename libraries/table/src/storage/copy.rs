@@ -10,8 +10,9 @@ use spelter::{Scalar, Settings};
 use super::blocks::{Word, with_word};
 use super::job::{Job, total_rows};
 use super::strings::Strings;
+use super::tensors::copy_evenly;
 use super::{Batch, Facts, Flags, Layout, Vector};
-use crate::{Class, DataType, Error, Result};
+use crate::{Class, DataType, Error, Result, Tensor};
 
 impl Vector {
     /// The same rows, not coded.
@@ -175,6 +176,9 @@ pub(super) fn flat_layout(
         (Class::Float(scalar), _) => stored(scalar, 0),
         (Class::Integer, Some((scalar, base))) => stored(scalar, base),
         (Class::Integer, None) => Ok(halves(numbers::<i128>(parts, 0, job)?)),
+        _ if let Some(width) = ty.as_tensor().and_then(Tensor::width) => {
+            copy_evenly(parts, width, job)
+        }
         (Class::Bytes, _) => Strings::measure(parts, job)?.copy(job),
         (Class::Opaque, _) => opaque(ty, parts, job).map(Layout::Opaque),
     }

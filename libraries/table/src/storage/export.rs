@@ -18,7 +18,7 @@ use super::blocks::typed;
 use super::copy::{numbers, opaque, validity};
 use super::job::Job;
 use super::strings::Strings;
-use super::{Batch, Flags, Layout, Vector, schema_of};
+use super::{Batch, Flags, Layout, Vector, schema_of, tensors};
 use crate::{DataType, Error, Field, Interval, Result};
 
 impl Batch {
@@ -46,7 +46,7 @@ impl Batch {
         Ok(done)
     }
 
-    /// Gives none, having copied nothing, if a column has too much text.
+    /// Gives none if a column has too much text, or too many elements in its lists.
     fn export(
         &self,
         fields: &[Field],
@@ -71,9 +71,13 @@ impl Batch {
         if !measured.iter().flatten().all(Strings::are_few) {
             return Ok(None);
         }
-        let arrays = (self.columns.iter().zip(schema.fields()).zip(measured))
-            .map(|((column, field), strings)| array(column, field.data_type(), strings, job));
-        let arrays = arrays.collect::<Result<_>>()?;
+        let arrays = (self.columns.iter().zip(schema.fields()).zip(measured)).map(
+            |((column, field), strings)| match column.ty {
+                DataType::Tensor(tensor) if column.len > 0 => tensors::export(column, tensor, job),
+                _ => array(column, field.data_type(), strings, job).map(Some),
+            },
+        );
+        let Some(arrays) = arrays.collect::<Result<_>>()? else { return Ok(None) };
         let options = RecordBatchOptions::new().with_row_count(Some(self.len));
         Ok(Some(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?))
     }
@@ -177,7 +181,7 @@ fn intervals(vector: &Arc<Vector>, job: &Job) -> Result<ArrayRef> {
 
 impl Vector {
     /// Which rows are null, by its own flags or those of its values, unless none is.
-    pub(super) fn nulls(&self, job: &Job) -> Result<Option<NullBuffer>> {
+    pub(crate) fn nulls(&self, job: &Job) -> Result<Option<NullBuffer>> {
         let are_own = !matches!(&self.layout, Layout::Coded { values, .. } if values.may_be_null());
         let bits = match &self.valid {
             None if are_own => None,

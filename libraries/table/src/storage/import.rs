@@ -16,7 +16,7 @@ use spelter::Scalar;
 
 use super::copy::{distinct_vectors, halves, united};
 use super::job::Job;
-use super::{Batch, Flags, Layout, Vector};
+use super::{Batch, Flags, Layout, Vector, tensors};
 use crate::{DataType, Error, Interval, Result, TimeUnit};
 
 const DAY_MILLIS: i64 = 86_400_000;
@@ -25,17 +25,26 @@ impl Batch {
     pub fn from_arrow(batch: &RecordBatch) -> Result<Batch> {
         let fields = batch.schema_ref().fields();
         let columns = (batch.columns().iter().zip(fields))
-            .map(|(array, field)| import_named(array, field.name()));
+            .map(|(array, field)| import_named(array, field.name(), &DataType::of_field(field)));
         Ok(Batch { len: batch.num_rows(), columns: columns.collect::<Result<_>>()? })
     }
 }
 
-pub(super) fn import_named(array: &dyn Array, name: &str) -> Result<Arc<Vector>> {
+pub(super) fn import_named(array: &dyn Array, name: &str, ty: &DataType) -> Result<Arc<Vector>> {
     let named = |error: Error| Error::data(format!("column \"{name}\": {}", error.message));
-    Vector::from_arrow(array).map(Arc::new).map_err(named)
+    Vector::from_arrow_as(array, ty).map(Arc::new).map_err(named)
 }
 
 impl Vector {
+    /// For a column whose [field](DataType::of_field) may make its vectors matrices.
+    pub fn from_arrow_as(array: &dyn Array, ty: &DataType) -> Result<Vector> {
+        let vector = Vector::from_arrow(array)?;
+        let parts = |ty: &DataType| ty.as_tensor().and_then(|it| Some((it.element, it.width()?)));
+        let is_reshaped =
+            parts(ty).is_some() && parts(ty) == parts(&vector.ty) && !vector.is_coded();
+        Ok(if is_reshaped { Vector { ty: ty.clone(), ..vector } } else { vector })
+    }
+
     /// Times and intervals are cut to whole microseconds.
     pub fn from_arrow(array: &dyn Array) -> Result<Vector> {
         let ty = DataType::from_arrow(array.data_type());
@@ -64,6 +73,7 @@ fn layout(array: &dyn Array, ty: &DataType) -> Result<Layout> {
             other => return Err(Error::data(format!("{other} has run ends that are no integers"))),
         ),
         _ if matches!(ty, DataType::Other(_)) => Layout::Opaque(array.slice(0, array.len())),
+        _ if let DataType::Tensor(tensor) = ty => tensors::import(array, *tensor)?,
         Arrow::Null => numbers(Scalar::I8, vec![0i8; array.len()].into()),
         Arrow::Boolean => Layout::Bools(Flags::Bits(array.as_boolean().values().clone())),
         Arrow::Utf8 => offsets(array.as_string::<i32>()),

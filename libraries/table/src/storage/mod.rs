@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `vector`, `values`, `select` | Layouts, single values, and views of some rows |
 //! | `blocks`, `job`, `copy`, `strings`, `deal` | Reading any layout a block at a time, and writing new vectors in parallel |
-//! | `arrow_types`, `import`, `export` | To and from Arrow |
+//! | `arrow_types`, `import`, `export`, `tensors` | To and from Arrow |
 //! | `numbering`, `dictionary`, `string_order`, `compact`, `ascent` | The form that `load` makes, and its facts |
 //! | `resident`, `statistics` | Tables in memory as sources |
 
@@ -24,6 +24,7 @@ mod select;
 mod statistics;
 mod string_order;
 mod strings;
+mod tensors;
 mod values;
 mod vector;
 
@@ -32,6 +33,7 @@ pub(crate) use deal::Deal;
 pub(crate) use job::Job;
 pub use resident::Resident;
 pub use statistics::statistics;
+pub(crate) use tensors::Packed;
 pub(crate) use values::Item;
 pub(crate) use vector::Owner;
 pub use vector::{Batch, Facts, Flags, Layout, Vector, ZONE_ROWS};

@@ -95,8 +95,8 @@ impl Resident {
         if let Some(chunks) = kept.get() {
             return Ok(chunks);
         }
-        let name = &self.fields[field].name;
-        let chunks = self.arrow.iter().map(|batch| import_named(batch.column(field), name));
+        let Field { name, ty } = &self.fields[field];
+        let chunks = self.arrow.iter().map(|batch| import_named(batch.column(field), name, ty));
         let mut chunks: Vec<_> = chunks.collect::<Result<_>>()?;
         if chunks.len() > self.lengths.len() {
             chunks = vec![Arc::new(concatenate(&chunks, job)?)];

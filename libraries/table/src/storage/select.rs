@@ -50,6 +50,7 @@ impl Vector {
             Layout::Halves { low, high, stride } => {
                 (*low, *high) = (from(low, 8 * *stride), from(high, 8 * *stride));
             }
+            Layout::Even { bytes, width } => *bytes = from(bytes, *width),
             Layout::Views { views, .. } => *views = from(views, 16),
             Layout::Spans { addresses, lengths, .. } => {
                 (*addresses, *lengths) = (from(addresses, 8), from(lengths, 8));

@@ -40,7 +40,8 @@ impl Statistics {
 pub fn statistics(chunks: &[Arc<Vector>]) -> Statistics {
     let may_be_null = chunks.iter().any(|chunk| chunk.may_be_null());
     let column = Chunked::new(chunks);
-    let Some(class) = chunks.first().map(|it| it.ty.class()).filter(|it| *it != Class::Opaque)
+    let is_sampled = |ty: &&DataType| !matches!(ty, DataType::Other(_) | DataType::Tensor(_));
+    let Some(class) = chunks.first().map(|it| &it.ty).filter(is_sampled).map(DataType::class)
     else {
         return Statistics { may_be_null, ..Statistics::unknown() };
     };

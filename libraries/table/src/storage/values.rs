@@ -84,9 +84,10 @@ impl Vector {
                     let high = i128::from(typed::<i64>(high)[row * stride]);
                     Item::Integer(high << 64 | i128::from(typed::<u64>(low)[row * stride]))
                 }
-                Layout::Offsets { .. } | Layout::Views { .. } | Layout::Spans { .. } => {
-                    Item::Bytes(vector.string(row))
-                }
+                Layout::Offsets { .. }
+                | Layout::Even { .. }
+                | Layout::Views { .. }
+                | Layout::Spans { .. } => Item::Bytes(vector.string(row)),
                 Layout::Opaque(_) => Item::Bytes(&[]),
             };
         }
@@ -101,6 +102,7 @@ impl Vector {
             (Value::Null, _) | (Value::Bool(_), Class::Bool) => true,
             (Value::Float(_), Class::Float(_)) => true,
             (Value::Integer(integer), Class::Integer) => (least..=greatest).contains(integer),
+            (Value::Bytes(bytes), _) if let DataType::Tensor(it) = ty => it.split(bytes).is_ok(),
             (Value::Bytes(_), Class::Bytes) => ty == DataType::Binary || value.as_text().is_some(),
             _ => false,
         };
@@ -172,7 +174,7 @@ impl Vector {
     }
 
     /// Exactly its rows as `scalar`, with no base. They are copied only if they are not so already.
-    pub(super) fn scalars(&self, scalar: Scalar, job: &Job) -> Result<Buffer> {
+    pub(crate) fn scalars(&self, scalar: Scalar, job: &Job) -> Result<Buffer> {
         let whole = |buffer: &Buffer| Ok(buffer.slice_with_length(0, self.len * scalar.bytes()));
         match &self.layout {
             Layout::Numbers { scalar: own, buffer, base: 0 } if *own == scalar => whole(buffer),

@@ -50,6 +50,11 @@ pub enum Layout {
         offsets: Buffer,
         bytes: Buffer,
     },
+    /// Values of `width` bytes each, end to end and aligned for their elements.
+    Even {
+        bytes: Buffer,
+        width: usize,
+    },
     /// Arrow's string views.
     Views {
         views: Buffer,
@@ -142,6 +147,7 @@ impl Vector {
             Layout::Numbers { scalar, .. } => self.len * scalar.bytes(),
             Layout::Halves { .. } | Layout::Views { .. } | Layout::Spans { .. } => 16 * self.len,
             Layout::Offsets { offsets, bytes, .. } => offsets.len() + bytes.len(),
+            Layout::Even { width, .. } => self.len * width,
             Layout::Coded { scalar, values, .. } => self.len * scalar.bytes() + values.bytes(),
             Layout::Opaque(array) => array.get_buffer_memory_size(),
         };

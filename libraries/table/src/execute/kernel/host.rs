@@ -7,11 +7,16 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::ThreadId;
 
+use spelter::Settings;
+
 use crate::native::{Arguments, Native, Results, Words};
 use crate::{Class, Error, ErrorKind, Place, Result};
 
 /// The most pairs in one reply.
 pub(super) const WINDOW: usize = 4096;
+
+/// A thread does not keep room for a longer text than this.
+const KEPT_TEXT_BYTES: usize = 4 << 20;
 
 /// What the natives of one run share.
 #[derive(Clone)]
@@ -20,7 +25,7 @@ pub(super) struct Host(pub Arc<Shared>);
 pub(super) struct Shared {
     /// Whether a string may outlive its block.
     pub keeps_texts: AtomicBool,
-    memory_limit: u64,
+    settings: Settings,
     state: Mutex<State>,
 }
 
@@ -33,8 +38,9 @@ struct State {
 }
 
 impl Host {
-    pub fn new(memory_limit: u64) -> Host {
-        Host(Arc::new(Shared { keeps_texts: false.into(), memory_limit, state: Mutex::default() }))
+    pub fn new(settings: &Settings) -> Host {
+        let settings = settings.clone();
+        Host(Arc::new(Shared { keeps_texts: false.into(), settings, state: Mutex::default() }))
     }
 
     /// Why a native stopped the run.
@@ -126,7 +132,8 @@ pub(super) unsafe extern "C" fn call_native(
     // The native may run a query of its own.
     let mut results = RESULTS.take();
     results.begin(live.len());
-    let run = || site.run(&Arguments { columns: &columns, live }, &mut results);
+    let settings = Some(&site.host.0.settings);
+    let run = || site.run(&Arguments { columns: &columns, live, settings }, &mut results);
     let panicked = |_| Err(Error::fault(format!("internal error in `{}`", site.native.name())));
     let outcome = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(panicked);
     let has_second = matches!(site.result, Class::Integer | Class::Bytes);
@@ -148,7 +155,8 @@ impl Site {
         if results.written.is_empty() {
             return Ok(());
         }
-        let text = results.text.clone();
+        let is_long = results.text.len() > KEPT_TEXT_BYTES;
+        let text = if is_long { std::mem::take(&mut results.text) } else { results.text.clone() };
         for &row in &results.written {
             let (start, length) = (&mut results.first[row as usize], results.second[row as usize]);
             *start = text[*start as usize..][..length as usize].as_ptr().expose_provenance() as i64;
@@ -165,10 +173,10 @@ impl Site {
         }
         state.bytes += text.len() as u64;
         state.texts.push((writer, text));
-        if state.bytes > shared.memory_limit {
+        if state.bytes > shared.settings.memory_limit {
             let why = format!(
                 "out of memory: new strings take more than the limit of {} bytes",
-                shared.memory_limit
+                shared.settings.memory_limit
             );
             return Err(Error::new(ErrorKind::OutOfMemory, why));
         }

@@ -118,6 +118,12 @@ impl Emitter<'_> {
                     length: Integer::new(length, lengths),
                 }
             }
+            &Layout::Even { width, .. } => {
+                let base = self.address(&each!(vectors, Layout::Even { bytes, .. } => bytes));
+                let start = self.draft.with(Mul, index, width as i64);
+                let address = self.draft.binary(Add, base, start);
+                Held::Bytes { address, length: self.number(width as i128) }
+            }
             Layout::Views { .. } => self.view(vectors, index, valid, lengths),
             Layout::Spans { .. } => {
                 self.draft.owners.extend(vectors.iter().map(|&it| it.clone() as _));
@@ -169,7 +175,7 @@ impl Emitter<'_> {
         self.per_batch(buffers.iter().map(|it| it.as_ptr().expose_provenance() as i64).collect())
     }
 
-    fn element(&mut self, buffers: &[&Buffer], scalar: Scalar, index: Value) -> Value {
+    pub(super) fn element(&mut self, buffers: &[&Buffer], scalar: Scalar, index: Value) -> Value {
         if let [only] = buffers {
             let vector = self.draft.buffer(only, scalar);
             return self.draft.lookup(vector, index);
@@ -180,7 +186,7 @@ impl Emitter<'_> {
         self.draft.lookup(memory, at)
     }
 
-    fn validity(&mut self, vectors: &[&Arc<Vector>], index: Value) -> Option<Value> {
+    pub(super) fn validity(&mut self, vectors: &[&Arc<Vector>], index: Value) -> Option<Value> {
         let model = vectors.iter().find_map(|vector| vector.valid.as_ref())?;
         let longest = vectors.iter().filter(|it| it.valid.is_none()).map(|it| it.len).max();
         let all = longest.map(|rows| match model {

@@ -4,13 +4,14 @@
 //! |---|---|
 //! | `draft` | The function and its arguments as they grow, and the cache of compiled ones |
 //! | `cell`, `loads` | A value of one row, and how it is read from a vector |
-//! | `terms`, `integers`, `strings`, `probes` | Terms, as operations on cells |
+//! | `terms`, `integers`, `strings`, `elements`, `probes` | Terms, as operations on cells |
 //! | `phases`, `host` | The loops of a block, and the calls between them |
 //! | `collect`, `fold`, `runs` | The monoids that rows end in |
 
 mod cell;
 mod collect;
 mod draft;
+mod elements;
 mod fold;
 mod host;
 mod integers;

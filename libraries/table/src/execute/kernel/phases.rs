@@ -45,7 +45,7 @@ struct Carried {
 impl<'a> Emitter<'a> {
     /// Emits all the steps, and leaves the last phase open for the outputs.
     pub(super) fn begin(schedule: &'a Schedule, settings: &Settings) -> Emitter<'a> {
-        let (draft, host) = (Draft::default(), Host::new(settings.memory_limit));
+        let (draft, host) = (Draft::default(), Host::new(settings));
         let mut emitter = Emitter {
             draft,
             schedule,

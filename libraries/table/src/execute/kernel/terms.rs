@@ -76,6 +76,13 @@ impl Emitter<'_> {
                     .collect();
                 return self.case(&args);
             }
+            Op::Convert
+                if let (Class::Opaque, DataType::Tensor(tensor)) =
+                    (term.args()[0].ty().class(), term.ty()) =>
+            {
+                return self.converted_lists(&term.args()[0], *tensor);
+            }
+            &Op::Element { shows_gaps } => return self.tensor_element(term.args(), shows_gaps),
             Op::IsNull => return self.is_null(&term.args()[0]),
             _ => {}
         }

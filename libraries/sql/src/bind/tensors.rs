@@ -1,0 +1,110 @@
+//! Vectors and matrices cast to rows: by a function in `FROM`, or by `unnest` among the items.
+
+use spelter_table::functions::{Unnesting, call};
+use spelter_table::plan::Plan;
+use spelter_table::term::Term;
+use spelter_table::{Error, Result};
+use sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, TableAlias};
+
+use super::calls::{Call, plain_arguments};
+use super::joins::Relation;
+use super::scope::Scope;
+use super::{Binder, Clause, named, unit};
+
+/// Whether `unnest` takes this item by item, so that its items may be of any type.
+pub(super) fn is_list_or_series(expr: &Expr) -> bool {
+    match expr {
+        Expr::Function(function) => {
+            ["range", "generate_series"].iter().any(|it| plain_arguments(function, it).is_some())
+        }
+        _ => matches!(expr, Expr::Array(_) | Expr::Value(_)),
+    }
+}
+
+impl<'a> Binder<'a> {
+    /// Whether a list that is spelled out is one for each row of the tables to its left.
+    pub(super) fn reads_columns(&mut self, list: &'a Expr) -> Result<bool> {
+        let Expr::Array(array) = list else { return Ok(false) };
+        let clause = Clause::Rows("unnest");
+        let bind =
+            |this: &mut Self| this.within(Scope::default(), clause, |it| it.exprs(&array.elem));
+        Ok(self.watching(bind)?.1.is_some())
+    }
+
+    /// `unnest(..) WITH ORDINALITY`
+    pub(super) fn numbered_items(
+        &mut self,
+        args: &'a [FunctionArg],
+        alias: Option<&TableAlias>,
+    ) -> Result<Relation> {
+        let [FunctionArg::Unnamed(FunctionArgExpr::Expr(arg))] = args else {
+            return Err(Error::query("`unnest` takes one vector or matrix"));
+        };
+        let plan = self.tensor_rows("unnest", &[arg], true)?;
+        self.relation(plan, "unnest", alias)
+    }
+
+    /// The argument may read the tables to its left.
+    pub(super) fn tensor_rows(
+        &mut self,
+        name: &str,
+        args: &[&'a Expr],
+        is_numbered: bool,
+    ) -> Result<Plan> {
+        let [arg] = args else {
+            return Err(Error::query(format!("`{name}` takes one vector or matrix")));
+        };
+        let clause = Clause::Rows("the argument of a table function");
+        let value = named("value", self.within(Scope::default(), clause, |it| it.expr(arg))?.0);
+        let (term, mut rows) = (value.0.term(), Unnesting::default());
+        let columns = match name {
+            "unnest" => {
+                let items = (name, rows.items(name, &term)?);
+                [items]
+                    .into_iter()
+                    .chain(is_numbered.then(|| ("ordinality", rows.ordinal())))
+                    .collect()
+            }
+            "matrix_rows" => vec![("i", rows.ordinal()), ("vector", rows.items(name, &term)?)],
+            _ => match &rows.entries(name, &term)?[..] {
+                [i, value] => vec![("i", i.clone()), ("value", value.clone())],
+                all => ["i", "j", "value"].into_iter().zip(all.iter().cloned()).collect(),
+            },
+        };
+        let is_of_matrix =
+            columns.len() == 3 || columns[columns.len() - 1].1.ty().as_tensor().is_some();
+        if name != "unnest" && name.starts_with("matrix") != is_of_matrix {
+            let (wanted, ty) = (&name[.."matrix".len()], term.ty());
+            return self.wrong(*arg, format!("`{name}` takes a {wanted}, not a {ty}"));
+        }
+        let columns = columns.into_iter().map(|(name, term)| named(name, term)).collect();
+        Ok(rows.plan(unit().project(vec![value])).project(columns))
+    }
+
+    /// `unnest(v)` or `generate_subscripts(v, 1)` in an item, if this is one. Those of one query go
+    /// side by side.
+    pub(super) fn unnested_tensor(&mut self, function: &Call<'a>) -> Result<Option<Term>> {
+        let name = function.name.as_str();
+        let arg = match (name, &function.args[..]) {
+            ("unnest", [arg]) => arg,
+            ("generate_subscripts", [arg, axis]) if axis.to_string() == "1" => arg,
+            _ => return Ok(None),
+        };
+        if self.level().clause != Clause::Output || self.level().item.is_none() {
+            return Err(Error::query(format!(
+                "`{name}` can only be in FROM, or in an item of SELECT"
+            )));
+        }
+        if let Some(modifier) = function.modifier() {
+            return Err(function.refusal(modifier));
+        }
+        let term = self.expr(arg)?;
+        let rows = &mut self.level().unnesting;
+        let items = rows.items(name, &term)?;
+        if name == "unnest" {
+            return Ok(Some(items));
+        }
+        let is_there = call("<=", vec![rows.ordinal(), call("array_length", vec![term])?])?;
+        call("case", vec![is_there, rows.ordinal()]).map(Some)
+    }
+}
