@@ -18,7 +18,7 @@ pub use crate::other_names::Named;
 use crate::other_names::Search;
 use crate::scope::{self, Mode, Scope};
 use crate::storage::{Storage, Tenure};
-use crate::{dtype, export, hand_over, stand_in, trace};
+use crate::{dtype, export, hand_over, proxies, stand_in, trace};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -77,6 +77,12 @@ pub fn run<'py>(
     result = result.and_then(|result| borrowed.made_real(&result));
     borrowed.scope = None;
     borrowed.containers.clear();
+    if let Some(session) = scope.session.get().filter(|_| !is_interrupted) {
+        let outcome = result.as_ref().unwrap_or_else(|it| it.value(py).as_any());
+        let roots = (outcome, arguments.leading, arguments.args, arguments.kwargs, function);
+        let closed = session.call_method1(py, "close", (roots,));
+        result = result.and_then(|result| closed.map(|_| result));
+    }
     // Each array of the call holds its scope.
     if Rc::strong_count(&scope) > 1 {
         // A Ctrl-C that came during the last run would stop the search at its first line.
@@ -145,7 +151,7 @@ impl<'py> Borrowed<'py> {
             }
             return match thing.cast::<PyUntypedArray>() {
                 Ok(subclass) => self.leave_alone(subclass).map(|()| None),
-                Err(_) => Ok(None),
+                Err(_) => proxies::lend(thing),
             };
         };
         let key = array.as_ptr().addr();
@@ -220,6 +226,10 @@ impl<'py> Borrowed<'py> {
             let scopes = handle.get().storage().scope.as_ref().zip(self.scope.as_ref());
             let is_ours = scopes.is_some_and(|(its, ours)| Rc::ptr_eq(its, ours));
             return if is_ours { export::lasting(handle) } else { export::real(handle) }.map(Some);
+        }
+        let has_proxies = self.scope.as_ref().is_some_and(|scope| scope.session.get().is_some());
+        if has_proxies && let Some(real) = proxies::real(item)? {
+            return Ok(self.real(&real)?.or(Some(real)));
         }
         if let Ok(set) = item.cast_exact::<PyFrozenSet>() {
             return containers::map_members(set, &mut |it| self.made_real(it));

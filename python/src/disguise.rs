@@ -10,7 +10,7 @@ use crate::hand_over::note;
 use crate::handle::{Handle, wrap_in};
 use crate::scope::{self, Mode};
 use crate::stand_in::numpy;
-use crate::{dtype, trace};
+use crate::{dtype, proxies, trace};
 
 type This<'py> = Bound<'py, Handle>;
 type Answer<'py> = PyResult<Bound<'py, PyAny>>;
@@ -81,6 +81,9 @@ pub fn type_of<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = args.py();
     let class = py.get_type::<PyType>().call(args, kwargs)?;
+    if args.len() == 1 && proxies::is_proxy(&args.get_item(0)?) {
+        return args.get_item(0)?.getattr(intern!(py, "__class__"));
+    }
     match args.get_item(0)?.cast_exact::<Handle>() {
         Ok(handle) if handle.get().storage().scope.is_some() => {
             real_class(py, handle.get()).map(Bound::into_any)
@@ -94,6 +97,10 @@ pub fn type_of<'py>(
 #[pyo3(signature = (thing, kind, /))]
 pub fn is_instance(thing: &Bound<'_, PyAny>, kind: &Bound<'_, PyAny>) -> PyResult<bool> {
     let py = thing.py();
+    if proxies::are_in_use() && proxies::is_proxy(thing) {
+        let class = thing.getattr(intern!(py, "__class__"))?.cast_into::<PyType>()?;
+        return class.is_subclass(kind).or_else(|_| thing.is_instance(kind));
+    }
     let handle = thing.cast_exact::<Handle>().ok().filter(|it| it.get().storage().scope.is_some());
     match handle.filter(|_| !kind.is(py.get_type::<Handle>())) {
         Some(handle) => {

@@ -11,7 +11,7 @@ use crate::hand_over::{Call, Reason, attempt, attempt_arithmetic, to_numpy};
 use crate::handle::{Handle, deliver};
 use crate::scope::{self, Mode};
 use crate::ufunc::{self, Rule};
-use crate::{containers, dtype, ndarray};
+use crate::{containers, dtype, ndarray, proxies};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -122,6 +122,9 @@ impl Target {
     /// Makes the call lazily if that can be done, and otherwise hands it over.
     pub fn answer<'py>(&self, real: &Object<'py>, call: Call<'_, 'py>) -> PyResult<Object<'py>> {
         let (py, Call { name, args, kwargs }) = (real.py(), call);
+        if proxies::are_in_use() && holds(call, proxies::is_proxy)? {
+            return proxies::answer(call, real);
+        }
         let outcome = match self {
             Target::Rule(rule) => {
                 attempt_arithmetic(py, name, || ufunc::call(*rule, args, kwargs))?

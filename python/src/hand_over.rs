@@ -16,7 +16,7 @@ use crate::gil::UnderGil;
 use crate::handle::Handle;
 use crate::scope::{self, Mode};
 use crate::stand_in::StandIn;
-use crate::{hooks, ndarray, operand, trace};
+use crate::{hooks, ndarray, operand, proxies, trace};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -108,6 +108,19 @@ fn wants_float_errors(py: Python<'_>) -> PyResult<bool> {
 /// Makes `call` on real arrays, by `function`.
 #[cold]
 pub fn to_numpy<'py>(
+    call: Call<'_, 'py>,
+    function: &Object<'py>,
+    reason: Reason,
+) -> PyResult<Object<'py>> {
+    if proxies::concern(call, function)? {
+        drop(reason);
+        return proxies::answer(call, function);
+    }
+    to_library(call, function, reason)
+}
+
+/// As [`to_numpy`], for a call that is given no proxy.
+pub fn to_library<'py>(
     call: Call<'_, 'py>,
     function: &Object<'py>,
     reason: Reason,
@@ -214,10 +227,16 @@ pub fn to_operator<'py>(
 
 /// Records a hand-over for `explain`, or in strict mode refuses it.
 pub fn note(py: Python<'_>, name: &str, why: String) -> PyResult<()> {
+    note_for(py, "NumPy", name, why)
+}
+
+pub fn note_for(py: Python<'_>, library: &str, name: &str, why: String) -> PyResult<()> {
     let place = trace::place(py, name);
     if scope::mode() == Mode::Strict {
         let trace::Place { file, line, .. } = place;
-        return Err(StrictError::new_err(format!("`{name}` ({file}:{line}) needs NumPy: {why}")));
+        return Err(StrictError::new_err(format!(
+            "`{name}` ({file}:{line}) needs {library}: {why}"
+        )));
     }
     trace::handed_over(place, why);
     Ok(())

@@ -16,7 +16,7 @@ use crate::fuse::{Fused, bind, helpers, method_class};
 use crate::handle::Handle;
 use crate::memo::Memo;
 use crate::stand_in::{is_ufunc, stand_in};
-use crate::{containers, export, indexing, ndarray, other_names, quick_hook, scope};
+use crate::{containers, export, indexing, ndarray, other_names, proxies, quick_hook, scope};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -201,6 +201,9 @@ fn owner_for_array<'py>(array: &Bound<'py, PyUntypedArray>) -> PyResult<Object<'
 
 /// What `is` compares in place of `thing`: NumPy's two bools, or the array that was passed.
 fn identity<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
+    if proxies::are_in_use() && proxies::is_proxy(thing) {
+        return thing.call_method0(intern!(thing.py(), "_identity"));
+    }
     let Ok(handle) = thing.cast_exact::<Handle>() else { return Ok(thing.clone()) };
     if handle.get().is_scalar() && handle.get().dtype() == DType::Bool {
         return glimpse(handle);
@@ -256,8 +259,9 @@ fn result<'py>(thing: &Object<'py>) -> PyResult<Object<'py>> {
         && (scope::is_waiting()
             || containers::holds(thing, |it| {
                 it.cast_exact::<Handle>().is_ok_and(|it| it.get().storage().is_left_over())
+                    || proxies::is_proxy(it)
             })?);
-    if is_late { export::plain(thing) } else { Ok(thing.clone()) }
+    if is_late { export::plain(&proxies::real_within(thing)?) } else { Ok(thing.clone()) }
 }
 
 /// `hook[thing]` is what the next instruction uses for `thing`.

@@ -9,6 +9,7 @@
 //! | `hooks`, `quick_hook`, `memo` | What the rewritten code of a fused function asks |
 //! | `stand_in`, `dispatch`, `functions`, `hand_over` | NumPy's functions: dispatched, compiled or handed over |
 //! | `kernel`, `text`, `explain` | Calls of kernels, scans and text programs; what `explain` presents |
+//! | `proxies` | What is lazy in a fused call but is no array, such as a pandas frame |
 //! | `table` | Tables, SQL and files |
 //! | `operand`, `export`, `ndarray`, `dtype`, `containers` | Python's objects, in and out |
 //! | `runner`, `trace`, `error`, `gil` | Settings, the GIL, Ctrl-C, `explain` and exceptions |
@@ -39,6 +40,7 @@ mod ndarray;
 mod operand;
 mod operators;
 mod other_names;
+mod proxies;
 mod quick_hook;
 mod runner;
 mod scope;
@@ -93,6 +95,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     add!(fuse::is_fusing, class::is_writable, runner::push_settings, runner::pop_settings);
     add!(explain::record);
     hooks::register(module)?;
+    proxies::register(module)?;
     kernel::register(module)?;
     table::register(module)?;
 

@@ -4,7 +4,7 @@
 //! *pending*. Settling evaluates them all in one plan and writes the changes back. After that no
 //! graph reads an argument, so its memory may be written, exposed or given back.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ops::Range;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
@@ -49,6 +49,8 @@ pub struct Scope {
     visited: RefCell<SmallVec<[usize; 2]>>,
     is_settling: Cell<bool>,
     is_closed: Cell<bool>,
+    /// What `spelter._fuse.proxies` keeps for the call.
+    pub session: OnceCell<Py<PyAny>>,
 }
 
 /// How this thread treats NumPy calls.
@@ -77,6 +79,11 @@ pub fn current() -> Option<Rc<Scope>> {
     CURRENT.with_borrow(Clone::clone)
 }
 
+#[inline]
+pub fn with_current<R>(look: impl FnOnce(&Scope) -> R) -> Option<R> {
+    CURRENT.with_borrow(|current| current.as_deref().map(look))
+}
+
 /// Whether a fused call is waiting for a library, which is to see nothing lazy.
 #[inline]
 pub fn is_waiting() -> bool {
@@ -91,6 +98,11 @@ pub fn loan() -> Arc<()> {
 #[inline]
 pub fn has_loans() -> bool {
     LOANS.with(|loans| Arc::strong_count(loans) > 1)
+}
+
+/// Runs `body` as if no fused call were running, so that the call does not evaluate what it leaves.
+pub fn outside<R>(body: impl FnOnce() -> R) -> R {
+    restoring(CURRENT.take(), |outer| CURRENT.set(outer), || in_mode(Mode::Plain, body))
 }
 
 pub fn in_mode<R>(mode: Mode, body: impl FnOnce() -> R) -> R {

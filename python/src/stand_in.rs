@@ -112,7 +112,8 @@ impl StandIn {
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
-        if scope::mode() == Mode::Plain && !holds(Call { name: "", args, kwargs }, is_handle)? {
+        let is_lazy = |it: &Object<'_>| is_handle(it) || crate::proxies::is_proxy(it);
+        if scope::mode() == Mode::Plain && !holds(Call { name: "", args, kwargs }, is_lazy)? {
             return self.real.bind(args.py()).call(args, kwargs);
         }
         self.dispatch(args, kwargs)

@@ -82,7 +82,7 @@ def _replace_keys(holder: Any, real: Callable[[Any], Any], patience: int) -> Non
     if not issubclass(type(holder), dict | set):
         return
     newest = reversed(holder) if isinstance(holder, dict) else holder
-    keys = (key for key in islice(newest, patience) if type(key) in (_native.Array, tuple))
+    keys = (key for key in islice(newest, patience) if not issubclass(type(key), _LEAVES))
     if all(real(key) is key for key in keys):
         return
     items = holder.items() if isinstance(holder, dict) else None

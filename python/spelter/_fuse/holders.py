@@ -33,6 +33,9 @@ class _Walk:
         if kind is _native.Array:
             self.patience = _PATIENCE
             return _native.plain(thing)
+        if _native.is_proxy(thing):
+            self.patience = _PATIENCE
+            return _native.plain(thing._real())
         if kind in _LEAVES or depth > _DEPTH or self.patience <= 0 or id(thing) in self.seen:
             return thing
         if callable(thing) or kind is ModuleType or _native.is_foreign(thing):

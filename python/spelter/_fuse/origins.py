@@ -8,6 +8,7 @@ from spelter import _native
 # The user's code is rewritten. A neutral module only holds, compares, prints or passes on what it
 # is given, so it cannot tell a lazy array from a real one. All else gets real arrays.
 USERS, NEUTRAL, FOREIGN = range(3)
+OTHER, FRAME, PROXY = range(3)
 
 _NEUTRAL = {
     *("abc", "bisect", "builtins", "collections", "contextlib", "copy", "dataclasses", "enum"),
@@ -57,6 +58,22 @@ def kind_of_library(module: Any) -> str:
     if package == "numba":
         return "compiler"
     return "known" if package in ("numpy", "scipy") or _is_standard(package) else "unknown"
+
+
+def is_in_pandas(module: Any) -> bool:
+    """Only with copy-on-write, which came in version 3, can a frame be borrowed with no copy."""
+    if str(module).partition(".")[0] != "pandas":
+        return False
+    version = getattr(sys.modules.get("pandas"), "__version__", "0")
+    return int(version.partition(".")[0]) >= 3
+
+
+def kind_of_class(kind: type) -> int:
+    """Whether it is pandas's own frame or series, or one of our proxies."""
+    if any(base.__module__ == "spelter._fuse.proxies" for base in kind.__mro__ or ()):
+        return PROXY if hasattr(kind, "_real") else OTHER
+    is_frame = kind.__name__ in ("DataFrame", "Series") and is_in_pandas(kind.__module__)
+    return FRAME if is_frame else OTHER
 
 
 def of_class(kind: type) -> int:

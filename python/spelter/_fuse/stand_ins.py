@@ -27,6 +27,7 @@ from spelter._native import CALLEE, IDENTITY, OWNER
 
 hooked, origin_of_module = hooks.hooked, origins.of_module
 kind_of_library = origins.kind_of_library
+kind_of_class, is_in_pandas = origins.kind_of_class, origins.is_in_pandas
 
 _IMPORT_FLAGS = 2 if sys.version_info >= (3, 15) else 0
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905

@@ -51,6 +51,8 @@ def _columns(*arguments: Any) -> Any:
 
 
 def _evaluated(data: Any) -> Any:
+    if type(data) is tuple and "spelter._fuse.proxies" in sys.modules:
+        data = sys.modules["spelter._fuse.proxies"].as_arrays(data)
     return columns.evaluated(data) if (columns := _columns(data)) else data
 
 
@@ -71,6 +73,8 @@ class Kernel:
             return self.__wrapped__(*args, **keywords)
         if columns := _columns(args, keywords):
             return columns.call_kernel(self, args, keywords)
+        if any(map(_native.is_proxy, (*args, *keywords.values()))):
+            return import_module("spelter._fuse.proxies").call_kernel(self, args, keywords)
         return self._variants.call(self.__wrapped__, args, keywords)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:

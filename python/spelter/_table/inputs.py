@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from spelter._native import Array, Frame, Node
+from spelter._native import Array, Frame, Node, is_proxy
 from spelter._table import types, values
 
 
@@ -31,6 +31,8 @@ def _library_of(data: Any) -> set[str]:
 def frame_of(data: Any, copy: bool | None = None) -> Frame:
     if hasattr(type(data), "_as_frame"):
         return data._as_frame()
+    if is_proxy(data):
+        return frame_of(data._real(), copy)
     if isinstance(data, Mapping):
         return Frame.from_columns([(name, column_of(it, copy)) for name, it in data.items()])
     if isinstance(data, np.ndarray | Array) and data.dtype.names:
@@ -81,6 +83,8 @@ def column_of(data: Any, copy: bool | None = None) -> Frame:
     """A frame of one column, unless it is a whole Arrow table."""
     if hasattr(type(data), "_as_frame"):
         return frame_of(data)
+    if is_proxy(data):
+        return column_of(data._real(), copy)
     if isinstance(data, Array):
         return _of_ndarray(np.asarray(data.copy()), copy=False)
     if isinstance(data, np.ndarray):

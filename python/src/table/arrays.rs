@@ -61,7 +61,7 @@ pub fn traced(
     let py = function.py();
     let call =
         |arrays: &[Lazy]| within_library(|_| values_of(&function.call1(handles(py, arrays)?)?));
-    Expr::trace_arrays(args, types, call).raise()
+    crate::scope::outside(|| Expr::trace_arrays(args, types, call)).raise()
 }
 
 pub fn monoid(monoid: &Object<'_>) -> PyResult<UserMonoid> {

@@ -3,6 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `frame`, `node`, `comprehension` | Tables, expressions and comprehensions |
+//! | `stored` | Single columns in and out, for pandas |
 //! | `queries` | SQL and files |
 //! | `transducers`, `interrupts` | Users' operators, and Ctrl-C on the threads that run them |
 //! | `capsules`, `values`, `arrays` | Arrow's protocol, Python's values, and arrays, in and out |
@@ -14,6 +15,7 @@ mod frame;
 mod interrupts;
 mod node;
 mod queries;
+mod stored;
 mod transducers;
 mod values;
 
@@ -80,6 +82,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<frame::Frame>()?;
     module.add_class::<node::Node>()?;
     module.add_class::<transducers::Operator>()?;
+    module.add_class::<stored::Chunks>()?;
     module.add_class::<comprehension::Tail>()?;
     module.add_class::<comprehension::Rows>()?;
     module.add_class::<comprehension::Binding>()

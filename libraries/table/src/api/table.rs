@@ -168,6 +168,17 @@ impl Table {
         Ok(Preview::of_first(&self.fields(), &batches, most_rows, self.known_rows(settings)?))
     }
 
+    /// As [`Self::run`], but a table that is only stored rows gives those, and runs no query.
+    pub fn stored_batches(&self, settings: &Settings) -> Result<Vec<Batch>> {
+        if let Operation::Scan(source, fields) = self.plan().operation()
+            && let fields = fields.iter().map(|(_, field)| *field).collect::<Vec<_>>()
+            && let Scan::Resident(batches) = source.scan(&fields, &[], settings)?
+        {
+            return Ok(batches);
+        }
+        self.run(settings)
+    }
+
     /// The number of its rows, if that takes no run.
     fn known_rows(&self, settings: &Settings) -> Result<Option<usize>> {
         let mut plan = self.plan();

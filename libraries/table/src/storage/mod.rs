@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `vector`, `values`, `select` | Layouts, single values, and views of some rows |
 //! | `blocks`, `job`, `copy`, `strings`, `deal` | Reading any layout a block at a time, and writing new vectors in parallel |
-//! | `arrow_types`, `import`, `export`, `tensors` | To and from Arrow |
+//! | `arrow_types`, `import`, `export`, `tensors`, `plain` | To and from Arrow, and hosts that keep each column apart |
 //! | `numbering`, `dictionary`, `string_order`, `compact`, `ascent` | The form that `load` makes, and its facts |
 //! | `resident`, `statistics` | Tables in memory as sources |
 
@@ -19,6 +19,7 @@ mod export;
 mod import;
 mod job;
 mod numbering;
+mod plain;
 mod resident;
 mod select;
 mod statistics;
@@ -31,6 +32,7 @@ mod vector;
 pub use arrow_types::{fields_of, schema_of};
 pub(crate) use deal::Deal;
 pub(crate) use job::Job;
+pub use plain::Plain;
 pub use resident::Resident;
 pub use statistics::statistics;
 pub(crate) use tensors::Packed;

@@ -65,6 +65,35 @@ impl Resident {
         Resident { name: "table".into(), fields, lengths, arrow: Vec::new(), columns }
     }
 
+    /// Columns of `rows` rows that are each in chunks of their own, of one kind of layout.
+    pub fn from_chunks(
+        rows: usize,
+        columns: Vec<(Arc<str>, Vec<Arc<Vector>>)>,
+        settings: &Settings,
+    ) -> Result<Resident> {
+        let (job, (names, mut columns)) =
+            (Job::new(settings), columns.into_iter().unzip::<_, _, Vec<_>, Vec<_>>());
+        for chunks in &mut columns {
+            if chunks.len() > FEW_CHUNKS && rows / chunks.len() < TINY_CHUNK_ROWS {
+                *chunks = vec![Arc::new(concatenate(chunks, &job)?)];
+            }
+            share_values(chunks, &job)?;
+        }
+        let batches = Batch::aligned(rows, &columns)?;
+        let field = |(name, it): (_, &Arc<Vector>)| Field { name, ty: it.ty.clone() };
+        let stored = |at: usize| Stored {
+            chunks: batches.iter().map(|it| it.columns[at].clone()).collect::<Vec<_>>().into(),
+            ..Stored::default()
+        };
+        Ok(Resident {
+            name: "table".into(),
+            fields: names.into_iter().zip(&batches[0].columns).map(field).collect(),
+            lengths: batches.iter().map(Batch::len).collect(),
+            arrow: Vec::new(),
+            columns: (0..columns.len()).map(stored).collect(),
+        })
+    }
+
     /// The compact form. Each column of the batches is dropped as soon as it has been read.
     pub fn loaded(
         fields: Vec<Field>,
