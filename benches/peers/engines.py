@@ -162,10 +162,16 @@ def calling(loader: Callable[[Data], Any], call: Callable[[Any], object]) -> Eng
 
 
 def with_pandas(workload: Workload) -> Callable[[PandasQuery], PandasQuery]:
-    """Add a function from named DataFrames to a result."""
+    """Add a function from named DataFrames to a result, as it is and under `fuse`."""
 
     def add(query: PandasQuery) -> PandasQuery:
         workload.engines["pandas"] = calling(load_pandas, lambda frames: query(**frames))
+
+        @workload.engine("spelter-fuse")
+        def _(data: Data) -> Run:
+            fused, frames = package().fuse(query, strict=True), data.load(load_pandas)
+            return lambda: fused(**frames)
+
         return query
 
     return add

@@ -1,0 +1,381 @@
+"""The methods of `groupby`, and those that count or drop repeated values."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
+
+from spelter._pandas import totals, windows
+from spelter._pandas.columns import FLOAT64, INT64, OBJECT, Column, truth
+from spelter._pandas.groups import Grouping, counted, keys_of
+from spelter._pandas.indexes import reset_index
+from spelter._pandas.labels import Keyed, Labels, as_level
+from spelter._pandas.lazy import (
+    BOTH,
+    Frame,
+    Part,
+    Series,
+    Tabular,
+    attribute,
+    forward,
+    listed,
+    method,
+    plain,
+    reads,
+    require,
+)
+from spelter._pandas.orders import sort_key, stable
+from spelter._pandas.plans import Plan
+from spelter._pandas.reductions import numeric
+from spelter._pandas.rows import Source, looked_up
+from spelter._pandas.storage import fetch
+from spelter._pandas.terms import HEIGHT, Term, literal
+
+_TOTALS = [*totals.NAMES, "first", "last", "idxmin", "idxmax"]
+_FUNCTIONS = {np.sum: "sum", np.mean: "mean", np.min: "min", np.max: "max"}
+
+
+class Selected:
+    """A grouping, and the columns that are to be worked on."""
+
+    def __init__(self, grouping: Grouping, values: Plan, whole: Plan, as_index: bool) -> None:
+        self.grouping, self.values, self.whole, self.as_index = grouping, values, whole, as_index
+
+    def finished(self, columns: list[Column], labels: Labels | None, name: Any = None) -> Plan:
+        result = self.grouping.result(columns, labels, name)
+        if self.as_index:
+            return result
+        require(None not in self.grouping.names and (labels is not None or name is not None))
+        return reset_index(result)
+
+    def rolled(self, name: str, shape: Any, ddof: int | None) -> Plan:
+        grouping, plan = self.grouping, self.values
+        require(self.as_index and grouping.sort and plan.labels is None)
+        column = windows.rolled(grouping.window, plan.column, name, shape, ddof)
+        levels, names = grouping.keys + plan.index.levels(), grouping.names + plan.index.names
+        order = stable([sort_key(it) for it in grouping.keys], plan.order)
+        rows = grouping.members(literal(True)).rows
+        return plan.holding(column).on(rows, order).indexed(Keyed(levels, names, rows))
+
+
+class GroupBy(Part):
+    __slots__ = ("_selection", "_state")
+    _selection: Any
+    _state: Any
+
+    def __init__(self, owner: Any, make: Any, state: Any, selection: Any = ...) -> None:
+        super().__init__(owner, make)
+        object.__setattr__(self, "_state", state)
+        object.__setattr__(self, "_selection", selection)
+
+    @property
+    def __class__(self) -> Any:  # type: ignore[override]
+        is_frame = self._selection is ... or type(self._selection) is list
+        return DataFrameGroupBy if is_frame and self._owner.ndim == 2 else SeriesGroupBy
+
+    def _plan(self) -> Selected:
+        """Its keys are as they were when it was made, but it sees later columns."""
+        plan, selection = self._owner._plan(), self._selection
+        grouping, labels, as_index = self._state(plan)
+        if selection is not ...:
+            whole = plan.only(selection) if type(selection) is list else None
+            whole = whole or plan.series(plan[selection], selection)
+            return Selected(grouping, whole, plan if type(selection) is list else whole, as_index)
+        if plan.labels is None:
+            return Selected(grouping, plan, plan, as_index)
+        values = plan.picked([at for at, name in enumerate(plan.names) if name not in labels])
+        return Selected(grouping, values, plan, as_index)
+
+    def __getattr__(self, name: str) -> Any:
+        is_free = self._selection is ... and not hasattr(DataFrameGroupBy, name)
+        if is_free and self._owner.ndim == 2 and self._owner._has_column(name):
+            return self[name]
+        return super().__getattr__(name)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._call("__getitem__", (key,), {})
+
+
+forward(GroupBy, ["__iter__", "__len__"])
+method("__iter__ __len__", GroupBy, takes_proxy=True)(reads)
+
+
+@method("groupby", *BOTH, takes_proxy=True)
+def group_by(own: Tabular, by: Any = None, level: Any = None, **options: Any) -> GroupBy:
+    by = by.copy() if type(by) is list else by
+
+    def grouping_of(
+        plan: Plan,
+        *,
+        as_index: bool = True,
+        sort: bool = True,
+        dropna: bool = True,
+        observed: bool = True,
+        group_keys: bool = True,
+    ) -> tuple[Grouping, list[Any], bool]:
+        keys, names, labels = keys_of(plan, by, level)
+        require(observed or all(key.kind != "c" for key in keys), "`observed=False`")
+        require(as_index is True or (as_index is False and plan.labels is not None))
+        return Grouping(plan, keys, names, sort, dropna), labels, as_index
+
+    first = grouping_of(own._plan(), **options)
+
+    def state(plan: Plan) -> Any:
+        known = first[0].plan
+        is_same = (known.rows, known.order, known.index) == (plan.rows, plan.order, plan.index)
+        return first if is_same else grouping_of(plan, **options)
+
+    def make(real: Any) -> Any:
+        keys = [_real(it) for it in by] if type(by) is list else _real(by)
+        return real.groupby(keys, level=level, **options)
+
+    return GroupBy(own, make, state)
+
+
+def _real(key: Any) -> Any:
+    return key._real() if type(key) is Series else plain(key)
+
+
+@method("__getitem__", GroupBy, takes_proxy=True)
+def select(own: GroupBy, key: Any) -> GroupBy:
+    key = listed(key) if isinstance(key, list | pd.Index) else key
+    labels, make = own._owner._plan().header, own._make
+    require(own._selection is ... and type(key) is not tuple)
+    require(all(it in labels for it in listed(key)))
+    return GroupBy(own._owner, lambda real: make(real)[key], own._state, key)
+
+
+def _name_of(function: Any, column: Column) -> str:
+    if function is len:
+        return "size"
+    if function in _FUNCTIONS and column.dtype == FLOAT64:
+        return _FUNCTIONS[function]
+    require(type(function) is str and function in _TOTALS, "this function of groups")
+    return function
+
+
+def _title(function: Any) -> str:
+    return function if type(function) is str else function.__name__
+
+
+def _reducer(name: str) -> Callable[..., Plan]:
+    def reduce(own: Selected, /, *args: Any, numeric_only: bool = False, **options: Any) -> Plan:
+        require(not args or (name == "quantile" and len(args) == 1))
+        options = plain({"q": args[0], **options} if args else options)
+        plan = numeric(own.values) if numeric_only else own.values
+        require(plan.columns)
+        pairs = zip(plan.columns, plan.names, strict=True)
+        columns = [own.grouping.total(name, it, label, **options) for it, label in pairs]
+        return own.finished(columns, plan.labels, plan.name)
+
+    return reduce
+
+
+for _name in _TOTALS:
+    method(_name, GroupBy)(_reducer(_name))
+
+
+@method("size", GroupBy)
+def size(own: Selected) -> Plan:
+    plan = own.values
+    is_series = plan.labels is None
+    column = own.grouping.total("size", plan.column) if is_series else own.grouping.size()
+    if not own.as_index:
+        return own.finished([column], None, "size")
+    return own.finished([column], None, plan.name)
+
+
+@method("agg aggregate", GroupBy)
+def aggregate(own: Selected, func: Any = None, **named: Any) -> Plan:
+    plan = own.values
+    if type(func) is str:
+        require(func in _TOTALS, "this function of groups")
+        return size(own, **named) if func == "size" else _reducer(func)(own, **named)
+    require((func is None) == bool(named))
+    wanted: list[tuple[Any, Column, Any]]
+    if func is None and plan.labels is None:
+        wanted = [(label, plan.column, function) for label, function in named.items()]
+    elif func is None:
+        pairs = {label: _column_and_function(it) for label, it in named.items()}
+        wanted = [(label, _source(own, it), function) for label, (it, function) in pairs.items()]
+    elif type(func) is list and plan.labels is None:
+        wanted = [(_title(it), plan.column, it) for it in func]
+    elif type(func) is list:
+        wanted = [((name, _title(it)), plan[name], it) for name in plan.names for it in func]
+    else:
+        require(type(func) is dict and not plan.header.is_nested, "this function of groups")
+        if any(type(it) is list for it in func.values()):
+            spread = [(name, it) for name, functions in func.items() for it in listed(functions)]
+            wanted = [((name, _title(it)), _source(own, name), it) for name, it in spread]
+        else:
+            wanted = [(name, _source(own, name), it) for name, it in func.items()]
+    require(wanted and (plan.labels is None or plan.labels.title is None))
+    columns = [
+        own.grouping.total(_name_of(it, column), column, label) for label, column, it in wanted
+    ]
+    return own.finished(columns, Labels(label for label, _, _ in wanted))
+
+
+def _column_and_function(pair: Any) -> tuple[Any, Any]:
+    if isinstance(pair, pd.NamedAgg):
+        require(not getattr(pair, "args", None) and not getattr(pair, "kwargs", None))
+        return pair.column, pair.aggfunc
+    require(type(pair) is tuple)
+    return pair
+
+
+def _source(own: Selected, label: Any) -> Column:
+    """A key may be aggregated too, if no columns were selected."""
+    is_key = label in own.grouping.names and len(own.values.columns) < len(own.whole.columns)
+    return (own.whole if is_key and label not in own.values.header else own.values)[label]
+
+
+def _transformer(name: str) -> Callable[..., Plan]:
+    def transform(own: Selected, /, *args: Any, **options: Any) -> Plan:
+        grouping, args, options = own.grouping, plain(args), plain(options)
+        require(own.values.columns and ("fill_value" not in options or grouping.left_out is None))
+        change = windows.TRANSFORMS[name]
+        return own.values.each(
+            lambda it: grouping.gated(change(grouping.window, it, *args, **options))
+        )
+
+    return transform
+
+
+for _name in windows.TRANSFORMS:
+    method(_name, GroupBy)(_transformer(_name))
+
+
+@method("transform", GroupBy)
+def transform(own: Selected, func: Any, **options: Any) -> Plan:
+    if type(func) is str and func in windows.TRANSFORMS:
+        return _transformer(func)(own, **options)
+    plan = own.values
+    require(plan.columns and (plan.labels is None or func not in ("size", len)))
+    return plan.each(lambda it: own.grouping.broadcast(_name_of(func, it), it, **plain(options)))
+
+
+def _numbers(grouping: Grouping, ascending: bool = True) -> Term:
+    number = grouping.window.number()
+    return number if ascending else grouping.plan.rows.window(HEIGHT, grouping.terms) - number - 1
+
+
+@method("cumcount", GroupBy)
+def cumulative_count(own: Selected, ascending: bool = True) -> Plan:
+    numbers = Column(INT64, _numbers(own.grouping, ascending))
+    return own.values.series(own.grouping.gated(numbers), None)
+
+
+def _members(own: GroupBy, condition: Callable[[Grouping], Term]) -> Plan:
+    selected = own._plan()
+    plan = selected.whole if own._selection is ... else selected.values
+    return plan.on(selected.grouping.members(condition(selected.grouping)).rows)
+
+
+@method("head", GroupBy, takes_proxy=True)
+def head(own: GroupBy, n: int = 5) -> Plan:
+    require(type(n) is int and n >= 0)
+    return _members(own, lambda grouping: _numbers(grouping) < n)
+
+
+@method("tail", GroupBy, takes_proxy=True)
+def tail(own: GroupBy, n: int = 5) -> Plan:
+    require(type(n) is int and n >= 0)
+    return _members(own, lambda grouping: _numbers(grouping, ascending=False) < n)
+
+
+@method("nth", GroupBy, takes_proxy=True)
+def nth(own: GroupBy, n: int) -> Plan:
+    require(type(n) is int)
+    return _members(own, lambda grouping: _numbers(grouping, n >= 0).eq(n if n >= 0 else ~n))
+
+
+@attribute("ngroups", GroupBy)
+def group_count(own: Selected) -> int:
+    return own.grouping.groups.rows.count()
+
+
+@method("rolling", GroupBy, takes_proxy=True)
+def rolling(own: GroupBy, /, *args: Any, **options: Any) -> Any:
+    return windows.rolling(own, *args, **options)
+
+
+@method("value_counts", Series)
+def value_counts(
+    plan: Plan,
+    normalize: bool = False,
+    sort: bool = True,
+    ascending: bool = False,
+    *,
+    dropna: bool = True,
+) -> Plan:
+    column = plan.column
+    require(column.is_masked or not column.has_na, "this dtype")
+    require(dropna or not (column.is_masked or column.kind == "c" or column.dtype == OBJECT))
+    grouping = Grouping(plan, [column], [plan.name], False, dropna)
+    counts = grouping.total("size", column)
+    result = grouping.result([counts], None)
+    if column.kind == "c":
+        # All categories are counted, in their own order.
+        source, groups = Source(len(column.dtype.categories)), grouping.groups
+        found = looked_up(source.row, groups.rows, groups.columns[0].term, counts.term)
+        counts, index = Column(INT64, found.filled(0)), [column.like(source.row)]
+        result = Plan(source, source.order, Keyed(index, [plan.name], None), [counts], None)
+    return counted(result, counts, sort, ascending, normalize)
+
+
+@method("value_counts", Frame)
+def row_counts(
+    plan: Plan,
+    subset: Any = None,
+    normalize: bool = False,
+    sort: bool = True,
+    ascending: bool = False,
+    dropna: bool = True,
+) -> Plan:
+    names = plan.names if subset is None else listed(subset)
+    keys = [as_level(plan[name]).expect("bifMms") for name in names]
+    grouping = Grouping(plan, keys, names, False, dropna)
+    counts = grouping.size()
+    index = Keyed(grouping.groups.columns, names, None, subset is None or type(subset) is list)
+    return counted(
+        grouping.result([counts], None).indexed(index), counts, sort, ascending, normalize
+    )
+
+
+@method("unique", Series)
+def unique(plan: Plan) -> Any:
+    column = plan.column
+    require(column.dtype != OBJECT or column.is_whole, "this on objects that are missing")
+    groups = Grouping(plan, [column], [None], sort=False, dropna=False).groups
+    return fetch(groups.rows, groups.order, groups.columns)[0]
+
+
+def _is_repeat(plan: Plan, subset: Any, keep: Any) -> Term:
+    columns = plan.columns if subset is None else [plan[name] for name in listed(subset)]
+    require(columns and all(it.dtype != OBJECT or it.is_whole for it in columns))
+    rows, keys = plan.rows, [it.term for it in columns]
+    if keep is False:
+        return rows.window(HEIGHT, keys) > 1
+    rank = rows.rank(plan.order)
+    return rank.ne(rows.window(rank.call({"first": "min", "last": "max"}[keep]), keys))
+
+
+@method("duplicated", Frame)
+def duplicated(plan: Plan, subset: Any = None, keep: Any = "first") -> Plan:
+    return plan.series(truth(_is_repeat(plan, subset, keep)), plan.name)
+
+
+@method("duplicated", Series)
+def duplicated_values(plan: Plan, keep: Any = "first") -> Plan:
+    return duplicated(plan, None, keep)
+
+
+@method("drop_duplicates", *BOTH)
+def drop_duplicates(
+    plan: Plan, subset: Any = None, *, keep: Any = "first", ignore_index: bool = False
+) -> Plan:
+    result = plan.where(~_is_repeat(plan, subset, keep))
+    return result.renumbered() if ignore_index else result
