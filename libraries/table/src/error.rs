@@ -116,6 +116,19 @@ impl From<arrow_schema::ArrowError> for Error {
 /// The one of `known` that `wrong` is most likely a slip for.
 pub fn nearest_name<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wrong = wrong.to_lowercase();
-    let scored = known.into_iter().map(|it| (strsim::jaro_winkler(&wrong, &it.to_lowercase()), it));
-    scored.filter(|(score, _)| *score > 0.7).min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, it)| it)
+    let scored = known.into_iter().filter_map(|name| {
+        let own = name.to_lowercase();
+        let score = strsim::jaro_winkler(&wrong, &own);
+        // That score is high for short words that only share some letters, as `hash` and `acosh` do.
+        let is_slip = || {
+            let edits = strsim::osa_distance(&wrong, &own);
+            let has_same_start = wrong.chars().take(2).eq(own.chars().take(2));
+            has_same_start
+                || own.contains(&wrong)
+                || wrong.contains(&own)
+                || edits <= own.len().max(4) / 4
+        };
+        (score > 0.7 && is_slip()).then_some((score, name))
+    });
+    scored.min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, it)| it)
 }

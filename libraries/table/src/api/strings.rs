@@ -33,11 +33,8 @@ methods! { Strings, by_name;
     contains(s, pattern) => function("regexp_matches", [s, pattern, UNICODE.into()]);
     contains_literal(s, part) => function("contains", [s, part]);
     count_matches(s, pattern) => function("regexp_count", [s, pattern, UNICODE.into()]);
-    /// The text of a group in the first match, or null if there is no match.
-    extract(s, pattern, group) => {
-        let matches = s.str().contains(&pattern);
-        when(matches).then(function("regexp_extract", [s, pattern, group, UNICODE.into()])).otherwise(None)
-    };
+    /// The text of a group in the first match, or null if there is none, or the group is not in it.
+    extract(s, pattern, group) => function("regexp_group", [s, pattern, group, UNICODE.into()]);
     /// Replaces the first match. `$1` stands for a group, unless the pattern is `literal`.
     replace(s, pattern, value, literal) => row([s, pattern, value, literal], |args| replace(args, ""));
     replace_all(s, pattern, value, literal) => row([s, pattern, value, literal], |args| replace(args, "g"));

@@ -18,7 +18,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("regexp_full_match similar_to", &[Text, Text, Text], |x| is_match(x, Extent::Whole))
         .optional(1),
     function("glob ~~~", &[Text, Text], |x| is_match(x, Extent::Glob)),
-    function("regexp_extract", &[Text, Text, BigInt, Text], extract).optional(2),
+    function("regexp_extract", &[Text, Text, BigInt, Text], |x| extract(x, true)).optional(2),
+    function("regexp_group", &[Text, Text, BigInt, Text], |x| extract(x, false)).optional(2),
     function("regexp_replace", &[Text, Text, Text, Text], replace).optional(1),
     function("regexp_count", &[Text, Text, Text], |x| {
         let (name, compile) = compiler(x, 2, Extent::Part, Regex::new)?;
@@ -154,8 +155,8 @@ fn is_match(x: &Call, extent: Extent) -> Result<Term> {
     })
 }
 
-/// No match gives an empty string.
-fn extract(x: &Call) -> Result<Term> {
+/// A group that takes no part in a match gives an empty string if it `fills`, and else null.
+fn extract(x: &Call, fills: bool) -> Result<Term> {
     let whole = num(0).0;
     let Some(group) = x.get(2).unwrap_or(&whole).as_literal().and_then(|it| it.as_integer()) else {
         return x.constant(2, "group").map(|_| Term::null(DataType::String));
@@ -169,7 +170,8 @@ fn extract(x: &Call) -> Result<Term> {
             0 => regex.find(text),
             _ => regex.captures(text).and_then(|groups| groups.get(group)),
         };
-        Ok(Cell::Part(found.map_or(&text[..0], |found| found.as_str()).as_bytes()))
+        let found = found.map(|found| found.as_str()).or(fills.then_some(&text[..0]));
+        Ok(found.map_or(Cell::Null, |found| Cell::Part(found.as_bytes())))
     })
 }
 

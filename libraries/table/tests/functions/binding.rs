@@ -158,3 +158,14 @@ fn is_held(term: &Term) -> bool {
     !functions::display(&vector.get(0), term.ty()).is_empty()
         || term.ty().class() == spelter_table::Class::Bytes
 }
+
+#[test]
+fn only_a_likely_slip_is_corrected() {
+    let known = ["acosh", "length", "order_date", "year"];
+    let nearest = |wrong| spelter_table::nearest_name(wrong, known);
+    assert_eq!(["hash", "cash", "weight"].map(nearest), [None; 3]);
+    assert_eq!(
+        ["yaer", "LEN", "odrer_dat"].map(nearest),
+        ["year", "length", "order_date"].map(Some)
+    );
+}
