@@ -18,6 +18,11 @@ use crate::{Data, Error, Settings};
 pub struct Sources(pub(crate) Source);
 
 impl Sources {
+    /// For a function that was parsed from this text, and holds no fragments.
+    pub fn of_text(name: &str, text: &str) -> Sources {
+        Sources(Source::new(name, text))
+    }
+
     /// The one text that the copies' spans are in, for a [translation](crate::Fragment::from_translation).
     pub fn text(&self) -> String {
         self.0.included_text()

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use spelter_ir::{
-    Builder, BuilderType, Closed, CompileError, Function, Monoid, Op, Region, Span, Type, Value,
-    text, verify,
+    BinaryOp, Builder, BuilderType, Closed, CompileError, Function, Literal, Monoid, Op, Region,
+    Scalar, Span, Type, Value, text, verify,
 };
 
 use crate::error::Source;
@@ -28,6 +28,25 @@ struct Parsed {
     function: Function,
     /// Absent if the function was not parsed from the text.
     fingerprint: Option<u64>,
+    is_total: bool,
+}
+
+impl Parsed {
+    fn new(source: Arc<Source>, function: Function, fingerprint: Option<u64>) -> Arc<Parsed> {
+        let (f, mut is_total) = (&function, true);
+        f.walk(f.body(), &mut |value| {
+            is_total &= match f.op(value) {
+                Op::Binary(BinaryOp::Div | BinaryOp::Rem) => {
+                    f.ty(value).as_scalar().is_some_and(Scalar::is_float)
+                        || f.literal(f.args(value)[1]).is_some_and(Literal::is_true)
+                }
+                Op::Param | Op::Literal(_) | Op::Undefined(_) | Op::Struct | Op::Field(_) => true,
+                Op::Unary(_) | Op::Binary(_) | Op::Fma | Op::Select | Op::If { .. } => true,
+                op => matches!(op, Op::Cast(_) | Op::Widen | Op::Bitcast(_)),
+            };
+        });
+        Arc::new(Parsed { source, function, fingerprint, is_total })
+    }
 }
 
 impl Fragment {
@@ -36,7 +55,7 @@ impl Fragment {
         let source = Source::new(name, text);
         let function = text::parse(text).map_err(|why| source.compile_error(why))?;
         let fingerprint = Some(FxBuildHasher.hash_one((name, text)));
-        Ok(Fragment(Arc::new(Parsed { source: Arc::new(source), function, fingerprint })))
+        Ok(Fragment(Parsed::new(Arc::new(source), function, fingerprint)))
     }
 
     /// A fragment that is equal only to its clones. Its faults name no text.
@@ -48,7 +67,7 @@ impl Fragment {
     pub fn from_translation(name: &str, text: &str, function: Function) -> Result<Fragment, Error> {
         let source = Arc::new(Source::new(name, text));
         verify(&function).map_err(|why| source.compile_error(why))?;
-        Ok(Fragment(Arc::new(Parsed { source, function, fingerprint: None })))
+        Ok(Fragment(Parsed::new(source, function, None)))
     }
 
     /// Adds the fragment's nodes to `b`, and gives its result for `args`. A routine that is
@@ -69,6 +88,16 @@ impl Fragment {
 
     pub fn name(&self) -> &str {
         &self.0.source.name
+    }
+
+    /// What it was [parsed](Self::parse) from, if it was.
+    pub fn text(&self) -> Option<&str> {
+        self.0.fingerprint.map(|_| self.0.source.text.as_str())
+    }
+
+    /// Whether it is plain arithmetic, which neither faults nor loops whatever it is given.
+    pub fn is_total(&self) -> bool {
+        self.0.is_total
     }
 
     pub fn signature(&self) -> impl ExactSizeIterator<Item = (&str, &Type)> {

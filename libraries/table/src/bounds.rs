@@ -38,6 +38,14 @@ pub(crate) fn of_arithmetic(op: BinaryOp, a: Bounds, b: Bounds) -> Option<Bounds
     }
 }
 
+/// For `Div` or `Rem` by a positive number, with the quotient rounded down.
+pub(crate) fn of_floored(op: BinaryOp, (least, greatest): Bounds, divisor: i128) -> Bounds {
+    match op {
+        BinaryOp::Div => (least.div_euclid(divisor), greatest.div_euclid(divisor)),
+        _ => (0, divisor - 1),
+    }
+}
+
 pub(crate) fn magnitude((least, greatest): Bounds) -> Option<i128> {
     Some(least.checked_abs()?.max(greatest.checked_abs()?))
 }

@@ -67,6 +67,11 @@ pub enum Op {
     /// They truncate in `Div` and `Rem`, and give null for a divisor of zero. A shift is by 0 to
     /// 126. `Min` and `Max` follow SQL's order.
     Arithmetic(BinaryOp),
+    /// `[a, b]`: the IR's own operator, where SQL's differs. `Add`, `Sub`, `Mul` and `Shl` wrap as
+    /// `BIGINT`s. Among floats NaN is unordered, and is the result of `Min` and `Max`.
+    Bare(BinaryOp),
+    /// `[a, b]`: `Div` or `Rem` of integers, with the quotient rounded down. `b` is a positive literal.
+    Floored(BinaryOp),
     /// `[x]`: the same number as the term's type, between bools, integers and floats, or the same
     /// bytes; or lists of numbers as a tensor. A float is truncated, and what the type cannot hold is a fault.
     Convert,
@@ -92,7 +97,8 @@ pub enum Op {
     Element {
         shows_gaps: bool,
     },
-    /// `[arguments..]`, each of which its scalar parameter can hold. It gives one scalar.
+    /// `[arguments..]`, each of which its scalar parameter can hold; a vector takes a literal of its
+    /// bytes. It gives one scalar, or `{is not null, scalar}`.
     Kernel(Fragment),
     /// `[arguments..]`
     Native(Native),
@@ -288,6 +294,16 @@ impl Term {
         self.0.is_volatile
     }
 
+    /// Whether it calls a kernel that may never end, or reads a vector. Only compiled code runs one.
+    pub fn needs_compiling(&self) -> bool {
+        let mut is_found = false;
+        self.visit(&mut |term| {
+            is_found |= matches!(term.op(), Op::Kernel(it) if !is_interpretable(it));
+            !is_found && term.may_fault()
+        });
+        is_found
+    }
+
     pub fn as_column(&self) -> Option<&Column> {
         if let Op::Column(column) = self.op() { Some(column) } else { None }
     }
@@ -385,6 +401,10 @@ impl Term {
     }
 }
 
+pub(crate) fn is_interpretable(kernel: &Fragment) -> bool {
+    !kernel.may_loop_for_long() && kernel.signature().all(|(_, ty)| ty.element().is_none())
+}
+
 /// Bounds on the integer that an operation gives, before its type has to hold it.
 fn exact_bounds(op: &Op, args: &[Term]) -> Option<Bounds> {
     let of =
@@ -395,6 +415,7 @@ fn exact_bounds(op: &Op, args: &[Term]) -> Option<Bounds> {
         Op::Unary(UnaryOp::Neg) => bounds::of_arithmetic(BinaryOp::Sub, (0, 0), of(&args[0])?),
         Op::Unary(UnaryOp::Abs) => Some((0, bounds::magnitude(of(&args[0])?)?)),
         Op::Arithmetic(op) => bounds::of_arithmetic(*op, of(&args[0])?, of(&args[1])?),
+        Op::Floored(op) => Some(bounds::of_floored(*op, of(&args[0])?, of(&args[1])?.1)),
         Op::Case => args.chunks(2).try_fold((i128::MAX, i128::MIN), |all, arm| {
             let (least, greatest) = of(arm.last()?)?;
             Some((all.0.min(least), all.1.max(greatest)))
@@ -409,7 +430,8 @@ fn faults(op: &Op, ty: &DataType, fits: bool) -> bool {
         Op::Arithmetic(BinaryOp::Min | BinaryOp::Max) => false,
         Op::Unary(_) | Op::Arithmetic(_) | Op::Convert => ty.class() == Class::Integer && !fits,
         Op::Native(native) => native.may_fault(),
-        Op::Kernel(_) | Op::Subquery(..) => true,
+        Op::Kernel(fragment) => !fragment.is_total(),
+        Op::Subquery(..) => true,
         _ => false,
     }
 }

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use spelter::Fragment;
 use spelter::ir::{BinaryOp, deeper};
 
-use super::expr::{AggregateMeaning, Direction, Kind, Node, Selection, too_deep, type_of};
+use super::expr::{AggregateMeaning, Direction, Kind, Node, Selection, too_deep};
 use super::{Expr, Table, meanings};
 use crate::functions::{self, Modifiers};
 use crate::plan::{Fold, Frame, FrameBound, FrameUnit, Operation, Plan, SortKey, WindowFunction};
@@ -217,6 +217,17 @@ impl Binder {
             Kind::Reduced(monoid, field) => {
                 self.aggregate(args, context, |folds, args| monoid.fold(folds, args, *field))
             }
+            Kind::UserFunction(function, spelling) => {
+                function.bind(spelling.with(&self.each_term(args, context)?))
+            }
+            Kind::UserAggregate(aggregate, spelling) => {
+                self.aggregate(args, context, |folds, args| {
+                    let (distinct, filter) = (folds.distinct, folds.filter.clone());
+                    let order = if folds.is_in_order { Vec::new() } else { folds.order.clone() };
+                    let modifiers = Modifiers { distinct, filter, order };
+                    aggregate.bind(spelling.with(args), modifiers, folds.put)
+                })
+            }
             Kind::Window(meaning) => {
                 let args = self.each_term(args, context)?;
                 meaning(&mut self.windows(context), &args)
@@ -405,17 +416,8 @@ fn scalar(plan: &Plan) -> Term {
 }
 
 pub(super) fn kernel(fragment: &Fragment, args: Vec<Term>) -> Result<Term> {
-    let wrong = || {
-        let (name, count) = (fragment.name(), args.len());
-        Error::query(format!("`{name}` is not a function from {count} scalars to one"))
-    };
-    let scalars: Option<Vec<_>> = fragment.signature().map(|(_, ty)| ty.as_scalar()).collect();
-    let scalars = scalars.filter(|it| it.len() == args.len()).ok_or_else(wrong)?;
-    let result = fragment.result_type().as_scalar().ok_or_else(wrong)?;
-    let cast =
-        |(arg, scalar): (&Term, _)| functions::cast(meanings::number(arg)?, &type_of(scalar));
-    let args = args.iter().zip(scalars).map(cast).collect::<Result<Vec<_>>>()?;
-    Ok(Term::new(Op::Kernel(fragment.clone()), args, type_of(result)))
+    args.iter().try_for_each(|arg| meanings::number(arg).map(drop))?;
+    Ok(functions::kernel(fragment, &args, &args)?.shown_as_call(fragment.name(), &args))
 }
 
 fn among(item: Term, plan: Plan) -> Result<Term> {

@@ -335,16 +335,26 @@ impl UserMonoid {
     }
 
     pub(super) fn fold(&self, folds: &mut Folds, args: &[Term], field: usize) -> Result<Term> {
+        if !folds.order.is_empty() && !folds.is_in_order {
+            return Err(Error::query(
+                "a monoid takes the rows of a group as they come; sort the table",
+            ));
+        }
+        let (custom, args) = self.typed(args)?;
+        let scalar = args[field].ty().own_scalar().expect("a field is a scalar");
+        let unit = number_term(self.identity[field].cast(scalar));
+        let (monoid, filter) = (Monoid::Custom(custom, field), folds.filter.clone());
+        let fold = Fold { monoid, args, filter, distinct: folds.distinct };
+        meanings::sql("coalesce", [&(folds.put)(fold, unit.ty().clone()), &unit])
+    }
+
+    /// The monoid for these fields, and the fields in its types.
+    pub(super) fn typed(&self, args: &[Term]) -> Result<(Arc<Custom>, Vec<Term>)> {
         if args.len() != self.identity.len() {
             let (fields, given) = (self.identity.len(), args.len());
             return Err(Error::query(format!(
                 "the monoid has {fields} fields, but is given {given}"
             )));
-        }
-        if !folds.order.is_empty() && !folds.is_in_order {
-            return Err(Error::query(
-                "a monoid takes the rows of a group as they come; sort the table",
-            ));
         }
         let combine = (self.combine)(args)?;
         let item = combine.result_type();
@@ -361,11 +371,7 @@ impl UserMonoid {
 
         let cast = |(arg, &scalar)| functions::cast(meanings::number(arg)?, &type_of(scalar));
         let args = args.iter().zip(&scalars).map(cast).collect::<Result<_>>()?;
-        let monoid =
-            Monoid::Custom(Arc::new(Custom { combine, identity, commutes: self.commutes }), field);
-        let fold = Fold { monoid, args, filter: folds.filter.clone(), distinct: folds.distinct };
-        let unit = number_term(units[field]);
-        meanings::sql("coalesce", [&(folds.put)(fold, unit.ty().clone()), &unit])
+        Ok((Arc::new(Custom { combine, identity, commutes: self.commutes }), args))
     }
 }
 

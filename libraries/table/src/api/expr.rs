@@ -8,6 +8,7 @@ use spelter::{Fragment, Literal, Scalar};
 
 use super::Table;
 use super::bind::{Folds, Windows};
+use super::callables::{Spelling, UserAggregate, UserFunction};
 use super::comprehension::{Collection, UserMonoid};
 use crate::term::{Column, Term};
 use crate::{DataType, Error, Result, Value};
@@ -71,6 +72,9 @@ pub(super) enum Kind {
     Unique,
     /// `[args..]`
     Kernel(Fragment),
+    /// `[args..]`, for both.
+    UserFunction(UserFunction, Spelling),
+    UserAggregate(UserAggregate, Spelling),
     /// `[fields..]`: one field of their total.
     Reduced(UserMonoid, usize),
     /// The one value of a comprehension.
@@ -173,7 +177,7 @@ impl Then {
 
 impl Kind {
     fn is_aggregate(&self) -> bool {
-        matches!(self, Kind::Aggregate(_) | Kind::Reduced(..))
+        matches!(self, Kind::Aggregate(_) | Kind::Reduced(..) | Kind::UserAggregate(..))
             || matches!(self, Kind::Function(name) if crate::functions::is_aggregate(name))
     }
 }
@@ -419,7 +423,8 @@ pub(crate) fn type_of(scalar: Scalar) -> DataType {
     }
 }
 
-pub(super) fn number_term(number: Literal) -> Term {
+/// A literal of the scalar's own type.
+pub fn number_term(number: Literal) -> Term {
     let value = match number.scalar() {
         Scalar::Bool => Value::Bool(number.is_true()),
         scalar if scalar.is_float() => Value::Float(number.as_float()),

@@ -6,6 +6,7 @@
 //! | `expr`, `methods`, `strings`, `times`, `algebra`, `type_names` | Expressions, before they have types |
 //! | `bind`, `meanings`, `aggregates` | From those to terms, with Polars's meaning |
 //! | `comprehension` | Bindings, filters, heads and monoids |
+//! | `callables` | Users' functions and aggregates |
 //! | `arrays` | Columns as arrays, with the feature of that name |
 //! | `render` | Rows as text and HTML |
 
@@ -14,6 +15,7 @@ mod algebra;
 #[cfg(feature = "arrays")]
 mod arrays;
 mod bind;
+mod callables;
 mod comprehension;
 mod expr;
 mod joins;
@@ -28,7 +30,9 @@ mod type_names;
 mod verbs;
 
 pub use algebra::{Linalg, vector};
+pub use callables::{Arguments, Folding, UserAggregate, UserFunction};
 pub use comprehension::{Collection, Comprehension, UserMonoid, Variable};
+pub use expr::number_term;
 pub(crate) use expr::type_of;
 pub use expr::{
     Expr, IntoColumn, SortBy, Then, When, all, all_except, col, cols, function, len, lit, when,

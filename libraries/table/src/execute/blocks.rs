@@ -46,7 +46,7 @@ pub(super) fn limits<'a>(
                 values.iter().min_by(|a, b| a.order(b)),
                 values.iter().max_by(|a, b| a.order(b)),
             ),
-            (Op::Compare(op), [a, b]) => {
+            (Op::Compare(op) | Op::Bare(op), [a, b]) if op.is_comparison() => {
                 let (x, bound, is_flipped) = b
                     .as_literal()
                     .map(|it| (a, it, false))

@@ -203,10 +203,9 @@ fn accumulators_of(fold: &Fold) -> Vec<(Accumulator, Vec<Term>)> {
         Monoid::Min => basic(MergeOp::Min),
         Monoid::Max => basic(MergeOp::Max),
         Monoid::Custom(custom, _) => {
-            vec![(
-                Accumulator::Custom(custom.clone()),
-                (0..fold.args.len()).map(|arg| filtered(fold, arg)).collect(),
-            )]
+            let fields = 0..custom.identity.result_type().leaves().len();
+            let items = fields.map(|arg| filtered(fold, arg)).collect();
+            vec![(Accumulator::Custom(custom.clone()), items)]
         }
         Monoid::Ordered(..) => unreachable!("`order` runs those"),
     }

@@ -139,7 +139,7 @@ impl<'a> Hoister<'a> {
             };
         }
         // These stop the run by themselves, so the rows that do not reach them get a null.
-        let stops = matches!(term.op(), Op::Kernel(_))
+        let stops = matches!(term.op(), Op::Kernel(it) if !it.is_total())
             || matches!(term.op(), Op::Native(it) if it.may_fault());
         if let (true, Some(guard), Some(first)) = (stops, guard, args.first_mut()) {
             *first = guard.clone().choose(first.clone(), Term::null(first.ty().clone()));
@@ -260,9 +260,9 @@ impl<'a> Hoister<'a> {
             if reads_string && !term.is_volatile() { term.columns() } else { Default::default() };
         let &[column] = &columns[..] else { return Ok(None) };
         self.redefine(column)?;
-        let Some(level) =
-            (column.ty.class() == Class::Bytes).then(|| self.dictionary(&column.term())).flatten()
-        else {
+        // A kernel may loop for ever on a value that no row brings it.
+        let is_suited = column.ty.class() == Class::Bytes && !term.needs_compiling();
+        let Some(level) = is_suited.then(|| self.dictionary(&column.term())).flatten() else {
             return Ok(None);
         };
         let values = match level.vector.len {

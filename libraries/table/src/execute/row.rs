@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use spelter::ir::{BinaryOp, Datum, UnaryOp, deeper, interpret};
 use spelter::{Literal, Scalar, Type};
 
-use crate::term::{Column, Op, Term};
+use crate::term::{Column, Op, Term, is_interpretable};
 use crate::{Class, Error, Gap, Result, Value};
 
 /// What a term gives when its type cannot hold its result.
@@ -116,6 +116,18 @@ fn apply(term: &Term, args: &[Value]) -> Result<Value> {
         (Op::Arithmetic(op), [Value::Float(a), Value::Float(b)]) => {
             rounded(op.apply([float(a), float(b)]))
         }
+        (Op::Bare(op), [Value::Float(a), Value::Float(b)]) if op.is_comparison() => {
+            Value::Bool(op.apply([(*a).into(), (*b).into()]).is_ok_and(Literal::is_true))
+        }
+        (Op::Bare(op), [Value::Float(a), Value::Float(b)]) => {
+            rounded(op.apply([float(a), float(b)]))
+        }
+        (Op::Bare(op), &[Value::Integer(a), Value::Integer(b)]) => {
+            fitted(op.apply_wide([a, b]).ok().map(|wide| (wide as i64).into()))?
+        }
+        (&Op::Floored(op), &[Value::Integer(a), Value::Integer(b)]) => {
+            Value::Integer(if op == BinaryOp::Div { a.div_euclid(b) } else { a.rem_euclid(b) })
+        }
         (Op::Unary(op), [Value::Float(x)]) => rounded(op.apply([float(x)])),
         (Op::Unary(op), &[Value::Integer(x)]) => {
             fitted(if *op == UnaryOp::Neg { x.checked_neg() } else { x.checked_abs() })?
@@ -146,16 +158,25 @@ fn apply(term: &Term, args: &[Value]) -> Result<Value> {
         (Op::Native(native), _) => native
             .apply(&args.iter().collect::<Vec<_>>(), term.ty())
             .map_err(|why| why.at(term.place()))?,
+        // A sample or a constant may be one that no row brings it, and on which it never ends.
+        (Op::Kernel(fragment), _) if !is_interpretable(fragment) => {
+            let why = format!("`{}` cannot be worked out in advance", fragment.name());
+            return Err(Error::fault(why).at(term.place()));
+        }
         (Op::Kernel(fragment), _) => {
             let data: Vec<_> = args
                 .iter()
                 .zip(fragment.signature())
                 .map(|(arg, (_, ty))| datum(arg, ty))
                 .collect();
-            let result = interpret(fragment.function(), &data);
-            value_of(&result.map_err(|fault| {
+            let result = interpret(fragment.function(), &data).map_err(|fault| {
                 Error::fault(format!("{fault} in `{}`", fragment.name())).at(term.place())
-            })?)
+            })?;
+            match (fragment.result_type().fields(), result.parts()) {
+                ([], _) => value_of(&result),
+                (_, [is_present, it]) if value_of(is_present) == Value::Bool(true) => value_of(it),
+                _ => Value::Null,
+            }
         }
         (op, _) => return Err(Error::query(format!("internal error: {op:?} cannot run"))),
     })

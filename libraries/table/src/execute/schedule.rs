@@ -4,6 +4,7 @@
 //! that were written before it, so it meets no row that it would not have met.
 
 use rustc_hash::FxHashSet;
+use spelter::ir;
 
 use super::blocks::{Blocks, limits};
 use super::comprehension::{Body, Definition, Definitions, Probe, Step, membership, parts, walk};
@@ -65,6 +66,21 @@ struct Waiting {
     may_fault: bool,
     passes: Option<Passes>,
     cost: f64,
+}
+
+fn kernel_cost(f: &ir::Function) -> f64 {
+    let mut cost = 0.0;
+    f.walk(f.body(), &mut |value| {
+        cost += match f.op(value) {
+            ir::Op::Unary(op) => f64::from(op.cost()) / 3.0,
+            ir::Op::Binary(op) => f64::from(op.cost()) / 3.0,
+            ir::Op::Literal(_) | ir::Op::Struct | ir::Op::Field(_) => 0.0,
+            ir::Op::Lookup => GATHER,
+            ir::Op::Iterate(_) | ir::Op::For(_) => 8.0 * GATHER,
+            _ => 0.2,
+        };
+    });
+    cost
 }
 
 impl Schedule {
@@ -269,8 +285,8 @@ impl Schedule {
             (_, Op::In(values)) => values.len() as f64 * if reads_string { GATHER } else { 0.2 },
             (_, Op::Compare(_) | Op::Same) if reads_string => 2.5 * GATHER,
             (_, Op::Unary(op)) => f64::from(op.cost()) / 3.0,
-            (_, Op::Arithmetic(op)) => f64::from(op.cost()) / 3.0,
-            (_, Op::Kernel(fragment)) => fragment.size() as f64,
+            (_, Op::Arithmetic(op) | Op::Bare(op) | Op::Floored(op)) => f64::from(op.cost()) / 3.0,
+            (_, Op::Kernel(fragment)) => kernel_cost(fragment.function()),
             _ => 0.2,
         }
     }

@@ -8,7 +8,7 @@ use super::formula::{faulting, first_present, text};
 use super::signature::Takes::{Any, Bool, Text};
 use super::signature::{Call, Function, function};
 use crate::term::{Op, Term};
-use crate::{DataType, Error, Result};
+use crate::{Class, DataType, Error, Result, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("and", &[Bool], |x| Ok(Term::all(x.to_vec()))).repeating(),
@@ -59,4 +59,17 @@ fn extreme(beats: BinaryOp, terms: &[Term]) -> Result<Term> {
     let (left, right) = terms.split_at(terms.len() / 2);
     let (left, right) = (extreme(beats, left)?, extreme(beats, right)?);
     Ok(Term::any([right.clone().is_null(), compare(beats, &left, &right)?]).choose(left, right))
+}
+
+/// Whether it is null, and its value or else some filler. A list or a struct has no filler.
+pub fn never_null(term: &Term) -> Option<[Term; 2]> {
+    let filler = match term.ty().class() {
+        Class::Bool => Value::Bool(false),
+        Class::Integer => Value::Integer(0),
+        Class::Float(_) => Value::Float(0.0),
+        Class::Bytes => Value::text(""),
+        Class::Opaque => return None,
+    };
+    let (is_null, filler) = (term.clone().is_null(), Term::literal(filler, term.ty().clone()));
+    Some([is_null.clone(), is_null.choose(filler, term.clone())])
 }

@@ -266,7 +266,7 @@ impl Estimator {
         let rows = self.rows(plan);
         let most = match (term.op(), term.args()) {
             _ if term.ty().class() == Class::Bool => 2.0,
-            (Op::Arithmetic(BinaryOp::Rem), [_, by]) => {
+            (Op::Arithmetic(BinaryOp::Rem) | Op::Floored(BinaryOp::Rem), [_, by]) => {
                 by.as_literal().and_then(as_number).map_or(rows, f64::abs)
             }
             _ => rows,

@@ -149,6 +149,7 @@ impl Search {
                 | Op::Element { shows_gaps: true }
                 | Op::Native(_)
                 | Op::Subquery(..) => false,
+                Op::Kernel(it) if !it.result_type().fields().is_empty() => false,
                 Op::Case => results(args).all(|it| self.is_never_null(plan, it)),
                 _ => args.iter().all(|arg| self.is_never_null(plan, arg)),
             }

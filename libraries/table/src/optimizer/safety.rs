@@ -53,7 +53,7 @@ pub(super) fn may_refuse(term: &Term) -> bool {
     term.may_fault()
         && has_part(term, |part| match part.op() {
             Op::Native(native) => native.may_fault(),
-            Op::Kernel(_) => true,
+            Op::Kernel(fragment) => !fragment.is_total(),
             Op::Convert => {
                 let from = &part.args()[0];
                 part.ty().class() == Class::Integer

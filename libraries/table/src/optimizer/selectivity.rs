@@ -83,7 +83,7 @@ impl Guesser<'_> {
                 if *op == BinaryOp::Eq { equal } else { (1.0 - equal).max(0.01) }
             }
             (Op::Same, [a, b]) => self.equal(a, b),
-            (Op::Compare(_), _) => self.measured(term).unwrap_or(0.4),
+            (Op::Compare(_) | Op::Bare(_), _) => self.measured(term).unwrap_or(0.4),
             _ => self.measured(term).unwrap_or(UNKNOWN_TEST),
         }
     }
@@ -140,7 +140,9 @@ fn evaluate(term: &Term, column: &Value) -> Option<Value> {
 }
 
 fn as_range(term: &Term) -> Option<Range<'_>> {
-    let (Op::Compare(op), [item, bound]) = (term.op(), term.args()) else { return None };
+    let (Op::Compare(op) | Op::Bare(op), [item, bound]) = (term.op(), term.args()) else {
+        return None;
+    };
     let bound = bound.as_literal()?;
     let (from, to) = match op {
         BinaryOp::Lt => (Bound::Unbounded, Bound::Excluded(bound)),

@@ -3,6 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use spelter::ir::{BinaryOp, deeper};
 
+use super::facts::rejects_nulls;
 use super::safety::is_movable;
 use super::terms::{as_truth, drop_repeats, is_null_literal, mirrored};
 use crate::term::{Op, Term};
@@ -10,6 +11,32 @@ use crate::{Class, DataType, Value, execute};
 
 pub(super) fn simplified(term: &Term) -> Term {
     simplify(term, &mut FxHashMap::default())
+}
+
+/// For where null counts as false. A function's guard against nulls would hide its conjuncts.
+///
+/// - Before: `case when a is null or b is null then null else a > 1 and (a > 5 or b > 1) end`
+/// - After: `not b is null and a > 1 and (a > 5 or b > 1)`
+pub(super) fn simplified_test(test: &Term) -> Term {
+    let test = simplified(test);
+    let opened = |conjunct: &Term| {
+        let (Op::Case, [when, then, otherwise]) = (conjunct.op(), conjunct.args()) else {
+            return None;
+        };
+        let guards = if *when.op() == Op::Or { when.args() } else { std::slice::from_ref(when) };
+        let is_needed = |guard: &&Term| {
+            let column = guard.args()[0].as_column().filter(|_| is_movable(otherwise));
+            !column.is_some_and(|it| rejects_nulls(otherwise, &[it].into_iter().collect()))
+        };
+        (is_null_literal(then) && guards.iter().all(|it| *it.op() == Op::IsNull)).then(|| {
+            let needed = guards.iter().filter(is_needed).map(|guard| guard.clone().negated());
+            Term::all(needed.chain([otherwise.clone()]))
+        })
+    };
+    if test.conjuncts().iter().all(|conjunct| *conjunct.op() != Op::Case) {
+        return test;
+    }
+    Term::all(test.conjuncts().iter().map(|it| opened(it).unwrap_or_else(|| it.clone())))
 }
 
 fn simplify(term: &Term, done: &mut FxHashMap<Term, Term>) -> Term {

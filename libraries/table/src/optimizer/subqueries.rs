@@ -11,7 +11,7 @@ use super::facts::{is_never_null, is_unique};
 use super::one_row::is_one_row;
 use super::safety::Parted;
 use super::sharing::shared_as_is;
-use super::simplify::simplified;
+use super::simplify::{simplified, simplified_test};
 use super::terms::{ColumnSet, Definitions, all_of, column_for};
 use crate::plan::{Join, JoinKind, Operation, Plan};
 use crate::term::{Column, Op, Subquery, Term};
@@ -73,7 +73,7 @@ impl Decorrelator {
             }
             Operation::Filter(predicate) => {
                 let input = self.rewrite(&inputs[0])?;
-                self.filter(input, &simplified(predicate))
+                self.filter(input, &simplified_test(predicate))
             }
             Operation::Join(join) => self.join(plan, join),
             operation => {
@@ -284,7 +284,7 @@ impl Decorrelator {
 
     fn join(&mut self, plan: &Plan, join: &Join) -> Result<Plan> {
         let [left, right] = plan.inputs() else { unreachable!("a join has two inputs") };
-        let condition = simplified(&Term::all(join.conjuncts()));
+        let condition = simplified_test(&Term::all(join.conjuncts()));
         if join.kind == JoinKind::Inner && (condition.has_subquery() || condition.is_volatile()) {
             return self.rewrite(
                 &left.clone().join(JoinKind::Inner, right.clone(), None).filter(condition),

@@ -295,13 +295,13 @@ impl Folding<'_, '_> {
     fn custom(&self, custom: &Custom, args: &[Numbers]) -> Result<Items> {
         let item = custom.combine.result_type();
         let scalars: Option<Vec<Scalar>> = item.leaves().into_iter().map(Type::as_scalar).collect();
-        let scalars = scalars.filter(|scalars| scalars.len() == args.len()).ok_or_else(|| {
+        let scalars = scalars.filter(|scalars| scalars.len() <= args.len()).ok_or_else(|| {
             Error::query(format!("a monoid of {item} cannot fold {} columns", args.len()))
         })?;
         let fields: Vec<_> =
             (0..).zip(&scalars).map(|(at, ty)| format!("{ty}(arg{at}(i))")).collect();
         let mut items = Code::new(format!("{{{}}}", fields.join(", ")));
-        for (at, arg) in args.iter().enumerate() {
+        for (at, arg) in args.iter().enumerate().take(scalars.len()) {
             items = items.with(format!("arg{at}"), &arg.values);
         }
         let folds = self.by(&Combiner::custom(custom)?, &items.formula())?;

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use bytes::Bytes;
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
-use spelter::{Access, Array, Column, Data, Isa, Literal, Routine, Scalar, Settings, ir};
+use spelter::{Access, Array, Column, Data, Isa, Literal, Routine, Scalar, Settings, Sources, ir};
 use spelter_runtime::PerProcess;
 
 use crate::Result;
@@ -283,7 +283,10 @@ impl Program {
         let routine = match found {
             Some(routine) => routine,
             None => {
-                let routine = Routine::compile(ir::text::parse(&key.0)?, &self.access, settings)?;
+                // Only a user's monoid has checks, and a fault is shown in its line.
+                let shown = key.0.contains("assert(").then(|| Sources::of_text("monoid", &key.0));
+                let (function, sources) = (ir::text::parse(&key.0)?, shown.unwrap_or_default());
+                let routine = Routine::compile_with(function, &self.access, sources, settings)?;
                 routines().get_or_insert(key, || Arc::new(routine)).clone()
             }
         };

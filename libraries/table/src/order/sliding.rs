@@ -151,6 +151,10 @@ impl Combiner {
 }
 
 fn text_of(fragment: &Fragment) -> Result<String> {
+    // A fault is shown in its own line, whose comment may say what it stands for.
+    if let Some(text) = fragment.text().filter(|it| !fragment.is_total() && it.starts_with('|')) {
+        return Ok(format!("{text}\n"));
+    }
     let mut b = Builder::default();
     let params = fragment.signature().map(|(name, ty)| b.param(name, ty.clone()));
     let params = params.collect::<Result<Vec<_>, _>>()?;

@@ -60,9 +60,10 @@ fn binding(op: &Op) -> Binding {
         Op::Compare(_) | Op::Same | Op::IsNull | Op::In(_) | Op::Subquery(Subquery::Any(_), _) => {
             Binding::Comparison
         }
-        Op::Arithmetic(And | Or | Xor | Shl | Shr) => Binding::Bits,
-        Op::Arithmetic(Add | Sub) => Binding::Sum,
-        Op::Arithmetic(Mul | Div | Rem) => Binding::Product,
+        Op::Bare(op) if op.is_comparison() => Binding::Comparison,
+        Op::Arithmetic(And | Or | Xor | Shl | Shr) | Op::Bare(Shl) => Binding::Bits,
+        Op::Arithmetic(Add | Sub) | Op::Bare(Add | Sub) => Binding::Sum,
+        Op::Arithmetic(Mul | Div | Rem) | Op::Bare(Mul) => Binding::Product,
         _ => Binding::Call,
     }
 }
@@ -101,7 +102,8 @@ impl Printer<'_, '_> {
             Op::Unary(UnaryOp::Neg) => self.prefix("-", &args[0], Binding::Call),
             Op::Not => self.prefix("not ", &args[0], Binding::Not),
             Op::Unary(op) => self.call(op.text(), args),
-            Op::Arithmetic(op) => match binding(term.op()) {
+            Op::Arithmetic(op) | Op::Bare(op) => match binding(term.op()) {
+                Binding::Comparison => self.list(args, &format!(" {op} "), Binding::Bits),
                 Binding::Call => self.call(op.text(), args),
                 own => {
                     self.term(&args[0], own)?;
@@ -110,6 +112,8 @@ impl Printer<'_, '_> {
                     self.prefix(&format!(" {op} "), &args[1], tighter)
                 }
             },
+            Op::Floored(BinaryOp::Div) => self.call("floor_div", args),
+            Op::Floored(_) => self.call("floor_mod", args),
             Op::Convert => {
                 self.term(&args[0], Binding::Call)?;
                 write!(self.out, "::{}", term.ty())
@@ -126,7 +130,10 @@ impl Printer<'_, '_> {
             Op::In(values) => self.membership(&args[0], values),
             Op::Length => self.call("length", args),
             Op::Element { .. } => self.call("element", args),
-            Op::Kernel(fragment) => self.call(fragment.name(), args),
+            Op::Kernel(fragment) => {
+                let scalars = args.iter().filter(|arg| *arg.ty() != DataType::Binary);
+                self.call(fragment.name(), &scalars.cloned().collect::<Vec<_>>())
+            }
             Op::Native(native) if native.name().contains(' ') => {
                 self.call(&format!("[{}]", native.name()), args)
             }

@@ -140,14 +140,15 @@ pub enum Monoid {
     /// `[x]`, of any class but the opaque one, in the order of [`Value::order`](crate::Value::order).
     Min,
     Max,
-    /// `[fields..]`: one field of the result of a user's monoid.
+    /// `[fields.., more..]`: one field of the result of a user's monoid. Any more arguments only
+    /// tell rows apart, for `distinct`.
     Custom(Arc<Custom>, usize),
     /// `[args..]`: a function of all the group's rows at once, in this order and else in their own.
     /// Unlike the others it is given the rows that have nulls, and empty groups.
     Ordered(Ordered, Vec<SortKey>),
 }
 
-/// Items are a scalar or a struct of them, with one for each argument of the fold.
+/// Items are a scalar or a struct of them.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Custom {
     /// `combine(earlier, later)`, which is associative.
@@ -157,7 +158,7 @@ pub struct Custom {
     pub commutes: bool,
 }
 
-/// `body(arguments, bounds)` gives a row for each group; group `i` is `bounds[i]..bounds[i + 1]`.
+/// `body(arguments, bounds, _)` gives a row for each group; group `i` is `bounds[i]..bounds[i + 1]`.
 /// As for a [native](crate::native::Native), the name says what it is.
 #[derive(Clone)]
 pub struct Ordered {

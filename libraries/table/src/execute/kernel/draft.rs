@@ -50,8 +50,9 @@ pub(super) struct Draft {
     shared: FxHashMap<Node, (usize, usize, Value)>,
     /// How many regions have been opened at each depth.
     opened: Vec<usize>,
-    fragments: Vec<Fragment>,
-    sources: Sources,
+    /// Those whose texts are in `sources`, in order.
+    pub fragments: Vec<Fragment>,
+    pub sources: Sources,
     faults: Vec<Fault>,
     error: Option<Error>,
 }
@@ -141,6 +142,14 @@ impl Draft {
     pub fn buffer(&mut self, buffer: &Buffer, scalar: Scalar) -> Value {
         self.owners.push(Arc::new(buffer.clone()));
         self.memory(buffer.as_ptr().expose_provenance(), scalar)
+    }
+
+    /// A vector of a copy of these bytes, whose lookups are checked.
+    pub fn checked(&mut self, bytes: &[u8], scalar: Scalar) -> Value {
+        let aligned = Buffer::from_slice_ref(bytes);
+        let words = [bytes.len() / scalar.bytes(), aligned.as_ptr().expose_provenance()];
+        self.owners.push(Arc::new(aligned));
+        self.param(Type::vector(scalar.into()), Access::Checked, &words.map(|it| it as u64))
     }
 
     /// All memory from `address` on. It has to be kept alive by other means.

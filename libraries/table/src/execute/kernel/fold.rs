@@ -11,7 +11,7 @@ use arrow_buffer::Buffer;
 use lru::LruCache;
 use spelter::ir::BinaryOp::{Add, And, Gt, Mul, Shl, Shr, Sub};
 use spelter::ir::{self, Builder, BuilderType, Closed, CompileError, Monoid, Value};
-use spelter::{Array, Data, Literal, MergeOp, Scalar, Settings, Sources, Type};
+use spelter::{Array, Data, Fragment, Literal, MergeOp, Scalar, Settings, Sources, Type};
 use spelter_runtime::PerProcess;
 
 use super::cell::{Cell, Held, Integer};
@@ -347,7 +347,7 @@ impl Folder<'_> {
             let item = d.structure(
                 &parts.iter().flat_map(|it| &it.1).map(|slot| slot.value).collect::<Vec<_>>(),
             );
-            Ok::<_, crate::Error>((item, monoid(parts.iter().map(|it| it.0.clone()).collect())?))
+            Ok::<_, crate::Error>((item, monoid(parts.iter().map(|it| it.0.clone()).collect(), d)?))
         };
         let (data, _) = if has_keys {
             let ((item, monoid), values) =
@@ -420,8 +420,9 @@ fn flatten(data: Data<'static>, layouts: &mut Vec<Layout>) {
 }
 
 /// A monoid's functions are equal only to their clones, so they are kept for the sake of the cache.
-fn monoid(parts: Vec<Part>) -> Result<Monoid> {
-    static MONOIDS: PerProcess<Mutex<LruCache<Vec<Part>, Monoid>>> =
+fn monoid(parts: Vec<Part>, draft: &mut Draft) -> Result<Monoid> {
+    type Key = (Vec<Part>, Vec<Fragment>);
+    static MONOIDS: PerProcess<Mutex<LruCache<Key, Monoid>>> =
         PerProcess::new(|| Mutex::new(LruCache::new(MAX_MONOIDS)));
     if let Part::Basic(op, _) = parts[0]
         && parts.iter().all(|part| matches!(part, Part::Basic(other, _) if *other == op))
@@ -429,11 +430,22 @@ fn monoid(parts: Vec<Part>) -> Result<Monoid> {
         return Ok(op.into());
     }
     let mut monoids = MONOIDS.get().lock().unwrap_or_else(PoisonError::into_inner);
-    Ok(monoids.try_get_or_insert(parts.clone(), || product_of(&parts))?.clone())
+    let combine = |part: &Part| match part {
+        Part::Custom(custom) => Some(custom.combine.clone()),
+        _ => None,
+    };
+    if parts.iter().filter_map(combine).all(|it| it.is_total()) {
+        let made = || product_of(&parts, &mut Sources::default());
+        return Ok(monoids.try_get_or_insert((parts.clone(), Vec::new()), made)?.clone());
+    }
+    // Its faults are shown in its text, whose place in the draft's follows from the texts before it.
+    let made = product_of(&parts, &mut draft.sources)?;
+    draft.fragments.extend(parts.iter().filter_map(combine));
+    Ok(monoids.get_or_insert((parts, draft.fragments.clone()), || made).clone())
 }
 
-fn product_of(parts: &[Part]) -> Result<Monoid, CompileError> {
-    let (mut b, mut fields, sources) = (Builder::default(), Vec::new(), &mut Sources::default());
+fn product_of(parts: &[Part], sources: &mut Sources) -> Result<Monoid, CompileError> {
+    let (mut b, mut fields) = (Builder::default(), Vec::new());
     let spread = |b: &mut Builder, whole: Value| match b.ty(whole).fields().len() {
         0 => Ok(vec![whole]),
         count => (0..count).map(|index| b.field(whole, index)).collect(),

@@ -8,7 +8,7 @@ use spelter::{Scalar, Type};
 use super::Emitter;
 use super::cell::{Cell, Held, Integer, width_for};
 use crate::Class;
-use crate::bounds::{Bounds, magnitude, of_arithmetic};
+use crate::bounds::{Bounds, contains, magnitude, of_arithmetic, of_floored};
 use crate::execute::row::overflow;
 use crate::term::{Op, Term};
 
@@ -72,6 +72,34 @@ impl Emitter<'_> {
             _ => unreachable!("it is arithmetic"),
         };
         self.fit(term, cell, result, is_exact)
+    }
+
+    /// In 64 bits, or in fewer if the bounds show that it cannot wrap.
+    pub(super) fn wrapping(&mut self, op: BinaryOp, a: &Cell, b: &Cell) -> Integer {
+        let (a, b, word) = (self.integer(a), self.integer(b), Scalar::I64.integer_range());
+        let exact = of_arithmetic(op, a.bounds(), b.bounds()).filter(|it| contains(word, *it));
+        let needed = exact.map(|it| union(a.union(b), it)).filter(|it| contains(word, *it));
+        let ([a, b], bounds) =
+            (self.in_one_width([a, b], needed.unwrap_or(word)), exact.unwrap_or(word));
+        let value = self.draft.binary(op, a, b);
+        Integer::new(self.draft.cast_to(value, &width_for(bounds)), bounds)
+    }
+
+    /// It costs no more than truncating, where the bounds rule out a negative dividend.
+    pub(super) fn floored(&mut self, op: BinaryOp, term: &Term, args: &[Cell]) -> Cell {
+        let (a, b) = (self.integer(&args[0]), self.integer(&args[1]));
+        let mut cell = self.strict(Held::Integer(a), args);
+        let (mut result, _) = self.divide(op, a, b, term, &mut cell);
+        if a.least < 0 {
+            let (rest, _) = self.divide(Rem, a, b, term, &mut cell);
+            let d = &mut self.draft;
+            let (is_below, step) =
+                (d.with(Lt, rest.value, 0), if op == Div { -1 } else { b.least });
+            let stepped = d.with(Add, result.value, step as i64);
+            let value = d.select(is_below, stepped, result.value);
+            result = Integer::new(value, of_floored(op, a.bounds(), b.least));
+        }
+        self.fit(term, cell, result, None)
     }
 
     /// The cell with this result, and a fault where that is not exact or the type cannot hold it.

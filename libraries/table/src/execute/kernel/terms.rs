@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use spelter::ir::BinaryOp::{self, And, Eq, Ge, Gt, Le, Lt, Max, Min, Ne, Or};
 use spelter::ir::{self, Value, deeper};
-use spelter::{Fragment, Literal, Scalar};
+use spelter::{Fragment, Literal, Scalar, Type};
 
 use super::Emitter;
 use super::cell::{Cell, Held, Integer, width_for};
@@ -100,6 +100,14 @@ impl Emitter<'_> {
             (&Op::Arithmetic(op), [a, b]) => {
                 Held::Float(self.draft.binary(op, a.value(), b.value()))
             }
+            (&Op::Floored(op), _) => return self.floored(op, term, &args),
+            (&Op::Bare(op), [a, b]) if term.ty().class() == Class::Integer => {
+                Held::Integer(self.wrapping(op, a, b))
+            }
+            (&Op::Bare(op), [a, b]) => {
+                let value = self.draft.binary(op, a.value(), b.value());
+                self.held_as(value)
+            }
             (&Op::Compare(op), [a, b]) => Held::Bool(self.compare(op, term.args(), a, b)),
             (Op::Same, [a, b]) => return self.same(term.args(), a, b),
             (Op::And | Op::Or, _) => return self.connective(*term.op() == Op::Or, &args),
@@ -107,7 +115,7 @@ impl Emitter<'_> {
             (Op::Case, _) => return self.case(&args),
             (Op::In(values), [x]) => Held::Bool(self.is_among(&term.args()[0], x, values)),
             (Op::Length, [Cell { held: Held::Bytes { length, .. }, .. }]) => Held::Integer(*length),
-            (Op::Kernel(fragment), _) => return self.kernel(fragment, &args),
+            (Op::Kernel(fragment), _) => return self.kernel(fragment, term.args(), &args),
             (op, _) => Held::Bool(
                 self.draft.fail(Error::query(format!("internal error: {op:?} cannot run"))),
             ),
@@ -338,32 +346,34 @@ impl Emitter<'_> {
         }
     }
 
-    fn kernel(&mut self, fragment: &Fragment, args: &[Cell]) -> Cell {
-        let (f, result) = (fragment.function(), fragment.result_type());
-        let types = fragment.signature().map(|(_, ty)| ty);
-        let values: Vec<_> =
-            args.iter().zip(types).map(|(arg, ty)| self.draft.cast_to(arg.value(), ty)).collect();
-        let mut is_total = true;
-        f.walk(f.body(), &mut |value| {
-            is_total &= match f.op(value) {
-                ir::Op::Binary(BinaryOp::Div | BinaryOp::Rem) => {
-                    f.ty(value).as_scalar().is_some_and(Scalar::is_float)
-                        || f.literal(f.args(value)[1]).is_some_and(Literal::is_true)
-                }
-                ir::Op::Lookup | ir::Op::Slice | ir::Op::Require(_) | ir::Op::Assert => false,
-                op => matches!(op, ir::Op::If { .. }) || op.regions().is_empty(),
-            };
-        });
-        let zero =
-            self.draft.constant(Literal::integer(result.as_scalar().unwrap_or(Scalar::I64), 0));
-        let cell = self.strict(Held::Bool(zero), args);
-        let value = match self.live(&cell).filter(|_| !is_total) {
+    fn kernel(&mut self, fragment: &Fragment, terms: &[Term], args: &[Cell]) -> Cell {
+        let d = &mut self.draft;
+        let value = |((term, arg), (_, ty)): ((&Term, &Cell), (&str, &Type))| match (
+            term.as_literal(),
+            ty.element().and_then(Type::as_scalar),
+        ) {
+            (Some(crate::Value::Bytes(bytes)), Some(scalar)) => d.checked(bytes, scalar),
+            _ => d.cast_to(arg.value(), ty),
+        };
+        let values: Vec<_> = terms.iter().zip(args).zip(fragment.signature()).map(value).collect();
+        let result = fragment.result_type();
+        let (flag, number) = (result.fields().first(), result.fields().last().unwrap_or(result));
+        let zero = d.constant(Literal::integer(number.as_scalar().unwrap_or(Scalar::I64), 0));
+        let mut cell = self.strict(Held::Bool(zero), args);
+        let mut value = match self.live(&cell).filter(|_| !fragment.is_total()) {
             Some(live) => {
-                let zero = self.draft.cast_to(zero, result);
-                self.draft.only_if(live, zero, |d| d.inline(fragment, &values))
+                let d = &mut self.draft;
+                let fields = [d.constant(false), d.cast_to(zero, number)];
+                let nothing = if flag.is_some() { d.structure(&fields) } else { fields[1] };
+                d.only_if(live, nothing, |d| d.inline(fragment, &values))
             }
             None => self.draft.inline(fragment, &values),
         };
+        if flag.is_some() {
+            let is_present = self.draft.field(value, 0);
+            cell.valid = Some(self.draft.and_if(is_present, cell.valid));
+            value = self.draft.field(value, 1);
+        }
         Cell { held: self.held_as(value), ..cell }
     }
 
