@@ -253,6 +253,12 @@ SpelterStatus spelter_session_register(const SpelterSession *session,
                                        const char *name,
                                        const SpelterTable *table);
 
+// Gives a name to a fragment from scalars to a scalar, as a function for the session's queries. A
+// null argument gives null. The handle may then be freed.
+SpelterStatus spelter_session_define(const SpelterSession *session,
+                                     const char *name,
+                                     const SpelterFragment *function);
+
 // Runs a script. If its last statement is a query, `out` is that table, checked but not yet run,
 // and otherwise null. `out` itself may be null. The settings are for statements that run at once.
 SpelterStatus spelter_sql(const SpelterSettings *settings,

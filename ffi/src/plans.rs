@@ -14,7 +14,7 @@ use crate::status::{Failure, Status, guard};
 pub struct Lazy(pub(crate) AnyLazy<'static>);
 
 /// A function in the text form, parsed and checked.
-pub struct Fragment(engine::Fragment);
+pub struct Fragment(pub(crate) engine::Fragment);
 
 /// # Safety
 /// As for [`handles`].

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use spelter_sql::Parameters;
 use spelter_table::{DataType, Shape, Value};
 
+use crate::plans::Fragment;
 use crate::pointers::{free, give, items, needed, string};
 use crate::settings::{Settings, with_settings};
 use crate::status::{Failure, Status, guard};
@@ -124,6 +125,22 @@ pub unsafe extern "C" fn spelter_session_register(
         let name = unsafe { string(name, "name") }?;
         locked(&needed(session, "session")?.tables)
             .register(name, needed(table, "table")?.0.clone());
+        Ok(())
+    })
+}
+
+/// Gives a name to a fragment from scalars to a scalar, as a function for the session's queries. A
+/// null argument gives null. The handle may then be freed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn spelter_session_define(
+    session: Option<&Session>,
+    name: *const c_char,
+    function: Option<&Fragment>,
+) -> Status {
+    guard(|| {
+        // SAFETY: the caller passes a string.
+        let name = unsafe { string(name, "name") }?;
+        locked(&needed(session, "session")?.tables).define(name, &needed(function, "function")?.0);
         Ok(())
     })
 }

@@ -125,6 +125,11 @@ static void streams_become_tables(void) {
   spelter_table_free(table), spelter_table_free(loaded);
 
   CHECK(answer(session, "SELECT count(n) FROM t", NULL, 0) == 4);
+  SpelterFragment *halved;
+  OK(spelter_fragment_new("halved", "|n: i64| n / 2L", &halved));
+  OK(spelter_session_define(session, "halved", halved));
+  spelter_fragment_free(halved);
+  CHECK(answer(session, "SELECT max(halved(n)) FROM t", NULL, 0) == 25);
   CHECK(answer(session, "SELECT count(*) FROM t JOIN kept USING (word)", NULL, 0) == 13);
   CHECK(shows(session, "SELECT word || n FROM t", "é20"));
   CHECK(shows(session, "EXPLAIN SELECT n FROM t WHERE n > 12345", "12345"));

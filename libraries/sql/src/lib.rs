@@ -16,10 +16,12 @@
 //! | `syntax` | From text to `sqlparser`'s trees, and from those to places and names |
 //! | `bind` | From a tree to a typed plan, as it was written |
 //! | `session`, `catalog`, `stored` | Statements, and the tables and views that they make |
+//! | `callables` | A host's functions, aggregates and transducers |
 
 #![forbid(unsafe_code)]
 
 mod bind;
+mod callables;
 mod catalog;
 mod parameters;
 mod reports;
@@ -29,6 +31,7 @@ mod stored;
 mod syntax;
 
 pub use bind::MAX_RELATIONS;
+pub use callables::Callable;
 pub use parameters::{Parameter, Parameters};
 pub use reports::explanation;
 pub use session::{Opener, Session, Tables, Writer};

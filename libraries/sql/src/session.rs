@@ -1,5 +1,6 @@
 //! Runs statements: a query gives a lazy table, and the others change the session or write a file.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use crate::bind::{Binder, Context, column_positions, table_name, unknown};
 use crate::catalog::{Catalog, Relation};
 use crate::stored::Stored;
 use crate::syntax::{Definition, Script, Statement, Text, with_statement};
-use crate::{Parameters, reports, rows};
+use crate::{Callable, Parameters, reports, rows};
 
 /// Opens files, given their format if the query names it, their paths, and the options.
 ///
@@ -34,6 +35,11 @@ pub trait Tables {
 
     /// `name` is one of those, spelled as it is there.
     fn table(&self, name: &str) -> Result<Table>;
+
+    /// The functions that come with them, by name.
+    fn callables(&self) -> &[(String, Callable)] {
+        &[]
+    }
 }
 
 impl Tables for () {
@@ -46,12 +52,14 @@ impl Tables for () {
     }
 }
 
-/// Named tables and views, and the means to reach files. It reads and writes none by default.
+/// Named tables, views and functions, and the means to reach files. It reaches none by default.
 #[derive(Clone)]
 pub struct Session {
     /// For the statements that run at once, such as `CREATE TABLE`.
     pub settings: Settings,
     pub(crate) catalog: Catalog,
+    /// By their names in lower case.
+    pub(crate) callables: BTreeMap<String, Callable>,
     pub(crate) opener: Option<Opener>,
     writer: Option<Writer>,
 }
@@ -67,7 +75,8 @@ enum Effect {
 
 impl Session {
     pub fn new(settings: Settings) -> Session {
-        Session { settings, catalog: Catalog::default(), opener: None, writer: None }
+        let (catalog, callables) = Default::default();
+        Session { settings, catalog, callables, opener: None, writer: None }
     }
 
     pub fn with_files(self, opener: Opener) -> Session {
@@ -88,6 +97,27 @@ impl Session {
         self.catalog.remove(name)
     }
 
+    /// Names a function, an aggregate or a transducer, in place of any other of that name. A view
+    /// calls the one that has the name when the view is used.
+    ///
+    /// ```
+    /// # use spelter_sql::{Parameters, Session};
+    /// let mut session = Session::new(Default::default());
+    /// session.define("squared", &spelter::Fragment::parse("squared", "|x: f64| x * x")?);
+    /// let table = session.run("SELECT sum(squared(i)) FROM range(4) t(i)", &Parameters::default())?;
+    /// let total = table.expect("it is a query").item(&session.settings)?;
+    /// assert_eq!(total, spelter_table::Value::Float(14.0));
+    /// # Ok::<(), spelter_table::Error>(())
+    /// ```
+    pub fn define(&mut self, name: &str, callable: impl Into<Callable>) {
+        self.callables.insert(name.to_ascii_lowercase(), callable.into());
+    }
+
+    /// Whether there was such a function.
+    pub fn undefine(&mut self, name: &str) -> bool {
+        self.callables.remove(&name.to_ascii_lowercase()).is_some()
+    }
+
     /// Of its tables and views, in order.
     pub fn names(&self) -> Vec<String> {
         self.catalog.names().map(String::from).collect()
@@ -99,7 +129,7 @@ impl Session {
         self.run_with(text, parameters, &())
     }
 
-    /// As [`Session::run`], with more tables, which hide the session's of the same names.
+    /// As [`Session::run`], with more tables and functions, which hide the session's of the same names.
     pub fn run_with(
         &mut self,
         text: &str,
@@ -199,7 +229,9 @@ impl Session {
                         let taken = Error::query(format!("there is a {kind} `{name}` already"));
                         return Err(text.locate(taken, written));
                     }
-                    _ => Effect::Define(name.into(), self.define(name, definition, binder, text)?),
+                    _ => {
+                        Effect::Define(name.into(), self.relation(name, definition, binder, text)?)
+                    }
                 }
             }
             Statement::Insert { name: written, columns, by_name, query } => {
@@ -246,7 +278,7 @@ impl Session {
         Ok((name, self.catalog.get(name).ok_or_else(missing)?))
     }
 
-    fn define<'a>(
+    fn relation<'a>(
         &self,
         name: &str,
         definition: &'a Definition,

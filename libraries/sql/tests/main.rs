@@ -1,4 +1,5 @@
 mod algebra;
+mod callables;
 mod errors;
 mod files;
 mod hosts;

@@ -1,9 +1,11 @@
 //! Calls of functions and aggregates, with all that may be written around their arguments.
 
+use std::sync::Arc;
+
 use spelter_table::functions::{self, Modifiers};
 use spelter_table::plan::{Fold, Monoid};
 use spelter_table::term::Term;
-use spelter_table::{Class, DataType, Error, Result, Value};
+use spelter_table::{Arguments, DataType, Error, Result, UserAggregate};
 use sqlparser::ast::{
     DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
     FunctionArguments, Ident, NullTreatment, OrderByExpr,
@@ -13,13 +15,16 @@ use sqlparser::tokenizer::Span;
 use super::subqueries::row_items;
 use super::tables::is_own_schema;
 use super::{Binder, Clause, windows};
-use crate::syntax::unsupported;
+use crate::Callable;
+use crate::syntax::{Input, unsupported};
 
 pub(super) struct Call<'a> {
     /// In lower case.
     pub name: String,
     /// `count(*)` has none.
     pub args: Vec<&'a Expr>,
+    /// The names of the last few.
+    pub keywords: Vec<Arc<str>>,
     pub is_distinct: bool,
     pub filter: Option<&'a Expr>,
     pub order: &'a [OrderByExpr],
@@ -32,18 +37,22 @@ pub(super) fn plain_arguments<'a>(function: &'a Function, name: &str) -> Option<
     let [part] = &function.name.0[..] else { return None };
     let is_named = part.as_ident()?.value.eq_ignore_ascii_case(name) && function.over.is_none();
     let call = is_named.then(|| Call::new(function).ok())??;
-    call.modifier().is_none().then_some(call.args)
+    (call.modifier().is_none() && call.keywords.is_empty()).then_some(call.args)
 }
 
 impl<'a> Call<'a> {
     pub fn new(function: &'a Function) -> Result<Call<'a>> {
         let name = function.name.0.last().and_then(|part| part.as_ident());
         let name = name.map_or(String::new(), |name| name.value.to_ascii_lowercase());
+        if Input::marked(function).is_some() {
+            return Err(Error::query("only a transducer in FROM takes a TABLE"));
+        }
         let FunctionArguments::List(list) = &function.args else {
             return Err(unsupported(format!("{} of a subquery", name.to_uppercase())));
         };
         let mut call = Call {
             args: Vec::with_capacity(list.args.len()),
+            keywords: Vec::new(),
             is_distinct: list.duplicate_treatment == Some(DuplicateTreatment::Distinct),
             filter: function.filter.as_deref(),
             order: &function.within_group,
@@ -56,6 +65,16 @@ impl<'a> Call<'a> {
         }
         for arg in &list.args {
             match arg {
+                FunctionArg::Named { name, arg: FunctionArgExpr::Expr(expr), .. } => {
+                    if call.keywords.iter().any(|it| **it == name.value) {
+                        return Err(Error::query(format!("`{}` is given twice", name.value)));
+                    }
+                    call.keywords.push(name.value.as_str().into());
+                    call.args.push(expr);
+                }
+                FunctionArg::Unnamed(_) if !call.keywords.is_empty() => {
+                    return Err(Error::query("named arguments have to come last"));
+                }
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => call.args.push(expr),
                 FunctionArg::Unnamed(FunctionArgExpr::Wildcard)
                     if call.name == "count" && list.args.len() == 1 && !call.is_distinct => {}
@@ -95,6 +114,11 @@ impl<'a> Call<'a> {
         Some(clauses.into_iter().find(|(is_present, _)| *is_present)?.1)
     }
 
+    /// Only users' functions take them.
+    pub fn refuse_keywords(&self) -> Result<()> {
+        if self.keywords.is_empty() { Ok(()) } else { Err(unsupported("a named argument")) }
+    }
+
     pub fn refusal(&self, modifier: &str) -> Error {
         Error::query(format!("`{}` does not take {modifier}", self.name))
     }
@@ -106,6 +130,8 @@ pub(super) struct Aggregate<'c> {
     args: Vec<Term>,
     modifiers: Modifiers,
     counts_rows: bool,
+    /// With the names of its last arguments.
+    users: Option<(&'c UserAggregate, &'c [Arc<str>])>,
 }
 
 impl Aggregate<'_> {
@@ -117,23 +143,18 @@ impl Aggregate<'_> {
 
     /// Its value, in terms of the columns that `fold` gives.
     pub fn value(self, fold: &mut dyn FnMut(Fold, DataType) -> Term) -> Result<Term> {
-        let Aggregate { name, args, modifiers, counts_rows } = self;
+        let Aggregate { name, args, modifiers, counts_rows, users } = self;
+        if let Some((aggregate, keywords)) = users {
+            return aggregate.bind(Arguments { name, terms: &args, keywords }, modifiers, fold);
+        }
         if !counts_rows {
             return functions::aggregate(name, args, modifiers, fold);
         }
         // A fold skips a row that has a null, so each value becomes two that are never null.
         let mut parts = Vec::new();
         for arg in args {
-            let filler = match arg.ty().class() {
-                Class::Bool => Value::Bool(false),
-                Class::Integer => Value::Integer(0),
-                Class::Float(_) => Value::Float(0.0),
-                Class::Bytes => Value::text(""),
-                Class::Opaque => return Err(unsupported(format!("DISTINCT on {}", arg.ty()))),
-            };
-            let (is_null, filler) =
-                (arg.clone().is_null(), Term::literal(filler, arg.ty().clone()));
-            parts.extend([is_null.clone(), is_null.choose(filler, arg)]);
+            let refusal = || unsupported(format!("DISTINCT on {}", arg.ty()));
+            parts.extend(functions::never_null(&arg).ok_or_else(refusal)?);
         }
         let Modifiers { distinct, filter, .. } = modifiers;
         Ok(fold(Fold { monoid: Monoid::Count, args: parts, filter, distinct }, DataType::I64))
@@ -159,21 +180,30 @@ impl<'a> Binder<'a> {
         let parts = function.name.0.iter().filter_map(|part| part.as_ident());
         let prefix: Vec<&Ident> = parts.take(function.name.0.len() - 1).collect();
         let is_method = receiver.is_some() || !is_own_schema(prefix.iter().copied());
-        let is_aggregate = functions::is_aggregate(&call.name);
+        let users = self.context.callable(&call.name);
+        let is_aggregate = match users {
+            None => call.refuse_keywords().map(|()| functions::is_aggregate(&call.name))?,
+            Some(Callable::Transducer(_)) => {
+                let name = &call.name;
+                let why = format!("`{name}` is a transducer, so it is called in FROM {name}(..)");
+                return Err(Error::query(why));
+            }
+            Some(users) => matches!(users, Callable::Aggregate(_)),
+        };
         match &function.over {
             _ if is_method && (is_aggregate || function.over.is_some()) => {
                 return Err(unsupported("an aggregate or a window function after a dot"));
             }
             Some(over) => return self.window(&call, over, is_aggregate),
             None if is_aggregate => return self.aggregate(&call),
-            None if windows::NAMES.contains(&call.name.as_str()) => {
+            None if users.is_none() && windows::NAMES.contains(&call.name.as_str()) => {
                 return Err(Error::query(format!("`{}` needs OVER (..)", call.name)));
             }
             None => {}
         }
-        let is_grouping = matches!(call.name.as_str(), "grouping" | "grouping_id");
-        if !is_grouping && !functions::exists(&call.name) {
-            return self.at(&function.name, Err(unknown_function(&call.name)));
+        let is_grouping = users.is_none() && matches!(&*call.name, "grouping" | "grouping_id");
+        if users.is_none() && !is_grouping && !functions::exists(&call.name) {
+            return self.at(&function.name, Err(self.unknown_function(&call.name)));
         }
         if let Some(modifier) = call.modifier() {
             return Err(call.refusal(modifier));
@@ -186,7 +216,23 @@ impl<'a> Binder<'a> {
             args.push(self.column(&prefix)?.0);
         }
         args.extend(self.exprs(call.args)?);
-        functions::call(&call.name, args)
+        match users {
+            Some(Callable::Function(function)) => function.bind(Arguments {
+                name: &call.name,
+                terms: &args,
+                keywords: &call.keywords,
+            }),
+            _ => functions::call(&call.name, args),
+        }
+    }
+
+    pub(super) fn unknown_function(&self, name: &str) -> Error {
+        if let Some(replacement) = replacement(name) {
+            return Error::query(format!("`{name}` is not supported here; use {replacement}"));
+        }
+        let mut known: Vec<&str> = self.context.callable_names(false).collect();
+        known.extend(functions::names().into_iter().chain(["grouping"]).chain(windows::NAMES));
+        super::unknown("function", name, known)
     }
 
     /// An aggregate belongs to the innermost query whose columns it reads.
@@ -220,8 +266,12 @@ impl<'a> Binder<'a> {
         if call.ignores_nulls {
             return Err(call.refusal("IGNORE NULLS"));
         }
+        let users = match self.context.callable(&call.name) {
+            Some(Callable::Aggregate(aggregate)) => Some((aggregate, &call.keywords[..])),
+            _ => call.refuse_keywords().map(|()| None)?,
+        };
         let row = match call.args[..] {
-            [only] if call.name == "count" => row_items(only),
+            [only] if call.name == "count" && users.is_none() => row_items(only),
             _ => None,
         };
         let counts_rows = row.is_some();
@@ -229,7 +279,7 @@ impl<'a> Binder<'a> {
         let filter = call.filter.map(|filter| self.condition(filter)).transpose()?;
         let (name, order) = (call.name.as_str(), self.sort_keys(call.order)?);
         let modifiers = Modifiers { distinct: call.is_distinct, filter, order };
-        Ok(Aggregate { name, args, modifiers, counts_rows })
+        Ok(Aggregate { name, args, modifiers, counts_rows, users })
     }
 }
 
@@ -249,12 +299,4 @@ fn replacement(name: &str) -> Option<&'static str> {
         _ if SPLITS.contains(&name) => "split_part, or take one item at once with [n]",
         _ => return None,
     })
-}
-
-pub(super) fn unknown_function(name: &str) -> Error {
-    if let Some(replacement) = replacement(name) {
-        return Error::query(format!("`{name}` is not supported here; use {replacement}"));
-    }
-    let own = ["grouping"].into_iter().chain(windows::NAMES);
-    super::unknown("function", name, functions::names().into_iter().chain(own))
 }

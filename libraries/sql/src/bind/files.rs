@@ -15,6 +15,7 @@ use sqlparser::ast::{
 use super::joins::Relation;
 use super::scope::Scope;
 use super::{Binder, Clause, table_name, unknown};
+use crate::Callable;
 
 type Options = Vec<(String, Value)>;
 
@@ -37,6 +38,10 @@ const READERS: [(&str, &str); 10] = [
 const GENERATORS: [&str; 6] =
     ["range", "generate_series", "unnest", "matrix_rows", "matrix_entries", "vector_entries"];
 
+fn is_built_in(name: &str) -> bool {
+    GENERATORS.contains(&name) || READERS.iter().any(|reader| reader.0 == name)
+}
+
 /// The name that a file has as a table.
 pub(super) fn stem(path: &str) -> &str {
     let file = path.rsplit(['/', '\\']).next().unwrap_or(path);
@@ -51,13 +56,19 @@ impl<'a> Binder<'a> {
         alias: Option<&TableAlias>,
     ) -> Result<Relation> {
         let name = table_name(name, self.text)?.to_ascii_lowercase();
+        match self.context.callable(&name) {
+            Some(Callable::Transducer(it)) => return self.transduced(&name, it, args, alias),
+            Some(_) if !is_built_in(&name) => {
+                let why = "gives values, not rows, so it cannot be called in FROM";
+                return Err(Error::query(format!("`{name}` {why}")));
+            }
+            _ => {}
+        }
         let format = READERS.iter().find(|reader| reader.0 == name).map(|reader| reader.1);
-        if format.is_none() && !GENERATORS.contains(&name.as_str()) {
-            return Err(unknown(
-                "table function",
-                &name,
-                READERS.iter().map(|it| it.0).chain(GENERATORS),
-            ));
+        if !is_built_in(&name) {
+            let own = READERS.iter().map(|it| it.0).chain(GENERATORS);
+            let known = self.context.callable_names(true).chain(own.map(|it| -> &str { it }));
+            return Err(unknown("table function", &name, known));
         }
         let (mut unnamed, mut options) = (Vec::new(), Options::new());
         for arg in args {
@@ -167,6 +178,8 @@ impl<'a> Binder<'a> {
     ) -> Result<(String, Option<String>, Options)> {
         let mut options = Options::new();
         for (name, value) in written {
+            let is_partitioned = name.value.eq_ignore_ascii_case("partition_by");
+            self.refuse(name, &[(is_partitioned, "PARTITION_BY, which would write many files,")])?;
             let name = name.value.to_ascii_lowercase();
             match value {
                 Some(value) => self.option(name, value, &mut options)?,

@@ -28,6 +28,13 @@ impl<'a> Binder<'a> {
         };
         let (mut plan, mut scope) = self.joined(first)?;
         for table in rest {
+            if let Some(call) = self.lateral_call(&table.relation) {
+                let transduced = self.transduced_left((plan, scope), call);
+                let transduced = self.at(&table.relation, transduced)?;
+                (plan, scope) = self.with_joins(transduced, &table.joins)?;
+                plan = self.checked(plan, &table.relation)?;
+                continue;
+            }
             let ((right, right_scope), left) =
                 self.within(scope, Clause::default(), |it| it.joined(table))?;
             plan = self.checked(plan.join(JoinKind::Inner, right, None), &table.relation)?;
@@ -38,8 +45,12 @@ impl<'a> Binder<'a> {
     }
 
     fn joined(&mut self, tables: &'a TableWithJoins) -> Result<Relation> {
-        let mut left = self.factor(&tables.relation)?;
-        for join in &tables.joins {
+        let first = self.factor(&tables.relation)?;
+        self.with_joins(first, &tables.joins)
+    }
+
+    fn with_joins(&mut self, mut left: Relation, joins: &'a [Join]) -> Result<Relation> {
+        for join in joins {
             let joined = self.join(left, join);
             let (plan, scope) = self.at(&join.relation, joined)?;
             left = (self.checked(plan, &join.relation)?, scope);
@@ -197,6 +208,9 @@ impl<'a> Binder<'a> {
             }
             TableFactor::Function { name, args, alias, .. } => {
                 return self.table_function(name, args, alias.as_ref());
+            }
+            TableFactor::TableFunction { expr, alias } => {
+                return self.wrapped_call(expr, alias.as_ref());
             }
             TableFactor::Table { name, alias, args: None, .. } => {
                 let parts: Vec<&Ident> = name.0.iter().filter_map(|part| part.as_ident()).collect();

@@ -21,6 +21,7 @@ mod series;
 mod subqueries;
 mod tables;
 mod tensors;
+mod transducers;
 mod types;
 mod values;
 mod windows;
@@ -32,7 +33,7 @@ pub(crate) use tables::{Context, Guests, table_name};
 use rustc_hash::FxHashMap;
 use spelter_table::functions::Unnesting;
 use spelter_table::plan::{Operation, Plan};
-use spelter_table::term::{Column, Term};
+use spelter_table::term::{Column, Op, Term};
 use spelter_table::{Error, Result, Table, Value, execute, nearest_name};
 use sqlparser::ast::{Expr, Function, NamedWindowDefinition};
 
@@ -116,6 +117,16 @@ pub(crate) fn unknown<'a>(
 
 fn unit() -> Plan {
     Plan::new(Operation::Unit, [])
+}
+
+/// Compiled code can stop one, and shows its faults in its own text.
+fn has_kernel(term: &Term) -> bool {
+    let mut is_found = false;
+    term.visit(&mut |part| {
+        is_found |= matches!(part.op(), Op::Kernel(_));
+        part.may_fault()
+    });
+    is_found && term.may_fault()
 }
 
 /// A column for `term`.
@@ -202,7 +213,7 @@ impl<'a> Binder<'a> {
         let ty = term.ty().clone();
         let value: Value = if term.as_literal().is_some() {
             return Ok(term);
-        } else if term.has_subquery() {
+        } else if term.has_subquery() || has_kernel(&term) {
             let table = Table::from_plan(unit().project(vec![named("constant", term)]));
             let batches = table.run(&self.context.session.settings)?;
             let batch = batches.iter().find(|batch| !batch.is_empty());

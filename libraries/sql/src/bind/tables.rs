@@ -13,7 +13,7 @@ use crate::catalog::Relation;
 use crate::rows::labelled;
 use crate::stored::Stored;
 use crate::syntax::{MAX_NESTING, Script, Statement, Subject, Text, with_statement};
-use crate::{Session, Tables};
+use crate::{Callable, Session, Tables};
 
 /// A host's tables. Each is asked for once in a script.
 pub(crate) struct Guests<'a> {
@@ -59,6 +59,23 @@ impl<'a> Context<'a> {
     pub fn new(session: &'a Session, guests: &'a Guests<'a>) -> Context<'a> {
         let (relations, open_views, views, files) = Default::default();
         Context { session, guests, relations, open_views, views, files }
+    }
+
+    pub(super) fn callable(&self, name: &str) -> Option<&'a Callable> {
+        let (guests, own) = (self.guests.host.callables(), &self.session.callables);
+        let guest = guests.iter().find(|it| it.0.eq_ignore_ascii_case(name)).map(|it| &it.1);
+        guest.or_else(|| (!own.is_empty()).then(|| own.get(&name.to_ascii_lowercase()))?)
+    }
+
+    /// The names of the transducers, or else of the other functions.
+    pub(super) fn callable_names(
+        &self,
+        are_tables: bool,
+    ) -> impl Iterator<Item = &'a str> + use<'a> {
+        let guests = self.guests.host.callables().iter().map(|(name, it)| (name, it));
+        let all = guests.chain(&self.session.callables);
+        all.filter(move |(_, it)| matches!(it, Callable::Transducer(_)) == are_tables)
+            .map(|(name, _)| name.as_str())
     }
 
     pub(super) fn relations(&self) -> usize {
@@ -131,6 +148,9 @@ impl<'a> Binder<'a> {
             Some(Relation::View { query, columns }) => self.view(name, query, columns)?,
             None if written.quote_style == Some('\'') || name.contains(['.', '/']) => {
                 return Ok((self.open(None, vec![name.into()], Vec::new())?, stem(name)));
+            }
+            None if self.context.callable(name).is_some() => {
+                return Err(Error::query(format!("`{name}` is a function, not a table")));
             }
             None => {
                 let names = self.table_names();

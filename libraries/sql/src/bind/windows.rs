@@ -10,7 +10,7 @@ use sqlparser::ast::{
     WindowSpec, WindowType,
 };
 
-use super::calls::{Call, unknown_function};
+use super::calls::Call;
 use super::expressions::text;
 use super::{Binder, Clause, unknown};
 
@@ -72,16 +72,18 @@ impl<'a> Binder<'a> {
         if self.level().clause == Clause::Having {
             return Err(in_having());
         }
+        let is_users = self.context.callable(&call.name).is_some();
         let name = match call.name.as_str() {
+            name if is_users => name,
             "first" if call.modifier().is_none() || call.ignores_nulls => "first_value",
             "last" if call.modifier().is_none() || call.ignores_nulls => "last_value",
             name => name,
         };
-        let is_own = NAMES.contains(&name);
+        let is_own = NAMES.contains(&name) && !is_users;
         if !is_own && !is_aggregate {
-            return Err(match functions::exists(name) {
+            return Err(match is_users || functions::exists(name) {
                 true => Error::query(format!("`{name}` is not an aggregate or a window function")),
-                false => unknown_function(name),
+                false => self.unknown_function(name),
             });
         }
         let before = self.level().windows_read;

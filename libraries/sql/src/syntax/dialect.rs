@@ -159,8 +159,11 @@ fn start_with_word(parser: &mut Parser) -> Result<Option<Expr>, ParserError> {
     }
     let before = &parser.get_current_token().token;
     let begins_item = *before == Token::Comma || matches!(keyword(before), K::SELECT | K::DISTINCT);
+    let begins_argument =
+        matches!(before, Token::LParen | Token::Comma | Token::RArrow | Token::Assignment);
     let [first, second] = parser.peek_tokens_ref();
     let expr = match (keyword(&first.token), &second.token) {
+        (K::TABLE, next) if begins_argument && !follows_name(next) => super::inputs::parse(parser)?,
         (K::NULL | K::TRUE | K::FALSE, _) => Expr::Value(parser.parse_value()?),
         (K::CASE, _) => skipped(parser).parse_case_expr()?,
         (K::NOT, _) => prefixed(parser, UnaryOperator::Not, NOT)?,
@@ -260,7 +263,7 @@ impl Dialect for Spelter {
     }
 
     fn is_table_factor(&self, word: &K, _: &mut Parser) -> bool {
-        !is_reserved(*word)
+        !is_reserved(*word) || *word == K::TABLE
     }
 
     fn is_table_alias(&self, word: &K, parser: &mut Parser) -> bool {

@@ -3,12 +3,14 @@
 //! The spans in a tree count tokens, not lines and columns. [`Text`] turns them into bytes.
 
 mod dialect;
+mod inputs;
 mod names;
 mod pivots;
 mod statement;
 mod text;
 mod tokens;
 
+pub(crate) use inputs::{Input, Rows};
 pub(crate) use names::{column_name, interval_unit};
 pub(crate) use statement::{ColumnDefinition, Definition, Statement, Subject, with_statement};
 pub(crate) use text::{Spanned, Text};

@@ -308,6 +308,9 @@ impl Speller<'_> {
         self.put(if is_distinct { "(DISTINCT " } else { "(" });
         self.list(list.args.iter().filter(|_| !counts_rows), ", ", |out, arg| match arg {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => out.expr(expr),
+            FunctionArg::Named { name, arg: FunctionArgExpr::Expr(expr), .. } => {
+                out.name(&name.value).put(" := ").expr(expr)
+            }
             _ => out.put("*"),
         });
         let mut nulls = function.null_treatment;

@@ -166,6 +166,7 @@ impl Spanned for TableFactor {
                 name.first(text)
             }
             TableFactor::Derived { subquery, .. } => subquery.first(text),
+            TableFactor::TableFunction { expr, .. } => expr.first(text),
             TableFactor::NestedJoin { table_with_joins, .. } => {
                 table_with_joins.relation.first(text)
             }

@@ -8,6 +8,7 @@ use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
 use super::MAX_BYTES;
 use super::dialect::Spelter;
+use super::inputs::with_marked_inputs;
 use super::pivots::with_standard_pivots;
 use super::text::{Mark, Spanned, Text};
 
@@ -45,7 +46,8 @@ impl Script {
             let length = rest.iter().take_while(|it| it.token != Token::SemiColon).count();
             if length > 0 {
                 let statement = respelled(tokens.by_ref().take(length), &text);
-                statements.push(Tokens(with_implied_selects(with_standard_pivots(statement))));
+                let statement = with_implied_selects(with_standard_pivots(statement));
+                statements.push(Tokens(with_marked_inputs(statement)));
             }
             tokens.next();
         }
