@@ -17,6 +17,7 @@ from spelter._native import Array, StrictError, __version__, evaluate
 if TYPE_CHECKING:
     from spelter._explain import explain
     from spelter._kernel import KernelError, kernel, reduce, run, scan
+    from spelter._table.callables import Aggregate, udf
     from spelter._table.comprehensions import Monoid, comprehension, each
     from spelter._table.errors import (
         ColumnNotFoundError,
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
     from spelter._table.functions import max as max
     from spelter._table.functions import min as min
     from spelter._table.functions import sum as sum
+    from spelter._table.sessions import Session
     from spelter._table.sources import (
         concat,
         read_arrow,
@@ -91,6 +93,7 @@ if TYPE_CHECKING:
 
 # Those that have the names of builtins are left out.
 __all__ = [
+    "Aggregate",
     "Array",
     "Binary",
     "Boolean",
@@ -113,6 +116,7 @@ __all__ = [
     "MissingFileError",
     "Monoid",
     "QueryError",
+    "Session",
     "StrictError",
     "String",
     "Table",
@@ -164,6 +168,7 @@ __all__ = [
     "sum_horizontal",
     "table",
     "transducer",
+    "udf",
     "var",
     "vector",
     "when",
@@ -173,6 +178,7 @@ __all__ = [
 _MODULES = {
     "_explain": "explain",
     "_kernel": "KernelError kernel reduce run scan",
+    "_table.callables": "Aggregate udf",
     "_table.comprehensions": "Monoid comprehension each",
     "_table.errors": "ColumnNotFoundError ComputeError DataError MissingFileError QueryError",
     "_table.expressions": "Expr lit",
@@ -182,6 +188,7 @@ _MODULES = {
         "max max_horizontal mean min min_horizontal sum sum_horizontal when "
         "corr count date first last mean_horizontal median n_unique std var"
     ),
+    "_table.sessions": "Session",
     "_table.sources": "concat read_arrow read_csv read_json read_parquet sql table",
     "_table.tensors": "vector",
     "_table.transducers": "Transducer transducer",

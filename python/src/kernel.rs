@@ -1,42 +1,25 @@
 //! Calls of kernels, scans and reductions.
 //!
-//! `spelter._kernel` translates a function, and says which objects the translation relied on. A
-//! call checks those again, gathers the parameters among them, and runs the fragment.
+//! `spelter._kernel` translates a function. A call finds a translation whose guards still hold, and
+//! runs its fragment.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use smallvec::SmallVec;
 use spelter::{FaultKind, Fragment};
+use spelter_array::Argument;
 use spelter_array::numpy::Ufunc;
-use spelter_array::{Argument, DType};
 
 use crate::error::OrRaise;
+use crate::guards::{Guards, Known, Parameter, Parameters};
 use crate::handle::{Handle, Lazy, deliver, wrap};
 use crate::layout::Order;
 use crate::scope::{self, Mode};
 use crate::{dtype, export, trace};
 
 type Object<'py> = Bound<'py, PyAny>;
-
-/// Beyond this, a function's oldest translation is dropped.
-const MAX_VARIANTS: usize = 32;
-
-/// What to do with the object in a slot. See `outside.py`.
-enum Step {
-    /// Fills the next slot with what this function gives for it.
-    Get(Py<PyAny>),
-    Same(Py<PyAny>),
-    Type(Py<PyAny>),
-    Number(DType),
-    Array {
-        dtype: DType,
-        ndim: usize,
-        is_whole: bool,
-    },
-}
 
 /// How the flat results of a program nest.
 #[derive(FromPyObject)]
@@ -47,83 +30,19 @@ pub enum Nesting {
 
 /// One translation of a function.
 struct Variant {
-    steps: Vec<(usize, Step)>,
+    guards: Guards,
     fragment: Fragment,
     nesting: Nesting,
     /// What it was made from.
     program: Py<PyAny>,
 }
 
-enum Parameter<'py> {
-    Number(Lazy),
-    Array { handle: Bound<'py, Handle>, is_whole: bool },
-}
-
-#[derive(Default)]
-struct Parameters<'py> {
-    values: SmallVec<[Parameter<'py>; 8]>,
-    has_lazy_array: bool,
-}
-
-impl Step {
-    fn of(kind: &str, detail: Object<'_>) -> PyResult<Step> {
-        Ok(match kind {
-            "get" => Step::Get(detail.unbind()),
-            "same" => Step::Same(detail.unbind()),
-            "type" => Step::Type(detail.unbind()),
-            "number" => Step::Number(dtype::of(&detail)?),
-            _ => {
-                let (dtype, ndim): (Object, usize) = detail.extract()?;
-                Step::Array { dtype: dtype::of(&dtype)?, ndim, is_whole: kind == "whole" }
-            }
-        })
-    }
-}
-
-/// A Python number, whose class has been checked, unless another dtype is the right one for it.
-fn number(object: &Object<'_>, dtype: DType) -> Option<Lazy> {
-    Some(match dtype {
-        DType::Bool => Lazy::scalar(object.extract::<bool>().ok()?),
-        DType::I64 => Lazy::scalar(object.extract::<i64>().ok()?),
-        DType::U64 => Lazy::scalar(object.extract::<u64>().ok().filter(|&it| it >> 63 == 1)?),
-        _ => Lazy::scalar(object.extract::<f64>().ok()?),
-    })
-}
-
 impl Variant {
     fn of(program: &Object<'_>) -> PyResult<Variant> {
-        type Steps<'py> = Vec<(String, usize, Object<'py>)>;
-        let (name, text, steps, nesting): (String, String, Steps, Nesting) = program.extract()?;
-        let step = |(kind, slot, detail): (String, _, _)| Ok((slot, Step::of(&kind, detail)?));
-        let steps = steps.into_iter().map(step).collect::<PyResult<_>>()?;
+        let (name, text, steps, nesting): (String, String, _, Nesting) = program.extract()?;
+        let guards = Guards::of(steps)?;
         let fragment = Fragment::parse(&name, &text).or_raise()?;
-        Ok(Variant { steps, fragment, nesting, program: program.clone().unbind() })
-    }
-
-    /// Nothing, if the translation does not apply to these objects.
-    fn parameters<'py>(&self, roots: &Bound<'py, PyTuple>) -> Option<Parameters<'py>> {
-        let mut slots: SmallVec<[Object; 32]> = roots.iter().collect();
-        let mut found = Parameters::default();
-        for (slot, step) in &self.steps {
-            let (py, object) = (roots.py(), slots.get(*slot)?);
-            match *step {
-                Step::Get(ref getter) => slots.push(getter.bind(py).call1((object,)).ok()?),
-                Step::Same(ref known) if object.is(known) => {}
-                Step::Same(ref known) => {
-                    let is_alike = object.get_type().is(known.bind(py).get_type());
-                    (is_alike && object.eq(known).ok()?).then_some(())?;
-                }
-                Step::Type(ref class) => object.get_type().is(class).then_some(())?,
-                Step::Number(dtype) => found.values.push(Parameter::Number(number(object, dtype)?)),
-                Step::Array { dtype, ndim, is_whole } => {
-                    let handle = Handle::of(object).ok()?;
-                    (handle.get().dtype() == dtype && handle.get().ndim() == ndim).then_some(())?;
-                    found.has_lazy_array |= object.is_exact_instance_of::<Handle>();
-                    found.values.push(Parameter::Array { handle, is_whole });
-                }
-            }
-        }
-        Some(found)
+        Ok(Variant { guards, fragment, nesting, program: program.clone().unbind() })
     }
 
     fn run<'py>(
@@ -215,15 +134,14 @@ pub fn finish<'py>(
 struct Variants {
     translate: Py<PyAny>,
     is_elementwise: bool,
-    /// The newest first. It is replaced whole, so no lock is held while Python runs.
-    known: Mutex<Arc<[Arc<Variant>]>>,
+    known: Known<Variant>,
 }
 
 #[pymethods]
 impl Variants {
     #[new]
     fn new(translate: Py<PyAny>, is_elementwise: bool) -> Variants {
-        Variants { translate, is_elementwise, known: Mutex::default() }
+        Variants { translate, is_elementwise, known: Known::default() }
     }
 
     #[pyo3(signature = (*roots))]
@@ -249,20 +167,8 @@ impl Variants {
         &self,
         roots: &Bound<'py, PyTuple>,
     ) -> PyResult<(Arc<Variant>, Parameters<'py>)> {
-        let lock = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        let (py, known) = (roots.py(), lock().clone());
-        for variant in known.iter() {
-            if let Some(parameters) = variant.parameters(roots) {
-                return Ok((variant.clone(), parameters));
-            }
-        }
-        let variant = Arc::new(Variant::of(&self.translate.bind(py).call1(roots)?)?);
-        let parameters = variant.parameters(roots).ok_or_else(|| {
-            PyRuntimeError::new_err("something that the kernel reads changes each time it is read")
-        })?;
-        let newest = [&variant].into_iter().chain(known.iter()).take(MAX_VARIANTS);
-        let _replaced = std::mem::replace(&mut *lock(), newest.cloned().collect());
-        Ok((variant, parameters))
+        let translate = || Variant::of(&self.translate.bind(roots.py()).call1(roots)?);
+        self.known.fitting(|variant| variant.guards.parameters(roots), translate)
     }
 }
 

@@ -8,7 +8,7 @@
 //! | `class`, `attributes`, `disguise`, `operators`, `ufunc`, `indexing` | The protocols of `Array` |
 //! | `hooks`, `quick_hook`, `memo` | What the rewritten code of a fused function asks |
 //! | `stand_in`, `dispatch`, `functions`, `hand_over` | NumPy's functions: dispatched, compiled or handed over |
-//! | `kernel`, `text`, `explain` | Calls of kernels, scans and text programs; what `explain` presents |
+//! | `kernel`, `guards`, `text`, `explain` | Calls of kernels, scans and text programs; what `explain` presents |
 //! | `proxies` | What is lazy in a fused call but is no array, such as a pandas frame |
 //! | `table` | Tables, SQL and files |
 //! | `operand`, `export`, `ndarray`, `dtype`, `containers` | Python's objects, in and out |
@@ -29,6 +29,7 @@ mod export;
 mod functions;
 mod fuse;
 mod gil;
+mod guards;
 mod hand_over;
 mod handle;
 mod hooks;

@@ -236,3 +236,8 @@ def test_others_read_what_is_written(tmp_path):
         rows = [json.loads(line, parse_float=D) for line in file]
     rows = [{**it, "double": None if it["double"] is None else float(it["double"])} for it in rows]
     assert rows == HOLEY.select(names).to_pylist()
+
+
+def test_copy_refuses_partitions_by_name(tmp_path):
+    with pytest.raises(spelter.QueryError, match="PARTITION_BY, which would write many files"):
+        spelter.sql(f"COPY (SELECT 1 AS a) TO '{tmp_path}/out' (FORMAT parquet, PARTITION_BY (a))")

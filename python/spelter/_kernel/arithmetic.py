@@ -170,6 +170,8 @@ def _operate(w: Writer, symbol: str, a: Scalar, b: Scalar, result: Type) -> Scal
             symbol, b = (
                 (">>", constant(count, result)) if symbol == "//" else ("&", constant(mask, result))
             )
+        if symbol in ("//", "%") and b.known and b.known > 0:
+            return _by_constant(w, symbol, a, b, result)
     if symbol in _AS_IN_THE_IR:
         natural = symbol in ("+", "*") and a.natural and b.natural and result.dtype == INT.dtype
         return w.let(f"{a} {symbol} {b}", result, natural=natural)
@@ -184,6 +186,14 @@ def _operate(w: Writer, symbol: str, a: Scalar, b: Scalar, result: Type) -> Scal
         forms |= {-1: f"{one} / {a}", -2: f"{one} / {a} / {a}"}
         return w.let(forms[b.known], result, cost=4)
     return formula(w, OPERATORS[symbol][0].__name__, result, a, b)
+
+
+def _by_constant(w: Writer, symbol: str, a: Scalar, b: Scalar, result: Type) -> Scalar:
+    """A positive divisor needs no check, and compiles to a product."""
+    rest, zero = w.let(f"{a} % {b}", result, cost=4), constant(0, result)
+    if symbol == "%":
+        return w.let(f"select({rest} < {zero}, {rest} + {b}, {rest})", result, 3, natural=True)
+    return w.let(f"{a} / {b} - {result.name}({rest} < {zero})", result, 3, natural=a.natural)
 
 
 def binary(w: Writer, symbol: str, a: Scalar, b: Scalar) -> Scalar:

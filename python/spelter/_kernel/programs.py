@@ -1,6 +1,7 @@
 """Whole programs for a kernel, a scan and a reduction, from the objects of one call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from types import CodeType, FunctionType, MethodType
@@ -66,33 +67,44 @@ def translate(write: Write, home: Place, *roots: Any, name: str = "") -> Program
     whole: set[int] = set()
     while True:
         w, outside = Writer(home), Outside(roots, whole)
-        try:
-            result, text = write(Translator(w, outside))
+        with reported(w):
+            try:
+                result, text = write(Translator(w, outside))
+            except NeedsWholeError as error:
+                if write is not each or error.number not in outside.elements:
+                    raise
+                whole.add(outside.elements.index(error.number))
+                continue
             layout = _layout(result, count())
             name = name or (
                 home.function if write is each else f"{write.__name__}({home.function})"
             )
             return Program(name, w.program(outside.parameters, text), outside.steps, layout)
-        except NeedsWholeError as error:
-            if write is not each or error.number not in outside.elements:
-                raise located(TypeError, "a number has no length and no items", w.place) from None
-            whole.add(outside.elements.index(error.number))
-        except UnsupportedError as error:
-            raise refusal(str(error), w.place) from None
-        except UnreachableError:
-            if w.first_fault:
-                raise located(*w.first_fault) from None
-            raise refusal("loop for ever", w.place) from None
-        except (
-            ArithmeticError,
-            AttributeError,
-            LookupError,
-            NameError,
-            TypeError,
-            ValueError,
-        ) as error:
-            kind = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
-            raise located(kind, str(error), w.place) from None
+
+
+@contextmanager
+def reported(w: Writer) -> Iterator[None]:
+    """What stops a translation is raised at the line that it has come to."""
+    try:
+        yield
+    except NeedsWholeError:
+        raise located(TypeError, "a number has no length and no items", w.place) from None
+    except UnsupportedError as error:
+        raise refusal(str(error), w.place) from None
+    except UnreachableError:
+        if w.first_fault:
+            raise located(*w.first_fault) from None
+        raise refusal("loop for ever", w.place) from None
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        NameError,
+        TypeError,
+        ValueError,
+    ) as error:
+        kind = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
+        raise located(kind, str(error), w.place) from None
 
 
 def _layout(result: Value, positions: "count[int]") -> Any:

@@ -6,6 +6,7 @@
 | `expressions`, `namespaces`, `functions` | `Expr`, its `.str` and `.dt`, and what starts one |
 | `reshaping` | Pivots and the join on the nearest time |
 | `arrays` | NumPy's functions and kernels on columns |
+| `callables`, `sessions` | `udf` and `Aggregate`; `Session` |
 | `comprehensions` | `each`, `comprehension` and `Monoid` |
 | `transducers`, `yields` | `transducer`, and the running of one in Python |
 | `inputs`, `values`, `types`, `errors` | Python's data, values, types and exceptions |

@@ -1,6 +1,7 @@
 """Monoid comprehensions: `comprehension(monoid, head, *bindings and filters)`."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,16 @@ class Monoid:
             return function(earlier, later) if is_tuple else (function(*earlier, *later),)
 
         units = [np.asarray(unit)[()] for unit in (identity if is_tuple else [identity])]
-        self._parts = combine, units, commutes
+        self._parts, self._op = (combine, units, commutes), op
+
+    @cached_property
+    def _aggregate(self) -> Any:
+        """What it is in SQL."""
+        from spelter._table.callables import Aggregate
+
+        _, units, commutes = self._parts
+        start = tuple(units) if self._is_tuple else units[0]
+        return Aggregate(self._op, start=start, commutes=commutes)
 
     def _results(self, nodes: list[Node]) -> Any:
         return tuple(map(Expr, nodes)) if self._is_tuple else Expr(nodes[0])
@@ -44,6 +54,8 @@ class Monoid:
     def reduce(self, *columns: Any) -> Any:
         """An aggregate for `agg`, `select` or `over`: an expression, or a tuple of them."""
         return self._results(Node.reduced(self._parts, column_nodes(columns)))
+
+    __call__ = reduce
 
 
 class Collection:

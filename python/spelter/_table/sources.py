@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from spelter._native import Array, Frame
+from spelter._native import Array, Catalog, Frame
 from spelter._table.frames import Path, Table, options_of
 from spelter._table.inputs import column_of, frame_of, is_column
 
@@ -31,21 +31,25 @@ def sql(
 ) -> Any:
     """The lazy result of a query on these tables, which may be anything that `table` takes.
 
+    Beside them may be functions, aggregates and transducers, which it calls by the same names.
     `params` has the values of `?` and `$1`, or as a dict those of `$name`. Of several statements it
     gives the last one's result, or `None` if that has none.
 
     >>> sql("SELECT sum(x) FROM t WHERE x > ?", [1], t={"x": [1, 2, 3]}).item()
     5
     """
+    return run_sql(query, params, tables, None)
+
+
+def run_sql(query: str, params: Any, tables: dict[str, Any], catalog: Catalog | None) -> Any:
     given = [(name, it._frame if type(it) is Table else it) for name, it in tables.items()]
     if params is None:
-        frame = Frame.sql(query, given, (), (), frame_of)
+        frame = Frame.sql(query, given, (), (), frame_of, catalog)
     elif isinstance(params, Mapping):
-        frame = Frame.sql(
-            query, given, (), [(name, _plain(it)) for name, it in params.items()], frame_of
-        )
+        named = [(name, _plain(it)) for name, it in params.items()]
+        frame = Frame.sql(query, given, (), named, frame_of, catalog)
     elif isinstance(params, list | tuple):
-        frame = Frame.sql(query, given, [_plain(it) for it in params], (), frame_of)
+        frame = Frame.sql(query, given, [_plain(it) for it in params], (), frame_of, catalog)
     else:
         raise TypeError(f"`params` is a list or a dict of values, not {type(params).__name__}")
     return None if frame is None else Table(frame)

@@ -9,6 +9,7 @@ use spelter_table::storage::Vector;
 use spelter_table::{How, JoinOn, Keep, Result, Shape, Table};
 
 use super::node::{Key, Node, exprs, sort_keys};
+use super::session::Catalog;
 use super::{Object, Raise, arrays, capsules, queries, run, values};
 
 #[pyclass(frozen, module = "spelter._native")]
@@ -71,8 +72,9 @@ impl Frame {
         positional: Vec<Object<'py>>,
         named: Vec<(String, Object<'py>)>,
         convert: Py<PyAny>,
+        catalog: Option<&Catalog>,
     ) -> PyResult<Option<Frame>> {
-        Ok(queries::sql(text, tables, &positional, &named, convert)?.map(Frame))
+        Ok(queries::sql(text, tables, &positional, &named, convert, catalog)?.map(Frame))
     }
 
     #[staticmethod]

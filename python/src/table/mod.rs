@@ -4,17 +4,19 @@
 //! |---|---|
 //! | `frame`, `node`, `comprehension` | Tables, expressions and comprehensions |
 //! | `stored` | Single columns in and out, for pandas |
-//! | `queries` | SQL and files |
+//! | `queries`, `session`, `callables` | SQL and files, and users' functions in SQL |
 //! | `transducers`, `interrupts` | Users' operators, and Ctrl-C on the threads that run them |
 //! | `capsules`, `values`, `arrays` | Arrow's protocol, Python's values, and arrays, in and out |
 
 mod arrays;
+mod callables;
 mod capsules;
 mod comprehension;
 mod frame;
 mod interrupts;
 mod node;
 mod queries;
+mod session;
 mod stored;
 mod transducers;
 mod values;
@@ -63,6 +65,10 @@ fn exception(py: Python<'_>, error: &Error) -> PyErr {
         return py.check_signals().err().unwrap_or_else(|| PyKeyboardInterrupt::new_err(()));
     }
     if let Some(raised) = error.cause.as_ref().and_then(|it| it.downcast_ref::<PyErr>()) {
+        if error.kind == ErrorKind::Query {
+            let note = error.to_string();
+            _ = raised.value(py).call_method1("add_note", (note.trim_start_matches("error: "),));
+        }
         return raised.clone_ref(py);
     }
     let (kind, report) = (format!("{:?}", error.kind), error.to_string());
@@ -81,6 +87,8 @@ fn run<R: Send>(work: impl FnOnce(&Settings) -> Result<R> + Send) -> PyResult<R>
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<frame::Frame>()?;
     module.add_class::<node::Node>()?;
+    module.add_class::<callables::Translations>()?;
+    module.add_class::<session::Catalog>()?;
     module.add_class::<transducers::Operator>()?;
     module.add_class::<stored::Chunks>()?;
     module.add_class::<comprehension::Tail>()?;

@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use spelter_table::{DataType, Expr, SortBy, when};
 
 use super::frame::Frame;
-use super::{Object, Raise, arrays, run, values};
+use super::{Object, Raise, arrays, callables, run, values};
 
 #[pyclass(frozen, module = "spelter._native")]
 pub struct Node(pub Expr);
@@ -51,6 +51,17 @@ impl Node {
     #[staticmethod]
     fn function(name: &str, args: Vec<PyRef<Node>>) -> Node {
         Node(spelter_table::function(name, exprs(&args)))
+    }
+
+    /// A call of a user's function or aggregate. `keywords` name the last few arguments.
+    #[staticmethod]
+    fn called(
+        callee: &Object<'_>,
+        name: &str,
+        args: Vec<PyRef<Node>>,
+        keywords: Vec<String>,
+    ) -> PyResult<Node> {
+        callables::call(callee, name, exprs(&args), &keywords).map(Node)
     }
 
     #[staticmethod]

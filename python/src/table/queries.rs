@@ -5,21 +5,27 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyFrozenSet, PyList, PySet, PyTuple};
-use spelter_sql::{Opener, Parameter, Parameters, Session, Tables};
+use spelter_sql::{Callable, Opener, Parameter, Parameters, Session, Tables};
 use spelter_table::{Error, Result, Table, Value};
 
 use super::frame::Frame;
-use super::{Object, carried, run, values};
+use super::session::Catalog;
+use super::{Object, callables, carried, run, values};
 
-/// The tables of one call. Those that are foreign are read only if the query names them.
+/// The tables and functions of one call. Foreign tables are read only if the query names them.
 struct Given {
     tables: Vec<(String, Result<Table, Py<PyAny>>)>,
+    callables: Vec<(String, Callable)>,
     convert: Py<PyAny>,
 }
 
 impl Tables for Given {
     fn names(&self) -> Vec<String> {
         self.tables.iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    fn callables(&self) -> &[(String, Callable)] {
+        &self.callables
     }
 
     fn table(&self, name: &str) -> Result<Table> {
@@ -40,12 +46,18 @@ pub fn sql(
     positional: &[Object<'_>],
     named: &[(String, Object<'_>)],
     convert: Py<PyAny>,
+    catalog: Option<&Catalog>,
 ) -> PyResult<Option<Table>> {
-    let table = |object: Object<'_>| {
-        object.cast::<Frame>().ok().map(|it| it.get().0.clone()).ok_or_else(|| object.unbind())
-    };
-    let given =
-        Given { tables: tables.into_iter().map(|(name, it)| (name, table(it))).collect(), convert };
+    let mut given = Given { tables: Vec::new(), callables: Vec::new(), convert };
+    for (name, object) in tables {
+        if let Ok(frame) = object.cast::<Frame>() {
+            given.tables.push((name, Ok(frame.get().0.clone())));
+        } else if let Some(callable) = callables::of(&object)? {
+            given.callables.push((name, callable));
+        } else {
+            given.tables.push((name, Err(object.unbind())));
+        }
+    }
     let parameters = Parameters {
         positional: positional.iter().map(parameter).collect::<PyResult<_>>()?,
         named: named
@@ -58,8 +70,16 @@ pub fn sql(
         let open: Opener = Arc::new(move |format, paths, options| {
             spelter_stores::open_with(format, paths, options, &own)
         });
-        let session = Session::new(settings.clone()).with_files(open);
-        session.with_writer(Arc::new(spelter_stores::write)).run_with(text, &parameters, &given)
+        let run_in = |session: &mut Session| {
+            let kept = std::mem::replace(session, Session::new(settings.clone()));
+            *session = kept.with_files(open).with_writer(Arc::new(spelter_stores::write));
+            session.settings = settings.clone();
+            session.run_with(text, &parameters, &given)
+        };
+        match catalog {
+            Some(catalog) => catalog.with(settings, run_in),
+            None => run_in(&mut Session::new(settings.clone())),
+        }
     })
 }
 
