@@ -6,7 +6,7 @@ and no engine is told which. `stock_runs_*` gives every run, about one for two r
 """
 
 from collections.abc import Iterator
-from datetime import date
+from datetime import date, timedelta
 from functools import partial
 from typing import Any
 
@@ -77,6 +77,21 @@ def spelter_streaks(stocks: Any) -> Any:
     return gains.group_by("symbol").agg(
         (col("last_day").cast(int) - col("first_day").cast(int)).max()
     )
+
+
+def longest_gain(rows: Any) -> Iterator[int]:
+    (since, last_price), longest = rows[0], timedelta()
+    for day, price in rows:
+        since = since if price > last_price else day
+        longest, last_price = max(longest, day - since), price
+    yield longest.days
+
+
+def spelter_folded(stocks: Any) -> Any:
+    """As Numba's version, it never makes the runs."""
+    inputs = {"day": date, "price": float}
+    operator = package().transducer(longest_gain, inputs=inputs, outputs={"days": int})
+    return operator(stocks, partition_by="symbol", order_by="day")
 
 
 def polars_runs(stocks: pl.LazyFrame) -> pl.LazyFrame:
@@ -206,7 +221,7 @@ class InAnyOrder(Workload):
         return _columns(frame.sort(frame.columns[:2]))
 
 
-def define(name: str, order: str, sql: str, on_polars: Any, on_numba: Any, ours: Any) -> None:
+def define(name: str, order: str, sql: str, on_polars: Any, on_numba: Any, ours: Any) -> Workload:
     generate = partial(stocks, order)
     workload = InAnyOrder(
         f"stock_{name}_{order}", "transducers", generate, (10**7,), unordered=True
@@ -217,8 +232,10 @@ def define(name: str, order: str, sql: str, on_polars: Any, on_numba: Any, ours:
     with_polars(workload)(on_polars)
     workload.engines["polars-enum"] = calling(as_enums, lambda it: on_polars(it).collect())
     with_spelter(workload)(ours)
+    return workload
 
 
 for _order in ("by_day", "by_symbol", "shuffled"):
     define("runs", _order, RUNS, polars_runs, numba_runs, spelter_runs)
-    define("streaks", _order, STREAKS, polars_streaks, numba_streaks, spelter_streaks)
+    _streaks = define("streaks", _order, STREAKS, polars_streaks, numba_streaks, spelter_streaks)
+    with_spelter(_streaks, "spelter-folded")(spelter_folded)

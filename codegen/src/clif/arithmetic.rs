@@ -2,7 +2,9 @@
 
 use cranelift_codegen::ir::condcodes::FloatCC;
 use cranelift_codegen::ir::types::{F32, F32X4, F64, I8X16, I32, I64};
-use cranelift_codegen::ir::{ConstantData, Endianness, InstBuilder, MemFlagsData, Type, Value};
+use cranelift_codegen::ir::{
+    ConstantData, Endianness, InstBuilder, MemFlagsData, Opcode, Type, Value,
+};
 
 use super::{Translator, X86, clif_type};
 use crate::lir::{Bin, Shift, Ty};
@@ -15,6 +17,16 @@ impl Translator<'_> {
     pub(super) fn bitcast(&mut self, ty: Type, value: Value) -> Value {
         if self.type_of(value) == ty {
             return value;
+        }
+        // Cranelift would keep both moves between two float selects, on the path that a loop carries.
+        let dfg = &self.b.func.dfg;
+        if let Some(maker) = dfg.value_def(value).inst()
+            && dfg.insts[maker].opcode() == Opcode::Bitcast
+            && !ty.is_vector()
+            && let &[source] = dfg.inst_args(maker)
+            && self.type_of(source) == ty
+        {
+            return source;
         }
         self.b.ins().bitcast(ty, MemFlagsData::new().with_endianness(Endianness::Little), value)
     }

@@ -191,7 +191,7 @@ fn its_declared_size_decides_which_side_is_indexed() -> Result<()> {
         let sized = running_kernel().sized(Size { per_partition: rows, per_input_row: 0.0 })?;
         let totals = table(&[("x", &[1])]).transduce(&sized.call())?;
         let plan = totals.join(&other, How::Inner.on(["total"]))?.explain()?;
-        Ok(plan.contains("└─ Transducer"))
+        Ok(plan.find("Transducer") > plan.find("Scan table: total"))
     };
     assert!(is_indexed(10.0)? && !is_indexed(1e7)?);
     Ok(())

@@ -90,8 +90,8 @@ impl Execution<'_> {
             };
             let (mut batch, began) = (self.gather(input, rows, terms)?, Instant::now());
             if let Body::Kernels(kernels) = &call.body {
-                let args = &mut batch.columns[..call.args.len()];
-                strings = Some(Strings::rank(kernels, args, settings)?);
+                let (args, keys) = batch.columns.split_at_mut(call.args.len());
+                strings = Some(Strings::rank(kernels, args, keys, settings)?);
             }
             tally.rows_in = if call.args.is_empty() { 0 } else { batch.len };
             let least_rows = if is_kernel { LEAST_KERNEL_ROWS } else { 1 };

@@ -227,10 +227,12 @@ pub(super) fn constant_arguments(
 pub(crate) struct Strings(Arc<Vector>);
 
 impl Strings {
-    /// Replaces each string of `inputs` by its rank.
+    /// Replaces each string of `inputs` by its rank. Any of `keys` that is one of those is left
+    /// encoded, as it would be later.
     pub fn rank(
         kernels: &[Kernel],
         inputs: &mut [Arc<Vector>],
+        keys: &mut [Arc<Vector>],
         settings: &Settings,
     ) -> Result<Strings> {
         let arguments = kernels.iter().flat_map(|kernel| &kernel.arguments);
@@ -242,7 +244,11 @@ impl Strings {
         let (mut start, mut lists) = (literals.len, vec![Arc::new(literals)]);
         let mut inputs: Vec<_> = inputs.iter_mut().filter(|it| it.ty == DataType::String).collect();
         for input in &mut inputs {
-            **input = input.encoded(settings)?;
+            let encoded = input.encoded(settings)?;
+            keys.iter_mut()
+                .filter(|key| Arc::ptr_eq(key, input))
+                .for_each(|key| *key = encoded.clone());
+            **input = encoded;
             lists.push(dictionary(input));
         }
         let batches: Vec<_> = lists.iter().map(|it| Batch::new(it.len, vec![it.clone()])).collect();
