@@ -16,7 +16,17 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from peers.core import Run, Workload
 
-FAMILIES = ("arrays", "everyday", "tables", "tpch", "queries", "algebra", "graphs", "transducers")
+FAMILIES = (
+    "arrays",
+    "everyday",
+    "tables",
+    "tpch",
+    "queries",
+    "algebra",
+    "graphs",
+    "transducers",
+    "mixing",
+)
 INPUTS = ("loaded", "arrow", "parquet")
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",

@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     from spelter._table.functions import max as max
     from spelter._table.functions import min as min
     from spelter._table.functions import sum as sum
+    from spelter._table.relations import cells
     from spelter._table.sessions import Session
     from spelter._table.sources import (
         concat,
@@ -131,6 +132,7 @@ __all__ = [
     "all_horizontal",
     "any_horizontal",
     "asarray",
+    "cells",
     "coalesce",
     "col",
     "comprehension",
@@ -189,6 +191,7 @@ _MODULES = {
         "corr count date first last mean_horizontal median n_unique std var"
     ),
     "_table.sessions": "Session",
+    "_table.relations": "cells",
     "_table.sources": "concat read_arrow read_csv read_json read_parquet sql table",
     "_table.tensors": "vector",
     "_table.transducers": "Transducer transducer",

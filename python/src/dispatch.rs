@@ -122,6 +122,12 @@ impl Target {
     /// Makes the call lazily if that can be done, and otherwise hands it over.
     pub fn answer<'py>(&self, real: &Object<'py>, call: Call<'_, 'py>) -> PyResult<Object<'py>> {
         let (py, Call { name, args, kwargs }) = (real.py(), call);
+        // Some of these would take a column for a sequence, and evaluate it.
+        if matches!(self, Target::Function(..))
+            && let Some(result) = crate::table::offered(call, real)?
+        {
+            return Ok(result);
+        }
         if proxies::are_in_use() && holds(call, proxies::is_proxy)? {
             return proxies::answer(call, real);
         }

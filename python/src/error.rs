@@ -53,6 +53,7 @@ fn exception(error: Error) -> PyErr {
         Error::Overflow(_) => PyOverflowError::new_err(message),
         Error::Unsupported(_) => hand_over(message),
         Error::Engine(error) => engine_exception(&error, message.trim_start_matches("error: ")),
+        Error::Supplier(error) => crate::table::array_exception(error),
         _ => PyRuntimeError::new_err(message),
     }
 }

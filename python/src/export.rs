@@ -121,5 +121,6 @@ pub fn plain<'py>(thing: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
 #[pyfunction]
 #[pyo3(signature = (*arrays))]
 pub fn evaluate<'py>(arrays: &Bound<'py, pyo3::types::PyTuple>) -> PyResult<Bound<'py, PyAny>> {
-    if arrays.len() == 1 { plain(&arrays.get_item(0)?) } else { plain(arrays) }
+    let arrays = crate::proxies::real_within(arrays)?;
+    if arrays.len()? == 1 { plain(&arrays.get_item(0)?) } else { plain(&arrays) }
 }

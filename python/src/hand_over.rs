@@ -112,6 +112,9 @@ pub fn to_numpy<'py>(
     function: &Object<'py>,
     reason: Reason,
 ) -> PyResult<Object<'py>> {
+    if let Some(result) = crate::table::offered(call, function)? {
+        return Ok(result);
+    }
     if proxies::concern(call, function)? {
         drop(reason);
         return proxies::answer(call, function);

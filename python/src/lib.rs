@@ -4,7 +4,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `handle`, `storage`, `layout`, `elements` | A mutable array, and what its views share |
-//! | `fuse`, `call`, `scope`, `other_names`, `escapes` | A fused function, and the arguments that one call borrows |
+//! | `fuse`, `call`, `scope`, `readers`, `other_names`, `escapes` | A fused function, and the arguments that one call borrows |
 //! | `class`, `attributes`, `disguise`, `operators`, `ufunc`, `indexing` | The protocols of `Array` |
 //! | `hooks`, `quick_hook`, `memo` | What the rewritten code of a fused function asks |
 //! | `stand_in`, `dispatch`, `functions`, `hand_over` | NumPy's functions: dispatched, compiled or handed over |
@@ -43,6 +43,7 @@ mod operators;
 mod other_names;
 mod proxies;
 mod quick_hook;
+mod readers;
 mod runner;
 mod scope;
 mod stand_in;

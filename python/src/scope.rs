@@ -17,6 +17,7 @@ use smallvec::SmallVec;
 use crate::error::OrRaise;
 use crate::handle::Lazy;
 use crate::ndarray::{Lock, overlap};
+use crate::readers::{self, Reader};
 use crate::runner;
 use crate::storage::{Storage, Tenure, is_transient};
 
@@ -47,6 +48,7 @@ pub struct Scope {
     arguments: RefCell<SmallVec<[Argument; 4]>>,
     /// The helpers that have been searched for other names.
     visited: RefCell<SmallVec<[usize; 2]>>,
+    readers: RefCell<Vec<Reader>>,
     is_settling: Cell<bool>,
     is_closed: Cell<bool>,
     /// What `spelter._fuse.proxies` keeps for the call.
@@ -165,6 +167,14 @@ impl Scope {
         arguments.push(Argument { storage, span, lock: Cell::new(lock) });
     }
 
+    pub fn add_reader(&self, reader: Reader) {
+        let mut readers = self.readers.borrow_mut();
+        if readers.len() == readers.capacity() {
+            readers.retain(Reader::is_alive);
+        }
+        readers.push(reader);
+    }
+
     pub fn has_borrowed(&self) -> bool {
         self.arguments.borrow().iter().any(Argument::is_borrowed)
     }
@@ -214,7 +224,9 @@ impl Scope {
     }
 
     pub fn is_settled(&self) -> bool {
-        self.pending.borrow().is_empty() && !self.is_settling.get()
+        self.pending.borrow().is_empty()
+            && self.readers.borrow().is_empty()
+            && !self.is_settling.get()
     }
 
     #[inline]
@@ -230,7 +242,16 @@ impl Scope {
             py.check_signals()?;
         }
         let pending = self.take_pending();
-        let result = restoring(false, |no| self.is_settling.set(no), || settle(&pending, write));
+        let result = restoring(
+            false,
+            |no| self.is_settling.set(no),
+            || {
+                if !self.readers.borrow().is_empty() {
+                    readers::recall(self.readers.take(), &pending)?;
+                }
+                settle(&pending, write)
+            },
+        );
         if result.is_err() {
             pending.iter().for_each(Storage::mark_pending);
         }
@@ -246,6 +267,9 @@ impl Scope {
     /// Settles for the last time, and gives the arguments back.
     pub fn close(&self, py: Python<'_>, is_interrupted: bool) -> PyResult<()> {
         let result = if is_interrupted { Ok(()) } else { self.settle(py) };
+        if is_interrupted {
+            _ = readers::recall(self.readers.take(), &[]);
+        }
         let mut left = self.take_pending();
         let mut goes_on = result.as_ref().is_err_and(|it| it.is_instance_of::<PyException>(py));
         // After a fault in one array, the others may still be had.

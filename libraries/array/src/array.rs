@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use bytemuck::Pod;
 use smallvec::smallvec;
@@ -22,6 +22,19 @@ use crate::{DType, Error, Memory, Raw, Result, Shape, evaluate, per_axis};
 pub struct Array<'a> {
     pub(crate) node: Arc<Node>,
     borrowed: PhantomData<&'a [u8]>,
+}
+
+/// Gives an array for as long as some handle or graph holds it.
+pub struct WeakArray<'a>(Weak<Node>, PhantomData<&'a [u8]>);
+
+impl<'a> WeakArray<'a> {
+    pub fn new(array: &Array<'a>) -> WeakArray<'a> {
+        WeakArray(Arc::downgrade(&array.node), PhantomData)
+    }
+
+    pub fn upgrade(&self) -> Option<Array<'a>> {
+        self.0.upgrade().map(Array::of)
+    }
 }
 
 /// An evaluated array. Element `[i, j]` is `data[first + i * strides[0] + j * strides[1]]`.

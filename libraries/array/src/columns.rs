@@ -82,7 +82,30 @@ pub fn combining(earlier: &[Array], later: &[Array], total: &[Array]) -> Result<
     traced.map(|(outline, _)| outline.fragment()).transpose()
 }
 
+/// One operation on scalars of these types.
+pub(crate) fn map_fragment(map: Map, parameters: Vec<Scalar>) -> Result<Fragment> {
+    let operands = (0..parameters.len()).collect();
+    Outline::of_steps(parameters, [Step::Map(map, operands)]).fragment()
+}
+
+/// One field of what a function of scalars gives.
+pub(crate) fn field_fragment(function: &Fragment, field: u32) -> Result<Fragment> {
+    let parameters: Vec<Scalar> =
+        function.signature().filter_map(|(_, ty)| ty.as_scalar()).collect();
+    let steps = [
+        Step::Call(function.clone(), (0..parameters.len()).collect()),
+        Step::Field(field, parameters.len()),
+    ];
+    Outline::of_steps(parameters, steps).fragment()
+}
+
 impl Outline {
+    /// The parameters are its first steps, and the last of these is its result.
+    fn of_steps(parameters: Vec<Scalar>, steps: impl IntoIterator<Item = Step>) -> Outline {
+        let steps: Vec<Step> = (0..parameters.len()).map(Step::Parameter).chain(steps).collect();
+        Outline { parameters, results: vec![steps.len() - 1], steps, is_monoid: false }
+    }
+
     fn of(inputs: &[Array], outputs: &[Array], is_monoid: bool) -> Option<(Outline, Vec<Literal>)> {
         let parameters = inputs.iter().map(|input| input.dtype().scalar()).collect();
         let mut outline = Outline { parameters, is_monoid, ..Outline::default() };

@@ -25,6 +25,7 @@ pub(crate) struct Tracing {
 thread_local! {
     pub(crate) static TRACING: Tracing = const { Tracing { label: Cell::new(0), clock: Cell::new(0), drops: Cell::new(0) } };
     static SETTINGS: RefCell<Option<Arc<Settings>>> = const { RefCell::new(None) };
+    static IS_WITHIN_RUN: Cell<bool> = const { Cell::new(false) };
     static RECORDING: RefCell<Option<Vec<Report>>> = const { RefCell::new(None) };
 }
 
@@ -44,7 +45,7 @@ pub(crate) fn run_with<R: Send>(
     work: u64,
     run: impl FnOnce(&Settings) -> R + Send,
 ) -> R {
-    let Some(runner) = RUNNER.get() else { return run(settings) };
+    let Some(runner) = RUNNER.get().filter(|_| !IS_WITHIN_RUN.get()) else { return run(settings) };
     let (mut run, mut result) = (Some(run), None);
     runner(work, settings, &mut |settings| result = run.take().map(|run| run(settings)));
     result.expect("a runner calls its work once")
@@ -74,6 +75,20 @@ pub fn with_settings<R>(settings: &Settings, body: impl FnOnce() -> R) -> R {
 
     let _restore = Restore(replace_settings(Some(Arc::new(settings.clone()))));
     body()
+}
+
+/// As [`with_settings`], for part of some work that the host's [`Runner`] is running already.
+pub fn within_run<R>(settings: &Settings, body: impl FnOnce() -> R) -> R {
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_WITHIN_RUN.set(self.0);
+        }
+    }
+
+    let _restore = Restore(IS_WITHIN_RUN.replace(true));
+    with_settings(settings, body)
 }
 
 /// Sets the number by which reports name the arrays that this thread makes next. Zero is none.

@@ -22,6 +22,9 @@ pub enum Error {
     /// A fault at run time, the memory limit, cancellation, or a wrong setting.
     #[error(transparent)]
     Engine(Box<spelter::Error>),
+    /// That of the [`Supplier`](crate::Supplier) of an array's rows.
+    #[error(transparent)]
+    Supplier(Box<dyn std::error::Error + Send + Sync>),
 }
 
 impl From<spelter::Error> for Error {

@@ -12,6 +12,7 @@ use crate::memory::{c_strides, is_distinct, same_layout};
 use crate::node::{Node, Op, State};
 use crate::numpy::direct;
 use crate::plan::{Graph, Item, Outcome, Plan, plan};
+use crate::rows::supply;
 use crate::{Array, Cause, Error, Raw, Report, Result, Shape, current_label};
 
 /// The weight at which a graph is cut: about its number of operations.
@@ -97,8 +98,10 @@ fn copy_for<'a>(value: &Array<'a>, destination: &Array) -> Result<Array<'a>> {
     value.lazy_copy(&order)
 }
 
-/// What [`evaluate`] would do. It compiles, but runs nothing other than dense matrix products.
+/// What [`evaluate`] would do. It compiles, but runs nothing other than dense matrix products
+/// and what suppliers are asked for.
 pub fn explain(arrays: &[&Array]) -> Result<Report> {
+    supply(arrays)?;
     let wanted: Vec<_> =
         arrays.iter().filter(|array| array.raw().is_none()).map(|array| &array.node).collect();
     with_current_settings(|settings| {
@@ -123,7 +126,8 @@ impl Array<'_> {
         }
         let growth = self.node.growth;
         // Neither is worth storing as it is, and what is made from it will be cut.
-        let is_poor_place = matches!(self.node.op, Op::View(_) | Op::Selected);
+        let is_poor_place =
+            matches!(self.node.op, Op::View(_) | Op::Selected) || self.node.is_of_supplied_rows();
         let is_usual_place = LAST_OUTLINE.get().is_none_or(|last| last == growth.outline);
         if (is_usual_place && !is_poor_place)
             || growth.weight >= BUDGET * (3 + u32::from(is_poor_place)) / 2
@@ -136,6 +140,9 @@ impl Array<'_> {
 }
 
 fn evaluate_for(cause: Cause, arrays: &[&Array], writes: &[Write]) -> Result<()> {
+    if arrays.iter().any(|array| array.node.may_wait()) {
+        supply(arrays)?;
+    }
     let (first, arrays) =
         arrays.split_at(arrays.len().saturating_sub(MAX_RESULTS.max(writes.len())));
     first.chunks(MAX_RESULTS).try_for_each(|some| evaluate_for(cause, some, &[]))?;
@@ -237,7 +244,7 @@ fn run(cause: Cause, graph: &Graph, settings: &Settings) -> Result<bool> {
         let mut shape = node.shape.clone();
         shape[0] = column.len() / shape[1..].iter().product::<usize>();
         let raw = Raw::of_column(column, c_strides(&shape));
-        _ = node.resolved.set(Node::given(node.dtype, shape, raw, 0));
+        _ = node.resolved.set(node.part(shape, raw));
         node.forget_args();
     }
     if let Some((compile_time, steps)) = compile_time.zip(outcome.report) {

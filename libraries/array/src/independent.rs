@@ -55,6 +55,12 @@ pub fn independent<'a>(
     Ok(arrays.iter().map(|array| made.get(&key(&array.node)).cloned().map(Array::of)).collect())
 }
 
+/// Whether these arrays are in such memory, or are still to be computed from some.
+pub fn reads(arrays: &[Array], is_borrowed: impl Fn(&Memory) -> bool) -> bool {
+    let is_in = |node: &Node| node.value.get().is_some_and(|raw| is_borrowed(&raw.memory));
+    operands_first(arrays).iter().any(|(node, _)| is_in(node))
+}
+
 fn resolved(node: &Arc<Node>) -> &Arc<Node> {
     node.resolved.get().unwrap_or(node)
 }

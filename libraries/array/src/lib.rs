@@ -10,6 +10,7 @@
 //! | `evaluate`, `plan` | From a graph to loop nests, and the caches of both |
 //! | `memory`, `independent`, `context`, `report` | Stored values, graphs over copies of them, the host's settings, and `explain` |
 //! | `columns` | Another library's columns as arrays, and element-wise graphs as its kernels |
+//! | `rows` | Another library's rows as the first axis of arrays, and arrays some rows at a time |
 
 mod array;
 mod columns;
@@ -27,24 +28,26 @@ mod primitives;
 mod programs;
 mod ranges;
 mod report;
+mod rows;
 mod selection;
 mod view;
 
-pub use array::{Array, Strided};
+pub use array::{Array, Strided, WeakArray};
 pub use columns::{combining, pointwise};
 pub use context::{
     Runner, current_label, replace_label, replace_recording, replace_settings, run_hosted,
-    set_runner, with_settings,
+    set_runner, with_settings, within_run,
 };
 pub use dtype::DType;
 pub use error::{Error, Result};
 pub use evaluate::{evaluate, evaluate_into, explain};
-pub use independent::independent;
+pub use independent::{independent, reads};
 pub use memory::{Memory, Raw, is_distinct, reshaped};
 pub use plan::{clear_caches, compiled_kernels};
 pub use primitives::{Argument, Fold, broadcast_shapes};
 pub use ranges::elements_may_change;
 pub use report::{Call, Cause, Loop, Report, Step};
+pub use rows::{Batches, Formula, OPEN, Part, Request, Supplier, Token};
 pub use view::View;
 
 /// The extent of each axis.

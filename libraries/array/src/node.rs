@@ -10,6 +10,7 @@ use spelter::ir::{self, BinaryOp, UnaryOp};
 use spelter::{Fragment, MergeOp, Scalar};
 
 use crate::context::TRACING;
+use crate::rows::{Lineage, Supplied};
 use crate::{DType, Fold, Raw, Shape, View};
 
 pub(crate) type Args = SmallVec<[Arc<Node>; 3]>;
@@ -72,6 +73,8 @@ pub(crate) enum Op {
     /// Bits that are compiled in.
     Constant(u64),
     Iota,
+    /// A column that another library gives, before any plan that reads it is made.
+    Supplied(Arc<Supplied>),
     /// `[operands..]`, which are broadcast.
     Map(Map),
     /// `[base]`
@@ -118,7 +121,7 @@ impl Op {
 
     pub fn name(&self) -> &'static str {
         match self {
-            Op::Given => "array",
+            Op::Given | Op::Supplied(_) => "array",
             Op::Scalar(_) | Op::Constant(_) => "number",
             Op::Iota => "arange",
             Op::Map(map) => map.name(),
@@ -159,6 +162,7 @@ pub(crate) struct Node {
     pub resolved: OnceLock<Arc<Node>>,
     /// For a product, whether a rewrite has gone to its factors instead.
     pub is_passed_over: AtomicBool,
+    pub lineage: Lineage,
     state: Mutex<State>,
 }
 
@@ -243,6 +247,7 @@ impl Node {
             TRACING.with(|it| (Growth::of(&op, &args, &it.clock), it.label.get()));
         Arc::new(Node {
             growth,
+            lineage: Lineage::of(&op, &shape, &args),
             op,
             dtype,
             shape,
@@ -257,7 +262,31 @@ impl Node {
     /// `new_bytes` is the memory that no older node holds.
     #[inline]
     pub fn given(dtype: DType, shape: Shape, raw: Raw, new_bytes: usize) -> Arc<Node> {
+        Node::stored(Lineage::of(&Op::Given, &shape, &[]), dtype, shape, raw, new_bytes)
+    }
+
+    /// Some elements of this node, which are stored.
+    #[inline]
+    pub fn part(self: &Arc<Node>, shape: Shape, raw: Raw) -> Arc<Node> {
+        Node::stored(
+            Lineage::of(&Op::Given, &shape, std::slice::from_ref(self)),
+            self.dtype,
+            shape,
+            raw,
+            0,
+        )
+    }
+
+    #[inline]
+    fn stored(
+        lineage: Lineage,
+        dtype: DType,
+        shape: Shape,
+        raw: Raw,
+        new_bytes: usize,
+    ) -> Arc<Node> {
         Arc::new(Node {
+            lineage,
             op: Op::Given,
             dtype,
             shape,

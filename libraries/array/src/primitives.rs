@@ -201,7 +201,7 @@ impl<'a> Array<'a> {
             let (offset, strides) = view.strides(&raw.strides);
             let raw =
                 Raw { address: raw.at(node.dtype, offset), strides, memory: raw.memory.clone() };
-            return Ok(Array::of(Node::given(node.dtype, shape, raw, 0)));
+            return Ok(Array::of(node.part(shape, raw)));
         }
         if let Some(node) = immediate::spread(node, &shape) {
             return Ok(Array::of(node));
@@ -230,7 +230,7 @@ impl<'a> Array<'a> {
             && let Some(strides) = reshaped(&node.shape, &raw.strides, shape)
         {
             let raw = Raw { strides, ..raw.clone() };
-            return Ok(Array::of(Node::given(node.dtype, shape.into(), raw, 0)));
+            return Ok(Array::of(node.part(shape.into(), raw)));
         }
         if let Some(node) = immediate::spread(node, shape) {
             return Ok(Array::of(node));

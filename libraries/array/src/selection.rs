@@ -42,7 +42,7 @@ impl<'a> Array<'a> {
     /// The number of elements, as an `int64` with no axes. It evaluates nothing.
     pub fn count(&self) -> Result<Array<'a>> {
         let Some(parts) = self.pending() else {
-            return Ok(Array::scalar(self.sized()?.size() as i64));
+            return self.count_along(&(0..self.ndim()).collect::<Shape>());
         };
         let row = Array::scalar(self.node.shape[1..].iter().product::<usize>() as i64);
         let rows = Array::of(parts[1].clone()).count_true()?;

@@ -77,7 +77,7 @@ class Session:
     def real(self, thing: Any) -> Any:
         """The replacement for a proxy or for a tuple of them. Anything else is itself."""
         if _native.is_proxy(thing):
-            return thing._real()
+            return _native.plain(thing._real())
         base: Any = next((it for it in _FROZEN if issubclass(type(thing), it)), None)
         items = [self.real(item) for item in thing] if base else ()
         if not items or all(new is old for new, old in zip(items, thing, strict=True)):

@@ -201,6 +201,7 @@ def _as_written(thing: Any) -> Any:
 # The neutral functions that could tell a lazy array, or pass it to foreign code. By their `id`.
 _REPLACEMENTS: dict[int, Any] = {
     id(id): functools.partial(_with_first, IDENTITY, id),
+    id(len): _native.length,
     id(type): _native.type_of,
     id(isinstance): _native.is_instance,
     **{id(it): functools.partial(_with_key, it) for it in (sorted, min, max)},

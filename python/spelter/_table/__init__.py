@@ -5,8 +5,9 @@
 | `frames`, `sources` | `Table`, and the functions that make one |
 | `expressions`, `namespaces`, `functions` | `Expr`, its `.str` and `.dt`, and what starts one |
 | `reshaping` | Pivots and the join on the nearest time |
-| `arrays` | NumPy's functions and kernels on columns |
 | `callables`, `sessions` | `udf` and `Aggregate`; `Session` |
+| `arrays`, `query_arrays`, `lengths` | NumPy's functions and kernels on a query's columns |
+| `relations` | Arrays as tables |
 | `comprehensions` | `each`, `comprehension` and `Monoid` |
 | `transducers`, `yields` | `transducer`, and the running of one in Python |
 | `inputs`, `values`, `types`, `errors` | Python's data, values, types and exceptions |

@@ -1,19 +1,27 @@
 """NumPy's functions and kernels on columns.
 
 A call is made on arrays that stand for the columns. If all that it does is element-wise, it becomes
-a kernel of the query. If not, the columns are evaluated and it is made on those.
+a kernel of the query, and gives a column. If not, it is made on lazy arrays over the query's rows.
 """
 
+import math
 import operator
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from spelter._native import Array, Node
-from spelter._table import types
+from spelter import _native
+from spelter._native import Array, Frame, Node, QueryRows
+from spelter._table import query_arrays, types
 from spelter._table.errors import QueryError
 from spelter._table.expressions import Expr, lit
+from spelter._table.frames import Table
+from spelter._table.lengths import ARITHMETIC, Length, length_of
+from spelter._table.query_arrays import QueryArray, counted, leaves, mapped, wrapped
+
+Function = Callable[..., Any]
 
 _OPERATORS = {
     np.equal: operator.eq,
@@ -25,21 +33,26 @@ _OPERATORS = {
     np.add: operator.add,
     np.subtract: operator.sub,
 }
-
-
-def _mapped(thing: Any, change: Callable[[Any], Any]) -> Any:
-    """`thing`, with `change` applied to all that its lists, tuples and dicts hold."""
-    if type(thing) in (list, tuple):
-        return type(thing)(_mapped(item, change) for item in thing)
-    if type(thing) is dict:
-        return {key: _mapped(item, change) for key, item in thing.items()}
-    return change(thing)
-
-
-def _leaves(thing: Any) -> list[Any]:
-    leaves: list[Any] = []
-    _mapped(thing, leaves.append)
-    return leaves
+_UFUNCS = {
+    **{function: ufunc for ufunc, function in _OPERATORS.items()},
+    **{operator.mul: np.multiply, operator.truediv: np.divide, operator.pow: np.power},
+    **{operator.floordiv: np.floor_divide, operator.mod: np.remainder},
+    **{operator.lshift: np.left_shift, operator.rshift: np.right_shift},
+    **{operator.and_: np.bitwise_and, operator.or_: np.bitwise_or, operator.xor: np.bitwise_xor},
+}
+_SCALINGS = (*ARITHMETIC, *map(_UFUNCS.get, ARITHMETIC))
+_UPDATES = (operator.iadd, operator.isub, operator.imul, operator.itruediv)
+_STACKS = frozenset(("array", "column_stack", "concatenate", "hstack", "stack", "vstack"))
+# These give arrays, even of one column. Some are made to be written to.
+_MAKERS = (
+    _STACKS | {"copy", "dot", "mean", "sum"} | {it for it in query_arrays.BLIND if "_like" in it}
+)
+_IN_PLACE = ("copyto", "fill_diagonal", "place", "put_along_axis", "putmask", "shuffle")
+_OURS = (Expr, Table, QueryArray, Length)
+# The fewest elements for which it pays to see whether they are all one number.
+_LARGE = 8192
+# The most elements of a vector for which a term each is quicker than storing the column.
+_MAX_ELEMENTS = 32
 
 
 def has_column(arguments: Any) -> bool:
@@ -48,24 +61,219 @@ def has_column(arguments: Any) -> bool:
         arguments = tuple(arguments.values())
     if type(arguments) is tuple:
         return any(map(has_column, arguments))
-    return isinstance(arguments, Expr)
+    return type(arguments) in (Expr, QueryArray, Length)
+
+
+def is_of_query(thing: Any) -> bool:
+    return type(thing) is QueryArray or _native.is_of_query(thing)
+
+
+def _is_lazy(column: Expr) -> bool:
+    """Whether it has a number for each row of its table."""
+    return column._node.is_lazy_as_array() and types.numpy_dtype(column._type()).kind in "biuf"
+
+
+def _elements(column: Expr) -> list[Expr]:
+    """A column for each element, if it is of vectors or matrices that are small enough."""
+    sides: Any = column._sides()
+    if not sides or None in sides or not 0 < math.prod(sides) <= _MAX_ELEMENTS:
+        return []
+    indices = np.ndindex(sides) if column._node.is_lazy_as_array() else ()
+    return [column.linalg[index if len(index) > 1 else index[0]] for index in indices]
+
+
+def _stored(column: Expr) -> Any:
+    if types.numpy_dtype(column._type()).kind in "biuf":
+        return column._node.to_stored_array()
+    values = column._evaluated()
+    return _native.snapshot(values) if values.dtype.kind == "f" else values
+
+
+def _stacked(columns: list[Expr]) -> Any:
+    return on_arrays(partial(_native.call, np.stack), "stack", (columns, 1), {})
+
+
+def _array_of(column: Expr) -> Any:
+    elements = _elements(column)
+    return _stacked(elements).reshape(-1, *column._sides()) if elements else _stored(column)
+
+
+def _matrix(table: Table) -> Any:
+    parts = [[it] if _is_lazy(it) else _elements(it) if it.ndim == 2 else [] for it in table]
+    return (
+        _stacked([it for part in parts for it in part])
+        if parts and all(parts)
+        else table._evaluated()
+    )
+
+
+def converted(thing: Any) -> Any:
+    """The same, with an array for each column and table. It is lazy if it is of numbers."""
+    homes: dict[int, tuple[Frame, list[Expr]]] = {}
+    for leaf in leaves(thing):
+        if type(leaf) is Expr and _is_lazy(leaf) and (home := leaf._node.home()) is not None:
+            homes.setdefault(home.identity(), (home, []))[1].append(leaf)
+    arrays = {}
+    for home, columns in homes.values():
+        values = QueryRows(home).arrays(home, [column._node for column in columns])
+        arrays.update(zip(map(id, columns), map(wrapped, values), strict=True))
+
+    def array(leaf: Any) -> Any:
+        if type(leaf) is Expr:
+            return arrays[id(leaf)] if id(leaf) in arrays else _array_of(leaf)
+        return _matrix(leaf) if type(leaf) is Table else leaf
+
+    return mapped(thing, array)
+
+
+as_array = converted
+
+
+def as_column(array: Any, table: Table) -> Expr | None:
+    """The column that an array is, if it is computed row by row from those of this table."""
+    node = column_node_of(array)
+    return Expr(node) if node is not None and node.is_of_rows(table._frame) else None
+
+
+def lazy_value(array: Any) -> Any:
+    """What the extension takes for a query array."""
+    return array._state() if type(array) is QueryArray else array
+
+
+def column_node_of(array: Any) -> Node | None:
+    return Node.of_rows(lazy_value(array)) if is_of_query(array) else None
+
+
+def length(table: Table) -> Any:
+    """`len(table)`. In a fused function the rows are counted only when that is needed."""
+    return length_of(QueryRows(table._frame))
+
+
+def index(item: Any) -> Any:
+    """One item of a subscript. As in a filter, a null in a mask is false."""
+    if type(item) is Expr and item.dtype == bool:
+        item = Expr(Node.case([(item._node, Node.literal(True))], Node.literal(False)))
+    return item._real() if type(item) is Length else converted(item) if type(item) is Expr else item
+
+
+def part_of(column: Expr, key: Any) -> Any:
+    """`column[key]`. A column never changes, so this need be no view of all of it."""
+    part = converted(column)[tuple(map(index, key)) if type(key) is tuple else index(key)]
+    return part.copy() if type(part) in (Array, QueryArray) and type(key) is slice else part
 
 
 def evaluated(arguments: Any) -> Any:
-    """The same, with an array for each column."""
+    """The same, with a plain array for each column. The rows are kept for it."""
+    return counted(converted(mapped(arguments, lambda it: _stored(it) if type(it) is Expr else it)))
 
-    def array(column: Expr) -> Any:
-        return column.to_numpy() if column.dtype.kind in "mMO" else column.to_array()
 
-    return _mapped(arguments, lambda it: array(it) if isinstance(it, Expr) else it)
+def _spread(array: Any) -> Any:
+    """A large array of one number, as `np.ones(len(t))` is outside `fuse`, as a lazy one."""
+    is_large = type(array) is np.ndarray and array.size > _LARGE and array.dtype.kind in "biuf"
+    if not is_large or array.itemsize > 8 or not array.dtype.isnative:
+        return array
+    bits = array.view(f"u{array.itemsize}")
+    is_uniform = bits.flat[0] == bits.flat[-1] and bits.min() == bits.max()
+    return _native.call(np.full, array.shape, array.flat[0], array.dtype) if is_uniform else array
+
+
+def on_arrays(function: Function, name: str | None, args: Any, keywords: dict[str, Any]) -> Any:
+    """Makes a call with arrays for its columns. With no name it is blind, as for `apply`."""
+    if name is None or name in query_arrays.BLIND | query_arrays.SHAPED | query_arrays.COUNTING:
+        args, keywords = converted((args, keywords))
+    else:
+        args, keywords = mapped(
+            (args, keywords), lambda it: _stored(it) if type(it) is Expr else it
+        )
+        args, keywords = converted((args, keywords))
+    return query_arrays.apply(
+        function, name, mapped(args, _spread) if name in _STACKS else args, keywords
+    )
+
+
+def _weakened(a: Any, b: Any) -> tuple[Any, Any]:
+    """The operands of some arithmetic, with a number in the place of a length."""
+    a = a.beside(b) if type(a) is Length else a
+    return a, b.beside(a) if type(b) is Length else b
+
+
+def operate(function: Function, a: Any, b: Any) -> Any:
+    """One of Python's operators, where an operand is an array."""
+    if function in _SCALINGS or function in _UPDATES:
+        a, b = _weakened(a, b)
+    columns = [it for it in (a, b) if type(it) is Expr]
+    if columns and function in _UFUNCS and not gives_array(columns, (a, b)):
+        return call_ufunc(_UFUNCS[function], "__call__", (a, b), {})
+    if function.__name__ in ("getitem", "delitem"):
+        b = tuple(map(index, b)) if type(b) is tuple else index(b)
+        return function(*counted(converted((a, b))))
+    if function.__name__ in _UPDATE_NAMES:
+        return function(a, counted(converted(b), keeps=False))
+    return on_arrays(function, None, (a, b), {})
+
+
+_UPDATE_NAMES = {it for it in dir(operator) if it[0] == "i" and hasattr(np.ndarray, f"__{it}__")}
+
+
+def gives_array(columns: list[Expr], operands: Any) -> bool:
+    """Whether element-wise work on these is no column, as it has more axes or a query's array."""
+    is_array = (is_of_query(it) or getattr(it, "ndim", 0) > 1 for it in (*columns, *operands))
+    return any(is_array) and all(column._node.home() is not None for column in columns)
+
+
+def _joined(joiner: Any, key: Any) -> Any:
+    """`np.c_[key]` and `np.r_[key]`"""
+    items = converted(key if type(key) is tuple else (key,))
+    if joiner is np.c_ and all(
+        type(it) in (QueryArray, Array, np.ndarray) and 0 < it.ndim < 3 for it in items
+    ):
+        return on_arrays(partial(_native.call, np.column_stack), "column_stack", (items,), {})
+    from spelter._functions.joiners import join
+
+    return join(joiner, counted(items))
+
+
+def offered(function: Any, args: tuple[Any, ...], keywords: dict[str, Any] | None) -> Any:
+    """Answers a call of NumPy's or an operator on an array. Any other gives `NotImplemented`."""
+    keywords = keywords or {}
+    found = leaves((args, keywords))
+    is_foreign = any(_native.is_proxy(it) and type(it) not in _OURS for it in found)
+    if is_foreign or not any(type(it) in _OURS for it in found):
+        return NotImplemented
+    module, owner = str(getattr(function, "__module__", "")), getattr(function, "__self__", None)
+    if module == "_operator":
+        return _operated(function, args)
+    if isinstance(function, np.ufunc):
+        return call_ufunc(function, "__call__", args, keywords)
+    if isinstance(owner, np.ufunc):
+        return call_ufunc(owner, function.__name__, args, keywords)
+    if getattr(function, "__objclass__", None) is np.ndarray and type(args[0]) is Array:
+        method = getattr(Array, function.__name__)
+        return on_arrays(method, function.__name__, args, keywords)
+    is_numpys = module.partition(".")[0] == "numpy" and hasattr(function, "__name__")
+    return call_function(function, args, keywords) if is_numpys else NotImplemented
+
+
+def _operated(function: Function, args: tuple[Any, ...]) -> Any:
+    if function is operator.getitem and (args[0] is np.c_ or args[0] is np.r_):
+        return _joined(*args)
+    if not all(
+        type(it) in (*_OURS, Array, np.ndarray, tuple) or np.isscalar(it) for it in args[:1]
+    ):
+        return NotImplemented
+    if function is operator.setitem:
+        target, key, value = args
+        key = tuple(map(index, key)) if type(key) is tuple else index(key)
+        return function(target, *counted(converted((key, value)), keeps=False))
+    return operate(function, *args) if len(args) == 2 else NotImplemented
 
 
 class _Call:
     """A call with columns among its arguments, as a function of an array for each."""
 
-    def __init__(self, function: Callable[..., Any], args: Any, keywords: dict[str, Any]) -> None:
-        self.function, self.arguments = function, (tuple(args), keywords)
-        self.nodes = [leaf._node for leaf in _leaves(self.arguments) if isinstance(leaf, Expr)]
+    def __init__(self, function: Function, args: Any, keywords: dict[str, Any]) -> None:
+        self.function, self.arguments = function, counted((tuple(args), keywords))
+        self.nodes = [leaf._node for leaf in leaves(self.arguments) if isinstance(leaf, Expr)]
         self.nesting: Any = None
         """How its results are nested in tuples, once it has given any."""
 
@@ -73,14 +281,14 @@ class _Call:
         remaining = iter(arrays)
 
         def given(leaf: Any) -> Any:
-            if isinstance(leaf, Array) and leaf.ndim == 0:
-                return np.asarray(leaf)[()]
+            if type(leaf) is Array and leaf.ndim == 0:
+                return leaf.dtype.type(leaf.item())
             return next(remaining) if isinstance(leaf, Expr) else leaf
 
-        args, keywords = _mapped(self.arguments, given)
+        args, keywords = mapped(self.arguments, given)
         results = self.function(*args, **keywords)
-        self.nesting = _mapped(results, lambda _: 0)
-        return _leaves(results)
+        self.nesting = mapped(results, lambda _: 0)
+        return leaves(results)
 
     def types(self) -> list[str] | None:
         """Those of its columns, if they belong to tables."""
@@ -89,7 +297,7 @@ class _Call:
         return [node.to_frame(False).fields()[0][1] for node in self.nodes]
 
     def nested(self, nodes: Iterator[Node]) -> Any:
-        return _mapped(self.nesting or 0, lambda _: Expr(next(nodes)))
+        return mapped(self.nesting or 0, lambda _: Expr(next(nodes)))
 
     def fused(self, kinds: list[str]) -> Any:
         """Its results as kernels for columns of these types, or else `None`."""
@@ -103,28 +311,40 @@ class _Call:
 
     def deferred(self) -> Any:
         """Its results, which are traced or evaluated when a table binds them."""
-        self.arguments = _mapped(
+        self.arguments = mapped(
             self.arguments, lambda it: it.copy() if isinstance(it, np.ndarray | Array) else it
         )
 
         def result(at: int) -> Node:
             return Node.mapped(lambda *arrays: self(*arrays)[at], self.nodes)
 
-        return self.nested(map(result, range(len(_leaves(self.nesting)))))
-
-    def evaluated(self) -> Any:
-        args, keywords = evaluated(self.arguments)
-        return self.function(*args, **keywords)
+        return self.nested(map(result, range(len(leaves(self.nesting)))))
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, keywords: dict[str, Any]) -> Any:
-    if has_column(keywords.get("out")) or (method == "at" and isinstance(inputs[0], Expr)):
+    written = (*leaves(keywords.get("out")), *(inputs[:1] if method == "at" else ()))
+    if any(type(it) is Expr for it in written):
         raise TypeError("a column cannot be written to; `to_array()` gives an array that can")
-    others = [np.asanyarray(it) if isinstance(it, list | tuple) else it for it in inputs]
-    others = [it for it in others if not isinstance(it, Expr)]
+    if ufunc in _SCALINGS and method == "__call__" and len(inputs) == 2:
+        inputs = _weakened(*inputs)
+    if method == "__call__" and len(inputs) > ufunc.nin:
+        inputs, keywords = inputs[: ufunc.nin], {**keywords, "out": inputs[ufunc.nin :]}
+    columns = [it for it in inputs if type(it) is Expr]
+    others = [np.asanyarray(it) if type(it) in (list, tuple) else it for it in inputs if columns]
+    others = [it for it in others if type(it) is not Expr]
     is_elementwise = method == "__call__" and ufunc.signature is None and "out" not in keywords
-    if not is_elementwise or any(getattr(it, "ndim", 0) > 1 for it in others):
-        return _Call(getattr(ufunc, method), inputs, keywords).evaluated()
+    if (
+        not is_elementwise
+        or not columns
+        or Table in map(type, inputs)
+        or gives_array(columns, others)
+    ):
+        function = partial(_native.call, ufunc if method == "__call__" else getattr(ufunc, method))
+        name = {"__call__": None, "reduce": None, "outer": None, "at": "put"}.get(method, method)
+        if not any(type(it) in _OURS[:3] or type(it) is Array for it in leaves((inputs, keywords))):
+            function = function.args[0]  # a length and real arrays give a real array
+        return on_arrays(function, name, inputs, keywords)
+    inputs = [it._real() if type(it) is Length else it for it in inputs]
     # NumPy's scalars and arrays pass their operators on as ufuncs, whatever they hold.
     kinds = [it.dtype.kind for it in others if isinstance(it, np.ndarray | np.generic)]
     if ufunc in _OPERATORS and not keywords and any(kind not in "biuf" for kind in kinds):
@@ -135,26 +355,41 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, keywords: dict[str, An
     return call.deferred()
 
 
-def call_function(function: Callable[..., Any], args: Any, keywords: dict[str, Any]) -> Any:
-    call, name = _Call(function, args, keywords), function.__name__
-    if not call.nodes:
+def call_function(function: Function, args: Any, keywords: dict[str, Any]) -> Any:
+    found, name = leaves((args, keywords)), function.__name__
+    if not any(type(it) in _OURS for it in found):
         return NotImplemented
-    kinds = call.types()
-    if kinds is None:
-        if call.may_fuse():
+    if (
+        name in ("shape", "ndim", "size")
+        and len(found) == 1
+        and type(args[0]) in (Expr, QueryArray)
+    ):
+        return getattr(args[0], name)
+    columns = [it for it in found if type(it) is Expr]
+    if any(column._node.home() is None for column in columns):
+        if (call := _Call(function, args, keywords)).may_fuse():
             return call.deferred()
         raise TypeError(
             f"np.{name} is not element-wise here, so it needs a column of a table, such as "
             't["x"]; in a query, use the methods of an expression, such as col("x").sum()'
         )
-    # These are made to be written to.
-    is_new_array = name == "copy" or name.endswith("_like")
-    are_numbers = all(types.numpy_dtype(kind).kind in "biuf" for kind in kinds)
-    results = call.fused(kinds) if are_numbers and not is_new_array else None
-    return call.evaluated() if results is None else results
+    may_be_column = name not in _MAKERS and hasattr(function, "_implementation")
+    if columns and may_be_column and not any(is_of_query(it) or type(it) is Table for it in found):
+        call = _Call(function, args, keywords)
+        kinds = call.types() or []
+        are_numbers = all(types.numpy_dtype(kind).kind in "biuf" for kind in kinds)
+        if are_numbers and (results := call.fused(kinds)) is not None:
+            return results
+    if name in _IN_PLACE:
+        name = "put"
+    return on_arrays(partial(_native.call, function), name, args, keywords)
 
 
-def call_kernel(kernel: Callable[..., Any], args: Any, keywords: dict[str, Any]) -> Any:
+def call_kernel(kernel: Function, args: Any, keywords: dict[str, Any]) -> Any:
+    found = leaves((args, keywords))
+    columns = [it for it in found if type(it) is Expr]
+    if not columns or (any(map(is_of_query, found)) and gives_array(columns, found)):
+        return on_arrays(kernel, None, args, keywords)
     call = _Call(kernel, args, keywords)
     try:
         kinds = call.types()

@@ -1,11 +1,12 @@
 """`Expr`: a column, or what is computed from columns. Its methods do as Polars's do."""
 
+import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from spelter._native import Array, Frame, Node
+from spelter._native import Array, Frame, Node, is_fusing, is_proxy, offer_calls_on, plain
 from spelter._table import inputs, types, values
 from spelter._table.errors import QueryError
 from spelter._table.namespaces import Names, Strings, Times
@@ -18,6 +19,12 @@ Flags = bool | Sequence[bool]
 Key = tuple[Node, bool, bool]
 
 _PLAIN = (int, float, str, bool, type(None))
+_ON_ARRAYS = {
+    **{"plus": operator.add, "minus": operator.sub, "times": operator.mul, "pow": operator.pow},
+    **{"true_div": operator.truediv, "floor_div": operator.floordiv, "modulo": operator.mod},
+    **{name: getattr(operator, f"__{name}__") for name in ("and", "or", "xor")},
+    **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
+}
 
 
 def node_of(value: Any) -> Node:
@@ -26,9 +33,14 @@ def node_of(value: Any) -> Node:
         return value._node
     if type(value) in _PLAIN:
         return Node.literal(value)
+    if isinstance(value, Array) and (node := _arrays().column_node_of(value)) is not None:
+        return node
+    if is_proxy(value):
+        return node_of(value._real())
     if inputs.is_column(value):
         return Node.by_position(inputs.column_of(value)).alias(_name_of(value))
-    value = np.asarray(value)[()] if isinstance(value, np.ndarray | Array) else value
+    if isinstance(value, np.ndarray | Array):
+        value = value.dtype.type(value.item()) if type(value) is Array else value[()]
     if isinstance(value, np.number):  # unlike Python's numbers, it keeps its type
         return Node.literal(value).cast(types.name_of(values.storable(value.dtype)), True)
     return Node.literal(value)
@@ -88,8 +100,12 @@ def lit(value: Any, dtype: Any = None) -> "Expr":
 
 def _operator(name: str, *, is_reflected: bool = False) -> Callable[["Expr", Any], "Expr"]:
     def apply(self: "Expr", other: Any) -> "Expr":
-        if isinstance(other, np.ndarray | Array) and other.ndim > 1:
-            raise TypeError("a column has one axis; use its `to_array()` with an array of more")
+        if isinstance(other, np.ndarray | Array) and other.ndim > 0:
+            if name in _ON_ARRAYS and _arrays().gives_array([self], [other]):
+                operands = (other, self) if is_reflected else (self, other)
+                return _arrays().operate(_ON_ARRAYS[name], *operands)
+            if other.ndim > 1:
+                raise TypeError("a column has one axis; use its `to_array()` with an array of more")
         a, b = (node_of(other), self._node) if is_reflected else (self._node, node_of(other))
         return Expr(a.method(name, [b]))
 
@@ -130,6 +146,7 @@ def _rolling(name: str) -> Callable[..., "Expr"]:
     return apply
 
 
+@offer_calls_on
 class Expr:
     """A value for each row of a table, or for each group of rows.
 
@@ -383,20 +400,24 @@ class Expr:
         return self.to_table().item()
 
     def to_array(self) -> Array:
-        """Evaluates a column of numbers. With nulls it is of floats, and they are NaN."""
-        return self._node.to_array()
+        """A column of numbers as a lazy array. With nulls it is of floats, and they are NaN."""
+        return _arrays().as_array(self)
 
     def to_numpy(self) -> np.ndarray:
-        if types.is_tensor(self._node.to_frame(False).fields()[0][1]):
+        """In a fused function it is lazy, as all arrays are."""
+        return _arrays().as_array(self) if is_fusing() else self._evaluated()
+
+    def _evaluated(self) -> np.ndarray:
+        if types.is_tensor(self._type()):
             stacked = _tensors().stacked(self._as_frame())
-            return stacked if self.ndim else stacked[0]
+            return stacked if self._node.is_per_row() else stacked[0]
         dtype = self.dtype
         if dtype.kind in "mM":
             counts = self.cast(types.Int64).fill_null(np.iinfo(np.int64).min)
-            return np.asarray(counts.to_array()).view(dtype)
+            return counts._evaluated().view(dtype)
         if dtype.kind == "O":
             return np.fromiter(self.to_list(), object).reshape(-1 if self.ndim else ())
-        return np.asarray(self.to_array())
+        return np.asarray(plain(self._node.to_stored_array()))
 
     def __repr__(self) -> str:
         from spelter._table.frames import Table
@@ -407,7 +428,7 @@ class Expr:
             if self._node.home() is not None:
                 raise
             return f"<{self._node.describe()}>"
-        return repr(table if self.ndim else table.item())
+        return repr(table if self._node.is_per_row() else table.item())
 
     def _scalar(self) -> Any:
         if self._node.is_per_row():
@@ -434,33 +455,55 @@ class Expr:
     @property
     def dtype(self) -> np.dtype[Any]:
         """That of `to_numpy()`, if there are no nulls."""
-        return types.numpy_dtype(self._node.to_frame(False).fields()[0][1])
+        return types.numpy_dtype(self._type().partition("[")[0] if self._sides() else self._type())
+
+    def _type(self) -> str:
+        return self._node.to_frame(False).fields()[0][1]
+
+    def _sides(self) -> tuple[int | None, ...]:
+        """The shape of each value, if it is a vector or a matrix of a table's."""
+        try:
+            name = "" if self._node.home() is None else self._type()
+        except QueryError:
+            return ()
+        sides = name.split("[")[:0:-1] if types.is_tensor(name) else ()
+        return tuple(int(side[:-1]) if side[:-1] else None for side in sides)
 
     @property
     def ndim(self) -> int:
-        return int(self._node.is_per_row())
+        return self._node.is_per_row() + len(self._sides())
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (self.__len__(),) if self.ndim else ()
+        sides: Any = self._sides()
+        if None in sides:
+            return self._evaluated().shape
+        if not self._node.is_per_row():
+            return sides
+        return self._length() if is_fusing() else self.__len__(), *sides
 
     def __len__(self) -> int:
-        if not self.ndim or self._node.home() is None:
+        if not self._node.is_per_row() or self._node.home() is None:
             raise TypeError("only a column of a table has a length; in a query, use `.len()`")
         return self._node.to_frame(False).height()
+
+    def _length(self) -> Any:
+        from spelter._table.frames import Table
+
+        home = self._node.home()
+        return Table(home)._length() if home and self._node.is_lazy_as_array() else self.__len__()
 
     def __iter__(self) -> Iterator[Any]:
         self.__len__()
         return iter(self.to_list())
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, int | np.integer) and self.ndim:
+        if isinstance(index, int | np.integer) and self._node.is_per_row():
             found = self._as_frame().slice(int(index), 1).lists()[0]
             if not found:
                 raise IndexError(f"the column has no row {index}")
             return found[0]
-        whole, index = _arrays().evaluated((self, index))
-        return whole[index]
+        return _arrays().part_of(self, index)
 
     def astype(self, dtype: Any) -> "Expr":
         """As NumPy converts, which wraps where `cast` refuses."""
@@ -483,7 +526,7 @@ class Expr:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("a column has to be evaluated to be a NumPy array")
-        return np.asarray(self.to_numpy(), dtype)
+        return np.asarray(self._evaluated(), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **keywords: Any) -> Any:
         if ufunc is np.matmul and method == "__call__" and self._multiplies_rows():
@@ -494,9 +537,9 @@ class Expr:
         return _arrays().call_function(function, args, keywords)
 
     def __getattr__(self, name: str) -> Any:
-        """What only arrays have, such as `reshape`, is of the evaluated column."""
+        """What only arrays have, such as `reshape`, is of the column as an array."""
         if not name.startswith("_") and hasattr(Array, name) and self._node.home() is not None:
-            return getattr(self.to_array(), name)
+            return getattr(_arrays().as_array(self), name)
         raise AttributeError(f"'Expr' object has no attribute {name!r}", name=name, obj=self)
 
     def __copy__(self) -> "Expr":

@@ -7,7 +7,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from spelter._native import Frame, Node
+from spelter._native import Frame, Node, is_fusing, offer_calls_on
 from spelter._table import inputs, tensors, types
 from spelter._table.expressions import Expr, Flags, column_nodes, condition_of, lit, sort_keys
 from spelter._table.functions import flattened
@@ -54,6 +54,13 @@ def _reshaping() -> Any:
     return reshaping
 
 
+def _arrays() -> Any:
+    from spelter._table import arrays
+
+    return arrays
+
+
+@offer_calls_on
 class Table:
     """A lazy table, with the methods of Polars's. It never changes.
 
@@ -87,13 +94,18 @@ class Table:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self), len(self.columns)
+        return self.height, len(self.columns)
 
     def __len__(self) -> int:
         """Runs a query that counts the rows."""
         return self._frame.height()
 
-    height = property(__len__)
+    def _length(self) -> Any:
+        return _arrays().length(self)
+
+    @property
+    def height(self) -> int:
+        return self._length() if is_fusing() else len(self)
 
     @property
     def width(self) -> int:
@@ -388,8 +400,15 @@ class Table:
         return polars.DataFrame(self)
 
     def to_numpy(self) -> np.ndarray:
-        """A matrix, with a column for each of the table's."""
-        columns = [column.to_numpy() for column in self.collect()]
+        """A matrix, with a column for each of the table's. In a fused function it is lazy."""
+        return _arrays().as_array(self) if is_fusing() else self._evaluated()
+
+    def to_array(self) -> Any:
+        """A lazy matrix of numbers. Sums over its rows run within the query."""
+        return _arrays().as_array(self)
+
+    def _evaluated(self) -> np.ndarray:
+        columns = [column._evaluated() for column in Table(self._frame.collect_in_order())]
         if any(column.dtype.kind in "mMO" for column in columns):
             columns = [column.astype(object) for column in columns]
         if any(column.ndim > 1 for column in columns):
@@ -399,7 +418,7 @@ class Table:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("a table has to be evaluated to be a NumPy array")
-        return np.asarray(self.to_numpy(), dtype)
+        return np.asarray(self._evaluated(), dtype)
 
     def to_dict(self, *, as_series: Literal[False] = False) -> dict[str, list[Any]]:
         return dict(zip(self.columns, self._frame.lists(), strict=True))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from spelter._native import Array, Frame, Node, is_proxy
+from spelter._native import Array, Frame, Node, is_proxy, plain
 from spelter._table import types, values
 
 
@@ -28,13 +28,29 @@ def _library_of(data: Any) -> set[str]:
     return {kind.__module__.partition(".")[0] for kind in type(data).__mro__}
 
 
+def _is_lazy_column(data: Any) -> bool:
+    return isinstance(data, Array) and data.ndim == 1
+
+
+def _relations() -> Any:
+    from spelter._table import relations
+
+    return relations
+
+
 def frame_of(data: Any, copy: bool | None = None) -> Frame:
     if hasattr(type(data), "_as_frame"):
         return data._as_frame()
+    has_cells = type(data) is np.ndarray and data.ndim > 2 and data.dtype.kind in "biuf"
+    if has_cells or isinstance(data, Array):
+        return _relations().of_array(data, copy)
     if is_proxy(data):
         return frame_of(data._real(), copy)
     if isinstance(data, Mapping):
-        return Frame.from_columns([(name, column_of(it, copy)) for name, it in data.items()])
+        if not any(map(_is_lazy_column, data.values())):
+            return Frame.from_columns([(name, column_of(it, copy)) for name, it in data.items()])
+        columns = [it if _is_lazy_column(it) else column_of(it, copy) for it in data.values()]
+        return _relations().of_columns(list(data), columns)
     if isinstance(data, np.ndarray | Array) and data.dtype.names:
         return frame_of({name: data[name] for name in data.dtype.names}, copy)
     if isinstance(data, np.ndarray | Array) and data.ndim == 2:
@@ -83,10 +99,12 @@ def column_of(data: Any, copy: bool | None = None) -> Frame:
     """A frame of one column, unless it is a whole Arrow table."""
     if hasattr(type(data), "_as_frame"):
         return frame_of(data)
+    if _is_lazy_column(data):
+        return _relations().of_array(data, copy)
     if is_proxy(data):
         return column_of(data._real(), copy)
     if isinstance(data, Array):
-        return _of_ndarray(np.asarray(data.copy()), copy=False)
+        return _of_ndarray(plain(data.copy()), copy=False)
     if isinstance(data, np.ndarray):
         return _of_ndarray(data, copy)
     if isinstance(data, range):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from spelter._native import Array, Catalog, Frame
+from spelter._native import Array, Catalog, Frame, is_proxy, plain
 from spelter._table.frames import Path, Table, options_of
 from spelter._table.inputs import column_of, frame_of, is_column
 
@@ -57,9 +57,13 @@ def run_sql(query: str, params: Any, tables: dict[str, Any], catalog: Catalog | 
 
 def _plain(parameter: Any) -> Any:
     """An array, a series or a set is a list of values. One of floats keeps their type."""
-    axes = parameter.ndim if type(parameter) in (np.ndarray, Array) else 0
+    if is_proxy(parameter):
+        parameter = parameter._real()
+    if type(parameter) is Array:
+        parameter = plain(parameter.copy())
+    axes = parameter.ndim if type(parameter) is np.ndarray else 0
     if axes > 1 or (axes == 1 and parameter.dtype.kind == "f"):
-        return np.asarray(parameter)
+        return parameter
     if isinstance(parameter, set | frozenset):
         return list(parameter)
     is_array = is_column(parameter) and not isinstance(parameter, list | tuple)

@@ -41,7 +41,7 @@ def column_of_arrays(array: np.ndarray, copy: bool | None) -> Frame:
 def stacked(frame: Frame) -> np.ndarray:
     """A column of vectors or matrices of one shape, as an array with one more axis."""
     sides, numbers = frame.elements()
-    return np.asarray(numbers.column("value").to_array()).reshape(sides)
+    return np.reshape(Expr(numbers.column("value"))._evaluated(), sides)
 
 
 def value_of(frame: Frame) -> np.ndarray | None:

@@ -55,6 +55,18 @@ impl Frame {
         made(Table::from_vectors(columns.iter().map(column).collect::<PyResult<_>>()?))
     }
 
+    /// Takes an `Array` or an `Open`.
+    #[staticmethod]
+    fn from_array(array: &Object<'_>, as_cells: bool) -> PyResult<Frame> {
+        super::relations::of_array(array, as_cells)
+    }
+
+    /// Each column is an `Array`, an `Open` or a table of one column.
+    #[staticmethod]
+    fn from_arrays(columns: Vec<(String, Object<'_>)>) -> PyResult<Frame> {
+        super::relations::of_columns(&columns)
+    }
+
     #[staticmethod]
     fn read(
         format: Option<&str>,
@@ -229,6 +241,15 @@ impl Frame {
 
     fn collect(&self) -> PyResult<Frame> {
         run(|settings| self.0.collect(settings)).map(Frame)
+    }
+
+    fn collect_in_order(&self) -> PyResult<Frame> {
+        run(|settings| self.0.collect_in_order(settings)).map(Frame)
+    }
+
+    /// It is the same for the homes of one table's columns, while those live.
+    fn identity(&self) -> usize {
+        self.0.identity()
     }
 
     fn height(&self) -> PyResult<u64> {

@@ -7,6 +7,7 @@
 //! | `queries`, `session`, `callables` | SQL and files, and users' functions in SQL |
 //! | `transducers`, `interrupts` | Users' operators, and Ctrl-C on the threads that run them |
 //! | `capsules`, `values`, `arrays` | Arrow's protocol, Python's values, and arrays, in and out |
+//! | `open`, `offers`, `relations` | Queries as lazy arrays, and lazy arrays as tables |
 
 mod arrays;
 mod callables;
@@ -15,7 +16,10 @@ mod comprehension;
 mod frame;
 mod interrupts;
 mod node;
+mod offers;
+mod open;
 mod queries;
+mod relations;
 mod session;
 mod stored;
 mod transducers;
@@ -28,6 +32,7 @@ use pyo3::prelude::*;
 use spelter::Settings;
 use spelter_table::{Error, ErrorKind, Result};
 
+pub use self::offers::offered;
 use crate::error::OrRaise;
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -56,6 +61,12 @@ impl<T> Raise<T> for Result<T> {
             (result, _) => result.map_err(|error| Python::attach(|py| exception(py, &error))),
         }
     }
+}
+
+/// That of a query which was run for an array.
+pub fn array_exception(error: Box<dyn std::error::Error + Send + Sync>) -> PyErr {
+    let error = Error::from(spelter_array::Error::Supplier(error));
+    Err::<(), _>(error).raise().expect_err("it is an error")
 }
 
 #[cold]
@@ -91,6 +102,9 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<session::Catalog>()?;
     module.add_class::<transducers::Operator>()?;
     module.add_class::<stored::Chunks>()?;
+    module.add_class::<open::Open>()?;
+    module.add_class::<open::Rows>()?;
+    offers::register(module)?;
     module.add_class::<comprehension::Tail>()?;
     module.add_class::<comprehension::Rows>()?;
     module.add_class::<comprehension::Binding>()

@@ -48,6 +48,12 @@ impl Node {
         column.vector().map(Expr::by_position).map(Node)
     }
 
+    /// A column for an `Array` or an `Open`, if that is computed row by row from a query's.
+    #[staticmethod]
+    fn of_rows(array: &Object<'_>) -> PyResult<Option<Node>> {
+        super::open::node_of(array)
+    }
+
     #[staticmethod]
     fn function(name: &str, args: Vec<PyRef<Node>>) -> Node {
         Node(spelter_table::function(name, exprs(&args)))
@@ -165,7 +171,20 @@ impl Node {
         self.0.to_table().map(Frame).raise()
     }
 
-    fn to_array<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        crate::handle::deliver(py, self.0.to_array().raise()?, &crate::layout::Order::C, None)
+    fn is_of_rows(&self, frame: &Frame) -> bool {
+        self.0.is_of_rows(&frame.0)
+    }
+
+    fn is_lazy_as_array(&self) -> bool {
+        self.0.is_lazy_as_array()
+    }
+
+    fn to_stored_array<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        crate::handle::deliver(
+            py,
+            self.0.to_stored_array().raise()?,
+            &crate::layout::Order::C,
+            None,
+        )
     }
 }

@@ -20,9 +20,39 @@ pub fn index<'a>(a: &Array<'a>, indices: &[Index<'a>]) -> Result<Array<'a>> {
         a.view(&resolved.view)
     } else if let Some(mask) = resolved.leading_mask() {
         a.view(&resolved.view)?.select(mask)
+    } else if let Some(joined) = picked_columns(a, &resolved)? {
+        Ok(joined)
     } else {
         taken(a, &positions(&resolved, checked)?)
     }
+}
+
+/// A few known columns of supplied rows, side by side. A supplier can compute that, but no gather.
+fn picked_columns<'a>(a: &Array<'a>, resolved: &Resolved<'_, 'a>) -> Result<Option<Array<'a>>> {
+    const MAX_PICKED: usize = 32;
+    let (Resolved { view, pickers, place }, true) = (resolved, a.node.may_wait()) else {
+        return Ok(None);
+    };
+    let [Picker { array, axes, source_axis }] = &pickers[..] else { return Ok(None) };
+    let (Some(&[count @ 1..=MAX_PICKED]), true) = (array.known_shape(), *place == axes.start)
+    else {
+        return Ok(None);
+    };
+    let Some(items) = (0..count).map(|at| array.get(&[at])).collect::<Option<Vec<_>>>() else {
+        return Ok(None);
+    };
+    let picks: Vec<i128> = match array.dtype() {
+        DType::Bool => {
+            (0..).zip(items).filter_map(|(at, item)| item.is_true().then_some(at)).collect()
+        }
+        _ => items.iter().map(|item| item.as_integer()).collect(),
+    };
+    let column = |&at: &i128| {
+        let at = checked_position(at, *source_axis, view.shape()[*place])?;
+        a.view(&view.clone().slice(*place, at, 1, 1)?)
+    };
+    let columns = picks.iter().map(column).collect::<Result<Vec<_>>>()?;
+    (!columns.is_empty()).then(|| Array::concatenate(&Vec::from_iter(&columns), *place)).transpose()
 }
 
 /// The array after `a[indices] = value`. Of values for one element, the last wins.

@@ -61,6 +61,7 @@ impl Ufunc {
         }
         match how.initial {
             Some(initial) => self.of(&converted(initial, dtype)?, &result),
+            None if needs_element => a.unless_empty(&axes, result),
             None => Ok(result),
         }
     }

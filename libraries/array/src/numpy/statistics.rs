@@ -31,6 +31,8 @@ pub fn var<'a>(a: &Array<'a>, how: &Reduce<'_, 'a>, ddof: f64) -> Result<Array<'
     let inner = Reduce { dtype: Some(dtype), keepdims: !is_whole, ..*how };
     if is_whole
         && how.mask.is_none()
+        // A supplier has no cheap sample.
+        && !a.node.may_wait()
         && dtype == inexact(a.dtype())
         && dtype != DType::F16
         && a.known_shape().is_some_and(|shape| !shape.is_empty() && !shape.contains(&0))
@@ -99,8 +101,7 @@ fn count<'a>(a: &Array<'a>, how: &Reduce<'_, 'a>) -> Result<Array<'a>> {
     } else if axes.len() == a.ndim() {
         return a.count();
     }
-    let shape = a.shape()?;
-    Ok(Array::scalar(axes.iter().map(|&axis| shape[axis] as i64).product::<i64>()))
+    a.count_along(&axes)
 }
 
 /// `total / max(count - ddof, 0)`, worked out in `float64`, in the type of `total`.

@@ -87,7 +87,7 @@ pub(super) fn layout(graph: &Graph, all: &[Facts], id: ItemId) -> (Kind, Domain)
         }
         Op::Scatter { .. } => return (Kind::Scatter, domain.storable()),
         Op::Selected => return (Kind::Selection, domain),
-        Op::Product => unreachable!("it has its value before a plan is made"),
+        Op::Product | Op::Supplied(_) => unreachable!("it has its value before a plan is made"),
     };
     let own = own_cuts(graph, id, &kind);
     domain.cut(own.iter().copied());

@@ -5,21 +5,23 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use spelter::{Literal, Settings};
 use spelter_array::{Array, DType, numpy as np};
 
+use super::array_terms::dtype_of;
 use super::bind::{Binder, Context, kernel, rows};
 use super::expr::{Kind, number_term, type_of};
 use super::table::{fields_of, scan_as};
 use super::verbs::listed;
-use super::{Expr, IntoColumn, Table, UserMonoid, aggregates, meanings};
+use super::{Expr, IntoColumn, QueryRows, Table, UserMonoid, aggregates, meanings};
 use crate::plan::FrameBound;
 use crate::storage::{Batch, Resident, Vector};
 use crate::term::{Column, Term};
 use crate::{DataType, Error, Result, functions};
 
-type Lazy = Array<'static>;
-type Traced<T> = spelter_array::Result<T>;
+pub(super) type Lazy = Array<'static>;
+pub(super) type Traced<T> = spelter_array::Result<T>;
 
 /// A monoid's type settles in fewer rounds than this, or never.
 const MAX_WIDENINGS: usize = 4;
@@ -28,6 +30,8 @@ pub(super) enum Work {
     /// `[args..]`
     Map(Box<Map>),
     ByPosition(Arc<Vector>),
+    /// As that, for an array that is this term on the rows of a query.
+    OfRows(Arc<QueryRows>, Term),
 }
 
 type Map = dyn Fn(&[Lazy]) -> Traced<Lazy> + Send + Sync;
@@ -36,12 +40,15 @@ impl From<spelter_array::Error> for Error {
     fn from(error: spelter_array::Error) -> Error {
         match error {
             spelter_array::Error::Engine(error) => (*error).into(),
+            spelter_array::Error::Supplier(error) => {
+                error.downcast().map_or_else(|other| Error::data(other.to_string()), |own| *own)
+            }
             other => Error::query(other.to_string()),
         }
     }
 }
 
-fn hosted<R: Send>(run: impl FnOnce(&Settings) -> Result<R> + Send) -> Result<R> {
+pub(super) fn hosted<R: Send>(run: impl FnOnce(&Settings) -> Result<R> + Send) -> Result<R> {
     spelter_array::run_hosted(u64::MAX, run)?
 }
 
@@ -78,13 +85,29 @@ impl Expr {
         outputs.iter().map(fused).collect()
     }
 
-    /// Evaluates an array of one axis, as a column for a table of as many rows. One of no axes is a
-    /// constant.
+    /// An array of one axis, as a column for a table of as many rows. It is evaluated, unless it is
+    /// computed row by row from that table's columns. One of no axes is a constant.
     pub fn from_array(array: &Lazy) -> Result<Expr> {
         if array.ndim() == 0 {
             return Ok(Expr::new(Kind::Bound(number_term(storable(array)?.item()?).typed()), []));
         }
-        Ok(Expr::by_position(Arc::new(vector_of(array)?)))
+        match Expr::from_rows(array)? {
+            Some(expr) => Ok(expr),
+            None => Ok(Expr::by_position(Arc::new(vector_of(array)?))),
+        }
+    }
+
+    /// As [`Self::from_array`], but only for an array that is computed row by row from a query.
+    pub fn from_rows(array: &Lazy) -> Result<Option<Expr>> {
+        let behind = if array.ndim() == 1 { QueryRows::behind(&storable(array)?)? } else { None };
+        Ok(behind.map(|(rows, mut terms)| {
+            Expr::new(Kind::Array(Work::OfRows(rows, terms.remove(0))), [])
+        }))
+    }
+
+    /// Whether it is [of the rows](Self::from_rows) of this table, and can be added with no run.
+    pub fn is_of_rows(&self, table: &Table) -> bool {
+        matches!(&self.0.kind, Kind::Array(Work::OfRows(rows, term)) if within_reach(rows, term, table).is_some())
     }
 
     /// A column for a table of as many rows, which is evaluated as the column is added to it.
@@ -92,13 +115,37 @@ impl Expr {
         Expr::new(Kind::Array(Work::ByPosition(vector)), [])
     }
 
-    /// Evaluates it on its [home](Self::home), with no copy if a column is stored as an array would
-    /// be. Decimals become `float64`, and so does a column with nulls, which are then NaN.
+    /// Its values on its [home](Self::home), whose rows are counted now. Sums over the array, and
+    /// slices of it, run within the query. Decimals become `float64`, and so does a column with
+    /// nulls, which are then NaN.
     pub fn to_array(&self) -> Result<Lazy> {
-        if let Some(home) = self.home().filter(|_| self.is_per_row()) {
-            hosted(|settings| home.fix_order(settings))?;
+        match self.home().filter(|_| self.is_lazy_as_array()) {
+            Some(home) => Ok(home.to_arrays([self])?.remove(0)),
+            None => self.to_stored_array(),
         }
-        let table = self.to_table()?;
+    }
+
+    /// Whether it has a value for each row of its home, and not just for some, or in another order.
+    pub fn is_lazy_as_array(&self) -> bool {
+        let inner = if let Kind::Alias(_) = self.0.kind { &self.0.args[0] } else { self };
+        self.is_per_row()
+            && self.home().is_some()
+            && !matches!(inner.0.kind, Kind::Filtered | Kind::Sorted(_) | Kind::Unique)
+    }
+
+    /// As [`Self::to_array`], but it is evaluated now, with no copy if a column is stored as an array
+    /// would be.
+    pub fn to_stored_array(&self) -> Result<Lazy> {
+        self.home().map_or_else(|| Table::unit().stored_array(self), |home| home.stored_array(self))
+    }
+}
+
+impl Table {
+    pub(super) fn stored_array(&self, expr: &Expr) -> Result<Lazy> {
+        if expr.is_per_row() {
+            hosted(|settings| self.fix_order(settings))?;
+        }
+        let table = self.select([expr])?;
         let [column] = table.plan().columns() else {
             return Err(Error::query("only one column can be an array"));
         };
@@ -121,7 +168,26 @@ impl Expr {
             vector.to_column(settings)
         })?;
         let array = Array::over_column(numbers);
-        Ok(if self.is_per_row() { array } else { array.reshape(&[])? })
+        Ok(if expr.is_per_row() { array } else { array.reshape(&[])? })
+    }
+
+    /// An [array](Expr::to_array) for each of these columns.
+    pub fn to_arrays(
+        &self,
+        columns: impl IntoIterator<Item = impl IntoColumn>,
+    ) -> Result<Vec<Lazy>> {
+        let rows = QueryRows::of(self)?;
+        let (arrays, len) = (rows.arrays(self, &listed(columns))?, rows.count()?);
+        let counted = |array: Lazy| match array.open_axis() {
+            Some(_) => Ok(array.with_rows(&rows.supplier(), len)?),
+            None => Ok(array),
+        };
+        arrays.into_iter().map(counted).collect()
+    }
+
+    /// A lazy matrix, with a column for each of the table's.
+    pub fn to_array(&self) -> Result<Lazy> {
+        Ok(np::stack(&self.to_arrays(self.columns())?, 1)?)
     }
 }
 
@@ -171,10 +237,33 @@ impl UserMonoid {
     }
 }
 
+/// A term on some rows as one on the columns of `table`, if that has those rows and can give it.
+fn within_reach(rows: &QueryRows, term: &Term, table: &Table) -> Option<Term> {
+    let own = rows.whole_table()?;
+    if !own.has_rows_of(table.written()) {
+        return None;
+    }
+    let columns = table.plan().columns();
+    let made: FxHashMap<Term, Term> =
+        columns.iter().map(|it| (table.on_origin(&it.term()), it.term())).collect();
+    let term = term.replace(&mut |part| made.get(part).cloned());
+    let is_within = term.columns().iter().all(|column| columns.contains(column));
+    is_within.then_some(term)
+}
+
 impl Work {
+    /// Whether it has a value for each row, with no arguments.
+    pub fn is_column(&self) -> bool {
+        !matches!(self, Work::Map(_))
+    }
+
     pub fn bind(&self, binder: &mut Binder, args: Vec<Term>, context: &Context) -> Result<Term> {
         let function = match self {
             Work::ByPosition(vector) => return attached(binder, vector.clone()),
+            Work::OfRows(rows, term) => {
+                let own = within_reach(rows, term, &binder.table);
+                return own.map_or_else(|| attached(binder, rows.vector(term)?), Ok);
+            }
             Work::Map(function) => function,
         };
         let inputs = placeholders(&args)?;
@@ -268,20 +357,12 @@ fn attached(binder: &mut Binder, vector: Arc<Vector>) -> Result<Term> {
     Ok(column.term())
 }
 
-fn dtype_of(term: &Term) -> Result<DType> {
-    Ok(match *meanings::number(term)?.ty() {
-        DataType::Bool => DType::Bool,
-        DataType::Integer(scalar) | DataType::Float(scalar) => scalar.into(),
-        _ => DType::F64,
-    })
-}
-
 fn placeholders(args: &[Term]) -> Result<Vec<Lazy>> {
     args.iter().map(|arg| dtype_of(arg).map(Array::placeholder)).collect()
 }
 
 /// No column is a `float16`.
-fn storable(array: &Lazy) -> Traced<Lazy> {
+pub(super) fn storable(array: &Lazy) -> Traced<Lazy> {
     if array.dtype() == DType::F16 { np::astype(array, DType::F32) } else { Ok(array.clone()) }
 }
 

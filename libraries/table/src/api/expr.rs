@@ -192,7 +192,7 @@ impl Expr {
             _ if kind.is_aggregate() => false,
             Kind::Nested(collection) => !collection.is_closed(),
             #[cfg(feature = "arrays")]
-            Kind::Array(super::arrays::Work::ByPosition(_)) => true,
+            Kind::Array(work) if work.is_column() => true,
             _ => args.iter().any(Expr::is_per_row),
         };
         let has_names = matches!(kind, Kind::Named(_) | Kind::Each(_) | Kind::Column(_, None))

@@ -2,16 +2,18 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `table`, `verbs`, `joins`, `transduce` | The handle, and the methods that make plans |
+//! | `table`, `positions`, `verbs`, `joins`, `transduce` | The handle, its rows' order, and the methods that make plans |
 //! | `expr`, `methods`, `strings`, `times`, `algebra`, `type_names` | Expressions, before they have types |
 //! | `bind`, `meanings`, `aggregates` | From those to terms, with Polars's meaning |
 //! | `comprehension` | Bindings, filters, heads and monoids |
 //! | `callables` | Users' functions and aggregates |
-//! | `arrays` | Columns as arrays, with the feature of that name |
+//! | `arrays`, `array_terms`, `query_rows`, `relations` | Columns as arrays and arrays as tables, with the feature `arrays` |
 //! | `render` | Rows as text and HTML |
 
 mod aggregates;
 mod algebra;
+#[cfg(feature = "arrays")]
+mod array_terms;
 #[cfg(feature = "arrays")]
 mod arrays;
 mod bind;
@@ -21,6 +23,11 @@ mod expr;
 mod joins;
 mod meanings;
 mod methods;
+mod positions;
+#[cfg(feature = "arrays")]
+mod query_rows;
+#[cfg(feature = "arrays")]
+mod relations;
 mod render;
 mod strings;
 mod table;
@@ -42,6 +49,10 @@ pub use methods::{
     across, all_horizontal, any_horizontal, coalesce, concat_str, max_horizontal, mean_horizontal,
     min_horizontal, sum_horizontal,
 };
+#[cfg(feature = "arrays")]
+pub use query_rows::QueryRows;
+#[cfg(feature = "arrays")]
+pub use relations::{ArrayColumn, ArraySource, IsBorrowed, Relation};
 pub use render::{Preview, render};
 pub use strings::Strings;
 pub use table::Table;

@@ -1,13 +1,14 @@
 //! The handle to a lazy table: how rows get in, and how they get out.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use spelter::{Element, Settings};
 
 use super::expr::type_of;
+use super::positions::Learnt;
 use super::render::Preview;
 use crate::plan::{Operation, Plan};
 use crate::source::{Scan, Source};
@@ -20,13 +21,12 @@ use crate::{Error, Field, Result, execute, optimizer};
 #[derive(Clone)]
 pub struct Table {
     plan: Plan,
-    /// A scan of its rows, as the same columns, once something relies on their positions.
-    pinned: Arc<OnceLock<Plan>>,
+    learnt: Arc<Learnt>,
 }
 
 impl Table {
     pub fn from_plan(plan: Plan) -> Table {
-        Table { plan, pinned: Arc::default() }
+        Table { plan, learnt: Arc::default() }
     }
 
     pub fn from_source(source: Arc<dyn Source>) -> Table {
@@ -59,7 +59,38 @@ impl Table {
     }
 
     pub fn plan(&self) -> &Plan {
-        self.pinned.get().unwrap_or(&self.plan)
+        self.learnt.pinned.get().unwrap_or(&self.plan)
+    }
+
+    /// Its plan before any rows were kept.
+    pub(super) fn written(&self) -> &Plan {
+        &self.plan
+    }
+
+    fn optimized(&self) -> Result<Plan> {
+        let in_order =
+            self.learnt.pinned.get().cloned().or_else(|| self.in_order(self.plan.columns()));
+        in_order.map_or_else(|| optimizer::optimize(self.plan()), Ok)
+    }
+
+    pub(super) fn with_learnt(self, learnt: Learnt) -> Table {
+        Table { learnt: Arc::new(learnt), ..self }
+    }
+
+    pub(super) fn learnt(&self) -> &Learnt {
+        &self.learnt
+    }
+
+    /// Whether `plan` is this table with other columns, so that it has the same rows in their order.
+    #[cfg(feature = "arrays")]
+    pub(super) fn has_rows_of(&self, mut plan: &Plan) -> bool {
+        while *plan != self.plan && plan != self.plan() {
+            if !matches!(plan.operation(), Operation::Project(_) | Operation::Window { .. }) {
+                return false;
+            }
+            plan = &plan.inputs()[0];
+        }
+        true
     }
 
     /// The names of its columns.
@@ -77,7 +108,7 @@ impl Table {
 
     /// Runs it. There is one batch or more, in any layouts.
     pub fn run(&self, settings: &Settings) -> Result<Vec<Batch>> {
-        execute::run(&optimizer::optimize(self.plan())?, settings)
+        execute::run(&self.optimized()?, settings)
     }
 
     /// Runs it. There is one batch or more.
@@ -95,7 +126,7 @@ impl Table {
         settings: &Settings,
         consume: &mut dyn FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
-        let (plan, fields) = (optimizer::optimize(self.plan())?, self.fields());
+        let (plan, fields) = (self.optimized()?, self.fields());
         execute::stream(&plan, settings, &mut |batch| {
             batch.to_arrow_batches(&fields, settings)?.into_iter().try_for_each(&mut *consume)
         })
@@ -108,34 +139,12 @@ impl Table {
             batches = self.run(settings)?;
         } else {
             // A file's rows are never all held in their wide form.
-            execute::stream(&optimizer::optimize(self.plan())?, settings, &mut |batch| {
+            execute::stream(&self.optimized()?, settings, &mut |batch| {
                 batch.compact(settings).map(|batch| batches.push(batch))
             })?;
         }
         let resident = Resident::loaded(self.fields(), batches, settings)?;
         Ok(Table::from_plan(scan_as(resident, self.plan.columns())))
-    }
-
-    /// Has its rows come in one order from now on, whichever of its columns are asked for. If joins
-    /// or groups leave the order open, that takes running it and keeping the rows.
-    pub fn fix_order(&self, settings: &Settings) -> Result<()> {
-        let mut waiting = vec![self.plan()];
-        while let Some(plan) = waiting.pop() {
-            let operation = plan.operation();
-            if matches!(
-                operation,
-                Operation::Join(_)
-                    | Operation::Group { .. }
-                    | Operation::Shared(_)
-                    | Operation::Transduce(_)
-            ) || operation.any_term(|term| term.has_subquery() || term.is_volatile())
-            {
-                _ = self.pinned.set(self.collect(settings)?.plan);
-                break;
-            }
-            waiting.extend(plan.inputs());
-        }
-        Ok(())
     }
 
     /// Runs it, and keeps the rows as they come.
@@ -151,12 +160,12 @@ impl Table {
 
     /// The plan that would run.
     pub fn explain(&self) -> Result<String> {
-        Ok(optimizer::explain(&optimizer::optimize(self.plan())?, &[]))
+        Ok(optimizer::explain(&self.optimized()?, &[]))
     }
 
     /// Runs it, and gives the plan with the rows and the time of each stage.
     pub fn explain_analyze(&self, settings: &Settings) -> Result<String> {
-        let plan = optimizer::optimize(self.plan())?;
+        let plan = self.optimized()?;
         let (_, stages) = execute::profile(&plan, settings)?;
         Ok(optimizer::explain(&plan, &stages))
     }
@@ -180,7 +189,7 @@ impl Table {
     }
 
     /// The number of its rows, if that takes no run.
-    fn known_rows(&self, settings: &Settings) -> Result<Option<usize>> {
+    pub(super) fn known_rows(&self, settings: &Settings) -> Result<Option<usize>> {
         let mut plan = self.plan();
         loop {
             match plan.operation() {

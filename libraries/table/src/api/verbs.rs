@@ -79,9 +79,16 @@ impl Table {
         Ok(Expr::new(Kind::Column(column.clone(), Some(self.clone())), []))
     }
 
-    /// Runs a query for the number of its rows.
+    /// Runs a query for the number of its rows, unless that is [known](Self::known_height).
     pub fn height(&self, settings: &Settings) -> Result<u64> {
-        Ok(self.select([len()])?.item(settings)?.as_integer().unwrap_or(0) as u64)
+        if let Some(known) = self.known_height(settings)? {
+            return Ok(known as u64);
+        }
+        let rows = self.select([len()])?.item(settings)?.as_integer().unwrap_or(0) as usize;
+        if self.is_repeatable() {
+            self.note_height(rows);
+        }
+        Ok(rows as u64)
     }
 
     /// Runs it, and gives its one value.
@@ -115,7 +122,7 @@ impl Table {
         }
         let mut binder = Binder::new(self);
         let terms = outputs(binder.named(&exprs, &mut Context::default())?)?;
-        Table::checked(binder.rows().project(terms))
+        self.derived(binder.rows().project(terms))
     }
 
     /// The table of `expr` alone, if that ends by filtering, sorting or taking its unique values.
@@ -162,7 +169,7 @@ impl Table {
                 false => terms.push((column, term)),
             }
         }
-        Table::checked(binder.rows().project(terms))
+        self.derived(binder.rows().project(terms))
     }
 
     pub fn drop(&self, names: impl IntoIterator<Item = impl Into<Arc<str>>>) -> Result<Table> {
@@ -177,7 +184,7 @@ impl Table {
         let named = self.plan().columns().iter().enumerate().map(|(at, column)| {
             (new.get(&at).map_or(column.name.clone(), |&name| name.into()), column.term())
         });
-        Table::checked(self.plan().clone().project(outputs(named.collect())?))
+        self.derived(self.plan().clone().project(outputs(named.collect())?))
     }
 
     /// Adds a first column that counts the rows from `offset`.

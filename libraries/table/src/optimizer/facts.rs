@@ -28,7 +28,7 @@ pub(super) fn is_unique<'a>(plan: &Plan, terms: impl IntoIterator<Item = &'a Ter
     Search::new().is_unique(plan, terms.into_iter().filter_map(Term::as_column).collect())
 }
 
-pub(super) fn is_never_null(plan: &Plan, term: &Term) -> bool {
+pub(crate) fn is_never_null(plan: &Plan, term: &Term) -> bool {
     Search::new().is_never_null(plan, term)
 }
 
@@ -145,11 +145,9 @@ impl Search {
                 Op::Column(column) => self.is_column_never_null(plan, column),
                 Op::Literal(value) => !value.is_null(),
                 Op::Same | Op::IsNull => true,
-                Op::Arithmetic(BinaryOp::Div | BinaryOp::Rem)
-                | Op::Element { shows_gaps: true }
-                | Op::Native(_)
-                | Op::Subquery(..) => false,
                 Op::Kernel(it) if !it.result_type().fields().is_empty() => false,
+                Op::Arithmetic(BinaryOp::Div | BinaryOp::Rem) if may_be_zero(&args[1]) => false,
+                Op::Element { shows_gaps: true } | Op::Native(_) | Op::Subquery(..) => false,
                 Op::Case => results(args).all(|it| self.is_never_null(plan, it)),
                 _ => args.iter().all(|arg| self.is_never_null(plan, arg)),
             }
@@ -238,6 +236,12 @@ impl Search {
             _ => test(self, &branch[0]),
         })
     }
+}
+
+/// Whether it is an integer that may be a divisor of zero, which gives null.
+fn may_be_zero(divisor: &Term) -> bool {
+    let (least, greatest) = divisor.bounds();
+    !matches!(divisor.ty(), crate::DataType::Float(_)) && (least..=greatest).contains(&0)
 }
 
 fn results(case: &[Term]) -> impl Iterator<Item = &Term> {

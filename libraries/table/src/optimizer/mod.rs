@@ -40,10 +40,17 @@ mod terms;
 use crate::Result;
 use crate::plan::Plan;
 pub use explain::explain;
+#[cfg(feature = "arrays")]
+pub(crate) use facts::is_never_null;
 use prune::{Spent, prune};
 use pushdown::{Order, Planner};
 use sharing::inline_shared;
 use subqueries::Decorrelator;
+
+/// An optimized plan with only these of its columns. Its rows keep their order.
+pub(crate) fn narrowed(optimized: &Plan, columns: &[crate::term::Column]) -> Plan {
+    prune(optimized, columns, Spent::Dropped)
+}
 
 /// A plan with the same columns and rows that the executor can run.
 pub fn optimize(written: &Plan) -> Result<Plan> {
