@@ -63,7 +63,7 @@ pub fn run<'py>(
     let result = scope.enter(mode, || {
         let (args, kwargs) = borrowed.lend_all(arguments)?;
         borrowed.guard_against(&scope, named, &args, kwargs.as_ref())?;
-        body.call(args, kwargs.as_ref())
+        body.call(args, kwargs.as_ref()).and_then(crate::export::without_unseen_bases)
     });
     borrowed.handles.clear();
     let is_interrupted =

@@ -3,11 +3,12 @@
 use std::rc::Rc;
 
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 use smallvec::SmallVec;
 
 use crate::containers::{self, Change};
 use crate::error::OrRaise;
-use crate::handle::{Handle, Lazy};
+use crate::handle::{Handle, Lazy, wrap_in};
 use crate::storage::{Storage, Tenure};
 use crate::{dtype, ndarray, stand_in};
 
@@ -31,6 +32,45 @@ pub fn lay_out(py: Python<'_>, storages: &[&Rc<Storage>]) -> PyResult<()> {
         spelter_array::evaluate(&values.iter().collect::<SmallVec<[_; 4]>>()).or_raise()?;
     }
     Ok(())
+}
+
+/// A result, or a tuple of them, in which a small view of a lazy array that nothing else can reach
+/// is an array of its own. The rest of that one is then never computed.
+pub fn without_unseen_bases(result: Bound<'_, PyAny>) -> PyResult<Bound<'_, PyAny>> {
+    if ndarray::references(&result) > 1 {
+        return Ok(result);
+    }
+    let Ok(tuple) = result.cast_exact::<PyTuple>() else {
+        return Ok(narrowed(&result)?.unwrap_or(result));
+    };
+    let parts = tuple.iter_borrowed().map(|item| narrowed(&item));
+    let parts = parts.collect::<PyResult<SmallVec<[_; 4]>>>()?;
+    if parts.iter().all(Option::is_none) {
+        return Ok(result);
+    }
+    let items = parts.into_iter().zip(tuple).map(|(part, item)| part.unwrap_or(item));
+    PyTuple::new(result.py(), items).map(Bound::into_any)
+}
+
+fn narrowed<'py>(item: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
+    /// A smaller base costs too little to be worth results with other strides than NumPy's.
+    const LEAST_BASE: usize = 1 << 14;
+    let Some(view) = item.cast_exact::<Handle>().ok().map(Bound::get).filter(|it| it.is_view())
+    else {
+        return Ok(None);
+    };
+    let storage = view.storage();
+    let is_unseen =
+        ndarray::references(item) == 1 && Rc::strong_count(storage) == 1 && storage.host.is_none();
+    let lazy_size =
+        |it: &Lazy| Some(it.known_shape().filter(|_| it.raw().is_none())?.iter().product());
+    let least = LEAST_BASE.max(4 * view.shape()?.iter().product::<usize>());
+    if !is_unseen || !view.layout()?.is_distinct() || storage.peek(lazy_size) < Some(least) {
+        return Ok(None);
+    }
+    let own = wrap_in(item.py(), view.read()?, &view.order())?;
+    own.get().set_writable(item.py(), view.is_writable())?;
+    Ok(Some(own.into_any()))
 }
 
 /// The real array or scalar for a handle.
@@ -120,7 +160,7 @@ pub fn plain<'py>(thing: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
 /// Computes lazy arrays in one plan, and gives NumPy arrays or scalars: one, or a tuple of several.
 #[pyfunction]
 #[pyo3(signature = (*arrays))]
-pub fn evaluate<'py>(arrays: &Bound<'py, pyo3::types::PyTuple>) -> PyResult<Bound<'py, PyAny>> {
+pub fn evaluate<'py>(arrays: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
     let arrays = crate::proxies::real_within(arrays)?;
     if arrays.len()? == 1 { plain(&arrays.get_item(0)?) } else { plain(&arrays) }
 }

@@ -15,7 +15,7 @@ use spelter_array::{DType, Shape, View};
 use crate::error::{OrRaise, hand_over};
 use crate::layout::{Layout, Order};
 use crate::scope::Scope;
-use crate::storage::{Storage, Tenure, evaluated};
+use crate::storage::{Storage, Tenure, detached, evaluated};
 use crate::{ndarray, scope};
 
 pub type Lazy = spelter_array::Array<'static>;
@@ -272,6 +272,13 @@ impl Handle {
             value = np::assigned(&value, self.dtype(), &layout.shape).or_raise()?;
             let spread = View::whole(value.shape().or_raise()?).broadcast_to(&layout.shape);
             value = value.view(&spread.or_raise()?).or_raise()?;
+        }
+        // It may be computed straight into memory that changes later, where no other handle may see it.
+        if (storage.host.is_some() || storage.is_exposed())
+            && value.is_shared()
+            && value.raw().is_none()
+        {
+            value = detached(value, &self.order())?;
         }
         storage.touches.set(0);
         if storage.is_exposed() || storage.tenure() == Some(Tenure::Shared) {

@@ -270,3 +270,25 @@ def test_memory_order_is_kept(f, order):
     result = spelter.fuse(f, strict=True)(x)
     np.testing.assert_allclose(result, f(x))
     assert result.strides == f(x).strides
+
+
+def test_only_the_returned_part_of_a_dropped_array_is_computed():
+    def corners(u, a):
+        return np.exp(u[:, None] - u)[:3, ::1000], np.diag(a @ a.T), (a @ a.T)[-1]
+
+    u, a = np.linspace(0, 1, 3000), np.random.default_rng(0).normal(size=(1000, 20))
+    with spelter.settings(memory_limit="1MB"):
+        found = spelter.fuse(corners, strict=True)(u, a)
+    for part, expected in zip(found, corners(u, a), strict=True):
+        np.testing.assert_allclose(part, expected, atol=1e-12)
+        assert part.flags.writeable == expected.flags.writeable
+
+
+def test_returned_views_of_one_large_array_stay_aliases():
+    def overlapping(x):
+        y = x + 1
+        return y[:10], y[5:15]
+
+    first, second = spelter.fuse(overlapping)(np.zeros(100_000))
+    first[5] = 7
+    assert second[0] == 7

@@ -293,3 +293,16 @@ def test_random_views_and_writes(agrees, steps, order, shape):
         return [array[...] for array in arrays]
 
     agrees(f, np.array(grid(shape), int, order=order), strict=False)
+
+
+def test_a_lazy_array_keeps_its_value_after_it_is_written_elsewhere():
+    @spelter.fuse
+    def overwrite(a):
+        a[:] = lazy
+
+    for write in (overwrite, lambda a: np.copyto(a, lazy)):
+        real, lazy = np.zeros(100), spelter.asarray(np.arange(100.0)) + 1
+        write(real)
+        assert real[-1] == 100
+        real[:] = 0
+        np.testing.assert_array_equal(lazy, np.arange(1.0, 101.0))

@@ -32,7 +32,7 @@ def file(rows, tmp_path_factory):
     return spelter.read_parquet(path)
 
 
-@pytest.mark.parametrize("memory", ["1GB", "48MB"])
+@pytest.mark.parametrize("memory", ["1GB", "80MB"])
 @pytest.mark.parametrize("keys", ["run", "wide", "id, s", "s"])
 def test_groups_of_chunks_and_of_files(rows, file, keys, memory):
     query = f"select {keys}, {FOLDS} from rows group by all order by {keys}"

@@ -170,6 +170,12 @@ impl<'a> Array<'a> {
         Arc::ptr_eq(&self.node, &other.node)
     }
 
+    /// Whether it has a clone, or a lazy array reads it.
+    #[inline]
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.node) > 1
+    }
+
     /// Where its elements are, if it has been evaluated.
     #[inline]
     pub fn raw(&self) -> Option<&Raw> {
