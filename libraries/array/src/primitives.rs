@@ -206,9 +206,7 @@ impl<'a> Array<'a> {
         if let Some(node) = immediate::spread(node, &shape) {
             return Ok(Array::of(node));
         }
-        if node.op == Op::Product
-            && let Some(part) = chains::part_of_product(node, view)?
-        {
+        if let Some(part) = chains::part_of(node, view)? {
             return Ok(part);
         }
         if let Op::View(earlier) = &node.op

@@ -22,6 +22,8 @@ use crate::{Array, Fold, Result, Shape, View};
 
 /// Finding the best order takes time that grows with the cube of this.
 const MAX_FACTORS: usize = 24;
+/// A slice is moved through this many element-wise steps.
+const MAX_STEPS: usize = 6;
 /// Less work than this is not worth a search.
 const LEAST_COST: f64 = 65536.0;
 /// Moving an element costs about this many multiplications.
@@ -191,13 +193,41 @@ fn pass_over<'a>(node: &Arc<Node>) -> Result<Option<[Array<'a>; 2]>> {
     Ok(factors.inspect(|_| node.is_passed_over.store(true, Relaxed)))
 }
 
-/// A small part of a dense product, from the same part of its factors. The planner does as much for
-/// a thin one.
-pub(crate) fn part_of_product<'a>(node: &Arc<Node>, view: &View) -> Result<Option<Array<'a>>> {
+/// A small part of a dense product, or of a few element-wise steps on one, from the same part of its
+/// factors. The planner does as much for everything else.
+pub(crate) fn part_of<'a>(node: &Arc<Node>, view: &View) -> Result<Option<Array<'a>>> {
+    let is_small =
+        node.shape.len() == 2 && (1..=node.size() / 2).contains(&view.shape().iter().product());
+    match node.op {
+        Op::Product if is_small => part_of_product(node, view),
+        Op::Map(_) if is_small && follows_product(node, MAX_STEPS) => {
+            let spread =
+                |arg: &Arc<Node>| View::whole(&arg.shape).broadcast_to(&node.shape)?.then(view);
+            let part = |arg: &Arc<Node>| match arg.shape.is_empty() {
+                true => Ok(Array::of(arg.clone())),
+                false => Array::of(arg.clone()).view(&spread(arg)?),
+            };
+            let Some(args) = node.args() else { return Ok(None) };
+            let parts = args.iter().map(part).collect::<Result<Vec<_>>>()?;
+            Array::mapped(node.op.clone(), node.dtype, &parts.iter().collect::<Vec<_>>()).map(Some)
+        }
+        _ => Ok(None),
+    }
+}
+
+fn follows_product(node: &Node, steps: usize) -> bool {
+    let leads_there = |arg: &Arc<Node>| arg.shape == node.shape && follows_product(arg, steps - 1);
+    match node.op {
+        Op::Product => node.value.get().is_none() && !node.is_passed_over.load(Relaxed),
+        Op::Map(_) if steps > 0 => node.args().is_some_and(|args| args.iter().any(leads_there)),
+        _ => false,
+    }
+}
+
+fn part_of_product<'a>(node: &Arc<Node>, view: &View) -> Result<Option<Array<'a>>> {
     let (shape, summed) = (view.shape(), view.shape().len());
     let moves = |axis: usize| view.step(axis).iter().any(|&step| step != 0);
-    let is_small = (1..=node.size() / 2).contains(&shape.iter().product());
-    let is_plain = is_small && (0..shape.len()).all(moves);
+    let is_plain = (0..shape.len()).all(moves);
     let Some([a, b]) = is_plain.then(|| pass_over(node)).transpose()?.flatten() else {
         return Ok(None);
     };
