@@ -24,7 +24,7 @@ use spelter::{Isa, Scalar, Settings};
 
 pub(crate) use self::elements::{Item, Items, Operand, compute};
 pub(crate) use self::forms::Form;
-pub(crate) use self::lanes::add_to;
+pub(crate) use self::lanes::{add_to, prefetch_bytes};
 pub(crate) use self::order::{canonical, sortable};
 pub(crate) use self::products::{Chain, View, accumulate};
 use crate::storage::Job;

@@ -1,11 +1,11 @@
 //! Runs an operation on a block of rows, whatever the shapes of its values.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use spelter::{Isa, Scalar};
 
 use super::factors::{System, least_squares};
-use super::lanes::{prefetch, widest};
 use super::{Algebra, Chain, Form, Items, Measure, Operand, View, Workspace, compute};
 use crate::native::{Arguments, Cell, Native, Results, Row};
 use crate::storage::Job;
@@ -14,8 +14,6 @@ use crate::{Class, DataType, Error, Real, Result, Shape, Tensor};
 
 /// Outside a run nothing can stop an operation, so a larger one is left for the run.
 const MOST_CONSTANT_ELEMENTS: usize = 1 << 16;
-/// About how far ahead of a long vector's sum its bytes are asked for.
-const AHEAD_BYTES: usize = 4096;
 
 struct Call {
     op: Algebra,
@@ -50,7 +48,14 @@ impl Call {
                     _ => Call::measure::<f32, f64>,
                 };
                 let mut operands = [(0, *a), (1, *b)];
-                operands.sort_by_key(|(_, tensor)| tensor.element.bytes());
+                let first = arguments.live_rows().next();
+                let is_constant = |at| {
+                    arguments.live_rows().all(|row| first.is_some_and(|it| it.has_same(row, at)))
+                };
+                if a.element.bytes() > b.element.bytes() || a.element == b.element && is_constant(0)
+                {
+                    operands.reverse();
+                }
                 run(self, measure, operands, arguments, results, space.isa)
             }
             (Product(_) | Solve | LeastSquares | Inverse | Determinant | Reduce(_), ..) => {
@@ -234,32 +239,26 @@ impl Call {
         results: &mut Results,
         isa: Isa,
     ) -> Result<()> {
-        let width = arguments.live_rows().next().map_or(0, |row| row.bytes(first).len());
-        let mut ahead = arguments.live_rows().skip(AHEAD_BYTES.div_ceil(width.max(1)));
-        widest(
-            isa,
-            #[inline(always)]
-            |_| {
-                for row in arguments.live_rows() {
-                    if let Some(later) = ahead.next().filter(|_| width <= AHEAD_BYTES) {
-                        for at in (0..2).filter(|at| !later.has_same(row, *at)) {
-                            prefetch(later.bytes(at));
-                        }
-                    }
-                    let a = a_type.read::<A>(row.bytes(first));
-                    let b = b_type.read::<B>(row.bytes(second));
-                    if a.len() != b.len() {
-                        let lengths =
-                            if first == 0 { [a.len(), b.len()] } else { [b.len(), a.len()] };
-                        self.result(
-                            &lengths.map(|it| Form::Tensor(Shape::Vector(Some(it as u32)))),
-                        )?;
-                    }
-                    results.set(row.index(), self.number(measure.of(&a, &b)));
-                }
-                Ok(())
-            },
-        )
+        let most = arguments.live.len();
+        let (mut pairs, mut rows) = (Vec::with_capacity(most), Vec::with_capacity(most));
+        let mut found = Vec::with_capacity(most);
+        for row in arguments.live_rows() {
+            let (a, b) = (a_type.read::<A>(row.bytes(first)), b_type.read::<B>(row.bytes(second)));
+            if a.len() != b.len() {
+                let lengths = if first == 0 { [a.len(), b.len()] } else { [b.len(), a.len()] };
+                self.result(&lengths.map(|len| Form::Tensor(Shape::Vector(Some(len as u32)))))?;
+            }
+            if let (Cow::Borrowed(a), Cow::Borrowed(b)) = (&a, &b) {
+                pairs.push((*a, *b));
+                rows.push(row.index());
+            } else {
+                measure.of_each(&[(&a[..], &b[..])], &mut found, isa);
+                results.set(row.index(), self.number(found.remove(0)));
+            }
+        }
+        measure.of_each(&pairs, &mut found, isa);
+        rows.into_iter().zip(found).for_each(|(row, it)| results.set(row, self.number(it)));
+        Ok(())
     }
 }
 

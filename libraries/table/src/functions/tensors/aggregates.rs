@@ -9,7 +9,7 @@ use spelter::Scalar;
 use spelter::ir::BinaryOp::Mul;
 
 use super::{operand, shape};
-use crate::algebra::{self, Algebra, View, Workspace, accumulate, add_to};
+use crate::algebra::{self, Algebra, View, Workspace, accumulate, add_to, prefetch_bytes};
 use crate::functions::aggregates::{Aggregate, Folder, at_extreme, entry};
 use crate::functions::casts::coerce;
 use crate::functions::coercion::is_whole;
@@ -22,7 +22,9 @@ use crate::term::Term;
 use crate::{DataType, Error, Result, Shape, Tensor, Value};
 
 /// The rows whose outer products are summed as one product of matrices.
-const SLAB: usize = 128;
+const SLAB: usize = 256;
+/// The rows of a group lie anywhere, so each is asked for this many rows early.
+const AHEAD: usize = 6;
 
 pub(in crate::functions) const AGGREGATES: &[Aggregate] = &[
     entry("vector_agg to_vector", &[Number, Number], |x, folder| match &x[..] {
@@ -195,15 +197,19 @@ impl<'a> Sum<'a> {
         let ((high, wide), own) = (shape.grid().unwrap_or_default(), Sum::tensor(self.first));
         let (mut total, mut count, isa) = (vec![0.0; high * wide], 0, self.space.isa);
         let (mut left, mut right) = (Vec::<f64>::new(), Vec::<f64>::new());
+        let mut slab: Vec<Summand> = Vec::new();
         for start in rows.clone().step_by(SLAB) {
             self.space.job.check_cancel()?;
-            let before = count;
+            slab.clear();
             for row in start..rows.end.min(start + SLAB) {
-                let Some(next) = self.summand(row)? else { continue };
+                slab.extend(self.summand(row)?);
+            }
+            count += slab.len();
+            for (at, next) in slab.iter().enumerate() {
                 if next.shape != shape {
                     return Err(Error::fault(format!("cannot add {} to {shape}", next.shape)));
                 }
-                count += 1;
+                slab.get(at + AHEAD).into_iter().for_each(|later| prefetch_bytes(later.first));
                 if self.is_outer {
                     own.append(next.first, &mut left);
                     Sum::tensor(self.second).append(next.second, &mut right);
@@ -214,10 +220,8 @@ impl<'a> Sum<'a> {
                 }
             }
             if self.is_outer {
-                let (a, b) = (
-                    View::new(&left, count - before, high),
-                    View::new(&right, count - before, wide),
-                );
+                let (a, b) =
+                    (View::new(&left, slab.len(), high), View::new(&right, slab.len(), wide));
                 accumulate((&mut total, wide), 1.0, (a.transposed(), b), self.space)?;
                 left.clear();
                 right.clear();
