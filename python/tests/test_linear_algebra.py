@@ -313,6 +313,8 @@ def test_casts_to_matrices_and_back():
         ("norm(3)", QueryError, "takes a vector or a matrix"),
         ("reshape([1, 2, 3], 2, -1)", QueryError, "just its elements"),
         ("identity(100000)", QueryError, "at most 2\\^31"),
+        ("unnest(unnest([v])) FROM t", QueryError, "within another"),
+        ("rank() OVER (ORDER BY unnest(v)) FROM t", QueryError, "only from a subquery"),
         ("median(v) FROM t", QueryError, "cannot take"),
         ("v <-> [1, 2] FROM t", ComputeError, "a vector of 0 and a vector of 2"),
         ("sum(v) FROM t", ComputeError, "cannot add a vector of 0 to a vector of 2"),
@@ -369,6 +371,28 @@ def test_nulls_within_lists_are_kept():
         (None, 4),
     ]
     assert np.isnan(spelter.table(t).to_numpy()[1]).all()
+
+
+def test_casts_take_the_types_of_arrow_and_polars():
+    kinds = [pa.list_(pa.float32(), 2), pl.Array(pl.Float32, 2), pl.List(pl.Float64), "FLOAT[]"]
+    casts = [col("v").cast(kind).alias(str(at)) for at, kind in enumerate(kinds)]
+    found = spelter.table({"v": np.eye(2)}).select(casts).schema
+    assert list(found.values()) == ["FLOAT[2]", "FLOAT[2]", "DOUBLE[]", "FLOAT[]"]
+
+
+def test_a_long_chain_of_small_products_stays_small():
+    turn = np.linalg.qr(rng().standard_normal((3, 8, 8)))[0]
+    steps = ", ".join(f"m{at} @ m0 + 0 AS m{at + 1}" for at in range(60))
+    first = "diagonal(ones(8) + 0 * m[1][1]) @ m AS m0"
+    found = sql(f"SELECT m60 FROM (SELECT {first}, {steps} FROM t)", t={"m": turn})
+    close(found.to_numpy(), np.linalg.matrix_power(turn, 61))
+
+
+def test_large_values_are_made_for_few_rows_at_a_time():
+    v = rng().standard_normal((2000, 100))
+    with spelter.settings(memory_limit=30 << 20):
+        found = sql("SELECT trace(outer_product(v, v)) FROM t", t={"v": v}).to_numpy()
+    close(found[:, 0], (v * v).sum(1))
 
 
 def test_printing_is_short():

@@ -62,11 +62,14 @@ def name_of(kind: Any) -> str:
         return _OF_PYTHON[kind]
     if callable(kind):
         kind = kind()
-    word = re.split(r"[\[(]", str(kind))[0].lower()
+    word = re.split(r"[\[(<]", str(kind))[0].lower()
     if word in ("datetime", "timestamp", "duration") and not isinstance(kind, str):
         unit = getattr(kind, "time_unit", None) or kind.unit
         zone = getattr(kind, "time_zone", None) or getattr(kind, "tz", None)
         return Duration(unit) if word == "duration" else Datetime(unit, zone)
+    if word in ("list", "large_list", "fixed_size_list", "array"):
+        item = getattr(kind, "inner", None) or kind.value_type
+        return f"{name_of(item)}[{getattr(kind, 'size', getattr(kind, 'list_size', ''))}]"
     if hasattr(kind, "scale"):
         return Decimal(kind.precision, kind.scale)
     arrows = {"date32": Date, "time64": Time, "large_string": String, "string_view": String}

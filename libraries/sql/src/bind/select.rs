@@ -15,6 +15,7 @@ use super::columns::split;
 use super::expressions::unnested;
 use super::ordering::Output;
 use super::scope::{Entry, Scope};
+use super::tensors::with_unnested_rows;
 use super::{Binder, Clause, named, unknown, windows};
 use crate::syntax::{column_name, unsupported};
 
@@ -90,7 +91,8 @@ impl<'a> Binder<'a> {
         }
         plan = having.into_iter().fold(plan, Plan::filter);
         plan = level.windows.into_iter().fold(plan, |plan, window| window.plan(plan));
-        Ok(output.plan(level.unnesting.plan(qualify.into_iter().fold(plan, Plan::filter))))
+        plan = qualify.into_iter().fold(plan, Plan::filter);
+        Ok(output.plan(with_unnested_rows(level.unnesting, plan)?))
     }
 
     fn clauses(&mut self, select: &'a Select, order_by: Option<&'a OrderBy>) -> Result<Clauses> {

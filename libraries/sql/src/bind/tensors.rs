@@ -1,7 +1,7 @@
 //! Vectors and matrices cast to rows: by a function in `FROM`, or by `unnest` among the items.
 
 use spelter_table::functions::{Unnesting, call};
-use spelter_table::plan::Plan;
+use spelter_table::plan::{Operation, Plan};
 use spelter_table::term::Term;
 use spelter_table::{Error, Result};
 use sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, TableAlias};
@@ -19,6 +19,20 @@ pub(super) fn is_list_or_series(expr: &Expr) -> bool {
         }
         _ => matches!(expr, Expr::Array(_) | Expr::Value(_)),
     }
+}
+
+/// The items make their rows last, from those that the windows and `QUALIFY` give.
+pub(super) fn with_unnested_rows(rows: Unnesting, input: Plan) -> Result<Plan> {
+    let mut plan = &input;
+    while let operation @ (Operation::Window { .. } | Operation::Filter(_)) = plan.operation() {
+        if operation.any_term(|term| rows.is_read_by(term)) {
+            return Err(Error::query(
+                "a window or a filter can read `unnest` only from a subquery",
+            ));
+        }
+        plan = &plan.inputs()[0];
+    }
+    Ok(rows.plan(input))
 }
 
 impl<'a> Binder<'a> {
@@ -100,6 +114,9 @@ impl<'a> Binder<'a> {
         }
         let term = self.expr(arg)?;
         let rows = &mut self.level().unnesting;
+        if rows.is_read_by(&term) {
+            return Err(Error::query("one `unnest` cannot be within another; use a subquery"));
+        }
         let items = rows.items(name, &term)?;
         if name == "unnest" {
             return Ok(Some(items));

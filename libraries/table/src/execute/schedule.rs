@@ -25,6 +25,8 @@ const PACKING: f64 = 2.5;
 const GATHERED_SHARE: f64 = 0.08;
 /// About how many rows a block should come to, once each has met its matches.
 const EXPANDED_ROWS: usize = 1 << 16;
+/// About how many bytes of vectors or matrices a call should write for a block.
+const WRITTEN_BYTES: usize = 1 << 18;
 /// No run could get through more rows.
 const MAX_ROWS: u64 = 1 << 46;
 
@@ -111,7 +113,11 @@ impl Schedule {
             rows.saturating_mul(run.longest as u64).min(MAX_ROWS)
         });
         let growth = runs().fold(1usize, |growth, run| growth.saturating_mul(run.usual.max(1)));
-        let block_rows = (EXPANDED_ROWS / growth).clamp(1, ZONE_ROWS).next_power_of_two();
+        let widest = schedule.definitions.iter().filter_map(|(column, definition)| {
+            column.ty.as_tensor()?.width().filter(|_| matches!(definition, Definition::Call { .. }))
+        });
+        let most_rows = (WRITTEN_BYTES / widest.max().unwrap_or(1)).clamp(1, ZONE_ROWS);
+        let block_rows = (EXPANDED_ROWS / growth).clamp(1, most_rows).next_power_of_two();
         let blocks =
             Blocks::of(&schedule.batches, &limits(steps.iter(), &schedule.definitions), block_rows);
         (schedule.steps, schedule.last.share) = schedule.ordered(steps);

@@ -53,6 +53,11 @@ impl Unnesting {
         Ok(vec![(&place / &columns + 1).0, (place % columns + 1).0, element])
     }
 
+    /// Whether a term reads one that it gave.
+    pub fn is_read_by(&self, term: &Term) -> bool {
+        !self.counts.is_empty() && term.columns().contains(&&self.place)
+    }
+
     fn add(&mut self, tensor: &Term, count: &Num) {
         let known = count.0.as_literal().and_then(Value::as_integer);
         self.usual = self.usual.max(known.map_or(USUAL_ROWS, |count| count as u32));

@@ -15,6 +15,8 @@ use crate::{DataType, Gap, Shape, Value};
 
 /// The most multiplications in a product.
 const MOST_WORK: f64 = 1000.0;
+/// About the most terms that one query gains, which bounds the time to compile it.
+const MOST_TERMS: usize = 8000;
 
 /// A value as its elements, row after row. They may be anything unless it is present.
 pub(super) struct Spread {
@@ -98,13 +100,15 @@ fn all_present<'a>(parts: impl IntoIterator<Item = &'a Rc<Spread>>) -> Term {
 /// Rewrites the terms of one operation.
 pub(super) struct Formulas<'a> {
     known: &'a Known,
+    /// The terms that the query has gained so far.
+    spent: &'a mut usize,
     terms: FxHashMap<Term, Term>,
     spreads: FxHashMap<Term, Option<Rc<Spread>>>,
 }
 
 impl<'a> Formulas<'a> {
-    pub fn new(known: &'a Known) -> Formulas<'a> {
-        Formulas { known, terms: FxHashMap::default(), spreads: FxHashMap::default() }
+    pub fn new(known: &'a Known, spent: &'a mut usize) -> Formulas<'a> {
+        Formulas { known, spent, terms: FxHashMap::default(), spreads: FxHashMap::default() }
     }
 
     pub fn term(&mut self, term: &Term) -> Term {
@@ -175,11 +179,17 @@ impl<'a> Formulas<'a> {
         Some(Rc::new(Spread { items, is_present: is_present(&own) }))
     }
 
+    fn spend(&mut self, terms: usize) -> Option<()> {
+        *self.spent = Some(*self.spent + terms).filter(|spent| *spent <= MOST_TERMS)?;
+        Some(())
+    }
+
     fn chosen(&mut self, case: &Term, count: usize) -> Option<Spread> {
         let results = || case.args().chunks(2).filter_map(<[Term]>::last);
         results().find(|it| it.as_literal().is_none() && self.spread(it).is_some())?;
         let results: Vec<_> =
             results().map(|it| self.operand(it, Shape::SMALL)).collect::<Option<_>>()?;
+        self.spend(count * results.len())?;
         let tests: Vec<_> = case.args().chunks_exact(2).map(|arm| self.term(&arm[0])).collect();
         let choice = |part: &dyn Fn(&Spread) -> Term| {
             let arms = results.iter().enumerate();
@@ -204,6 +214,7 @@ impl<'a> Formulas<'a> {
         let most = if is_mixed { Shape::SMALL * Shape::SMALL } else { Shape::SMALL };
         let spreads: Vec<_> =
             args.iter().map(|it| self.operand(it, most)).collect::<Option<_>>()?;
+        self.spend(forms().map(Form::count).chain([result.count()]).max()?)?;
         let operand = |(form, spread): (Form, &Rc<Spread>)| {
             let items = spread.items.iter().map(|item| converted(item, &DataType::F64));
             Operand { form, items: Items::Many(Cow::Owned(items.collect())) }
@@ -215,6 +226,7 @@ impl<'a> Formulas<'a> {
             Algebra::Product(flips) => {
                 let chain = Some(Chain::new(forms(), flips))
                     .filter(|it| it.multiplications() <= MOST_WORK)?;
+                self.spend(chain.multiplications() as usize)?;
                 items = multiplied(&chain, (&operands, flips), 0..args.len());
             }
             _ => compute(op, &operands, result, &mut items).then_some(())?,

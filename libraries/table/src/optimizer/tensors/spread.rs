@@ -22,6 +22,7 @@ pub(super) fn spread(plan: &Plan) -> Plan {
 struct Spreader {
     /// The inputs of shared plans, and what they became.
     shared: FxHashMap<Plan, (Plan, Known)>,
+    spent: usize,
 }
 
 impl Spreader {
@@ -42,9 +43,11 @@ impl Spreader {
         let operation = match plan.operation() {
             // Formulas would take longer to compile than one row takes without them.
             Operation::Project(_) if is_one_row(plan) => plan.operation().clone(),
-            Operation::Project(terms) => return project(terms, inputs.remove(0), &known),
+            Operation::Project(terms) => {
+                return project(terms, inputs.remove(0), Formulas::new(&known, &mut self.spent));
+            }
             operation => {
-                let mut formulas = Formulas::new(&known);
+                let mut formulas = Formulas::new(&known, &mut self.spent);
                 operation.map_terms(|term| formulas.term(term))
             }
         };
@@ -90,8 +93,8 @@ impl Spreader {
 }
 
 /// The elements are computed first, so that a value and its elements come from one computation.
-fn project(terms: &[(Column, Term)], input: Plan, below: &Known) -> (Plan, Known) {
-    let (mut formulas, mut known) = (Formulas::new(below), Known::default());
+fn project(terms: &[(Column, Term)], input: Plan, mut formulas: Formulas) -> (Plan, Known) {
+    let mut known = Known::default();
     let (mut first, mut second) = (Vec::<(Column, Term)>::new(), Vec::new());
     let mut made: FxHashMap<Term, Column> = FxHashMap::default();
     for (column, term) in terms {
