@@ -35,6 +35,11 @@ def bucket(n: int) -> int:
 
 
 def score(x: float, y: float) -> float:
+    return np.log(x + 1) / np.sqrt(y + 1) + np.exp(-y)
+
+
+def checked(x: float, y: float) -> float:
+    """It does more than SQL's formula: four of its operations raise where that gives no number."""
     return math.log(x + 1) / math.sqrt(y + 1) + math.exp(-y)
 
 
@@ -56,6 +61,7 @@ CASES: list[tuple[Callable[..., Any], str, str, str]] = [
     (wanted, "x, n", "CASE WHEN x IS NOT NULL AND n IS NOT NULL THEN x > 10 AND n < 300 END", ""),
     (bucket, "n", "(3 * n + 1) % 7", "= 3"),
     (score, "x, y", "ln(x + 1) / sqrt(y + 1) + exp(-y)", "> 2"),
+    (checked, "x, y", "ln(x + 1) / sqrt(y + 1) + exp(-y)", "> 2"),
     (share, "x, y", "CASE WHEN y >= 0.1 THEN coalesce(x / y, 0) END", "> 20"),
 ]
 # In a filter a null is as good as false, so SQL has no need to tell them apart.

@@ -553,3 +553,17 @@ def test_bad_arguments():
         soft(FLOATS)
     with pytest.raises(TypeError, match="expected a function"):
         spelter.kernel(3)
+
+
+@pytest.mark.parametrize("name", ["exp", "exp2", "expm1", "sinh", "cosh"])
+def test_overflow_begins_where_pythons_does(name):
+    function, low, high = getattr(math, name), 1.0, 2000.0
+    while math.nextafter(low, high) < high:
+        try:
+            function(middle := (low + high) / 2)
+            low = middle
+        except OverflowError:
+            high = middle
+    check(function, np.array([low, -low, np.inf, -np.inf, np.nan]), rtol=1e-15)
+    with pytest.raises(OverflowError):
+        spelter.kernel(function)(np.array([high]))

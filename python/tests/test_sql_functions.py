@@ -235,6 +235,24 @@ def checked(i):
     return i
 
 
+@pytest.mark.parametrize(
+    "x", [1.5, -3.0, -1.0, 0.0, 2.0, 800.0, -800.0, math.inf, math.nan, 709.7, 3.0]
+)
+def test_the_first_check_that_fails_is_the_one_raised(x):
+    def f(x):
+        total = math.exp(x) / math.sqrt(x + 1) + math.log(abs(x)) + math.exp(x)
+        return total + math.acos(1 / (float(x) - 2)) + (RATES[int(x)] if x == 3 else 0)
+
+    t = {"x": [1.0] * 40 + [x]}
+    try:
+        expected = f(x)
+    except (ArithmeticError, ValueError) as error:
+        with pytest.raises(type(error)):
+            spelter.sql("SELECT f(x) FROM t", t=t, f=f).rows()
+    else:
+        assert_same(spelter.sql("SELECT f(x) FROM t", t=t, f=f).rows()[-1], [expected])
+
+
 def test_an_exception_is_raised_as_itself():
     with pytest.raises(TooLarge, match="over ten") as raised:
         values("SELECT f(i) FROM t", f=checked)

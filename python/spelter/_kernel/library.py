@@ -206,19 +206,19 @@ def _real(w: Writer, value: Value) -> Scalar:
 
 
 def _maths(name: str, domain: str, w: Writer, *values: Value) -> Scalar:
-    """`domain` is true of an argument `x` that is outside it, or is `overflow`."""
+    """`domain` is true of an argument `x` that is outside it."""
     operands = [_real(w, value) for value in values]
     arity = 2 if name in ("arctan2", "copysign", "fmod", "hypot", "nextafter") else 1
     if len(operands) != arity:
         raise TypeError(f"expected {arity} argument(s), got {len(operands)}")
-    if domain and domain != "overflow":
+    if domain:
         outside = w.test(domain.format(*operands, inf=INFINITY))
         w.require(w.negation(outside), ValueError, "math domain error")
-    result = formula(w, name, BOOL if name.startswith("is") else FLOAT, *operands)
-    if domain == "overflow":
-        overflows = w.test(f"abs({result}) == {INFINITY} & abs({operands[0]}) < {INFINITY}")
+    if name in _GREATEST:  # a check of the result would keep the argument in registers till then
+        size = f"abs({operands[0]})" if name.endswith("h") else operands[0]
+        overflows = w.test(f"{size} - {size} + {size} > {_GREATEST[name]}")  # false for infinity
         w.require(w.negation(overflows), OverflowError, "math range error")
-    return result
+    return formula(w, name, BOOL if name.startswith("is") else FLOAT, *operands)
 
 
 def _log(w: Writer, value: Value, base: Value = None, /) -> Scalar:
@@ -266,9 +266,16 @@ def _numpy_cast(to: Type, w: Writer, value: Value, /) -> Scalar:
     return cast(w, a, to)
 
 
+_GREATEST = {
+    **dict.fromkeys(["exp", "expm1"], 709.782712893384),
+    **dict.fromkeys(["sinh", "cosh"], 710.4758600739439),
+    "exp2": math.nextafter(1024, 0),
+}
+"""The last arguments whose results are finite."""
+
 _MATHS = {
     **dict.fromkeys(["sin", "cos", "tan"], "abs({0}) == {inf}"),
-    **dict.fromkeys(["exp", "exp2", "expm1", "sinh", "cosh"], "overflow"),
+    **dict.fromkeys(_GREATEST, ""),
     **dict.fromkeys(["log2", "log10"], "{0} <= 0.0"),
     **dict.fromkeys(["asin", "acos"], "abs({0}) > 1.0"),
     **dict.fromkeys(["atan", "atan2", "asinh", "tanh", "erf", "cbrt", "fabs", "copysign"], ""),

@@ -5,11 +5,14 @@ use rustc_hash::FxHashMap;
 use super::comprehension::{Definition, Definitions, Probe, Step};
 use super::row::{evaluate, integer};
 use crate::storage::Batch;
-use crate::term::{Column, Term};
+use crate::term::{Column, Op, Term};
 use crate::{Result, Value};
 
 /// A bit for each row of the sample.
 pub(super) type Passes = u128;
+
+/// A kernel is slow to interpret, so one row speaks for this many.
+const KERNEL_STRIDE: usize = 8;
 
 pub(super) struct Sample<'a> {
     definitions: &'a Definitions,
@@ -37,10 +40,18 @@ impl<'a> Sample<'a> {
     /// A row that faults counts as passing.
     pub fn passes(&mut self, step: &Step, among: Passes) -> Passes {
         let Step::Filter { term, .. } = step else { return among };
+        let mut stride = 1;
+        term.visit(&mut |part| {
+            stride = if matches!(part.op(), Op::Kernel(_)) { KERNEL_STRIDE } else { stride };
+            true
+        });
+        let rows_from =
+            |row: usize| (Passes::MAX >> (Passes::BITS as usize - stride)) << row & among;
         let passes = |&row: &usize| {
-            among >> row & 1 == 1 && matches!(self.value(term, row), Ok(Value::Bool(true)) | Err(_))
+            rows_from(row) != 0 && matches!(self.value(term, row), Ok(Value::Bool(true)) | Err(_))
         };
-        (0..Passes::BITS as usize).filter(passes).fold(0, |passes, row| passes | 1 << row)
+        let tried = (0..Passes::BITS as usize).step_by(stride);
+        tried.filter(passes).fold(0, |passes, row| passes | rows_from(row))
     }
 
     fn value(&mut self, term: &Term, row: usize) -> Result<Value> {

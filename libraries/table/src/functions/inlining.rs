@@ -240,8 +240,23 @@ fn chosen(when: Term, then: Term, otherwise: Term) -> Term {
         (.., Some(false)) => junction(BinaryOp::And, when, then),
         (.., Some(true)) => junction(BinaryOp::Or, negation(when), then),
         _ if then == otherwise => then,
+        _ if *when.op() == Op::IsNull => first_arm(when.clone(), then, unfilled(otherwise, &when)),
+        _ if *when.op() == Op::Not && *when.args()[0].op() == Op::IsNull => {
+            first_arm(when.clone(), unfilled(then, &when.args()[0]), otherwise)
+        }
         _ => first_arm(when, then, otherwise),
     }
+}
+
+/// For rows in which `is_null` is false.
+///
+/// - Before: `(case when x is null then 0 else x end) + 1`
+/// - After: `x + 1`
+fn unfilled(term: Term, is_null: &Term) -> Term {
+    term.replace(&mut |part| match (part.op(), part.args()) {
+        (Op::Case, [when, _, value]) if when == is_null => Some(value.clone()),
+        _ => None,
+    })
 }
 
 /// One `CASE`, with this arm before any that `otherwise` has.
