@@ -60,6 +60,7 @@ OURS = {
     "latest": Aggregate(max, finish=lambda d: d + timedelta(days=1)),
     "positives": Aggregate(lambda a, b: a + b, lift=lambda i: i if i > 0 else None),
     "missing": Aggregate(lambda a, b: a + b, lift=count_nulls),
+    "present": Aggregate(np.add, lift=spelter.udf(lambda i: int(i is not None), nulls=True)),
     "peak": spelter.Monoid(np.maximum, -99, commutes=True),
     "best": Aggregate(lambda a, b: b if b[1] > a[1] else a, finish=lambda s: s[0]),
     "mood": Aggregate(
@@ -74,6 +75,7 @@ PAIRS = [
     ("latest(d)#", "max(d)# + 1"),
     ("positives(i)#", "sum(CASE WHEN i > 0 THEN i END)#"),
     ("missing(i)#", "sum((i IS NULL)::int)#"),
+    ("present(i)#", "sum((i IS NOT NULL)::int)#"),
     ("peak(i)#", "max(i)#"),
     ("best(i, x)#", "arg_max(i, x)#"),
     ("mood(i)#", "['down', 'mixed', 'up'][1 + (max(i)# > 0)::int + (min(i)# > 0)::int]"),

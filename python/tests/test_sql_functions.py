@@ -28,6 +28,10 @@ EDGES = [0.0, -0.0, math.nan, math.inf, -math.inf, 2.0]
 RATES = np.array([0.5, 1.5, 2.5, 3.5])
 GRID = np.arange(12).reshape(3, 4)
 CUTOFF = date(2024, 6, 1)
+TOLLS = {"air": 2.5, "rail": 1, "ship": None, "": 0}
+PARITY = {0: "even", 1: "odd"}
+FAST = {"air", "rocket"}
+NAMES = ["zero", "one", "two"]
 
 
 def with_nulls(values, type=None):
@@ -95,6 +99,13 @@ def collatz(n):
     return steps
 
 
+class Scaler:
+    factor = 3
+
+    def __call__(self, x):
+        return self.factor * x
+
+
 def first_above(x):
     for at, rate in enumerate(RATES):
         if rate > x:
@@ -137,6 +148,11 @@ def first_above(x):
         (lambda ts: ts - datetime(2024, 1, 5), "ts"),
         (lambda ts: ts + timedelta(minutes=ts.hour), "ts"),
         (lambda tz: tz + timedelta(hours=1), "tz"),
+        (lambda s: TOLLS[s], "s"),
+        (lambda i, s: PARITY.get(i, NAMES[i % 3]) if s in FAST else PARITY.get(i % 3), "i s"),
+        (lambda s, w: s in TOLLS and w not in FAST and s not in NAMES, "s w"),
+        (lambda x, i: np.round(x, i % 5 - 2) + np.round(7 * i, i % 3 - 1), "x i"),
+        (Scaler(), "x"),
         (np.hypot, "x y"),
         (np.sinc, "m"),
         (spelter.fuse(lambda m, i: np.select([i > 0], [m], 0.5 * m)), "m i"),
@@ -198,7 +214,8 @@ def test_constants_and_named_arguments():
     query = "SELECT f(3), F(3, 2.5), f(3, mode => 'down'), f(by := ?, x := 2), f(100000, 100000)"
     assert spelter.sql(query, [4], f=scaled).rows() == [(6, 7.5, 1.5, 8, 10**10)]
     assert spelter.sql("SELECT f(1, by => 2)", f=scaled).columns == ['f(1, "by" := 2)']
-    assert values("SELECT np_round(m, 1) FROM t WHERE m = 0.75", np_round=np.round) in ([0.8], [])
+    assert values("SELECT f(x, 1) FROM (VALUES (0.77)) t(x)", f=np.round) == [0.8]
+    assert values("SELECT f(0.77, 1)", f=np.vectorize(round)) == [0.8]
     assert values("SELECT answer()", answer=lambda: 42) == [42]
     assert values("SELECT nothing(1)", nothing=lambda x: None) == [None]
     assert values("VALUES (steps(6)), (steps(7)) LIMIT steps(4)", steps=collatz) == [8, 16]
@@ -259,6 +276,8 @@ def test_an_exception_is_raised_as_itself():
     assert traceback.extract_tb(raised.tb)[-1].line == 'raise TooLarge("over ten")'
     with pytest.raises(TooLarge):
         values("VALUES (f(11))", f=checked)
+    with pytest.raises(KeyError):
+        values("SELECT f(i) FROM t", f=lambda i: PARITY[i])
     with pytest.raises(IndexError):
         values("SELECT f(i) FROM t", f=lambda i: RATES[i])
 
@@ -283,6 +302,15 @@ def test_a_row_that_does_not_reach_it_cannot_raise_or_hang(query):
     i = np.arange(20_000) % 40 - 10
     t = spelter.table({"i": i, "s": ["abc", "a", "abcd", "abc"] * 5000}).load()
     assert spelter.sql(query, t=t, f=lambda i: collatz(checked(i))).rows()
+
+
+def test_a_function_that_always_raises_needs_a_row_to_do_so():
+    def refuse(i):
+        raise TooLarge
+
+    assert set(values("SELECT CASE WHEN i > 99 THEN f(i) ELSE 1 END FROM t", f=refuse)) == {1}
+    with pytest.raises(TooLarge):
+        values("SELECT f(i) FROM t", f=refuse)
 
 
 def test_a_simple_function_is_planned_as_its_formula():

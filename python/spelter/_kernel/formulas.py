@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 from spelter._kernel import times
 from spelter._kernel.control import Translator
 from spelter._kernel.errors import UnsupportedError
-from spelter._kernel.machine import call
+from spelter._kernel.machine import call, has_own_call
 from spelter._kernel.outside import Outside
 from spelter._kernel.programs import home_of, reported
 from spelter._kernel.values import (
     BOOL,
     INT,
+    ZERO,
     Nullable,
     Scalar,
     Text,
@@ -34,7 +35,7 @@ from spelter._kernel.values import (
     strong,
     type_of,
 )
-from spelter._kernel.writer import Scope, Writer, struct
+from spelter._kernel.writer import Scope, UnreachableError, Writer, struct
 from spelter._table import types
 from spelter._table.errors import QueryError
 
@@ -146,15 +147,17 @@ def program(w: Writer, parameters: list[str], scope: Scope, result: str) -> str:
 def nullable_arguments(
     outside: Outside, slot: int, count: int, keywords: list[str], skipped: int = 0
 ) -> set[int]:
-    """Those whose parameters are annotated to take None. `skipped` others come before them."""
+    """Those that a `udf` or an annotation says may be None. `skipped` others come before them."""
     function, inner = outside.objects[slot], slot
-    while type(outside.objects[inner]) is not FunctionType:
-        links = [
-            it for it in ("__func__", "__wrapped__", "func") if hasattr(outside.objects[inner], it)
-        ]
-        if not links:
+    if hasattr(type(function), "_sees_nulls") and outside.fixed(
+        outside.attribute(slot, "_sees_nulls")
+    ):
+        return set(range(count))
+    while type(found := outside.objects[inner]) is not FunctionType:
+        links = [it for it in ("__func__", "__wrapped__", "func") if hasattr(found, it)]
+        if not links and not has_own_call(found):
             return set()
-        inner = outside.attribute(inner, links[0])
+        inner = outside.attribute(inner, links[0] if links else "__call__")
     outside.fixed(outside.attribute(inner, "__annotations__"))
     first, signature = count - len(keywords), inspect.signature(function)
     named = dict(zip(keywords, range(first, count), strict=True))
@@ -177,15 +180,18 @@ def called(t: Translator, function: Value, args: list[Value], keywords: list[str
 
 
 def translate(function: Any, kinds: list[Kind], keywords: list[str]) -> Program:
-    """A `udf` may ask to see all nulls."""
     home = home_of(function)[1]
-    t = Translator(Writer(home), outside := Outside((function,), set()))
-    with reported(t.w):
+    t = Translator(w := Writer(home), outside := Outside((function,), set()))
+    with reported(w):
         own = outside.load(0)
     sees_null = nullable_arguments(outside, 0, len(kinds), keywords)
-    if hasattr(type(function), "nulls") and outside.fixed(outside.attribute(0, "nulls")):
-        sees_null = set(range(len(kinds)))
-    with reported(t.w):
+    with reported(w):
         arguments = Arguments(kinds, sees_null)
-        formula = arguments.formula(t, t.w.scope, called(t, own, arguments.values, keywords))
+        try:
+            result = called(t, own, arguments.values, keywords)
+        except UnreachableError:  # it raises in every row, but no row may reach it
+            if not w.first_fault:
+                raise
+            result = ZERO
+        formula = arguments.formula(t, w.scope, result)
     return Program(home.function, outside.steps, arguments.strict, [formula])

@@ -192,13 +192,26 @@ def _round(w: Writer, value: Value, ndigits: Value = None) -> Scalar:
 
 def _round_as_numpy(w: Writer, value: Value, decimals: Value = ZERO) -> Scalar:
     a, digits = number(value), integer(w, decimals).known
-    if digits is None or abs(digits) > 22:
-        raise UnsupportedError("round to digits that are not written as a number up to 22")
+    if digits is None:
+        return _round_to_varying(w, a, integer(w, decimals))
+    if abs(digits) > 22:
+        raise UnsupportedError("round to more than 22 digits")
     if a.type.kind != "f" and digits >= 0:
         return a
     real = a if a.type.kind == "f" else convert(w, a, FLOAT)
     scale, (there, back) = constant(10.0 ** abs(digits), real.type), "*/" if digits >= 0 else "/*"
     return convert(w, w.let(f"round({real} {there} {scale}) {back} {scale}", real.type), a.type)
+
+
+def _round_to_varying(w: Writer, a: Scalar, digits: Scalar) -> Scalar:
+    real, count = a if a.type.kind == "f" else convert(w, a, FLOAT), unary(w, "abs", digits)
+    w.require(
+        w.test(f"u64({count}) <= u64(22)"), ValueError, "a kernel rounds to at most 22 digits"
+    )
+    scale = item(w, Items(tuple(constant(10.0**n, real.type) for n in range(23))), count)
+    finer = w.let(f"round({real} * {scale}) / {scale}", real.type) if real is a else a
+    coarser = convert(w, w.let(f"round({real} / {scale}) * {scale}", real.type), a.type)
+    return w.select(compare(w, ">=", digits, ZERO), finer, coarser)
 
 
 def _real(w: Writer, value: Value) -> Scalar:

@@ -3,12 +3,12 @@
 import inspect
 from collections.abc import Callable
 from functools import partial
-from types import CodeType, FunctionType, MethodType
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from spelter._kernel import arithmetic, library, sequences, times
+from spelter._kernel import arithmetic, library, lookups, sequences, times
 from spelter._kernel.bytecode import NULL
 from spelter._kernel.choices import present
 from spelter._kernel.errors import Place, UnsupportedError
@@ -154,12 +154,16 @@ class Machine:
 
     def binary(self, symbol: str) -> Value:
         a, b = self._take(2)
+        if symbol == "in" and lookups.is_container(b, dict, set, frozenset):
+            return lookups.contains(self._w, self._outside, b.slot, a)
         if symbol != "[]":
             return library.operate(self._w, symbol, a, b)
         self._stack.append(a)
         a, b = self._operand(), present(self._w, b)
         if isinstance(a, Thing) and a.slot is not None:
             key = b.known if isinstance(b, Scalar) else b.value if library.is_fixed(b) else None
+            if key is None and lookups.is_container(a, dict):
+                return lookups.entry(self._w, self._outside, a.slot, b)
             if key is None:
                 raise UnsupportedError(f"index a {type(a.value).__name__} by a key that varies")
             return self._outside.load(self._outside.item(a.slot, key))
@@ -239,6 +243,11 @@ def delegate(by: Activation, source: Value) -> Value:
     return library.fold_items(by.w, emit, source, Thing(None))
 
 
+def has_own_call(target: Any) -> bool:
+    """Whether calling it runs a `__call__` that is written in Python."""
+    return not isinstance(target, type) and isinstance(type(target).__call__, FunctionType)
+
+
 def call(by: Activation, function: Value, args: list[Value], keywords: dict[str, Value]) -> Value:
     if not isinstance(function, Thing) or not callable(function.value):
         raise TypeError(f"{describe(function)} is not callable")
@@ -275,12 +284,18 @@ def call(by: Activation, function: Value, args: list[Value], keywords: dict[str,
 
     if slot is not None and isinstance(target, MethodType):
         return call(by, part("__func__"), [part("__self__"), *args], keywords)
+    if slot is not None and isinstance(target, BuiltinMethodType) and not keywords:
+        name, owner = outside.fixed(outside.attribute(slot, "__name__")), part("__self__")
+        if name == "get" and lookups.is_container(owner, dict) and len(args) in (1, 2):
+            return lookups.entry(by.w, outside, owner.slot, *[*args, Thing(None)][:2])
     if slot is not None and isinstance(target, partial):
         bound = outside.entries(outside.attribute(slot, "keywords"))
         keywords = {name: outside.load(each) for name, each in bound.items()} | keywords
         return call(by, part("func"), [*part("args").parts, *args], keywords)
     if type(target).__module__.partition(".")[0] == "spelter" and hasattr(target, "__wrapped__"):
         return call(by, part("__wrapped__"), args, keywords)
+    if slot is not None and has_own_call(target):
+        return call(by, part("__call__"), args, keywords)
     raise UnsupportedError(f"call {describe(function)}")
 
 

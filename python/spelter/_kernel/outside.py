@@ -100,6 +100,8 @@ class Outside:
         if isinstance(found, tuple):
             parts = tuple(self.load(each, is_argument) for each in self.items(slot))
             return Items(parts, getattr(found, "_fields", ()))
+        if type(found) is list and found and type(found[0]) is str:
+            return self.load(self.get(slot, tuple, tuple))
         is_array_like = is_argument and hasattr(type(found), "__array__")
         if is_array_like or isinstance(found, list | range | complex | np.ndarray):
             return self.load(self.get(slot, np.asarray, np.asarray), is_argument)

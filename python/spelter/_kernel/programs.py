@@ -18,8 +18,11 @@ from spelter._kernel.values import (
     INT,
     ZERO,
     Items,
+    Nullable,
     Scalar,
+    Time,
     Value,
+    as_text,
     constant,
     describe,
     map_scalars,
@@ -111,7 +114,10 @@ def _layout(result: Value, positions: "count[int]") -> Any:
     if isinstance(result, Items) and result.parts:
         return tuple(_layout(part, positions) for part in result.parts)
     if not isinstance(result, Scalar):
-        raise UnsupportedError(f"return {describe(result)}, but only numbers and tuples of them")
+        is_for_tables = isinstance(result, Nullable | Time) or as_text(result)
+        hint = "; on a table's columns a `spelter.udf` can" if is_for_tables else ""
+        what = f"return {describe(result)}, but only numbers and tuples of them"
+        raise UnsupportedError(what + hint)
     return next(positions)
 
 

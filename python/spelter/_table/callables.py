@@ -24,11 +24,11 @@ class Function:
     __module__ = "spelter"
     __name__ = "function"
     __wrapped__: Callable[..., Any]
-    nulls = False
+    _sees_nulls = False
 
     def __init__(self, function: Callable[..., Any], nulls: bool) -> None:
         functools.update_wrapper(self, function, updated=())
-        self.nulls, self._translations = bool(nulls), _translations_of(function)
+        self._sees_nulls, self._translations = bool(nulls), _translations_of(function)
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         given = [*args, *keywords.values()]
@@ -124,6 +124,8 @@ def prepared(callee: Any) -> tuple[Any, Translations, bool] | None:
         return callee, _translations_of(callee), False
     if kind is Kernel:
         return callee.__wrapped__, _translations_of(callee.__wrapped__), False
+    if kind is np.vectorize:
+        return prepared(callee.pyfunc)
     if hasattr(kind, "_aggregate"):
         callee = callee._aggregate
     if isinstance(callee, Function | Aggregate):

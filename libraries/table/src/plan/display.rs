@@ -19,9 +19,10 @@ impl fmt::Display for Term {
 }
 
 impl Term {
-    /// Has it printed as a call, if it is a formula that is much deeper than these arguments.
+    /// Has it printed as a call, if it is a kernel, or a formula much deeper than these arguments.
     pub(crate) fn shown_as_call(self, name: &str, args: &[Term]) -> Term {
-        if self.depth() <= args.iter().map(Term::depth).max().unwrap_or(0) + 2 {
+        let is_short = self.depth() <= args.iter().map(Term::depth).max().unwrap_or(0) + 2;
+        if is_short && !matches!(self.op(), Op::Kernel(it) if it.name() != name) {
             return self;
         }
         let args: Vec<String> = args.iter().take(MOST_LISTED).map(Term::to_string).collect();
