@@ -65,7 +65,7 @@ def least_squares(features: int) -> None:
         db, terms = in_duckdb(table(data)), ["", *names, "y"]
         products = [" * ".join(filter(None, (terms[a], terms[b]))) for a, b in pairs]
         sums = ", ".join(f"sum({it})" if it else "count(*)" for it in products)
-        return lambda: solved(db.sql(f"SELECT {sums} FROM t").fetchone())
+        return lambda: solved(db.sql(f"SELECT {sums} FROM t").fetchall()[0])
 
     def on_polars(engine: Any) -> Callable[[Data], Run]:
         def prepare(data: Data) -> Run:
