@@ -67,7 +67,8 @@ fn partitions_come_in_order_however_they_are_found() -> Result<()> {
     const MANY: i64 = 270_000;
     type Key = fn(i64, i64) -> i64;
     let (row, drawn): (Key, Key) = (|row, _| row, |_, drawn| drawn);
-    let cases: [(i64, Key, Key); 7] = [
+    let cases: [(i64, Key, Key); 8] = [
+        (MANY, |_, drawn| drawn % 3, |_, drawn| drawn % 20_000 - 99),
         (300, |_, drawn| drawn % 7, drawn),
         (MANY, |row, _| row % 100, row),
         (MANY, |row, _| row / 5000, |row, _| row % 5000),
@@ -185,14 +186,11 @@ fn errors_and_panics_reach_the_caller() -> Result<()> {
 }
 
 #[test]
-fn its_declared_size_decides_which_side_is_indexed() -> Result<()> {
+fn its_declared_size_reaches_the_estimate_of_a_join() -> Result<()> {
     let other = table(&[("total", &Vec::from_iter(0..1000))]);
-    let is_indexed = |rows: f64| -> Result<bool> {
-        let sized = running_kernel().sized(Size { per_partition: rows, per_input_row: 0.0 })?;
-        let totals = table(&[("x", &[1])]).transduce(&sized.call())?;
-        let plan = totals.join(&other, How::Inner.on(["total"]))?.explain()?;
-        Ok(plan.find("Transducer") > plan.find("Scan table: total"))
-    };
-    assert!(is_indexed(10.0)? && !is_indexed(1e7)?);
+    let sized = running_kernel().sized(Size { per_partition: 10.0, per_input_row: 2.0 })?;
+    let totals = table(&[("x", &[1, 2, 3])]).transduce(&sized.call())?;
+    let plan = totals.join(&other, How::Inner.on(["total"]))?.explain()?;
+    assert!(plan.contains("Hash join on total = total  (~16 rows)"), "{plan}");
     Ok(())
 }

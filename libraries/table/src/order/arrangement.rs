@@ -9,13 +9,14 @@ use spelter::{Scalar, Settings};
 
 use super::keys::{Key, Keys, Word, bits_for};
 use super::loops::FEW_ROWS;
-use super::numbers::{Numbers, take};
+use super::numbers::{Numbers, shared, take};
 use super::series::Series;
 use crate::Result;
-use crate::storage::Vector;
+use crate::storage::{Vector, counting_order};
 
 /// A round that would get fewer new bits than this keeps no room for positions in its words.
 const LEAST_PROGRESS: u32 = 24;
+const CACHED_ROWS: usize = 1 << 19;
 
 /// A *place* is an index into the sorted rows.
 pub struct Arrangement {
@@ -103,6 +104,8 @@ fn arrange(keys: &mut Keys, settled_bits: u32, needs_breaks: bool) -> Result<Arr
     let Word { values: words, minor_bits } = keys.next_word(if is_tagged { room } else { 64 })?;
     let (order, words) = if are_met || rows > FEW_ROWS && is_sorted(&words, rows, settings)? {
         (None, words)
+    } else if let Some(arranged) = counted(&words, bits, rows, settings)? {
+        arranged
     } else if is_tagged {
         let text =
             "let tagged = sorted(map(rangeiter(0L, rows, 1L), |i| words(i) << tag_bits | u64(i)));
@@ -126,6 +129,29 @@ fn arrange(keys: &mut Keys, settled_bits: u32, needs_breaks: bool) -> Result<Arr
     let arranged = Arrangement { rows, order, breaks: breaks.stored(rows, settings)? };
     drop((breaks, words));
     deeper(|| break_ties(arranged, keys, needs_breaks))
+}
+
+/// The order and the sorted words, by one counting sort, if one thread has rows that fit its cache
+/// and the words nearly fill their range, as days or ticks do.
+fn counted(
+    words: &Series,
+    bits: u32,
+    rows: usize,
+    settings: &Settings,
+) -> Result<Option<(Option<Series>, Series)>> {
+    if settings.threads > 1 || bits > u32::BITS || !(FEW_ROWS..=CACHED_ROWS).contains(&rows) {
+        return Ok(None);
+    }
+    let extremes = series!("i64(words(i))", words).extremes(&None, rows, settings)?;
+    let Some((least, greatest)) = extremes.filter(|it| it.1 - it.0 < 4 * rows as i64) else {
+        return Ok(None);
+    };
+    let offsets = series!("u32(i64(words(i)) - least)", words, least).stored(rows, settings)?;
+    let slice = offsets.column().as_slice().expect("they are u32");
+    let order = counting_order(slice, (greatest - least) as usize + 1, settings)?;
+    let order = shared(Scalar::I32, &order, rows);
+    let sorted = series!("u64(offsets(order(i)) + least)", offsets, order, least);
+    Ok(Some((Some(order), sorted.stored(rows, settings)?)))
 }
 
 /// Rows that are not sorted mostly show it early.

@@ -115,6 +115,22 @@ impl<'a> Deal<'a> {
     }
 }
 
+/// The `i32` rows in the stable order of their keys, each of which is below `span`.
+pub(crate) fn counting_order(keys: &[u32], span: usize, settings: &Settings) -> Result<Buffer> {
+    let job = Job::new(settings);
+    let (mut places, mut order) = (job.allocate::<u32>(span)?, job.allocate::<i32>(keys.len())?);
+    let (places, rows) = (&mut places[..], &mut order[..]);
+    places.fill(0);
+    keys.iter().for_each(|&key| places[key as usize] += 1);
+    places.iter_mut().fold(0, |before, place| before + std::mem::replace(place, before));
+    for (&key, row) in keys.iter().zip(0..) {
+        let place = &mut places[key as usize];
+        rows[*place as usize] = row;
+        *place += 1;
+    }
+    Ok(order.finish())
+}
+
 /// A processor follows far fewer streams than there are buckets.
 #[inline]
 fn prefetch_line_after<T>(_place: *const T) {

@@ -30,7 +30,7 @@ mod values;
 mod vector;
 
 pub use arrow_types::{fields_of, schema_of};
-pub(crate) use deal::Deal;
+pub(crate) use deal::{Deal, counting_order};
 pub(crate) use job::Job;
 pub use plain::Plain;
 pub use resident::Resident;
