@@ -47,6 +47,14 @@ stocks = spelter.table(
 found = runs(stocks, partition_by="symbol", order_by="day").filter(col("direction") != "flat")
 print(found.group_by("symbol", "direction").agg(col("days").max()).sort("symbol", "direction"))
 
+# The same in SQL.
+query = """
+    SELECT symbol, direction, max(days) AS days
+    FROM runs(TABLE stocks PARTITION BY symbol ORDER BY day)
+    WHERE direction <> 'flat' GROUP BY ALL ORDER BY ALL
+"""
+print(spelter.sql(query, stocks=stocks, runs=runs))
+
 # All gains of ten days or more. The transducer gives this order, so nothing is sorted again.
 streaks = found.filter(col("days") >= 10, direction="up").sort(
     "symbol", "first_day", nulls_last=True

@@ -5,6 +5,7 @@ import random
 import traceback
 from collections import namedtuple
 from datetime import UTC, date, datetime, timedelta
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -93,6 +94,46 @@ def looks_back_and_ahead(rows):
     for n, x in reversed(rows[1:-1:3][::-1][2:]):
         yield x, n
     yield max(rows)[::-1]
+
+
+@case("nx", int, float)
+def steps_an_iterator(rows):
+    rest = alias = iter(rows)
+    yield next(rest)
+    for n, x in rest:
+        if n < 0:
+            break
+        for _ in range(n - 6):
+            yield next(alias, (-1, x))
+    else:
+        yield 0, 0.0
+    for n, x in alias:
+        for other in rest:
+            if other.n > n:
+                yield other.n, x
+                break
+    yield next(rest, (None, None))
+
+
+@case("n", int, int)
+def reads_ahead(rows):
+    for start in range(3):
+        rest = iter(rows[start:])
+        while (n := next(rest, None)) is not None:
+            yield n, next(rest, 99) if n > 4 else start
+    lowest = math.inf
+    for before, after in pairwise(rows):
+        lowest = min(lowest, after - before)
+        yield before, lowest
+
+
+KEPT = {"a", "b"}
+
+
+@case("s", bool, bool)
+def uses_sets_and_lists(rows, more=["ab"]):  # noqa: B006
+    for s in rows:
+        yield s in KEPT, s in more
 
 
 def countdown(n):
@@ -254,6 +295,8 @@ def test_it_raises_what_python_raises(function):
         ("f'{n}'", [str], spelter.KernelError, "compile=False"),
         ("[n]", [int], spelter.KernelError, "make a list.*compile=False"),
         ("next(rows)", [int], spelter.KernelError, "call `next`"),
+        ("sum(iter(rows))", [int], spelter.KernelError, "pass an iterator"),
+        ("n[0]", [int], TypeError, "a row is the value of `n` itself"),
         ("n", ["DECIMAL(9,2)"], spelter.KernelError, "declare it as float"),
     ],
 )
@@ -262,6 +305,15 @@ def test_a_wrong_row_is_refused(row, outputs, kind, words):
     exec(f"def f(rows):\n for n in rows:\n  yield {row}", namespace)
     with pytest.raises(kind, match=words):
         made(namespace["f"], "n", outputs)({"n": [1, 2]}).rows()
+
+
+@pytest.mark.parametrize("compile", [True, False])
+def test_a_named_tuple_is_matched_by_name(compile):
+    @spelter.transducer(inputs={"a": int, "b": int}, outputs={"b": int, "a": int}, compile=compile)
+    def same(rows):
+        yield from rows
+
+    assert same({"a": [1], "b": [2]}).to_dicts() == [{"b": 2, "a": 1}]
 
 
 def test_constants_are_read_at_the_call_and_compile_nothing():

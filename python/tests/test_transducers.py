@@ -160,6 +160,35 @@ def test_memory_that_a_generator_fills_again_was_copied():
     assert on_batches(refill, outputs={"a": int})(T)["a"].to_list() == sorted([*range(5)] * 2)
 
 
+def test_vectors_go_in_and_out():
+    def sums(rows):
+        total = np.zeros(2)
+        for vector in rows:
+            total += vector
+            yield total
+
+    def doubles(batches):
+        for batch in batches:
+            yield 2 * np.stack(batch["v"].to_pylist())
+
+    kinds, t = {"v": "DOUBLE[2]"}, {"v": np.array([[1.0, 2], [3, 4]])}
+    summed = spelter.transducer(sums, inputs=kinds, outputs=kinds, compile=False)(t)
+    assert on_batches(doubles, inputs=kinds, outputs=kinds)(summed).rows() == [
+        ([2, 4],),
+        ([8, 12],),
+    ]
+
+
+def test_sql_calls_one_as_the_table_api_does():
+    text = "SELECT * FROM running(TABLE t PARTITION BY k ORDER BY t, total => 10) ORDER BY k"
+    query = spelter.sql(text, t=T, running=running)
+    assert query.rows() == running(T, 10, partition_by="k", order_by="t").rows()
+    plan = repr(spelter.sql(f"EXPLAIN ANALYZE {text}", t=T, running=running))
+    assert "run running on 3 partitions" in plan and "Sort" not in plan
+    with pytest.raises(RefusedError):
+        spelter.sql("SELECT count(*) FROM f(TABLE t)", t=T, f=on_batches(refusing)).rows()
+
+
 def test_a_file_streams_through_in_bounded_memory(tmp_path):
     pq.write_table(pa.table({"x": np.arange(2_000_000)}), tmp_path / "x.parquet", 50_000)
     sizes, threads = [], set()
@@ -257,6 +286,11 @@ def test_explain_shows_it(mode, keys):
     assert keys or "~7 rows" in line
     assert "Stage 2: 4 rows in, 4 rows out" in plan
     assert f"run same on {3 if keys else 1} partition" in plan
+
+
+def test_a_fused_function_may_call_one():
+    totals = spelter.fuse(lambda x: running({"x": 2 * x})["total"].to_numpy() + 1)
+    assert totals(np.arange(4)).tolist() == [1, 3, 7, 13]
 
 
 class RefusedError(Exception):

@@ -12,6 +12,7 @@ from spelter._kernel.arithmetic import compare
 from spelter._kernel.choices import narrowed
 from spelter._kernel.errors import Place, UnsupportedError
 from spelter._kernel.flow import END, Block, blocks_of
+from spelter._kernel.iterators import shared_in
 from spelter._kernel.joins import UNASSIGNED, choose, repeat
 from spelter._kernel.machine import Activation, Frame, Machine
 from spelter._kernel.outside import Outside
@@ -172,13 +173,13 @@ class Translator:
 
     def _loop(self, head: Block, edge: Edge) -> Edges:
         w, cursor = self.w, edge.frame.stack[-1] if head.instructions[0].name == "advance" else None
-        count = cursor.length.known if cursor else None
+        count = cursor.length.known if cursor and not cursor.origin else None
         if cursor and count and (count * self._copies <= MAX_COPIES or _has_tuple(cursor.sequence)):
             return self._unrolled(head, edge, int(count))
 
         def left(frame: Frame) -> Frame:
             """An iterator that a loop leaves behind is only dropped, so it need not be kept."""
-            entered = edge.frame.stack if cursor else ()
+            entered = edge.frame.stack if cursor and not any(shared_in(edge.frame.stack)) else ()
             return frame._replace(stack=entered + frame.stack[len(entered) :])
 
         def write_round(frame: Frame) -> tuple[Frame, tuple[Scalar, tuple[Scalar, Value]]]:

@@ -82,9 +82,24 @@ class Field(NamedTuple):
             return rank_of(w, text) if (text := as_text(value)) else None
         if time := times.of_type(self.type, ZERO):
             return value.count if isinstance(value, Time) and value.kind == time.kind else None
-        kinds = {"b": "b", "f": "biuf"}.get(self.held_as().kind, "biu")
-        is_number = isinstance(value, Scalar) and value.type.kind in kinds
+        is_number = isinstance(value, Scalar) and (
+            self.type != types.Boolean or value.type.kind == "b"
+        )
         return _as_python(w, value) if is_number else None
+
+    def narrowed(self, w: Writer, number: Scalar, is_present: Scalar) -> Scalar:
+        """As the library holds it. A whole float passes as an integer, since a variable that starts
+        as an infinity is a float here, even once Python's is none."""
+        held, is_null = self.held_as(), w.negation(is_present)
+        if held.kind in "iu" and number.type.kind == "f":
+            is_whole = w.test(f"trunc({number}) == {number} & abs({number}) < {constant(2.0**53)}")
+            why = f"`{self.name}` has to be a {self.type}, not a float"
+            w.check(w.either(is_null, is_whole), TypeError, why)
+            number = w.let(f"i64({number})", INT)
+        if held.kind in "iu" and number.type.kind in "iu" and self.type != types.Date:
+            is_held = w.either(is_null, fits(w, number, held))
+            w.check(is_held, OverflowError, f"`{self.name}` does not fit a {self.type}")
+        return convert(w, number, held)
 
 
 def _as_python(w: Writer, number: Scalar) -> Scalar:
@@ -113,21 +128,20 @@ class Signature(NamedTuple):
         if len(self.outputs) > 1:
             row = present(w, row)
         values = row.parts if isinstance(row, Items) else (row,)
-        if len(values) != len(self.outputs):
-            names = ", ".join(field.name for field in self.outputs)
-            raise TypeError(f"a row has to be ({names}), not {describe(row)}")
+        names = [field.name for field in self.outputs]
+        if len(values) != len(names):
+            raise TypeError(f"a row has to be ({', '.join(names)}), not {describe(row)}")
+        if isinstance(row, Items) and set(row.fields) == set(names):
+            values = tuple(values[row.fields.index(name)] for name in names)
         cells = ["i32(partition)"]
         for field, given in zip(self.outputs, values, strict=True):
             (is_present, value), held = nullable(given, ZERO), field.held_as()
             number = constant(0, held) if is_none(given) else field.stored(w, value)
             if number is None:
                 raise TypeError(f"`{field.name}` has to be a {field.type}, not {describe(value)}")
-            if held.kind in "iu" and number.type.kind in "iu" and field.type != types.Date:
-                is_held = w.either(w.negation(is_present), fits(w, number, held))
-                w.check(is_held, OverflowError, f"`{field.name}` does not fit a {field.type}")
             if is_present != TRUE:
                 with_nulls.add(field.name)
-            number = convert(w, number, held)
+            number = field.narrowed(w, number, is_present)
             cells.append(struct([number, is_present]) if field.name in with_nulls else str(number))
         w.append(struct(cells))
 

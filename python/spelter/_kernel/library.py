@@ -1,5 +1,6 @@
 """The functions that a kernel can call: built-ins, `math`, and NumPy's scalar functions."""
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Hashable
@@ -38,6 +39,7 @@ from spelter._kernel.values import (
     Reversed,
     Rows,
     Scalar,
+    Slice,
     Text,
     Thing,
     Time,
@@ -167,6 +169,10 @@ def _zip(w: Writer, first: Value, /, *others: Value, strict: Value = FALSE) -> Z
         w.require(agree, ValueError, "zip() arguments differ in length")
         count = sequences.extreme(w, "min", count, other)
     return Zip((first, *others), count)
+
+
+def _pairwise(w: Writer, sequence: Value, /) -> Zip:
+    return _zip(w, sequence, sequences.subscript(w, sequence, Slice(ONE, Thing(None), Thing(None))))
 
 
 def _enumerate(w: Writer, sequence: Value, start: Value = ZERO) -> Zip:
@@ -334,6 +340,7 @@ _FUNCTIONS: dict[Any, Function] = {
     round: _round,
     sum: lambda w, values, start=ZERO: fold_items(w, partial(operate, w, "+"), values, start),
     zip: _zip,
+    itertools.pairwise: _pairwise,
     operator.index: integer,
     np.clip: _clip,
     np.round: _round_as_numpy,

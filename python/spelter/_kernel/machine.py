@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spelter._kernel import arithmetic, library, lookups, sequences, times
+from spelter._kernel import arithmetic, iterators, library, lookups, sequences, times
 from spelter._kernel.bytecode import NULL
 from spelter._kernel.choices import present
 from spelter._kernel.errors import Place, UnsupportedError
@@ -17,7 +17,6 @@ from spelter._kernel.joins import UNASSIGNED
 from spelter._kernel.outside import Outside
 from spelter._kernel.values import (
     ONE,
-    ZERO,
     Cursor,
     Generator,
     Items,
@@ -77,10 +76,12 @@ class Machine:
         self._call, self._w, self._outside = call, call.w, call.outside
         self._variables = dict(zip(call.code.co_varnames, frame.variables, strict=True))
         self._stack = list(frame.stack)
+        self._site: object = None
 
     def run(self, block: Block) -> Frame:
         code = self._call.code
-        for name, argument, line in block.instructions:
+        for at, (name, argument, line) in enumerate(block.instructions):
+            self._site = (block, at)
             self._w.place = Place(code.co_filename, line, code.co_name)
             if (result := getattr(self, name)(argument)) is not None:
                 self._stack.append(result)
@@ -97,6 +98,18 @@ class Machine:
             self._w.fail(kind, "this value is None")
         return present(self._w, value, kind)
 
+    def _iter(self, sequence: Value) -> Cursor:
+        others = iterators.shared_in([*self._variables.values(), *self._stack])
+        if any(other.origin == self._site for other in others):
+            raise UnsupportedError("keep two iterators from one call of `iter`")
+        return iterators.start(sequence, self._site)
+
+    def _stepped(self, cursor: Cursor) -> None:
+        if cursor.origin:
+            variables = self._variables.items()
+            self._variables = {name: iterators.replaced(it, cursor) for name, it in variables}
+            self._stack = [iterators.replaced(it, cursor) for it in self._stack]
+
     def jump(self, _: None) -> None:
         pass
 
@@ -105,6 +118,8 @@ class Machine:
 
     def leave(self, _: None) -> None:
         self._stack = self._take(1)
+        if any(iterators.shared_in(self._stack)):
+            raise UnsupportedError("return an iterator")
 
     def pop(self, count: int) -> None:
         self._take(count)
@@ -183,8 +198,7 @@ class Machine:
         self._stack += reversed(sequences.unpack(self._w, sequence, count))
 
     def iterate(self, nulls: int) -> Value:
-        sequence = self._operand(depth=1 + nulls)
-        return Cursor(sequence, sequences.length(sequence), ZERO)
+        return iterators.start(self._operand(depth=1 + nulls))
 
     def has_next(self, _: None) -> Value:
         return arithmetic.compare(self._w, "<", self._stack[-1].position, self._stack[-1].length)
@@ -193,6 +207,7 @@ class Machine:
         cursor = self._stack.pop()
         position = arithmetic.binary(self._w, "+", cursor.position, ONE)
         self._stack.append(cursor._replace(position=position))
+        self._stepped(self._stack[-1])
         return sequences.item(self._w, cursor.sequence, cursor.position)
 
     def emit(self, _: None) -> Value:
@@ -216,6 +231,15 @@ class Machine:
         function, *args = (each for each in self._take(count + 2) if each is not NULL)
         split, place = len(args) - len(names), self._w.place
         keywords = dict(zip(names, args[split:], strict=True))
+        target = function.value if isinstance(function, Thing) and not keywords else None
+        if target is iter and len(args) == 1:
+            return self._iter(present(self._w, args[0]))
+        if target is next and len(args) in (1, 2):
+            cursor, item = iterators.step(self._w, *args)
+            self._stepped(cursor)
+            return item
+        if any(iterators.shared_in(args)):
+            raise UnsupportedError("pass an iterator to anything but `next`")
         result = call(self._call, function, args[:split], keywords)
         self._w.place = place
         return result

@@ -9,6 +9,7 @@ from spelter._kernel.values import (
     INT,
     ONE,
     ZERO,
+    Cursor,
     Generator,
     Items,
     Range,
@@ -53,7 +54,7 @@ def length(value: Value) -> Scalar:
             return value.length
         case Rows(positions=positions):
             return positions.length
-        case Text() | Generator():
+        case Text() | Generator() | Cursor():
             raise UnsupportedError(f"look into {describe(value)}")
         case Scalar():
             raise NeedsWholeError(value)

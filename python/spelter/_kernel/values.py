@@ -149,11 +149,13 @@ class Reversed(NamedTuple):
 
 
 class Cursor(NamedTuple):
-    """The iterator of a `for`."""
+    """An iterator."""
 
     sequence: Value
     length: Scalar
     position: Scalar
+    origin: object = None
+    """The call of `iter` that made it, unless it is a `for`'s own and so has no copies."""
 
 
 class Slice(NamedTuple):
@@ -275,6 +277,8 @@ def describe(value: Value) -> str:
             return "a string"
         case Time(kind):
             return f"a {kind}"
+        case Cursor():
+            return "an iterator"
         case Rows():
             return "a list of rows"
         case Thing(value=Message()):

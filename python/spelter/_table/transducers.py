@@ -3,6 +3,7 @@
 import decimal
 import functools
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -39,8 +40,11 @@ class _Body(NamedTuple):
         )
         try:
             return generators.kernels(self.function, inputs, outputs, tuple(args), keywords)
-        except KernelError as error:
-            error.msg += " (with `compile=False`, Python runs the transducer)"
+        except (KernelError, TypeError) as error:
+            if isinstance(error, KernelError):
+                error.msg += " (with `compile=False`, Python runs the transducer)"
+            if len(inputs) == 1 and re.search(r"no items|\.\w+` of|look into a str", str(error)):
+                error.add_note(f"With one input, a row is the value of `{inputs[0].name}` itself.")
             raise
 
     def bound_in_sql(self, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
@@ -56,9 +60,12 @@ class _Body(NamedTuple):
     ) -> Iterator[Frame]:
         assert self.read
         items = self.function(*([self.read(frames)] if self.inputs else []), *args, **keywords)
+        names = [name for name, _ in self.outputs]
         # An outside source may be slow, and a limit may want only its first row.
         first_rows = yields.MOST_ROWS if self.inputs else 1
-        return yields.frames_of(self.name, [name for name, _ in self.outputs], items, first_rows)
+        return yields.frames_of(
+            self.name, names, items, first_rows, self.read is yields.read_batches
+        )
 
 
 def _declared(what: str, columns: Columns) -> list[tuple[str, str]]:

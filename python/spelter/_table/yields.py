@@ -39,9 +39,12 @@ def row_reader(names: list[str]) -> Reader:
 
 
 def frames_of(
-    name: str, outputs: list[str], items: Iterable[Any] | None, first_rows: int
+    name: str, outputs: list[str], items: Iterable[Any] | None, first_rows: int, takes_columns: bool
 ) -> Iterator[Frame]:
-    """What a generator yields, in order. The library checks names and types."""
+    """What a generator yields, in order. The library checks names and types.
+
+    Unless it `takes_columns`, an array or a list within a row is one value, such as a vector.
+    """
     if items is None or inputs.is_arrow(items) or isinstance(items, Mapping | np.ndarray):
         raise TypeError(f"the transducer `{name}` has to `yield` its rows")
     rows: list[Any] = []
@@ -55,7 +58,7 @@ def frames_of(
     for item in items:
         is_plain = type(item) is tuple and len(item) == len(outputs)
         if not (is_plain and _PLAIN.issuperset(map(type, item))):
-            item = _checked(name, _row_or_frame, outputs, item)
+            item = _checked(name, _row_or_frame if takes_columns else _row, outputs, item)
         if isinstance(item, Frame):
             yield from waiting()
             yield item
@@ -74,26 +77,39 @@ def _checked(name: str, convert: Callable[..., Any], outputs: list[str], item: A
         raise ComputeError(f"`{name}` has to give ({', '.join(outputs)}): {error}") from None
 
 
-def _row_or_frame(outputs: list[str], item: Any) -> Any:
+def _row(outputs: list[str], item: Any) -> list[Any]:
+    if set(getattr(item, "_fields", ())) == set(outputs):
+        item = item._asdict()
     if isinstance(item, Mapping):
         if item.keys() != set(outputs):
             raise ValueError(f"this dict has ({', '.join(map(str, item))})")
-        values = [item[name] for name in outputs]
-    elif isinstance(item, list) and (not item or isinstance(item[0], Mapping)):
-        return inputs.frame_of(item)
-    elif isinstance(item, list) and isinstance(item[0], tuple | list):
-        values = [list(column) for column in zip(*item, strict=True)]
-    elif isinstance(item, tuple) or (isinstance(item, list) and len(outputs) > 1):
-        values = list(item)
-    elif isinstance(item, np.ndarray) and item.ndim == 2:
-        values = list(item.T)
-    elif hasattr(type(item), "columns") or hasattr(item, "column_names"):
-        return inputs.frame_of(item, copy=True)
-    else:
-        values = [item]
+        item = tuple(item[name] for name in outputs)
+    is_row = isinstance(item, tuple) or (isinstance(item, list) and len(outputs) > 1)
+    values = item if is_row else [item]
     if len(values) != len(outputs):
         raise ValueError(f"it yielded {len(values)} value(s)")
-    values = [value.as_py() if hasattr(value, "as_py") else value for value in values]
+    return [_own(value) for value in values]
+
+
+def _own(value: Any) -> Any:
+    """A value that the generator cannot go on to change."""
+    if isinstance(value, np.ndarray) and not value.ndim:
+        return value[()]
+    if isinstance(value, np.ndarray | list):
+        return value.copy()
+    return value.as_py() if hasattr(value, "as_py") else value
+
+
+def _row_or_frame(outputs: list[str], item: Any) -> Any:
+    if isinstance(item, list) and (not item or isinstance(item[0], Mapping)):
+        return inputs.frame_of(item)
+    if hasattr(type(item), "columns") or hasattr(type(item), "column_names"):
+        return inputs.frame_of(item, copy=True)
+    if isinstance(item, list) and isinstance(item[0], tuple | list):
+        item = tuple(list(column) for column in zip(*item, strict=True))
+    elif isinstance(item, np.ndarray) and item.ndim == 2 and item.shape[1] == len(outputs):
+        item = tuple(item.T)
+    values = _row(outputs, item)
     counts = [len(value) for value in values if inputs.is_column(value)]
     if not counts:
         return values
