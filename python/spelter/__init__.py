@@ -27,7 +27,7 @@ if TYPE_CHECKING:
         QueryError,
     )
     from spelter._table.expressions import Expr, lit
-    from spelter._table.frames import GroupBy, Table
+    from spelter._table.frames import Table
     from spelter._table.functions import all as all
     from spelter._table.functions import (
         all_horizontal,
@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     from spelter._table.functions import max as max
     from spelter._table.functions import min as min
     from spelter._table.functions import sum as sum
+    from spelter._table.groups import GroupBy
     from spelter._table.relations import cells
     from spelter._table.sessions import Session
     from spelter._table.sources import (
@@ -184,7 +185,8 @@ _MODULES = {
     "_table.comprehensions": "Monoid comprehension each",
     "_table.errors": "ColumnNotFoundError ComputeError DataError MissingFileError QueryError",
     "_table.expressions": "Expr lit",
-    "_table.frames": "GroupBy Table",
+    "_table.frames": "Table",
+    "_table.groups": "GroupBy",
     "_table.functions": (
         "all all_horizontal any_horizontal coalesce col concat_str exclude function len "
         "max max_horizontal mean min min_horizontal sum sum_horizontal when "

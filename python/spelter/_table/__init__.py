@@ -2,7 +2,9 @@
 
 | Module | Job |
 |---|---|
-| `frames`, `sources` | `Table`, and the functions that make one |
+| `frames`, `groups`, `sources` | `Table`, `GroupBy`, and the functions that make a table |
+| `results`, `columns` | The parts of `Table` and of `Expr` that run them |
+| `operands` | Python's values where an expression is expected |
 | `expressions`, `namespaces`, `functions` | `Expr`, its `.str` and `.dt`, and what starts one |
 | `reshaping` | Pivots and the join on the nearest time |
 | `callables`, `sessions` | `udf` and `Aggregate`; `Session` |

@@ -15,7 +15,8 @@ from spelter._kernel import Kernel, aggregates, formulas
 from spelter._kernel.programs import home_of
 from spelter._native import Fused, Node, Translations
 from spelter._table.errors import QueryError
-from spelter._table.expressions import Expr, column_node, node_of
+from spelter._table.expressions import Expr
+from spelter._table.operands import column_node, node_of
 
 
 class Function:

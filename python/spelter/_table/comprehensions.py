@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from spelter._native import Binding, Node, Rows, Tail
-from spelter._table.expressions import Expr, column_nodes, node_of
+from spelter._table.expressions import Expr
 from spelter._table.frames import Table
 from spelter._table.inputs import frame_of
+from spelter._table.operands import column_nodes, node_of
 
 _AGGREGATES = ("sum", "product", "min", "max", "count", "any", "all")
 _COLLECTIONS = ("bag", "set", "list")

@@ -1,95 +1,33 @@
 """`Expr`: a column, or what is computed from columns. Its methods do as Polars's do."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from spelter._native import Array, Frame, Node, is_fusing, is_proxy, offer_calls_on, plain
-from spelter._table import inputs, types, values
-from spelter._table.errors import QueryError
+from spelter._native import Array, Node, offer_calls_on
+from spelter._table import inputs, types
+from spelter._table.columns import Column, arrays_module, tensors_module
 from spelter._table.namespaces import Names, Strings, Times
+from spelter._table.operands import (
+    Flags,
+    column_node,
+    column_nodes,
+    condition_of,
+    node_of,
+    sort_keys,
+)
 
 if TYPE_CHECKING:
-    from spelter._table.frames import Table
     from spelter._table.tensors import Linalg
 
-Flags = bool | Sequence[bool]
-Key = tuple[Node, bool, bool]
-
-_PLAIN = (int, float, str, bool, type(None))
 _ON_ARRAYS = {
     **{"plus": operator.add, "minus": operator.sub, "times": operator.mul, "pow": operator.pow},
     **{"true_div": operator.truediv, "floor_div": operator.floordiv, "modulo": operator.mod},
     **{name: getattr(operator, f"__{name}__") for name in ("and", "or", "xor")},
     **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
 }
-
-
-def node_of(value: Any) -> Node:
-    """An expression, a constant, or an array that is a column by position."""
-    if isinstance(value, Expr):
-        return value._node
-    if type(value) in _PLAIN:
-        return Node.literal(value)
-    if isinstance(value, Array) and (node := _arrays().column_node_of(value)) is not None:
-        return node
-    if is_proxy(value):
-        return node_of(value._real())
-    if inputs.is_column(value):
-        return Node.by_position(inputs.column_of(value)).alias(_name_of(value))
-    if isinstance(value, np.ndarray | Array):
-        value = value.dtype.type(value.item()) if type(value) is Array else value[()]
-    if isinstance(value, np.number):  # unlike Python's numbers, it keeps its type
-        return Node.literal(value).cast(types.name_of(values.storable(value.dtype)), True)
-    return Node.literal(value)
-
-
-def _name_of(column: Any) -> str:
-    name = getattr(column, "name", None)
-    return name if name and isinstance(name, str) else "literal"
-
-
-def column_node(value: Any) -> Node:
-    """As `node_of`, but a string names a column."""
-    if isinstance(value, str):
-        return Node.each([], True) if value == "*" else Node.named(value)
-    return node_of(value)
-
-
-def column_nodes(exprs: Iterable[Any], named: dict[str, Any] | None = None) -> list[Node]:
-    """Those of positional arguments, which may come in lists, and then those of keywords."""
-    nodes = []
-    for expr in exprs:
-        is_group = isinstance(expr, list | tuple | Iterator)
-        nodes += [column_node(it) for it in expr] if is_group else [column_node(expr)]
-    return nodes + [column_node(expr).alias(name) for name, expr in (named or {}).items()]
-
-
-def _is_mask(condition: Any) -> bool:
-    return type(condition) is list and all(isinstance(it, bool | np.bool_) for it in condition)
-
-
-def condition_of(conditions: Iterable[Any], equalities: dict[str, Any]) -> Node:
-    nodes = column_nodes([it] if _is_mask(it) else it for it in conditions)
-    nodes += [Node.named(name).method("eq", [node_of(it)]) for name, it in equalities.items()]
-    if not nodes:
-        raise TypeError("expected a condition or more")
-    return nodes[0] if len(nodes) == 1 else Node.across("all_horizontal", nodes)
-
-
-def sort_keys(by: Iterable[Any], descending: Flags, nulls_last: Flags) -> list[Key]:
-    nodes = column_nodes(by)
-
-    def each(name: str, flags: Flags) -> list[bool]:
-        listed = [flags] * len(nodes) if isinstance(flags, bool) else list(flags)
-        if len(listed) != len(nodes):
-            raise ValueError(f"there are {len(nodes)} keys, but `{name}` has {len(listed)} items")
-        return listed
-
-    directions = each("descending", descending), each("nulls_last", nulls_last)
-    return list(zip(nodes, *directions, strict=True))
 
 
 def lit(value: Any, dtype: Any = None) -> "Expr":
@@ -101,9 +39,9 @@ def lit(value: Any, dtype: Any = None) -> "Expr":
 def _operator(name: str, *, is_reflected: bool = False) -> Callable[["Expr", Any], "Expr"]:
     def apply(self: "Expr", other: Any) -> "Expr":
         if isinstance(other, np.ndarray | Array) and other.ndim > 0:
-            if name in _ON_ARRAYS and _arrays().gives_array([self], [other]):
+            if name in _ON_ARRAYS and arrays_module().gives_array([self], [other]):
                 operands = (other, self) if is_reflected else (self, other)
-                return _arrays().operate(_ON_ARRAYS[name], *operands)
+                return arrays_module().operate(_ON_ARRAYS[name], *operands)
             if other.ndim > 1:
                 raise TypeError("a column has one axis; use its `to_array()` with an array of more")
         a, b = (node_of(other), self._node) if is_reflected else (self._node, node_of(other))
@@ -147,7 +85,7 @@ def _rolling(name: str) -> Callable[..., "Expr"]:
 
 
 @offer_calls_on
-class Expr:
+class Expr(Column):
     """A value for each row of a table, or for each group of rows.
 
     `spelter.col("x")` is a column of whichever table it is used with. `t["x"]` is one of `t`, so
@@ -155,7 +93,7 @@ class Expr:
     """
 
     __module__ = "spelter"
-    __slots__ = ("_node",)
+    __slots__ = ()
     __hash__ = None  # type: ignore[assignment]
     __pandas_priority__ = 5000
 
@@ -381,166 +319,9 @@ class Expr:
     def pipe(self, function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
         return function(self, *args, **keywords)
 
-    # By itself
-
-    def _as_frame(self, *, is_aligned: bool = True) -> Frame:
-        return self._node.to_frame(is_aligned)
-
-    def to_table(self) -> "Table":
-        from spelter._table.frames import Table
-
-        return Table(self._as_frame())
-
-    def to_list(self) -> list[Any]:
-        (items,) = self._as_frame().lists()
-        return items
-
-    def item(self) -> Any:
-        """Evaluates an aggregate, or a column of one row."""
-        return self.to_table().item()
-
-    def to_array(self) -> Array:
-        """A column of numbers as a lazy array. With nulls it is of floats, and they are NaN."""
-        return _arrays().as_array(self)
-
-    def to_numpy(self) -> np.ndarray:
-        """In a fused function it is lazy, as all arrays are."""
-        return _arrays().as_array(self) if is_fusing() else self._evaluated()
-
-    def _evaluated(self) -> np.ndarray:
-        if types.is_tensor(self._type()):
-            stacked = _tensors().stacked(self._as_frame())
-            return stacked if self._node.is_per_row() else stacked[0]
-        dtype = self.dtype
-        if dtype.kind in "mM":
-            counts = self.cast(types.Int64).fill_null(np.iinfo(np.int64).min)
-            return counts._evaluated().view(dtype)
-        if dtype.kind == "O":
-            return np.fromiter(self.to_list(), object).reshape(-1 if self.ndim else ())
-        return np.asarray(plain(self._node.to_stored_array()))
-
-    def __repr__(self) -> str:
-        from spelter._table.frames import Table
-
-        try:
-            table = Table(self._node.to_frame(False))
-        except QueryError:
-            if self._node.home() is not None:
-                raise
-            return f"<{self._node.describe()}>"
-        return repr(table if self._node.is_per_row() else table.item())
-
-    def _scalar(self) -> Any:
-        if self._node.is_per_row():
-            raise TypeError(
-                "a column is not one value; for conditions use &, | and ~ in place of `and`, `or` "
-                "and `not`, `is_between` for a chain, and `when` in place of `if`"
-            )
-        return self.item()
-
-    def __bool__(self) -> bool:
-        return bool(self._scalar())
-
-    def __float__(self) -> float:
-        return float(self._scalar())
-
-    def __int__(self) -> int:
-        return int(self._scalar())
-
-    def __format__(self, spec: str) -> str:
-        return format(self._scalar(), spec) if spec else repr(self)
-
-    # As an array
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """That of `to_numpy()`, if there are no nulls."""
-        return types.numpy_dtype(self._type().partition("[")[0] if self._sides() else self._type())
-
-    def _type(self) -> str:
-        return self._node.to_frame(False).fields()[0][1]
-
-    def _sides(self) -> tuple[int | None, ...]:
-        """The shape of each value, if it is a vector or a matrix of a table's."""
-        try:
-            name = "" if self._node.home() is None else self._type()
-        except QueryError:
-            return ()
-        sides = name.split("[")[:0:-1] if types.is_tensor(name) else ()
-        return tuple(int(side[:-1]) if side[:-1] else None for side in sides)
-
-    @property
-    def ndim(self) -> int:
-        return self._node.is_per_row() + len(self._sides())
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        sides: Any = self._sides()
-        if None in sides:
-            return self._evaluated().shape
-        if not self._node.is_per_row():
-            return sides
-        return self._length() if is_fusing() else self.__len__(), *sides
-
-    def __len__(self) -> int:
-        if not self._node.is_per_row() or self._node.home() is None:
-            raise TypeError("only a column of a table has a length; in a query, use `.len()`")
-        return self._node.to_frame(False).height()
-
-    def _length(self) -> Any:
-        from spelter._table.frames import Table
-
-        home = self._node.home()
-        return Table(home)._length() if home and self._node.is_lazy_as_array() else self.__len__()
-
-    def __iter__(self) -> Iterator[Any]:
-        self.__len__()
-        return iter(self.to_list())
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, int | np.integer) and self._node.is_per_row():
-            found = self._as_frame().slice(int(index), 1).lists()[0]
-            if not found:
-                raise IndexError(f"the column has no row {index}")
-            return found[0]
-        return _arrays().part_of(self, index)
-
     def astype(self, dtype: Any) -> "Expr":
         """As NumPy converts, which wraps where `cast` refuses."""
         return Expr(Node.mapped(lambda array: array.astype(dtype), [self._node]))
-
-    def __matmul__(self, other: Any) -> Any:
-        return (
-            _tensors().product(self, other) if self._multiplies_rows() else np.matmul(self, other)
-        )
-
-    def __rmatmul__(self, other: Any) -> Any:
-        return (
-            _tensors().product(other, self) if self._multiplies_rows() else np.matmul(other, self)
-        )
-
-    def _multiplies_rows(self) -> bool:
-        """Whether `@` is of each row's value, as against that of a whole column of numbers."""
-        return self._node.home() is None
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        if copy is False:
-            raise ValueError("a column has to be evaluated to be a NumPy array")
-        return np.asarray(self._evaluated(), dtype)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **keywords: Any) -> Any:
-        if ufunc is np.matmul and method == "__call__" and self._multiplies_rows():
-            return _tensors().product(*args, **keywords)
-        return _arrays().call_ufunc(ufunc, method, args, keywords)
-
-    def __array_function__(self, function: Any, kinds: Any, args: Any, keywords: Any) -> Any:
-        return _arrays().call_function(function, args, keywords)
-
-    def __getattr__(self, name: str) -> Any:
-        """What only arrays have, such as `reshape`, is of the column as an array."""
-        if not name.startswith("_") and hasattr(Array, name) and self._node.home() is not None:
-            return getattr(_arrays().as_array(self), name)
-        raise AttributeError(f"'Expr' object has no attribute {name!r}", name=name, obj=self)
 
     def __copy__(self) -> "Expr":
         return self
@@ -556,7 +337,7 @@ class Expr:
 
     @property
     def linalg(self) -> "Linalg":
-        return _tensors().Linalg(self._node)
+        return tensors_module().Linalg(self._node)
 
     @property
     def dt(self) -> Times:
@@ -565,15 +346,3 @@ class Expr:
     @property
     def str(self) -> Strings:
         return Strings(self)
-
-
-def _arrays() -> Any:
-    from spelter._table import arrays
-
-    return arrays
-
-
-def _tensors() -> Any:
-    from spelter._table import tensors
-
-    return tensors

@@ -1,38 +1,17 @@
-"""`Table`: a query that has been checked, and runs when its rows are asked for."""
+"""`Table`: a query that has been checked, and the methods that make other queries of it."""
 
-import os
-import shutil
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Literal, overload
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from spelter._native import Frame, Node, is_fusing, offer_calls_on
-from spelter._table import inputs, tensors, types
-from spelter._table.expressions import Expr, Flags, column_nodes, condition_of, lit, sort_keys
+from spelter._table import inputs, types
+from spelter._table.expressions import Expr, lit
 from spelter._table.functions import flattened
+from spelter._table.operands import Flags, column_nodes, condition_of, sort_keys
+from spelter._table.results import Results
 
-Path = str | os.PathLike[str]
-
-_SHOWN_ROWS = 10
-
-
-class Plan(str):
-    """Text that shows as itself."""
-
-    def __repr__(self) -> str:
-        return str(self)
-
-
-def options_of(options: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    """A list is an option for each item, and a dict one for each key, as the readers take them."""
-    listed: list[tuple[str, Any]] = []
-    for name, value in options.items():
-        if isinstance(value, Mapping):
-            listed += [(f"{name}.{key}", types.name_of(it)) for key, it in value.items()]
-        else:
-            listed += [(name, it) for it in (value if isinstance(value, list | tuple) else [value])]
-    return listed
+if TYPE_CHECKING:
+    from spelter._table.groups import GroupBy
 
 
 def _columns_or_all(subset: Any) -> list[Node]:
@@ -54,14 +33,8 @@ def _reshaping() -> Any:
     return reshaping
 
 
-def _arrays() -> Any:
-    from spelter._table import arrays
-
-    return arrays
-
-
 @offer_calls_on
-class Table:
+class Table(Results):
     """A lazy table, with the methods of Polars's. It never changes.
 
     Each method checks its names and types at once. Rows are computed only when they are asked for,
@@ -69,7 +42,7 @@ class Table:
     """
 
     __module__ = "spelter"
-    __slots__ = ("__weakref__", "_frame")
+    __slots__ = ("__weakref__",)
 
     def __init__(self, frame: Frame) -> None:
         if not isinstance(frame, Frame):
@@ -78,10 +51,6 @@ class Table:
 
     def _as_frame(self, *, is_aligned: bool = True) -> Frame:
         return self._frame
-
-    @property
-    def columns(self) -> list[str]:
-        return [name for name, _ in self._frame.fields()]
 
     @property
     def schema(self) -> dict[str, str]:
@@ -99,9 +68,6 @@ class Table:
     def __len__(self) -> int:
         """Runs a query that counts the rows."""
         return self._frame.height()
-
-    def _length(self) -> Any:
-        return _arrays().length(self)
 
     @property
     def height(self) -> int:
@@ -248,6 +214,8 @@ class Table:
         return Table(self._frame.slice(offset, length))
 
     def group_by(self, *by: Any, maintain_order: bool = False, **named: Any) -> "GroupBy":
+        from spelter._table.groups import GroupBy
+
         return GroupBy(self._frame, column_nodes(by, named), maintain_order)
 
     def join(
@@ -365,8 +333,6 @@ class Table:
     def lazy(self) -> "Table":
         return self
 
-    # Running
-
     def load(self) -> "Table":
         """Runs it, and keeps the rows in the compact form that queries read fastest."""
         return Table(self._frame.load())
@@ -374,112 +340,6 @@ class Table:
     def collect(self) -> "Table":
         """Runs it, and keeps the rows as they come."""
         return Table(self._frame.collect())
-
-    def explain(self, *, analyze: bool = False) -> str:
-        """The plan. With `analyze` it is run, and has the rows and the time of each stage."""
-        return Plan(self._frame.explain(analyze))
-
-    def __arrow_c_schema__(self) -> Any:
-        return self._frame.schema_capsule()
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        return self._frame.stream_capsule()
-
-    def to_arrow(self) -> Any:
-        import pyarrow
-
-        return pyarrow.RecordBatchReader.from_stream(self).read_all()
-
-    def to_pandas(self, **options: Any) -> Any:
-        """The options are those of pyarrow's `to_pandas`."""
-        return self.to_arrow().to_pandas(**options)
-
-    def to_polars(self) -> Any:
-        import polars
-
-        return polars.DataFrame(self)
-
-    def to_numpy(self) -> np.ndarray:
-        """A matrix, with a column for each of the table's. In a fused function it is lazy."""
-        return _arrays().as_array(self) if is_fusing() else self._evaluated()
-
-    def to_array(self) -> Any:
-        """A lazy matrix of numbers. Sums over its rows run within the query."""
-        return _arrays().as_array(self)
-
-    def _evaluated(self) -> np.ndarray:
-        columns = [column._evaluated() for column in Table(self._frame.collect_in_order())]
-        if any(column.dtype.kind in "mMO" for column in columns):
-            columns = [column.astype(object) for column in columns]
-        if any(column.ndim > 1 for column in columns):
-            return np.column_stack(columns) if len(columns) > 1 else columns[0]
-        return np.stack(columns, axis=1) if columns else np.empty((len(self), 0))
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        if copy is False:
-            raise ValueError("a table has to be evaluated to be a NumPy array")
-        return np.asarray(self._evaluated(), dtype)
-
-    def to_dict(self, *, as_series: Literal[False] = False) -> dict[str, list[Any]]:
-        return dict(zip(self.columns, self._frame.lists(), strict=True))
-
-    def rows(self, *, named: bool = False) -> list[Any]:
-        """A tuple of Python's values for each row, or with `named` a dict."""
-        names, rows = self.columns, zip(*self._frame.lists(), strict=True)
-        return [dict(zip(names, row, strict=True)) for row in rows] if named else list(rows)
-
-    def iter_rows(self, *, named: bool = False) -> Iterator[Any]:
-        return iter(self.rows(named=named))
-
-    def row(self, index: int, *, named: bool = False) -> Any:
-        rows = self.collect()
-        if not -len(rows) <= index < len(rows):
-            raise IndexError(f"the table has no row {index}")
-        return rows.slice(index, 1).rows(named=named)[0]
-
-    def to_dicts(self) -> list[dict[str, Any]]:
-        return self.rows(named=True)
-
-    def item(self, row: int | None = None, column: int | str | None = None) -> Any:
-        """The value at this place, or that of a table of one row and one column."""
-        if row is not None and column is not None:
-            return (self[column] if isinstance(column, str) else self.to_series(column))[row]
-        fields = self._frame.fields()
-        is_tensor = len(fields) == 1 and types.is_tensor(fields[0][1])
-        if is_tensor and (first := self._frame.head(2).collect()).height() == 1:
-            return tensors.value_of(first)
-        columns = self._frame.head(2).lists()
-        if len(columns) != 1 or len(columns[0]) != 1:
-            raise ValueError("`item` needs one row of one column")
-        return columns[0][0]
-
-    def write_parquet(self, path: Path, **options: Any) -> None:
-        self._frame.write(path, "parquet", options_of(options))
-
-    def write_csv(self, path: Path, **options: Any) -> None:
-        self._frame.write(path, "csv", options_of(options))
-
-    def write_arrow(self, path: Path, **options: Any) -> None:
-        self._frame.write(path, "arrow", options_of(options))
-
-    def write_json(self, path: Path, **options: Any) -> None:
-        """As JSON Lines."""
-        self._frame.write(path, "json", options_of(options))
-
-    write_ipc, write_ndjson = write_arrow, write_json
-
-    def show(self, rows: int = _SHOWN_ROWS) -> None:
-        print(self._text(rows))
-
-    def _text(self, rows: int) -> str:
-        return self._frame.text(rows, shutil.get_terminal_size((120, 0)).columns)
-
-    def __repr__(self) -> str:
-        """Runs a query for the first few rows."""
-        return self._text(_SHOWN_ROWS)
-
-    def _repr_html_(self) -> str | None:
-        return self._frame.html(_SHOWN_ROWS)
 
     def __copy__(self) -> "Table":
         return self
@@ -490,49 +350,3 @@ class Table:
     sum, mean, median = _summary("sum"), _summary("mean"), _summary("median")
     min, max, std, var = _summary("min"), _summary("max"), _summary("std"), _summary("var")
     count, null_count = _summary("count"), _summary("null_count")
-
-
-def _of_each_column(name: str) -> Callable[["GroupBy"], Table]:
-    def apply(self: "GroupBy") -> Table:
-        """Of each column that is no key."""
-        return self.agg(Expr(Node.each([], True))._call(name))
-
-    apply.__name__ = name
-    return apply
-
-
-class GroupBy:
-    """A table and its keys. With `maintain_order`, groups come in the order of their first rows."""
-
-    __module__ = "spelter"
-
-    def __init__(self, frame: Frame, keys: list[Node], is_in_order: bool) -> None:
-        self._frame, self._keys, self._is_in_order = frame, keys, is_in_order
-        frame.aggregate(keys, [], False)  # so that a wrong key is an error here
-
-    def agg(self, *exprs: Any, **named: Any) -> Table:
-        """A row for each group: its keys, and then these. What is no aggregate becomes a list."""
-        nodes = column_nodes(exprs, named)
-        return Table(self._frame.aggregate(self._keys, nodes, self._is_in_order))
-
-    def head(self, n: int = 5) -> Table:
-        """The first rows of each group, with the keys first. They keep their order."""
-        return self._end(lit(0)._call("position") < n)
-
-    def tail(self, n: int = 5) -> Table:
-        return self._end(Expr(Node.height()) - lit(0)._call("position") <= n)
-
-    def _end(self, is_kept: Expr) -> Table:
-        names = Table(self._frame.select(self._keys)).columns
-        keyed = Table(self._frame.with_columns(self._keys))
-        return keyed.filter(is_kept.over(names)).select(names, Expr(Node.each(names, True)))
-
-    def quantile(self, quantile: float, interpolation: str = "nearest") -> Table:
-        return self.agg(Expr(Node.each([], True)).quantile(quantile, interpolation))
-
-    def len(self, name: str = "len") -> Table:
-        return self.agg(Expr(Node.height()).alias(name))
-
-    sum, mean, median = _of_each_column("sum"), _of_each_column("mean"), _of_each_column("median")
-    min, max, n_unique = _of_each_column("min"), _of_each_column("max"), _of_each_column("n_unique")
-    first, last = _of_each_column("first"), _of_each_column("last")

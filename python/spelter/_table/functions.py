@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from spelter._native import Node
-from spelter._table.expressions import Expr, column_node, column_nodes, condition_of, node_of
+from spelter._table.expressions import Expr
+from spelter._table.operands import column_node, column_nodes, condition_of, node_of
 
 
 class Selection(Expr):

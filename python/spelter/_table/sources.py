@@ -7,8 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from spelter._native import Array, Catalog, Frame, is_proxy, plain
-from spelter._table.frames import Path, Table, options_of
+from spelter._table.frames import Table
 from spelter._table.inputs import column_of, frame_of, is_column
+from spelter._table.results import Path, options_of
 
 Paths = Path | Iterable[Path]
 

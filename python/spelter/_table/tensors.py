@@ -7,7 +7,8 @@ import numpy as np
 
 from spelter._native import Array, Frame, Node
 from spelter._table import types
-from spelter._table.expressions import Expr, column_node, column_nodes
+from spelter._table.expressions import Expr
+from spelter._table.operands import column_node, column_nodes
 
 
 def _floats(data: Any, copy: bool | None = None) -> np.ndarray:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from spelter._native import Frame, Operator
 from spelter._table import types, yields
-from spelter._table.expressions import Flags, column_nodes, sort_keys
 from spelter._table.frames import Table
 from spelter._table.inputs import frame_of
+from spelter._table.operands import Flags, column_nodes, sort_keys
 
 Columns = Mapping[str, Any] | Sequence[tuple[str, Any]]
 Pairs = tuple[tuple[str, str], ...]
