@@ -115,8 +115,13 @@ def _same_text(w: Writer, a: Text, b: Text) -> Scalar:
     is_same = FALSE
     for x in sorted(a.options, key=code_of):
         for y in sorted(b.options, key=code_of):
-            if x != y and isinstance(x, str) and isinstance(y, str):
+            if x == y:
+                agree = TRUE
+            elif not isinstance(x, str):
+                agree = x.equals(y)
+            elif not isinstance(y, str):
+                agree = y.equals(x)
+            else:
                 continue
-            agree = TRUE if x == y else y.equals(x) if isinstance(x, str) else x.equals(y)
             is_same = w.either(is_same, w.both(w.both(has(a, x), has(b, y)), agree))
     return is_same

@@ -121,7 +121,8 @@ class Arguments:
         elif isinstance(value, Time):
             names = {"date": types.Date, "datetime": types.Datetime()}
             names["timedelta"] = types.Duration()
-            value, meaning = value.count, names.get(value.kind, self.zone)
+            meaning = names.get(value.kind, self.zone)
+            value = value.count
         elif not isinstance(value, Scalar):
             raise UnsupportedError(f"give a query {describe(value)}: a cell holds one value")
         if not self._parameters:  # a row that does not reach the call is given a null here
