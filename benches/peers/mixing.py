@@ -162,12 +162,12 @@ def in_duckdb(db: Any, steps: int) -> Array:
     made = ", ".join(f"{text} AS x{at}" for at, text in enumerate(FEATURES))
     rows = f"(SELECT {made}, tipped FROM ({QUERY}))"
     if steps > 1:
-        db.execute(f"CREATE OR REPLACE TEMP TABLE features AS {rows}")
+        db.execute(f"CREATE OR REPLACE TEMP TABLE features AS {rows}").fetchall()
         rows = "features"
     z = " + ".join(f"x{at} * ${at + 1}" for at in range(len(FEATURES)))
     means = ", ".join(f"avg(x{at} * r)" for at in range(len(FEATURES)))
     text = f"SELECT {means} FROM (SELECT *, 1 / (1 + exp(-({z}))) - tipped AS r FROM {rows})"
-    return descend(lambda w: np.array(db.execute(text, w.tolist()).fetchone()), WEIGHTS, steps)
+    return descend(lambda w: np.array(db.execute(text, w.tolist()).fetchall()[0]), WEIGHTS, steps)
 
 
 def in_polars(frames: dict[str, pl.LazyFrame], steps: int) -> Array:

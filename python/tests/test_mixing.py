@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
+import scipy.special
 
 import spelter
 from spelter import _native, col
@@ -120,6 +121,10 @@ ONE_QUERY = [
     lambda t, w: np.cumsum(features(t), axis=1).sum(0),
     lambda t, w: (np.nanmean(np.sqrt(array(t, "y"))), np.max(np.sqrt(array(t, "y")))),
     lambda t, w: np.min(np.where(array(t, "y") > 2, np.nan, t["y"])),
+    lambda t, w: (2 / len(t) * features(t).T @ t["y"], np.sum(-features(t) / len(t))),
+    lambda t, w: (features(t).std(0, ddof=1), np.var(t["n"]), np.var(array(t, "id") + 1e9)),
+    lambda t, w: features(t).T @ (scipy.special.expit(features(t) @ w) - t["b"]),
+    lambda t, w: (np.sum(scipy.special.erf(array(t, "n"))), np.sum(scipy.special.expit(t["f"]))),
     lambda t, w: np.prod(1 + array(t, "y") / 1000),
     lambda t, w: tuple(it.sum() for it in huber(features(t) @ w)),
     lambda t, w: sum(it * weight for it, weight in zip(features(t).T, w, strict=True)).sum(),
@@ -170,6 +175,8 @@ OTHERS = [
     lambda t, w: np.average(t["x"], weights=t["size"]),
     lambda t, w: (np.median(t["x"]), np.argmax(array(t, "y")), np.var(t["n"], ddof=1)),
     lambda t, w: features(t).ravel(),
+    lambda t, w: (features(t)[[5, 900, 7, -1]], features(t)[:6][[0, 2, 4, 5]]),
+    lambda t, w: np.sum((np.where(array(t, "b"), np.inf, 1) - np.mean(t["x"])) ** 2),
     lambda t, w: features(t).T @ np.arange(len(t)),
     lambda t, w: np.full(len(t), len(t)) + np.ones(len(t))[:3].sum(),
     lambda t, w: [features(t)[at : at + 100].sum(0) for at in range(0, 600, 100)],
@@ -254,7 +261,7 @@ def test_new_weights_compile_nothing():
 
 
 def test_a_loop_keeps_its_columns_and_a_few_passes_do_not():
-    assert set(queries_of(spelter.fuse(standardized).explain(joined(), W))) == {1}
+    assert queries_of(spelter.fuse(standardized).explain(joined(), W)) == [1, 1]
     explanation = spelter.fuse(descent).explain(joined(), W.copy())
     assert queries_of(explanation).count(len(plain())) == 1
     assert "Hash join" not in explanation.rpartition("Query")[2]

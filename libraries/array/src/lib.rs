@@ -47,7 +47,7 @@ pub use plan::{clear_caches, compiled_kernels};
 pub use primitives::{Argument, Fold, broadcast_shapes};
 pub use ranges::elements_may_change;
 pub use report::{Call, Cause, Loop, Report, Step};
-pub use rows::{Batches, Formula, OPEN, Part, Request, Supplier, Token};
+pub use rows::{Batches, Formula, OPEN, Part, Request, Supplier, Token, Total};
 pub use view::View;
 
 /// The extent of each axis.

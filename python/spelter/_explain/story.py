@@ -4,7 +4,7 @@ import linecache
 import os
 import re
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 MAX_PERIOD = 64
@@ -187,8 +187,8 @@ def _summed(same: list[Any]) -> Event:
         loops = tuple(map(max, zip(*(each.loops for each in same), strict=True)))
         return Pass(first.lines, loops, sum(each.written for each in same), seconds)
     if isinstance(first, Query):
-        names = ("rows", "written", "seconds")
-        return replace(first, **{name: sum(getattr(it, name) for it in same) for name in names})
+        rows, written = sum(each.rows for each in same), sum(each.written for each in same)
+        return Query(first.line, first.plan, rows, written, sum(each.seconds for each in same))
     return first
 
 

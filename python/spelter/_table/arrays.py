@@ -113,7 +113,7 @@ def converted(thing: Any) -> Any:
     for leaf in leaves(thing):
         if type(leaf) is Expr and _is_lazy(leaf) and (home := leaf._node.home()) is not None:
             homes.setdefault(home.identity(), (home, []))[1].append(leaf)
-    arrays = {}
+    arrays: dict[int, Any] = {}
     for home, columns in homes.values():
         values = QueryRows(home).arrays(home, [column._node for column in columns])
         arrays.update(zip(map(id, columns), map(wrapped, values), strict=True))

@@ -27,14 +27,19 @@ BLIND = frozenset(
     full_like hstack inner isclose matmul matrix_transpose max mean min moveaxis nan_to_num nanmax
     nanmean nanmin nanprod nanstd nansum nanvar norm ones_like outer permute_dims polyval prod ptp
     ravel real round select stack std sum swapaxes tensordot transpose var vdot vecdot vector_norm
-    vstack where zeros_like
+    vstack where zeros_like float32 float64 int32 int64
     """.split()  # noqa: SIM905
 )
 # These are blind to an extent that they are given, too.
 _RESHAPING = ("broadcast_to", "reshape")
 SHAPED = frozenset(("empty", "full", "ones", "zeros", *_RESHAPING))
 # These need the number of rows, but may still run within the query.
-COUNTING = frozenset(("average", "corrcoef", "cov", "insert", "squeeze", "tile", "repeat", "pad"))
+COUNTING = frozenset(
+    """
+    allclose array_equal average corrcoef cov delete flip hsplit insert isin pad repeat result_type
+    split squeeze tile
+    """.split()  # noqa: SIM905
+)
 _WRITERS = frozenset(("fill", "partition", "put", "resize", "setfield", "setflags", "sort"))
 # An operand's elements become the query's parameters.
 _MAX_OPERAND = 8192
@@ -343,6 +348,14 @@ class QueryArray(Offered):
         for extent in self.shape:
             size = extent if type(size) is int and size == 1 else size * extent
         return size
+
+    @property
+    def itemsize(self) -> int:
+        return int(self.dtype.itemsize)
+
+    @property
+    def nbytes(self) -> Any:
+        return self.size * self.itemsize
 
     @property
     def T(self) -> Any:

@@ -30,12 +30,13 @@ pub fn index<'a>(a: &Array<'a>, indices: &[Index<'a>]) -> Result<Array<'a>> {
 /// A few known columns of supplied rows, side by side. A supplier can compute that, but no gather.
 fn picked_columns<'a>(a: &Array<'a>, resolved: &Resolved<'_, 'a>) -> Result<Option<Array<'a>>> {
     const MAX_PICKED: usize = 32;
+    const MAX_COLUMNS: usize = 1024;
     let (Resolved { view, pickers, place }, true) = (resolved, a.node.may_wait()) else {
         return Ok(None);
     };
     let [Picker { array, axes, source_axis }] = &pickers[..] else { return Ok(None) };
-    let (Some(&[count @ 1..=MAX_PICKED]), true) = (array.known_shape(), *place == axes.start)
-    else {
+    let is_of_columns = *place == axes.start && view.shape().get(*place) <= Some(&MAX_COLUMNS);
+    let (Some(&[count @ 1..=MAX_PICKED]), true) = (array.known_shape(), is_of_columns) else {
         return Ok(None);
     };
     let Some(items) = (0..count).map(|at| array.get(&[at])).collect::<Option<Vec<_>>>() else {

@@ -35,6 +35,8 @@ pub(super) enum Rule {
     Logical,
     /// It works in `float64` unless an operand is a float.
     TrueDivision,
+    /// As SciPy's functions do, it works in `float64` unless its operand is a `float32`.
+    Special,
     /// It always works in `float64`.
     Double,
     /// It has no `float16` form in terms of `float32`.
@@ -182,7 +184,8 @@ impl Ufunc {
             (Rule::Double, Some(wanted)) if wanted != DType::F64 => None,
             (_, Some(wanted)) if !gives_bools => Some(wanted),
             (Rule::Logical, _) => Some(DType::Bool),
-            (Rule::Double, _) => Some(DType::F64),
+            (Rule::Special, _) if types.least() == DType::F32 => Some(DType::F32),
+            (Rule::Double | Rule::Special, _) => Some(DType::F64),
             (Rule::TrueDivision, _) if !types.least().is_float() => Some(DType::F64),
             _ => types.iter().find(|&dtype| self.meaning(dtype) != Meaning::Absent),
         };

@@ -139,7 +139,8 @@ ufuncs! {
     LOG1P "log1p" 1: maths("log1p");
     LOGADDEXP "logaddexp" 2: maths("logaddexp"), Pairwise(f64::NEG_INFINITY);
     LOGADDEXP2 "logaddexp2" 2: maths("logaddexp2"), Pairwise(f64::NEG_INFINITY);
-    ERF "erf" 1: floats(Unary(Erf));
+    ERF "erf" 1 Special: floats(Unary(Erf));
+    EXPIT "expit" 1 Special: maths("expit");
 
     SIN "sin" 1: floats(Unary(Sin));
     COS "cos" 1: floats(Unary(Cos));

@@ -8,11 +8,12 @@
 //! |---|---|
 //! | `sweep` | The part of a graph that works row by row, and the same for other rows |
 //! | `formulas` | That part, with its small axes spelled out |
-//! | `supply` | What is asked of suppliers before a graph is planned |
+//! | `supply`, `deferred` | What is asked of suppliers before a graph is planned, in few runs |
 //! | `open` | Arrays whose rows have not been counted |
 //! | `batches` | Some rows of an array, with no work on the others |
 
 mod batches;
+mod deferred;
 mod formulas;
 mod open;
 mod supply;
@@ -44,14 +45,19 @@ pub trait Supplier: Any + Send + Sync {
     fn is(&self, other: &dyn Supplier) -> bool;
 
     /// The number of rows, and each output combined over them, unless there are none.
-    fn totals(
-        &self,
-        request: &Request,
-        monoids: &[MergeOp],
-    ) -> Result<(usize, Vec<Option<Literal>>)>;
+    fn totals(&self, request: &Request, monoids: &[Total])
+    -> Result<(usize, Vec<Option<Literal>>)>;
 
     /// A column for each output. There is one or more.
     fn values(&self, request: &Request) -> Result<Vec<Column<'static>>>;
+}
+
+/// How an output is combined over the rows.
+#[derive(Clone, Copy)]
+pub enum Total {
+    Merge(MergeOp),
+    /// The sum of the squared distances of `float64`s from their mean.
+    Spread,
 }
 
 /// Formulas on one row.

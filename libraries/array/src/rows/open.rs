@@ -57,7 +57,7 @@ impl<'a> Array<'a> {
                 return false;
             }
             match Job::of(&node) {
-                Some(job) => stack.extend(job.pushed.sweep.fixed().cloned()),
+                Some(job) => stack.extend(job.operands()),
                 None => stack.extend(node.args().into_iter().flatten()),
             }
             node.lineage.is_checked.store(true, Relaxed);

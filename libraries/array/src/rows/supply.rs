@@ -6,7 +6,7 @@
 //! | `x[10:20] * 2`, `x[y > 0]` | Those rows |
 //! | `cumsum(x) + x.sum()` | The columns, on which all is then done |
 //!
-//! A total that reads another, as that of `x - x.mean()` does, waits for the next round.
+//! A total that reads another, as that of `abs(x - x.mean())` does, waits for the next round.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,8 +14,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustc_hash::FxHashSet;
 use spelter::{Column, Literal, MergeOp};
 
+use super::deferred::Deferred;
 use super::formulas::{Pushed, Writer, evaluate_nodes};
-use super::{Content, Part, is_open};
+use super::{Content, Part, Total, is_open};
 use crate::independent::operands_first;
 use crate::memory::{self, c_strides};
 use crate::node::{Map, Node, Op};
@@ -29,8 +30,9 @@ const MAX_SLICES: u32 = 2;
 /// A node that a supplier can compute.
 pub(super) struct Job {
     node: Arc<Node>,
-    pub pushed: Pushed,
+    pushed: Pushed,
     kind: Kind,
+    deferred: Option<Deferred>,
 }
 
 #[derive(Clone, Copy)]
@@ -45,12 +47,18 @@ enum Kind {
 impl Job {
     pub fn of(node: &Arc<Node>) -> Option<Job> {
         let args = node.args()?;
-        let total = |terms: &Arc<Node>, op: MergeOp, axes: u64| {
-            let is_possible = op != MergeOp::Mul || node.dtype == DType::F64;
+        let mut deferred = None;
+        let mut total = |terms: &Arc<Node>, op: MergeOp, axes: u64| {
+            if node.size() > MAX_TOTALS || op == MergeOp::Mul && node.dtype != DType::F64 {
+                return None;
+            }
             let mut folded = (0..terms.shape.len()).filter(|axis| axes >> axis & 1 == 1);
-            let is_small = is_possible && node.size() <= MAX_TOTALS;
-            let pushed =
-                is_small.then(|| folded.find_map(|axis| Pushed::new(&[(terms, axis)])))??;
+            let mut pushed = folded.find_map(|axis| Pushed::new(&[(terms, axis)]))?;
+            if let Some((terms, rest)) = Deferred::of(terms, axes).filter(|_| op == MergeOp::Add)
+                && let Some(simpler) = Pushed::new(&[(&terms, pushed.root().axis)])
+            {
+                (pushed, deferred) = (simpler, Some(rest));
+            }
             Some((pushed, Kind::Total(op, axes)))
         };
         let (pushed, kind) = match (&node.op, &args[..]) {
@@ -68,11 +76,17 @@ impl Job {
             }
             _ => return None,
         };
-        let is_worn = || {
-            let mut leaves = pushed.sweep.leaves().filter_map(|it| it.node.as_supplied());
-            leaves.any(|it| it.slices.load(Relaxed) >= MAX_SLICES)
-        };
-        (pushed.part == Part::All || !is_worn()).then(|| Job { node: node.clone(), pushed, kind })
+        Some(Job { node: node.clone(), pushed, kind, deferred }).filter(|job| !job.is_worn())
+    }
+
+    /// The nodes that it needs besides the supplier's columns.
+    pub fn operands(&self) -> impl Iterator<Item = Arc<Node>> {
+        self.pushed.sweep.fixed().chain(self.deferred.as_ref().map(Deferred::operand)).cloned()
+    }
+
+    fn is_worn(&self) -> bool {
+        let mut leaves = self.pushed.sweep.leaves().filter_map(|it| it.node.as_supplied());
+        self.pushed.part != Part::All && leaves.any(|it| it.slices.load(Relaxed) >= MAX_SLICES)
     }
 
     fn note_slice(&self) {
@@ -127,7 +141,7 @@ pub(crate) fn supply(wanted: &[&Array]) -> Result<()> {
             } else if node.as_supplied().is_some() {
                 needed = Some(node);
             } else if let Some(job) = Job::of(&node) {
-                stack.extend(job.pushed.sweep.fixed().cloned());
+                stack.extend(job.operands());
                 jobs.push(job);
             } else {
                 stack.extend(node.args().into_iter().flatten());
@@ -177,6 +191,10 @@ fn fetch(needed: &Node, mut leaves: Vec<Arc<Node>>) -> Result<()> {
 fn run(mut jobs: Vec<Job>) -> Result<()> {
     evaluate_nodes(jobs.iter().flat_map(|job| job.pushed.sweep.fixed()))?;
     while let Some(job) = jobs.pop() {
+        // Finishing one job may have needed another.
+        if job.is_worn() || job.node.args().is_none() {
+            continue;
+        }
         job.note_slice();
         if !matches!(job.kind, Kind::Total(..)) {
             give_rows(&job)?;
@@ -202,25 +220,65 @@ fn give_totals(jobs: &[Job]) -> Result<()> {
         let Kind::Total(op, axes) = job.kind else { unreachable!("they are totals") };
         let grid = writer.grids(&job.pushed)?.remove(0);
         let cells = writer.folded(&grid, op.into(), axes)?;
-        writer.output(&cells);
-        monoids.resize(writer.request.outputs.len(), op);
+        let spread = matches!(job.deferred, Some(Deferred::Centre(_))).then_some(Total::Spread);
+        for total in [Total::Merge(op)].into_iter().chain(spread) {
+            writer.output(&cells);
+            monoids.resize(writer.request.outputs.len(), total);
+        }
     }
     writer.request.part = jobs[0].pushed.part.clone();
     let (rows, totals) = jobs[0].pushed.supplier.totals(&writer.request, &monoids)?;
-    let mut totals = totals.into_iter().zip(monoids);
+    let (mut totals, mut unfinished) = (totals.into_iter(), Vec::new());
     for job in jobs {
-        let (node, root) = (&job.node, job.pushed.root());
+        let (node, root, Kind::Total(op, _)) = (&job.node, job.pushed.root(), job.kind) else {
+            unreachable!("they are totals")
+        };
         expect_rows(rows, root.node.shape[root.axis])?;
         job.refusal().filter(|_| rows == 0).map_or(Ok(()), Err)?;
-        let raw = Raw::allocate(node.dtype, node.size(), c_strides(&node.shape), u64::MAX)?;
-        for (at, (total, op)) in (0..node.size() as isize).zip(&mut totals) {
-            let total: Literal = total.unwrap_or(op.identity(node.dtype.scalar()));
-            // SAFETY: the memory is new, and has room for this many elements of the type.
-            unsafe { memory::write(raw.at(node.dtype, at), total.cast(node.dtype.scalar())) };
+        let identity = op.identity(node.dtype.scalar());
+        let mut next = |shape: &[usize]| {
+            stored(node.dtype, shape, (&mut totals).map(|it| it.unwrap_or(identity)))
+        };
+        match &job.deferred {
+            None => keep(node, next(&node.shape)?.stored()?.clone()),
+            Some(rest @ Deferred::Scale(..)) => {
+                unfinished.push((node, rest, vec![next(&node.shape)?]))
+            }
+            Some(rest) => unfinished.push((
+                node,
+                rest,
+                vec![next(&root.shape_with(1))?, next(&root.shape_with(1))?],
+            )),
         }
-        keep(node, raw);
+    }
+    for (node, rest, totals) in unfinished {
+        let value = rest.finish(&totals, rows)?.reshape(&node.shape)?.contiguous()?;
+        // The rewrite may not hold of infinities. Then it is asked for again, as it was written.
+        if np::all(&np::ISFINITE.call(&[(&value).into()])?, &np::Reduce::default())?
+            .item()?
+            .is_true()
+        {
+            keep(node, value.stored()?.clone());
+        }
     }
     Ok(())
+}
+
+/// An array of the next few of these elements.
+fn stored(
+    dtype: DType,
+    shape: &[usize],
+    elements: impl Iterator<Item = Literal>,
+) -> Result<Array<'static>> {
+    let count = shape.iter().product();
+    let raw = Raw::allocate(dtype, count, c_strides(shape), u64::MAX)?;
+    let mut elements = elements.map(|element| element.cast(dtype.scalar()));
+    for at in 0..count as isize {
+        let element = elements.next().expect("a supplier gives a total for each output");
+        // SAFETY: the memory is new, and has room for this many elements of the type.
+        unsafe { memory::write(raw.at(dtype, at), element) };
+    }
+    Ok(Array::of(Node::given(dtype, shape.into(), raw, 0)))
 }
 
 fn give_rows(Job { node, pushed, .. }: &Job) -> Result<()> {

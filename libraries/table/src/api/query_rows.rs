@@ -6,9 +6,9 @@
 use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use spelter::ir::UnaryOp;
+use spelter::ir::{BinaryOp, UnaryOp};
 use spelter::{Literal, MergeOp, Settings};
-use spelter_array::{Array, Formula, OPEN, Part, Request, Supplier};
+use spelter_array::{Array, Formula, OPEN, Part, Request, Supplier, Total};
 
 use super::array_terms::{self, terms_of};
 use super::arrays::{Lazy, Traced, hosted};
@@ -16,7 +16,7 @@ use super::{Expr, Table};
 use crate::functions::{self, Modifiers};
 use crate::plan::{Operation, Plan};
 use crate::term::{Column, Op, Term};
-use crate::{Error, ErrorKind, Result, Value};
+use crate::{DataType, Error, ErrorKind, Result, Value};
 
 /// After this many runs for the same arrays, the columns that those read are kept. A file is read
 /// again only once.
@@ -323,7 +323,7 @@ impl QueryRows {
     fn run_totals(
         &self,
         request: &Request,
-        monoids: &[MergeOp],
+        monoids: &[Total],
         settings: &Settings,
     ) -> Result<(usize, Vec<Option<Literal>>)> {
         let ((plan, terms), mut folds) =
@@ -338,6 +338,15 @@ impl QueryRows {
         let mut totals = vec![aggregate("count", Vec::new())?];
         for ((term, &(step, scalar)), op) in terms.into_iter().zip(&request.outputs).zip(monoids) {
             let is_one = matches!(request.steps[step], Formula::Number(it) if it == 1i64.into());
+            let Total::Merge(op) = op else {
+                let rows = totals[0].clone().convert(DataType::F64);
+                totals.push(aggregate("var_pop", vec![term])?.arithmetic(
+                    BinaryOp::Mul,
+                    rows,
+                    DataType::F64,
+                ));
+                continue;
+            };
             totals.push(match op {
                 MergeOp::Add if is_one => totals[0].clone(),
                 MergeOp::Add => aggregate("sum", vec![term])?,
@@ -390,7 +399,7 @@ impl Supplier for QueryRows {
     fn totals(
         &self,
         request: &Request,
-        monoids: &[MergeOp],
+        monoids: &[Total],
     ) -> Traced<(usize, Vec<Option<Literal>>)> {
         Ok(hosted(|settings| {
             self.keep_if_worn(settings)?;
