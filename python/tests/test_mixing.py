@@ -186,17 +186,17 @@ OTHERS = [
 ]
 
 
-def assert_same(actual, expected, *, is_real=True):
+def assert_same(actual, expected, *, is_real=True, tolerance=1e-9):
     if type(expected) in (tuple, list):
         assert len(actual) == len(expected)
         for pair in zip(actual, expected, strict=True):
-            assert_same(*pair, is_real=is_real)
+            assert_same(*pair, is_real=is_real, tolerance=tolerance)
         return
     assert not is_real or type(actual) is type(expected)
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     if expected.dtype.kind == "f":
-        tolerance = 1e-9 if expected.dtype == np.float64 else 1e-4
+        tolerance = tolerance if expected.dtype == np.float64 else 1e-4
         np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
     else:
         np.testing.assert_array_equal(actual, expected)

@@ -8,7 +8,8 @@
 | `expressions`, `namespaces`, `functions` | `Expr`, its `.str` and `.dt`, and what starts one |
 | `reshaping` | Pivots and the join on the nearest time |
 | `callables`, `sessions` | `udf` and `Aggregate`; `Session` |
-| `arrays`, `query_arrays`, `lengths` | NumPy's functions and kernels on a query's columns |
+| `arrays`, `conversions`, `nesting` | NumPy's functions and kernels on columns |
+| `query_arrays`, `lengths`, `blindness`, `subscripts` | Arrays over rows that are not counted |
 | `relations` | Arrays as tables |
 | `comprehensions` | `each`, `comprehension` and `Monoid` |
 | `transducers`, `yields` | `transducer`, and the running of one in Python |

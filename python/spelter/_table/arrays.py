@@ -4,7 +4,6 @@ A call is made on arrays that stand for the columns. If all that it does is elem
 a kernel of the query, and gives a column. If not, it is made on lazy arrays over the query's rows.
 """
 
-import math
 import operator
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -13,13 +12,23 @@ from typing import Any
 import numpy as np
 
 from spelter import _native
-from spelter._native import Array, Frame, Node, QueryRows
-from spelter._table import query_arrays, types
+from spelter._native import Array, Node
+from spelter._table import types
+from spelter._table.blindness import BLIND
+from spelter._table.conversions import STACKS, is_of_query, key_of, on_arrays
+from spelter._table.conversions import as_array as as_array
+from spelter._table.conversions import as_column as as_column
+from spelter._table.conversions import column_node_of as column_node_of
+from spelter._table.conversions import evaluated as evaluated
+from spelter._table.conversions import index as index
+from spelter._table.conversions import length as length
+from spelter._table.conversions import part_of as part_of
 from spelter._table.errors import QueryError
 from spelter._table.expressions import Expr, lit
 from spelter._table.frames import Table
-from spelter._table.lengths import ARITHMETIC, Length, length_of
-from spelter._table.query_arrays import QueryArray, counted, leaves, mapped, wrapped
+from spelter._table.lengths import ARITHMETIC, Length
+from spelter._table.nesting import leaves, mapped
+from spelter._table.query_arrays import QueryArray, counted
 
 Function = Callable[..., Any]
 
@@ -42,17 +51,11 @@ _UFUNCS = {
 }
 _SCALINGS = (*ARITHMETIC, *map(_UFUNCS.get, ARITHMETIC))
 _UPDATES = (operator.iadd, operator.isub, operator.imul, operator.itruediv)
-_STACKS = frozenset(("array", "column_stack", "concatenate", "hstack", "stack", "vstack"))
 # These give arrays, even of one column. Some are made to be written to.
-_MAKERS = (
-    _STACKS | {"copy", "dot", "mean", "sum"} | {it for it in query_arrays.BLIND if "_like" in it}
-)
+_MAKERS = STACKS | {"copy", "dot", "mean", "sum"} | {it for it in BLIND if "_like" in it}
+_UPDATE_NAMES = {it for it in dir(operator) if it[0] == "i" and hasattr(np.ndarray, f"__{it}__")}
 _IN_PLACE = ("copyto", "fill_diagonal", "place", "put_along_axis", "putmask", "shuffle")
 _OURS = (Expr, Table, QueryArray, Length)
-# The fewest elements for which it pays to see whether they are all one number.
-_LARGE = 8192
-# The most elements of a vector for which a term each is quicker than storing the column.
-_MAX_ELEMENTS = 32
 
 
 def has_column(arguments: Any) -> bool:
@@ -62,133 +65,6 @@ def has_column(arguments: Any) -> bool:
     if type(arguments) is tuple:
         return any(map(has_column, arguments))
     return type(arguments) in (Expr, QueryArray, Length)
-
-
-def is_of_query(thing: Any) -> bool:
-    return type(thing) is QueryArray or _native.is_of_query(thing)
-
-
-def _is_lazy(column: Expr) -> bool:
-    """Whether it has a number for each row of its table."""
-    return column._node.is_lazy_as_array() and types.numpy_dtype(column._type()).kind in "biuf"
-
-
-def _elements(column: Expr) -> list[Expr]:
-    """A column for each element, if it is of vectors or matrices that are small enough."""
-    sides: Any = column._sides()
-    if not sides or None in sides or not 0 < math.prod(sides) <= _MAX_ELEMENTS:
-        return []
-    indices = np.ndindex(sides) if column._node.is_lazy_as_array() else ()
-    return [column.linalg[index if len(index) > 1 else index[0]] for index in indices]
-
-
-def _stored(column: Expr) -> Any:
-    if types.numpy_dtype(column._type()).kind in "biuf":
-        return column._node.to_stored_array()
-    values = column._evaluated()
-    return _native.snapshot(values) if values.dtype.kind == "f" else values
-
-
-def _stacked(columns: list[Expr]) -> Any:
-    return on_arrays(partial(_native.call, np.stack), "stack", (columns, 1), {})
-
-
-def _array_of(column: Expr) -> Any:
-    elements = _elements(column)
-    return _stacked(elements).reshape(-1, *column._sides()) if elements else _stored(column)
-
-
-def _matrix(table: Table) -> Any:
-    parts = [[it] if _is_lazy(it) else _elements(it) if it.ndim == 2 else [] for it in table]
-    return (
-        _stacked([it for part in parts for it in part])
-        if parts and all(parts)
-        else table._evaluated()
-    )
-
-
-def converted(thing: Any) -> Any:
-    """The same, with an array for each column and table. It is lazy if it is of numbers."""
-    homes: dict[int, tuple[Frame, list[Expr]]] = {}
-    for leaf in leaves(thing):
-        if type(leaf) is Expr and _is_lazy(leaf) and (home := leaf._node.home()) is not None:
-            homes.setdefault(home.identity(), (home, []))[1].append(leaf)
-    arrays: dict[int, Any] = {}
-    for home, columns in homes.values():
-        values = QueryRows(home).arrays(home, [column._node for column in columns])
-        arrays.update(zip(map(id, columns), map(wrapped, values), strict=True))
-
-    def array(leaf: Any) -> Any:
-        if type(leaf) is Expr:
-            return arrays[id(leaf)] if id(leaf) in arrays else _array_of(leaf)
-        return _matrix(leaf) if type(leaf) is Table else leaf
-
-    return mapped(thing, array)
-
-
-as_array = converted
-
-
-def as_column(array: Any, table: Table) -> Expr | None:
-    """The column that an array is, if it is computed row by row from those of this table."""
-    node = column_node_of(array)
-    return Expr(node) if node is not None and node.is_of_rows(table._frame) else None
-
-
-def lazy_value(array: Any) -> Any:
-    """What the extension takes for a query array."""
-    return array._state() if type(array) is QueryArray else array
-
-
-def column_node_of(array: Any) -> Node | None:
-    return Node.of_rows(lazy_value(array)) if is_of_query(array) else None
-
-
-def length(table: Table) -> Any:
-    """`len(table)`. In a fused function the rows are counted only when that is needed."""
-    return length_of(QueryRows(table._frame))
-
-
-def index(item: Any) -> Any:
-    """One item of a subscript. As in a filter, a null in a mask is false."""
-    if type(item) is Expr and item.dtype == bool:
-        item = Expr(Node.case([(item._node, Node.literal(True))], Node.literal(False)))
-    return item._real() if type(item) is Length else converted(item) if type(item) is Expr else item
-
-
-def part_of(column: Expr, key: Any) -> Any:
-    """`column[key]`. A column never changes, so this need be no view of all of it."""
-    part = converted(column)[tuple(map(index, key)) if type(key) is tuple else index(key)]
-    return part.copy() if type(part) in (Array, QueryArray) and type(key) is slice else part
-
-
-def evaluated(arguments: Any) -> Any:
-    """The same, with a plain array for each column. The rows are kept for it."""
-    return counted(converted(mapped(arguments, lambda it: _stored(it) if type(it) is Expr else it)))
-
-
-def _spread(array: Any) -> Any:
-    """A large array of one number, as `np.ones(len(t))` is outside `fuse`, as a lazy one."""
-    is_large = type(array) is np.ndarray and array.size > _LARGE and array.dtype.kind in "biuf"
-    if not is_large or array.itemsize > 8 or not array.dtype.isnative:
-        return array
-    bits = array.view(f"u{array.itemsize}")
-    is_uniform = bits.flat[0] == bits.flat[-1] and bits.min() == bits.max()
-    return _native.call(np.full, array.shape, array.flat[0], array.dtype) if is_uniform else array
-
-
-def on_arrays(function: Function, name: str | None, args: Any, keywords: dict[str, Any]) -> Any:
-    """Makes a call with arrays for its columns. With no name it is blind, as for `apply`."""
-    if name is None or name in query_arrays.BLIND | query_arrays.SHAPED | query_arrays.COUNTING:
-        args, keywords = converted((args, keywords))
-    else:
-        args, keywords = mapped(
-            (args, keywords), lambda it: _stored(it) if type(it) is Expr else it
-        )
-        args, keywords = converted((args, keywords))
-    return query_arrays.apply(
-        function, name, mapped(args, _spread) if name in _STACKS else args, keywords
-    )
 
 
 def _weakened(a: Any, b: Any) -> tuple[Any, Any]:
@@ -205,14 +81,11 @@ def operate(function: Function, a: Any, b: Any) -> Any:
     if columns and function in _UFUNCS and not gives_array(columns, (a, b)):
         return call_ufunc(_UFUNCS[function], "__call__", (a, b), {})
     if function.__name__ in ("getitem", "delitem"):
-        b = tuple(map(index, b)) if type(b) is tuple else index(b)
-        return function(*counted(converted((a, b))))
+        b = key_of(b)
+        return function(*counted(as_array((a, b))))
     if function.__name__ in _UPDATE_NAMES:
-        return function(a, counted(converted(b), keeps=False))
+        return function(a, counted(as_array(b), keeps=False))
     return on_arrays(function, None, (a, b), {})
-
-
-_UPDATE_NAMES = {it for it in dir(operator) if it[0] == "i" and hasattr(np.ndarray, f"__{it}__")}
 
 
 def gives_array(columns: list[Expr], operands: Any) -> bool:
@@ -223,7 +96,7 @@ def gives_array(columns: list[Expr], operands: Any) -> bool:
 
 def _joined(joiner: Any, key: Any) -> Any:
     """`np.c_[key]` and `np.r_[key]`"""
-    items = converted(key if type(key) is tuple else (key,))
+    items = as_array(key if type(key) is tuple else (key,))
     if joiner is np.c_ and all(
         type(it) in (QueryArray, Array, np.ndarray) and 0 < it.ndim < 3 for it in items
     ):
@@ -257,14 +130,12 @@ def offered(function: Any, args: tuple[Any, ...], keywords: dict[str, Any] | Non
 def _operated(function: Function, args: tuple[Any, ...]) -> Any:
     if function is operator.getitem and (args[0] is np.c_ or args[0] is np.r_):
         return _joined(*args)
-    if not all(
-        type(it) in (*_OURS, Array, np.ndarray, tuple) or np.isscalar(it) for it in args[:1]
-    ):
+    if type(args[0]) not in (*_OURS, Array, np.ndarray, tuple) and not np.isscalar(args[0]):
         return NotImplemented
     if function is operator.setitem:
         target, key, value = args
-        key = tuple(map(index, key)) if type(key) is tuple else index(key)
-        return function(target, *counted(converted((key, value)), keeps=False))
+        key = key_of(key)
+        return function(target, *counted(as_array((key, value)), keeps=False))
     return operate(function, *args) if len(args) == 2 else NotImplemented
 
 

@@ -13,53 +13,17 @@ import numpy as np
 
 from spelter import _native
 from spelter._native import Array, Open, QueryRows
+from spelter._table.blindness import BLIND, COUNTING, RESHAPING, SHAPED, WRITERS
 from spelter._table.lengths import Length, Offered, length_of
+from spelter._table.nesting import leaves, mapped
+from spelter._table.subscripts import is_basic, keeps_rows
 
 Function = Callable[..., Any]
 
-# The functions and methods that read no number from an array's shape, apart from `mean` and its
-# like, for which the array library asks the query.
-BLIND = frozenset(
-    """
-    all any amax amin append argmax argmin around array asanyarray asarray ascontiguousarray
-    asfortranarray astype atleast_1d atleast_2d atleast_3d clip column_stack concat concatenate
-    copy count_nonzero cumprod cumsum dot dstack einsum empty_like expand_dims flatten fliplr
-    full_like hstack inner isclose matmul matrix_transpose max mean min moveaxis nan_to_num nanmax
-    nanmean nanmin nanprod nanstd nansum nanvar norm ones_like outer permute_dims polyval prod ptp
-    ravel real round select stack std sum swapaxes tensordot transpose var vdot vecdot vector_norm
-    vstack where zeros_like float32 float64 int32 int64
-    """.split()  # noqa: SIM905
-)
-# These are blind to an extent that they are given, too.
-_RESHAPING = ("broadcast_to", "reshape")
-SHAPED = frozenset(("empty", "full", "ones", "zeros", *_RESHAPING))
-# These need the number of rows, but may still run within the query.
-COUNTING = frozenset(
-    """
-    allclose array_equal average corrcoef cov delete flip hsplit insert isin pad repeat result_type
-    split squeeze tile
-    """.split()  # noqa: SIM905
-)
-_WRITERS = frozenset(("fill", "partition", "put", "resize", "setfield", "setflags", "sort"))
 # An operand's elements become the query's parameters.
 _MAX_OPERAND = 8192
 # Each slice of the rows is a query, so a loop over batches soon does better to keep them.
 _MAX_SLICES = 2
-
-
-def mapped(thing: Any, change: Callable[[Any], Any]) -> Any:
-    """`thing`, with `change` applied to all that its lists, tuples and dicts hold."""
-    if type(thing) in (list, tuple):
-        return type(thing)(mapped(item, change) for item in thing)
-    if type(thing) is dict:
-        return {key: mapped(item, change) for key, item in thing.items()}
-    return change(thing)
-
-
-def leaves(thing: Any) -> list[Any]:
-    found: list[Any] = []
-    mapped(thing, found.append)
-    return found
 
 
 def wrapped(value: Any) -> Any:
@@ -120,6 +84,23 @@ def traced(function: Function, args: Any, keywords: dict[str, Any]) -> Any:
     return mapped(nesting, lambda _: next(remaining))
 
 
+def _quickly(function: Function, *operands: Any) -> Any:
+    """As `traced`, for an operator, if its operands are plainly fit for that. Most are."""
+    values = [it._state() if type(it) is QueryArray else it for it in operands]
+    rows = [it.rows for it in values if type(it) is Open]
+    arrays = [it for it in values if type(it) not in (int, float)]
+    is_fit = (type(it) is Open or (type(it) is Array and _is_small(it)) for it in arrays)
+    if not rows or not all(is_fit) or (len(rows) > 1 and rows[0] != rows[1]):
+        return None
+
+    def call(*arrays: Array) -> list[Array]:
+        remaining = iter(arrays)
+        return [function(*[it if type(it) in (int, float) else next(remaining) for it in values])]
+
+    results = Open.traced(rows[0], call, arrays)
+    return results and wrapped(results[0][0])
+
+
 def _call_with(function: Function, arguments: Any, arrays: Any, extent: int) -> Any:
     remaining = iter(arrays)
 
@@ -149,8 +130,8 @@ def _again(function: Function, arguments: Any, rows: QueryRows) -> Function:
 
 def apply(function: Function, name: str | None, args: Any, keywords: dict[str, Any]) -> Any:
     """Makes a call that may be given query arrays and lengths. With no name, it is blind."""
-    writes = name in _WRITERS or keywords.get("out") is not None
-    extents = () if name not in SHAPED else range(1, len(args)) if name in _RESHAPING else (0,)
+    writes = name in WRITERS or keywords.get("out") is not None
+    extents = () if name not in SHAPED else range(1, len(args)) if name in RESHAPING else (0,)
     args = [arg if at in extents else _numbers(arg) for at, arg in enumerate(args)]
     keywords = {
         key: it if extents and key == "shape" else _numbers(it) for key, it in keywords.items()
@@ -161,46 +142,6 @@ def apply(function: Function, name: str | None, args: Any, keywords: dict[str, A
             return result
     args, keywords = counted((args, keywords), keeps=name not in COUNTING, writes=writes)
     return function(*args, **keywords)
-
-
-def _is_basic(item: Any) -> bool:
-    if type(item) is slice:
-        return all(it is None or _is_integer(it) for it in (item.start, item.stop, item.step))
-    return item is None or item is ... or _is_integer(item)
-
-
-def _is_pick(item: Any) -> bool:
-    if type(item) is list:
-        return all(type(it) is bool or _is_integer(it) for it in item)
-    return type(item) in (np.ndarray, Array) and item.ndim == 1 and _is_small(item)
-
-
-def _is_integer(item: Any) -> bool:
-    return type(item) is int or issubclass(type(item), np.integer)
-
-
-def _place_of_rows(key: tuple[Any, ...], shape: list[int | None]) -> int | None:
-    """Which item of a key is for the axis of the rows, if any."""
-    axis, spare = (
-        shape.index(None),
-        len(shape) - sum(it is not None and it is not ... for it in key),
-    )
-    for at, item in enumerate(key):
-        axis -= 0 if item is None else max(spare, 0) if item is ... else 1
-        if axis < 0:
-            return None if item is ... else at
-    return None
-
-
-def _is_whole(item: Any) -> bool:
-    return type(item) is slice and not item.start and item.stop is None and item.step in (None, 1)
-
-
-def _keeps_rows(key: tuple[Any, ...], shape: list[int | None]) -> bool:
-    if not all(_is_basic(it) or _is_pick(it) for it in key):
-        return False
-    at = _place_of_rows(key, shape)
-    return at is None or _is_whole(key[at])
 
 
 @_native.offer_calls_on
@@ -279,10 +220,10 @@ class QueryArray(Offered):
 
     def _part(self, key: tuple[Any, ...]) -> Any:
         value, everything = self._state(), slice(None)
-        if _keeps_rows(key, value.shape):
+        if keeps_rows(key, value.shape):
             return traced(operator.getitem, (self, key), {})
         first, *rest = key
-        if value.shape[0] is None and all(map(_is_basic, rest)) and len(rest) < len(value.shape):
+        if value.shape[0] is None and all(map(is_basic, rest)) and len(rest) < len(value.shape):
             rows = self._sliced(first) if type(first) is slice else self._selected(first)
             return rows[everything, *rest] if rows is not None and rest else rows
         return None
@@ -290,7 +231,7 @@ class QueryArray(Offered):
     def _sliced(self, part: slice) -> "QueryArray | None":
         self._slices += 1
         start, stop = part.start or 0, part.stop
-        if not _is_basic(part) or part.step not in (None, 1) or self._slices > _MAX_SLICES:
+        if not is_basic(part) or part.step not in (None, 1) or self._slices > _MAX_SLICES:
             return None
         if not 0 <= start < 2**62 or not (stop is None or 0 <= stop < 2**62):
             return None
@@ -307,11 +248,11 @@ class QueryArray(Offered):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         items = tuple(_arrays().index(it) for it in (key if type(key) is tuple else (key,)))
-        state, value = self._state(), _arrays().converted(value)
+        state, value = self._state(), _arrays().as_array(value)
         if type(value) is Length:
             value = value._real()
         if type(state) is Open:
-            if _keeps_rows(items, state.shape):
+            if keeps_rows(items, state.shape):
                 is_done = self._written(operator.setitem, items, value)
             else:
                 is_mask = (
@@ -323,7 +264,7 @@ class QueryArray(Offered):
         self._counted(False, True)[counted(items)] = counted(value)
 
     def _update(self, function: Function, other: Any) -> "QueryArray":
-        other = other.beside(self) if type(other) is Length else _arrays().converted(other)
+        other = other.beside(self) if type(other) is Length else _arrays().as_array(other)
         if not self._written(function, other):
             function(self._counted(False, True), counted(other))
         return self
@@ -341,6 +282,10 @@ class QueryArray(Offered):
     def shape(self) -> tuple[Any, ...]:
         value = self._state()
         return tuple(length_of(value.rows) if it is None else it for it in value.shape)
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        self._counted(False, True).shape = shape
 
     @property
     def size(self) -> Any:
@@ -389,12 +334,6 @@ class QueryArray(Offered):
 
         return lambda *args, **keywords: _arrays().on_arrays(method, name, (self, *args), keywords)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name.startswith("_"):
-            object.__setattr__(self, name, value)
-        else:
-            setattr(self._counted(False, True), name, value)
-
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self._real().__array__(dtype, copy=copy))
 
@@ -425,13 +364,19 @@ def _arrays() -> Any:
 
 def _binary(function: Function, is_reflected: bool) -> Function:
     def method(self: QueryArray, other: Any) -> Any:
-        return _arrays().operate(function, *((other, self) if is_reflected else (self, other)))
+        operands = (other, self) if is_reflected else (self, other)
+        result = _quickly(function, *operands)
+        return _arrays().operate(function, *operands) if result is None else result
 
     return method
 
 
 def _unary(function: Function) -> Function:
-    return lambda self: apply(function, None, (self,), {})
+    def method(self: QueryArray) -> Any:
+        result = _quickly(function, self)
+        return function(self._real()) if result is None else result
+
+    return method
 
 
 def _in_place(function: Function) -> Function:

@@ -4,7 +4,7 @@ from typing import Any
 
 from spelter._fuse import asarray
 from spelter._native import Array, Frame, Open
-from spelter._table.arrays import lazy_value
+from spelter._table.conversions import lazy_value
 from spelter._table.frames import Table
 from spelter._table.query_arrays import counted
 
