@@ -445,6 +445,23 @@ def test_arguments_are_borrowed_and_tables_that_escape_stay_as_they_were():
         assert_same(np.asarray(each["a"]), BIG[:, 0])
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda z: np.nan_to_num(z, copy=False),
+        lambda z: np.nan_to_num(z, False),
+        lambda z: np.clip(z, 0, 2, z),
+        lambda z: np.putmask(z, z > 2, 0.0),
+    ],
+)
+def test_functions_that_write_to_their_argument(write):
+    expected = np.array([1.5, np.nan, 2.5])
+    z = spelter.sql("FROM t WHERE i > 0", t={"i": [1, 2, 3], "z": expected})["z"].to_array()
+    write(z)
+    write(expected := expected.copy())
+    assert_same(np.asarray(z), expected)
+
+
 def test_the_manual():
     manual, names = (Path(__file__).parents[2] / "docs" / "mixing.md").read_text(), {}
     for example in re.findall(r"```python\n(.*?)```", manual, re.S):

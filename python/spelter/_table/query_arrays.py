@@ -131,6 +131,8 @@ def _again(function: Function, arguments: Any, rows: QueryRows) -> Function:
 def apply(function: Function, name: str | None, args: Any, keywords: dict[str, Any]) -> Any:
     """Makes a call that may be given query arrays and lengths. With no name, it is blind."""
     writes = name in WRITERS or keywords.get("out") is not None
+    if name == "nan_to_num":
+        writes = (args[1] if len(args) > 1 else keywords.get("copy", True)) is not True
     extents = () if name not in SHAPED else range(1, len(args)) if name in RESHAPING else (0,)
     args = [arg if at in extents else _numbers(arg) for at, arg in enumerate(args)]
     keywords = {
