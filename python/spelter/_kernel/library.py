@@ -351,7 +351,7 @@ _FUNCTIONS: dict[Any, Function] = {
 def implementation(function: Any) -> Function | None:
     """What stands for `function`. It takes a `Writer`, and then the call's arguments."""
     if isinstance(function, times.Method):
-        return function
+        return function.__call__
     if isinstance(function, np.ufunc):
         return lambda w, *operands: ufunc(w, function, *map(number, operands))
     if isinstance(function, type) and issubclass(function, np.number | np.bool):

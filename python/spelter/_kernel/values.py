@@ -200,7 +200,7 @@ class Time(NamedTuple):
     """A date's days, or the microseconds of a datetime or a timedelta."""
 
     kind: str
-    count: Scalar
+    count: Scalar  # type: ignore[assignment]
     is_utc: bool = True
     """Whether the count also gives the time on its clock."""
 

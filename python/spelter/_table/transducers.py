@@ -185,5 +185,6 @@ def transducer(function: Callable[..., Any] | None = None, /, **options: Any) ->
     """
     if "outputs" not in options:
         raise TypeError('a transducer declares its `outputs`, such as {"total": float}')
-    make = functools.partial(Transducer, **options)
-    return make if function is None else make(function)
+    if function is None:
+        return functools.partial(transducer, **options)
+    return Transducer(function, **options)
