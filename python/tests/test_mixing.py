@@ -462,6 +462,33 @@ def test_functions_that_write_to_their_argument(write):
     assert_same(np.asarray(z), expected)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.any(x > 100),
+        lambda x: np.all(x > 0),
+        lambda x: np.sum(x > 3),
+        lambda x: np.mean(x > 3),
+        lambda x: np.flatnonzero(x > 100),
+        lambda x: np.count_nonzero(x > 100),
+        lambda x: np.argmax(x > 3),
+        lambda x: np.where(x > 3, np.ones(3), -1),
+        lambda x: np.column_stack([x > 3, x]),
+        lambda x: np.sum(np.isnan(x)),
+        lambda x: np.sum(np.isfinite(x)),
+        lambda x: np.sum(np.nan_to_num(x)),
+        lambda x: np.sum(np.nan_to_num(x, nan=0.5)),
+    ],
+)
+@pytest.mark.parametrize("values", [[1, None, 5], [1.0, None, 5.0]])
+def test_a_null_in_a_column_is_not_true(function, values):
+    expected = function(np.array(values, float))
+    t = spelter.table({"x": values})
+    for each in (t, t.filter(t["x"].is_null() | (t["x"] > 0))):
+        np.testing.assert_allclose(function(each["x"]), expected)
+        np.testing.assert_allclose(spelter.fuse(lambda t: function(t["x"]))(each), expected)
+
+
 def test_the_manual():
     manual, names = (Path(__file__).parents[2] / "docs" / "mixing.md").read_text(), {}
     for example in re.findall(r"```python\n(.*?)```", manual, re.S):

@@ -55,6 +55,8 @@ _UPDATES = (operator.iadd, operator.isub, operator.imul, operator.itruediv)
 _MAKERS = STACKS | {"copy", "dot", "mean", "sum"} | {it for it in BLIND if "_like" in it}
 _UPDATE_NAMES = {it for it in dir(operator) if it[0] == "i" and hasattr(np.ndarray, f"__{it}__")}
 _IN_PLACE = ("copyto", "fill_diagonal", "place", "put_along_axis", "putmask", "shuffle")
+# What these give for a null, as they do for NaN.
+_OF_NULL = {np.isnan: True, np.isfinite: False}
 _OURS = (Expr, Table, QueryArray, Length)
 
 
@@ -223,10 +225,20 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, keywords: dict[str, An
     inputs = [it if isinstance(it, Expr) or not np.ndim(it) else lit(it) for it in inputs]
     call = _Call(ufunc, inputs, keywords)
     call.nesting = (0,) * ufunc.nout if ufunc.nout > 1 else 0
-    return call.deferred()
+    return call.deferred().fill_null(_OF_NULL[ufunc]) if ufunc in _OF_NULL else call.deferred()
+
+
+def _filled(column: Expr, filler: Any) -> Expr:
+    """With a number for each null. A whole one leaves a column of integers as it is."""
+    is_number = column._node.home() is None or column.dtype.kind in "iuf"
+    if not is_number or column.ndim != 1 or not isinstance(filler, int | float):
+        return column
+    return column.fill_null(int(filler) if abs(filler) < 2**31 and filler % 1 == 0 else filler)
 
 
 def call_function(function: Function, args: Any, keywords: dict[str, Any]) -> Any:
+    if function.__name__ == "nan_to_num" and args and type(args[0]) is Expr:
+        args = (_filled(args[0], args[2] if len(args) > 2 else keywords.get("nan", 0)), *args[1:])
     found, name = leaves((args, keywords)), function.__name__
     if not any(type(it) in _OURS for it in found):
         return NotImplemented

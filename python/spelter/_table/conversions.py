@@ -20,6 +20,7 @@ from spelter._table.query_arrays import QueryArray, apply, counted, wrapped
 Function = Callable[..., Any]
 
 STACKS = frozenset(("array", "column_stack", "concatenate", "hstack", "stack", "vstack"))
+_CONVERSIONS = ("array", "asanyarray", "asarray", "ascontiguousarray")
 # The fewest elements for which it pays to see whether they are all one number.
 _LARGE = 8192
 # The most elements of a vector for which a term each is quicker than storing the column.
@@ -52,7 +53,7 @@ def _stored(column: Expr) -> Any:
 
 
 def _stacked(columns: list[Expr]) -> Any:
-    return on_arrays(partial(_native.call, np.stack), "stack", (columns, 1), {})
+    return on_arrays(partial(_native.call, np.stack), "stack", (as_array(columns), 1), {})
 
 
 def _array_of(column: Expr) -> Any:
@@ -108,10 +109,16 @@ def length(table: Table) -> Any:
     return length_of(QueryRows(table._frame))
 
 
+def decided(thing: Any) -> Any:
+    """As in a filter, a null in a column of bools is false. As NaN, it would pass for true."""
+    if type(thing) is Expr and thing._node.home() is not None and thing._type() == types.Boolean:
+        return Expr(Node.case([(thing._node, Node.literal(True))], Node.literal(False)))
+    return thing
+
+
 def index(item: Any) -> Any:
-    """One item of a subscript. As in a filter, a null in a mask is false."""
-    if type(item) is Expr and item.dtype == bool:
-        item = Expr(Node.case([(item._node, Node.literal(True))], Node.literal(False)))
+    """One item of a subscript."""
+    item = decided(item)
     return item._real() if type(item) is Length else as_array(item) if type(item) is Expr else item
 
 
@@ -142,6 +149,8 @@ def _spread(array: Any) -> Any:
 
 def on_arrays(function: Function, name: str | None, args: Any, keywords: dict[str, Any]) -> Any:
     """Makes a call with arrays for its columns. With no name it is blind, as for `apply`."""
+    if name not in _CONVERSIONS:
+        args, keywords = mapped((args, keywords), decided)
     if name is None or name in LAZY:
         args, keywords = as_array((args, keywords))
     else:
