@@ -316,6 +316,21 @@ def test_a_named_tuple_is_matched_by_name(compile):
     assert same({"a": [1], "b": [2]}).to_dicts() == [{"b": 2, "a": 1}]
 
 
+def test_an_iterator_never_starts_again():
+    def after_two(rows, kept):
+        numbered = iter(enumerate(rows)) if kept == "by iter" else enumerate(rows)
+        for i, _ in numbered:
+            if i == 1:
+                break
+        for _, n in numbered:
+            yield n
+
+    transducer, t = made(after_two, "n", [int]), {"n": [1, 2, 3, 4]}
+    assert transducer(t, "by iter").rows() == [(3,), (4,)]
+    with pytest.raises(spelter.KernelError, match="use `numbered` twice"):
+        transducer(t, "as it is")
+
+
 def test_constants_are_read_at_the_call_and_compile_nothing():
     @spelter.transducer(inputs={"n": int}, outputs={"y": float, "day": date})
     def scaled(rows, table, factor, *, start):

@@ -9,8 +9,11 @@ from spelter._kernel import sequences
 from spelter._kernel.arithmetic import binary, compare
 from spelter._kernel.errors import UnsupportedError
 from spelter._kernel.joins import choose
-from spelter._kernel.values import ONE, ZERO, Cursor, Value, describe, rebuilt
+from spelter._kernel.values import ONE, ZERO, Cursor, Thing, Value, describe, rebuilt
 from spelter._kernel.writer import Writer
+
+USED = Thing("a used iterator")
+"""Takes the place of a `zip` or the like once it is read, as a second loop would start it again."""
 
 
 def shared_in(values: Iterable[Value]) -> Iterable[Cursor]:

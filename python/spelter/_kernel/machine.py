@@ -22,11 +22,13 @@ from spelter._kernel.values import (
     Items,
     Maybe,
     Message,
+    Reversed,
     Scalar,
     Slice,
     Thing,
     Time,
     Value,
+    Zip,
     constant,
     describe,
     is_none,
@@ -140,6 +142,10 @@ class Machine:
         if isinstance(value, Maybe):
             self._w.check(value.assigned, UnboundLocalError, why)
             value = self._variables[name] = value.value
+        if value is iterators.USED:
+            raise UnsupportedError(f"use `{name}` twice, unless it is the result of `iter`")
+        if isinstance(value, Zip | Reversed):
+            self._variables[name] = iterators.USED
         return value
 
     def store(self, name: str) -> None:
