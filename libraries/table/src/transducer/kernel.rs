@@ -172,7 +172,7 @@ fn for_each_partition(
         let next = b.binary(BinaryOp::Add, number, one)?;
         let mut bound = |at| {
             let narrow = b.push(Op::Lookup, &[bounds, at])?;
-            b.push(Op::Cast(Scalar::I64.into()), &[narrow])
+            b.push(Op::Cast(Scalar::I64), &[narrow])
         };
         let (start, end) = (bound(number)?, bound(next)?);
         let rows = b.binary(BinaryOp::Sub, end, start)?;
@@ -181,7 +181,7 @@ fn for_each_partition(
         }
         let given = fragment.copy_into(b, &args, sources)?;
         b.for_each(out, &[given], |b, round| {
-            let mut fields = vec![b.push(Op::Cast(Scalar::I32.into()), &[number])?];
+            let mut fields = vec![b.push(Op::Cast(Scalar::I32), &[number])?];
             for at in 0..row.len() {
                 fields.push(b.field(round[2], at)?);
             }
