@@ -126,7 +126,7 @@ impl Open {
         rows: &Rows,
         function: &Object<'py>,
         operands: Vec<Object<'py>>,
-    ) -> PyResult<Option<Vec<(Object<'py>, Option<usize>)>>> {
+    ) -> PyResult<Option<Vec<Traced<'py>>>> {
         let (py, operands) =
             (function.py(), operands.iter().map(steady).collect::<PyResult<Vec<_>>>()?);
         let outcome = scope::outside(|| {
@@ -196,6 +196,9 @@ impl Open {
     #[classattr]
     const EXTENT: usize = OPEN;
 }
+
+/// A result, and the operand of which it is a view.
+type Traced<'py> = (Object<'py>, Option<usize>);
 
 /// The value of an `Open` or an `Array`.
 pub fn value_of(array: &Object<'_>) -> PyResult<Lazy> {
