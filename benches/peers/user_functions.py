@@ -118,7 +118,7 @@ def measure(data: pa.Table, seconds: float, has_peer: bool) -> list[float]:
                 return spelter.sql(written, t=t).to_arrow()
 
             def peer(written: str = written) -> pa.Table:
-                return connection.execute(written).to_arrow_table()
+                return connection.sql(written).to_arrow_table()
 
             others = [in_sql, peer] if has_peer else [in_sql]
             for other in others:

@@ -88,6 +88,7 @@ def test_an_aggregate_of_a_subquery_keeps_its_order():
         ("FROM recrods(TABLE stock)", "did you mean `records`", "recrods"),
         ("FROM records(TABLE stok)", "did you mean `stock`", "stok"),
         ("FROM records(TABLE stock PARTITION BY symbl)", "did you mean `symbol`", "symbl"),
+        ("FROM records(TABLE stock ORDER BY 2)", "cannot be a constant", "2"),
         ("FROM records(1)", "needs a table", "records"),
         ("FROM records((SELECT day, 1 prize, 2 FROM stock))", "did you mean `prize`", "(SELECT"),
         ("FROM records((SELECT day, symbol FROM stock))", "VARCHAR", "records"),

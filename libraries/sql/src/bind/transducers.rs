@@ -96,6 +96,10 @@ impl<'a> Binder<'a> {
         partition: &'a [Expr],
         order: &'a [OrderByExpr],
     ) -> Result<(Feed, Scope)> {
+        let mut keys = partition.iter().chain(order.iter().map(|key| &key.expr));
+        if let Some(key) = keys.find(|key| matches!(key, Expr::Value(_))) {
+            return self.wrong(key, "a transducer's key cannot be a constant; name a column");
+        }
         let ((partition, order), level) =
             self.within(scope, Clause::Rows("a transducer's keys"), |this| {
                 let key = |expr: &'a Expr| {
