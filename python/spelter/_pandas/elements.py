@@ -144,8 +144,8 @@ def _choose(keeps: bool) -> Callable[..., Plan]:
             masks = alignment.columns_of(plan, cond)
         value = alignment.operand(plan, other, reindexes=True, pads=True)
         require(plan.labels is None or not isinstance(value, Column), "this value")
-        require(not any(mask.expect("b").is_masked for mask in masks), "a nullable condition")
-        wheres = [~mask.term if keeps else mask.term for mask in masks]
+        wheres = [~mask.term if keeps else mask.term for mask in masks if mask.expect("b")]
+        wheres = [it.filled(True) for it in wheres] if any(it.is_masked for it in masks) else wheres
         if plan.labels is not None:
             require(all(it.can_be_missing for it in plan.columns), "this on a frame of integers")
         pairs = zip(plan.columns, wheres, strict=True)
@@ -284,7 +284,11 @@ def _keys_for(column: Column, items: list[Any]) -> list[Any]:
 
 
 def _among(column: Column, rows: Rows, items: Column) -> Term:
+    is_plain = not column.has_na and not items.has_na
+    if is_plain and {column.kind, items.kind} == {"i", "f"} and FLOAT64 in (column.dtype, items.dtype):
+        column, items = (Column(FLOAT64, it.as_type(FLOAT64)) for it in (column, items))
     is_alike = items.dtype == column.dtype and (column.dtype != OBJECT or items.is_whole)
+    is_alike |= is_plain and column.kind == items.kind == "s" and items.is_whole
     are_integers = all(it.kind == "i" and not it.is_masked for it in (column, items))
     require(are_integers or (is_alike and column.kind != "c"), "this pair of dtypes")
     found = is_among(column.term, rows, items.term)
@@ -308,8 +312,6 @@ def is_in(plan: Plan, values: Any) -> Plan:
             source = Source(len(values))
             array = pd.Series(values if hasattr(values, "dtype") else list(values), copy=True)
             items = held("item", array, source)
-            if column.kind == items.kind == "s" and items.is_whole:
-                items.dtype = column.dtype
             return truth(_among(column, source, items), column.is_masked)
         gaps = [it for it in values if is_missing(it)]
         if gaps:
@@ -363,6 +365,7 @@ def _mapped(plan: Plan, table: Plan) -> Column:
     require(is_alike and column.kind != "c" and not column.has_na, "this pair of dtypes")
     require(table.index.is_unique and (column.dtype != OBJECT or key.is_whole))
     rows = plan.rows
+    require(rows.has_any(TRUE) and table.rows.has_any(TRUE), "this with no rows")
 
     def move(term: Term) -> Term:
         return looked_up(column.term, table.rows, key.term, term)

@@ -336,7 +336,7 @@ def row_counts(
     dropna: bool = True,
 ) -> Plan:
     names = plan.names if subset is None else listed(subset)
-    keys = [as_level(plan[name]).expect("bifMms") for name in names]
+    keys = [as_level(plan[name], plan.rows).expect("bifMms") for name in names]
     grouping = Grouping(plan, keys, names, False, dropna)
     counts = grouping.size()
     index = Keyed(grouping.groups.columns, names, None, subset is None or type(subset) is list)

@@ -99,8 +99,8 @@ class Grouping:
             dtype = masked_dtype(INT64)
         is_own = dtype is column.dtype
         result = of_nullable(dtype, put(term), column.kind if is_own else "")
-        if is_own and dtype == OBJECT:
-            return as_level(result)
+        if name in ("min", "max") and dtype == OBJECT:
+            return as_level(result, rows)
         own = numpy_dtype(column.dtype)
         if name != "sum" or column.kind != "i" or own.itemsize == 8:
             return result
@@ -159,7 +159,7 @@ def keys_of(plan: Plan, by: Any, level: Any) -> tuple[list[Column], list[Any], l
         names = plan.index.names
         places = [it if type(it) is int else names.index(it) for it in listed(level)]
         return (
-            [as_level(plan.index.levels()[at]) for at in places],
+            [as_level(plan.index.levels()[at], plan.rows) for at in places],
             [names[at] for at in places],
             [],
         )
@@ -174,7 +174,7 @@ def keys_of(plan: Plan, by: Any, level: Any) -> tuple[list[Column], list[Any], l
         else:
             require(isinstance(key, np.ndarray), "this key")
             column, name, is_own = alignment.operand(plan, key), None, False
-        keys.append(as_level(column))
+        keys.append(as_level(column, plan.rows))
         names.append(name)
         labels += [name] if is_own else []
     return keys, names, labels

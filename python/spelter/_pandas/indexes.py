@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from spelter._pandas.columns import OBJECT, Column
-from spelter._pandas.labels import Given, Keyed, Labels, RowLabels, as_level
+from spelter._pandas.labels import Counted, Given, Keyed, Labels, RowLabels, as_level
 from spelter._pandas.lazy import (
     BOTH,
     Frame,
@@ -48,19 +48,15 @@ def reset_index(plan: Plan, level: Any = None, *, drop: bool = False, name: Any 
         default = "index" if is_plain and "index" not in labels else f"level_{at}"
         labels = labels.with_label(default if names[at] is None else names[at], 0)
         level = levels[at]
-        columns = [as_level(level) if _holds_strings(level) else level, *columns]
+        columns = [level if type(plan.index) is Counted else as_level(level, plan.rows), *columns]
     return result.frame(columns, labels)
-
-
-def _holds_strings(level: Column) -> bool:
-    return type(level).__name__ != "Later" and level.dtype == OBJECT
 
 
 @method("set_index", Frame)
 def set_index(plan: Plan, keys: Any, *, drop: bool = True) -> Plan:
     names = listed(keys)
     require(names and type(keys) in (list, str, int))
-    levels = [as_level(plan[name]).expect("bifMmscp") for name in names]
+    levels = [plan[name].expect("bifMmscp") for name in names]
     kept = plan.only([it for it in plan.names if it not in names]) if drop else plan
     return kept.indexed(Keyed(levels, names, plan.rows))
 

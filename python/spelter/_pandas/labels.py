@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas._config import using_string_dtype
 
 from spelter._fuse.proxies import Refused
 from spelter._pandas.columns import INT64, OBJECT, Column, Later, once
@@ -20,8 +21,7 @@ def _index_of_strings(names: tuple[str, ...], dtype: Any) -> pd.Index:
 
 def text_dtype() -> Any:
     """That which pandas infers for strings."""
-    infers = pd.get_option("future.infer_string")
-    return pd.StringDtype(na_value=np.nan) if infers else OBJECT
+    return pd.StringDtype(na_value=np.nan) if using_string_dtype() else OBJECT
 
 
 class Labels:
@@ -180,8 +180,10 @@ class Keyed(RowLabels):
         return levels[0].rename(self.names[0])
 
 
-def as_level(column: Column) -> Column:
+def as_level(column: Column, rows: Rows) -> Column:
     """pandas infers the dtype of objects that become an index."""
     if column.dtype != OBJECT or column.kind == "d":
         return column
-    return Column(text_dtype(), column.expect("s").term, "s", column.is_whole)
+    if not rows.has_any(column.expect("s").present()):
+        raise Refused("it is not compiled for objects that are all missing")
+    return Column(text_dtype(), column.term, "s", column.is_whole)

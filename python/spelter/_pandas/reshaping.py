@@ -162,7 +162,7 @@ def pivot_table(
 
 def crosstab(index: Any, columns: Any) -> Plan:
     plan = plan_of(index)
-    keys = [as_level(plan.column), as_level(alignment.operand(plan, columns))]
+    keys = [as_level(it, plan.rows) for it in (plan.column, alignment.operand(plan, columns))]
     names = [plan.name or "row_0", plan_of(columns).name or "col_0"]
     require(names[0] != names[1] and all(type(it) is str for it in names) and plan.index.is_unique)
     grouping = Grouping(plan, keys, names)

@@ -138,6 +138,8 @@ class Rows:
         return self.length
 
     def has_any(self, condition: Term) -> bool:
+        if condition is TRUE and self.length is not None:
+            return self.length > 0
         frame, _ = self.query(condition.slots)
         return Chunks.arrays_of(frame.filter(condition.node).select([]).head(1), None)[0] > 0
 

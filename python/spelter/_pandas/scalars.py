@@ -70,6 +70,8 @@ class Reduction:
         return of_nullable(dtype, whole.total(term), kind)
 
     def _scalar(self, value: Any) -> Any:
+        if self.dtype == np.float32 and value != value and not self.rows.count():
+            return np.nan
         return np.nan if value is pd.NA and isinstance(self.dtype, np.dtype) else value
 
 

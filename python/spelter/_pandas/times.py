@@ -95,6 +95,7 @@ attribute("unit", Times)(lambda plan: unit_of(plan.column.expect("Mm").dtype))
 
 @attribute("date", Times)
 def date(plan: Plan) -> Plan:
+    require(plan.rows.has_any(plan.column.present()), "this with no times")
     return plan.holding(Column(OBJECT, _clock(plan.column).cast(types.Date), "d"))
 
 

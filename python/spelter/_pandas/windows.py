@@ -64,14 +64,15 @@ def shifted(window: Window, column: Column, periods: int = 1, *, fill_value: Any
     require(type(periods) is int)
     if periods == 0:
         return column
-    if fill_value is not ... and fill_value is not None:
-        require(column.dtype != OBJECT, "this on objects")
-        return column.like(window(column.term.call("shift", periods, term_for(column, fill_value))))
     require(column.dtype != OBJECT, "this on objects")
-    rows = window.rows
-    return Moved(
-        column, lambda it: window(it.call("shift", periods, NULL)), lambda: rows.has_any(TRUE)
-    )
+    if fill_value is not ... and fill_value is not None:
+        return column.like(window(column.term.call("shift", periods, term_for(column, fill_value))))
+    rows, is_whole = window.rows, not window.partition
+
+    def move(term: Term) -> Term:
+        return window(term.call("shift", periods, NULL))
+
+    return Moved(column, move, lambda: is_whole or rows.has_any(TRUE))
 
 
 def difference(window: Window, column: Column, periods: int = 1) -> Column:
@@ -80,7 +81,7 @@ def difference(window: Window, column: Column, periods: int = 1) -> Column:
         return binary(window.rows, "sub", column, earlier)
     require(column.dtype in (np.int32, np.int64) and periods, "this for narrow integers")
     if window.partition:
-        return on_numbers("sub", column, Column(FLOAT64, earlier.as_type(FLOAT64)))
+        return on_numbers("sub", column, earlier)
     before = column.like(window(column.term.call("shift", periods, NULL)))
     return of_nullable(FLOAT64, on_numbers("sub", column, before).term)
 
