@@ -6,7 +6,7 @@
 //! |---|---|---|
 //! | Direct | integer keys lie in a small range | the slot at its key's offset |
 //! | Hashed | the slots fit in cache | the first free slot from its hash's top bits |
-//! | Partitioned | they do not | the end of one of many lists, each aggregated later in cache |
+//! | Partitioned | they do not, or few keys repeat | the end of one of many lists, each aggregated later in cache |
 //!
 //! A *row* is a tag, which is the hash and never zero, then the words of the key and of the value.
 
@@ -31,6 +31,8 @@ pub const PARTITIONS: u64 = 512;
 const FIRST_SLOTS: u64 = 8;
 const ABSORBED_SLOTS: u64 = 16;
 const MAX_HASHED_BYTES: u64 = 16 << 20;
+/// Fewer entries than this would not repay the partitions' buffers.
+const LEAST_PARTITIONED: u64 = 8 << 10;
 const MAX_DIRECT_BYTES: u64 = 64 << 20;
 /// Up to this size, slots cost so little to clear that they may be nearly all empty.
 const SPARSEST_BYTES: u64 = 256 << 10;
@@ -272,13 +274,18 @@ impl<'run> Table<'run> {
                 0 => 2 * self.capacity,
                 _ => self.entries() + 1,
             };
-            if wanted <= most || !self.may_partition {
+            if wanted <= most && !self.has_few_repeats() || !self.may_partition {
                 self.rehash(context, wanted)?;
                 return self.place(row, row[0] >> self.shift);
             }
             self.partition(context)?;
         }
         self.partitions.as_mut().expect("it is partitioned").append(context, row)
+    }
+
+    /// Whether the keys are already so many for the rows that growing and merging would not be repaid.
+    fn has_few_repeats(&self) -> bool {
+        self.entries() >= LEAST_PARTITIONED && (1..=8 * self.entries()).contains(&self.expected_rows)
     }
 
     fn partition(&mut self, context: &mut Context<'run>) -> Result<(), Status> {
