@@ -11,7 +11,7 @@ use crate::dispatch::holds;
 use crate::hand_over::{self, Call, Reason};
 use crate::memo::Memo;
 use crate::scope::{self, Mode};
-use crate::trace;
+use crate::{ndarray, trace};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -134,7 +134,15 @@ fn session(py: Python<'_>) -> PyResult<Option<Py<PyAny>>> {
     Ok(scope.session.get().map(|session| session.clone_ref(py)))
 }
 
+/// Whether any of these is an array that the running call may write to through an argument.
+#[pyfunction]
+fn may_be_written(arrays: Vec<Object<'_>>) -> bool {
+    let mut spans = arrays.iter().filter_map(ndarray::exact).map(ndarray::span);
+    scope::current().is_some_and(|scope| spans.any(|span| scope.may_write(&span)))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(may_be_written, module)?)?;
     module.add_function(wrap_pyfunction!(is_proxy, module)?)?;
     module.add_function(wrap_pyfunction!(on_real_objects, module)?)?;
     module.add_function(wrap_pyfunction!(session, module)?)

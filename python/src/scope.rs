@@ -28,6 +28,7 @@ struct Argument {
     storage: Rc<Storage>,
     span: Range<usize>,
     lock: Cell<Option<Lock>>,
+    is_writable: bool,
 }
 
 impl Argument {
@@ -164,7 +165,17 @@ impl Scope {
             demote(&other.storage, Tenure::Shared);
             demote(&storage, Tenure::Shared);
         }
-        arguments.push(Argument { storage, span, lock: Cell::new(lock) });
+        arguments.push(Argument {
+            storage,
+            span,
+            is_writable: lock.is_some(),
+            lock: Cell::new(lock),
+        });
+    }
+
+    /// Whether the function was given an array through which it may write to some of `span`.
+    pub fn may_write(&self, span: &Range<usize>) -> bool {
+        self.arguments.borrow().iter().any(|it| it.is_writable && overlap(&it.span, span))
     }
 
     pub fn add_reader(&self, reader: Reader) {

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from pandas_oracle import check, function_of, lookup, sample
@@ -15,6 +16,12 @@ ODD = {
     "all missing": sample(5, seed=2, gaps=1),
     "labelled": sample(20, seed=3).set_axis(
         pd.Index([f"r{7 * it % 20}" for it in range(20)], name="r")
+    ),
+    "extreme": sample(12, seed=5).assign(
+        x=[np.inf, -0.0, 0.0, 1e300, -np.inf, 5e-324] * 2,
+        xn=[np.nan, np.inf, -1e300, 0.5] * 3,
+        u=[2**63 - 1, -(2**63), 2**53 + 1, 2**53] * 3,
+        j=np.array([2**31 - 1, -(2**31), -1] * 4, np.int32),
     ),
     "repeated labels": sample(12, seed=4).set_axis([5, 3, 3, 9] * 3),
 }

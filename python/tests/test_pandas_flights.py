@@ -59,7 +59,9 @@ def knock_on_delays(flights, **_):
 def routes(flights, airports, **_):
     west = airports[airports.tzone.str.endswith("Los_Angeles", na=False)]
     rows = flights[flights.dest.isin(west.faa) & flights.tailnum.str.startswith("N5")]
-    rows = rows.assign(route=rows.origin + "-" + rows.dest, speed=rows.distance / rows.air_time * 60)
+    rows = rows.assign(
+        route=rows.origin + "-" + rows.dest, speed=rows.distance / rows.air_time * 60
+    )
     return rows.groupby("route").speed.median().round(1).nlargest(6), rows.route.unique()
 
 

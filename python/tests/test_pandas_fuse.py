@@ -29,7 +29,9 @@ def queries(function, *args):
 
 def test_importing_spelter_and_fusing_numpy_needs_no_pandas():
     code = "import spelter, sys, numpy; spelter.fuse(lambda x: numpy.linalg.det(x))(numpy.eye(2))"
-    subprocess.run([sys.executable, "-c", code + "; assert 'pandas' not in sys.modules"], check=True)
+    subprocess.run(
+        [sys.executable, "-c", code + "; assert 'pandas' not in sys.modules"], check=True
+    )
 
 
 def test_an_argument_is_itself_and_passes_for_a_frame():
@@ -48,7 +50,9 @@ def test_an_argument_is_itself_and_passes_for_a_frame():
 
 def test_results_share_nothing_that_can_be_written_to():
     df, before = sample(), sample()
-    results = strictly(lambda a: (a[["x", "k"]], a.head(9), a.assign(p=a.x * 2, q=a.x * 2), a.x))(df)
+    results = strictly(lambda a: (a[["x", "k"]], a.head(9), a.assign(p=a.x * 2, q=a.x * 2), a.x))(
+        df
+    )
     for result in results:
         result.iloc[0] = result.iloc[1]
     results[2].loc[5, "p"] = -1.0
@@ -108,7 +112,9 @@ def test_what_escapes_is_real():
     report = f(frames)
     assert frames["df"] is df
     assert report.rows is frames["kept"]
-    assert_same([report.rows, report.parts[1], log], [kept, kept.index, [{np.int64(4): kept.x.values + 1}]])
+    assert_same(
+        [report.rows, report.parts[1], log], [kept, kept.index, [{np.int64(4): kept.x.values + 1}]]
+    )
     assert_same(far["deep"][0][0][0][0][0][0], {"total": (kept.x.sum(),)})
     assert_series_equal(report.parts[0].x.sum(), kept.groupby("k").x.sum())
 
@@ -176,6 +182,17 @@ def test_arrays_and_frames_meet():
     check(f, sample(), np.linspace(0, 1, 60), np.arange(40.0))
 
 
+def test_an_array_that_shares_a_frames_memory():
+    def f(df, array):
+        before = df[0] + 1
+        array[:] = 5
+        return before, df[0] * 2
+
+    array = np.zeros((40, 2))
+    before, after = spelter.fuse(f)(pd.DataFrame(array, copy=False), array)
+    assert (set(before), set(after)) == ({1.0}, {10.0})
+
+
 def test_a_hand_over_is_explained_and_refused_if_strict():
     def f(df):
         smooth = df[df.b].x.ewm(span=3).mean()
@@ -183,7 +200,9 @@ def test_a_hand_over_is_explained_and_refused_if_strict():
 
     check(f, sample(), strict=False)
     assert "ewm was handed over" in spelter.fuse(f).explain(sample())
-    with pytest.raises(spelter.StrictError, match=r"`ewm` \(.*test_pandas_fuse.py:\d+\) needs pandas"):
+    with pytest.raises(
+        spelter.StrictError, match=r"`ewm` \(.*test_pandas_fuse.py:\d+\) needs pandas"
+    ):
         strictly(f)(sample())
     with pytest.raises(spelter.StrictError, match="the keyword `key`"):
         strictly(lambda df: df.sort_values("x", key=abs))(sample())
@@ -256,7 +275,9 @@ def test_loops_over_elements_write_in_place():
 
 def test_threads_and_several_chunks():
     df = pd.concat([sample(9000, seed) for seed in range(3)], ignore_index=True)
-    f = function_of("df[df.sn != 'ant'].groupby(['g', 'sn']).xn.mean(), df[df.s < df.g].tail(5000)", "df")
+    f = function_of(
+        "df[df.sn != 'ant'].groupby(['g', 'sn']).xn.mean(), df[df.s < df.g].tail(5000)", "df"
+    )
     results = []
     threads = [threading.Thread(target=lambda: results.append(strictly(f)(df))) for _ in range(3)]
     [it.start() for it in threads]

@@ -22,7 +22,11 @@ GRAMMAR = {
         *("(<mask> & <mask>)", "(<mask> | <mask>)", "a[<text>].isin(['a', 'ant', 'p'])"),
         *("a[<numeric>].isin([0, 1, 2.5])", "a[<numeric>].between(-1, 2)"),
         *("(a[<time>] <compare> '2020-03-01')", "a[<text>].str.contains('a')"),
-        *("a.duplicated(<key>)", "(<number> > <number>.median())", "a[<key>].isin(a[<key>].head(3))"),
+        *(
+            "a.duplicated(<key>)",
+            "(<number> > <number>.median())",
+            "a[<key>].isin(a[<key>].head(3))",
+        ),
     ],
     "number": [
         *("a[<numeric>]", "a[<numeric>]", "a[<numeric>]", "(<number> <operator> <scalar>)"),
@@ -103,7 +107,9 @@ def written(random, frame, symbol, depth=0):
 
 
 def drawn(random):
-    df = sample(random.choice([0, 1, 7, 30, 30, 200]), random.randrange(50), random.choice([0, 0.3]))
+    df = sample(
+        random.choice([0, 1, 7, 30, 30, 200]), random.randrange(50), random.choice([0, 0.3])
+    )
     df["x"] = (df.x * 2).round() / 2
     df = df[sorted(random.sample(list(df), random.randint(6, len(df.columns))))]
     if random.random() < 0.3:

@@ -285,7 +285,11 @@ def _keys_for(column: Column, items: list[Any]) -> list[Any]:
 
 def _among(column: Column, rows: Rows, items: Column) -> Term:
     is_plain = not column.has_na and not items.has_na
-    if is_plain and {column.kind, items.kind} == {"i", "f"} and FLOAT64 in (column.dtype, items.dtype):
+    if (
+        is_plain
+        and {column.kind, items.kind} == {"i", "f"}
+        and FLOAT64 in (column.dtype, items.dtype)
+    ):
         column, items = (Column(FLOAT64, it.as_type(FLOAT64)) for it in (column, items))
     is_alike = items.dtype == column.dtype and (column.dtype != OBJECT or items.is_whole)
     is_alike |= is_plain and column.kind == items.kind == "s" and items.is_whole

@@ -14,6 +14,7 @@ from spelter._pandas import (  # noqa: F401 (each adds its methods)
     functions,
     group_by,
     indexes,
+    repeats,
     selection,
     strings,
 )
@@ -117,13 +118,7 @@ def _pipe(own: Tabular, func: Any, /, *args: Any, **keywords: Any) -> Any:
 def _assign(own: Tabular, /, **columns: Any) -> Any:
     result = own.copy(deep=False)
     for label, value in columns.items():
-        is_function = callable(value) and not _native.is_proxy(value)
-        if type(value).__name__ == "Expression":
-            result = call_or_hand_over(
-                "assign", None, pd.DataFrame.assign, (result,), {label: value}
-            )
-        else:
-            result[label] = _native.CALLEE[value](result) if is_function else value
+        result[label] = selection.applied_to(result, value)
     return result
 
 

@@ -1,20 +1,20 @@
-"""The methods of `groupby`, and those that count or drop repeated values."""
+"""The methods of `groupby`."""
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 
-from spelter._pandas import totals, windows
-from spelter._pandas.columns import FLOAT64, INT64, OBJECT, Column, truth
-from spelter._pandas.groups import Grouping, counted, keys_of
+from spelter._pandas import group_functions, totals, windows
+from spelter._pandas.columns import FLOAT64, INT64, Column
+from spelter._pandas.groups import Grouping, keys_of
 from spelter._pandas.indexes import reset_index
 from spelter._pandas.labels import Keyed, Labels, as_level
 from spelter._pandas.lazy import (
     BOTH,
-    Frame,
     Part,
     Series,
     Tabular,
@@ -29,8 +29,6 @@ from spelter._pandas.lazy import (
 from spelter._pandas.orders import sort_key, stable
 from spelter._pandas.plans import Plan
 from spelter._pandas.reductions import numeric
-from spelter._pandas.rows import Source, looked_up
-from spelter._pandas.storage import fetch
 from spelter._pandas.terms import HEIGHT, Term, literal
 
 _TOTALS = [*totals.NAMES, "first", "last", "idxmin", "idxmax"]
@@ -157,7 +155,9 @@ def _name_of(function: Any, column: Column) -> str:
 
 
 def _title(function: Any) -> str:
-    return function if type(function) is str else function.__name__
+    title = function if type(function) is str else function.__name__
+    require(title != "<lambda>", "a list of lambdas")
+    return title
 
 
 def _reducer(name: str) -> Callable[..., Plan]:
@@ -194,6 +194,10 @@ def aggregate(own: Selected, func: Any = None, **named: Any) -> Plan:
         require(func in _TOTALS, "this function of groups")
         return size(own, **named) if func == "size" else _reducer(func)(own, **named)
     require((func is None) == bool(named))
+    if type(func) is FunctionType:
+        return own.finished(
+            [_total(own, func, it, None) for it in plan.columns], plan.labels, plan.name
+        )
     wanted: list[tuple[Any, Column, Any]]
     if func is None and plan.labels is None:
         wanted = [(label, plan.column, function) for label, function in named.items()]
@@ -212,10 +216,14 @@ def aggregate(own: Selected, func: Any = None, **named: Any) -> Plan:
         else:
             wanted = [(name, _source(own, name), it) for name, it in func.items()]
     require(wanted and (plan.labels is None or plan.labels.title is None))
-    columns = [
-        own.grouping.total(_name_of(it, column), column, label) for label, column, it in wanted
-    ]
+    columns = [_total(own, it, column, label) for label, column, it in wanted]
     return own.finished(columns, Labels(label for label, _, _ in wanted))
+
+
+def _total(own: Selected, function: Any, column: Column, label: Any) -> Column:
+    if type(function) is FunctionType:
+        return group_functions.for_groups(function, own.grouping, own.values.series(column, None))
+    return own.grouping.total(_name_of(function, column), column, label)
 
 
 def _column_and_function(pair: Any) -> tuple[Any, Any]:
@@ -252,9 +260,46 @@ for _name in windows.TRANSFORMS:
 def transform(own: Selected, func: Any, **options: Any) -> Plan:
     if type(func) is str and func in windows.TRANSFORMS:
         return _transformer(func)(own, **options)
-    plan = own.values
+    plan, grouping = own.values, own.grouping
+    if type(func) is FunctionType:
+        require(not options)
+        column = group_functions.for_rows(func, grouping, plan.holding(plan.column))
+        return plan.holding(grouping.gated(column))
     require(plan.columns and (plan.labels is None or func not in ("size", len)))
-    return plan.each(lambda it: own.grouping.broadcast(_name_of(func, it), it, **plain(options)))
+    options = plain(options)
+    return plan.each(lambda it: grouping.gated(grouping.spread(_name_of(func, it), it, **options)))
+
+
+@method("apply", GroupBy)
+def apply(own: Selected, func: Any) -> Plan:
+    require(own.as_index and all(it.kind != "c" for it in own.grouping.keys))
+    column = group_functions.for_groups(func, own.grouping, own.values)
+    return own.finished([column], None, own.values.name)
+
+
+@method("filter", GroupBy, takes_proxy=True)
+def filter_groups(own: GroupBy, func: Any) -> Plan:
+    selected = own._plan()
+    plan = selected.whole if own._selection is ... else selected.values
+    keeps = group_functions.for_rows(func, selected.grouping, plan, needs_scalar=True)
+    return _members(own, lambda _: keeps.expect("b").term)
+
+
+@method("value_counts", GroupBy)
+def group_value_counts(own: Selected, normalize: bool = False) -> Plan:
+    outer, plan = own.grouping, own.values
+    keys = [*outer.keys, as_level(plan.column, plan.rows)]
+    require(outer.sort and outer.dropna and plan.name not in outer.names)
+    require(all(it.kind != "c" and not it.has_na for it in keys), "this dtype")
+    grouping = Grouping(plan, keys, [*outer.names, plan.name], sort=False)
+    counts, groups = grouping.size(), grouping.groups
+    order = stable([*map(sort_key, groups.columns[:-1]), (counts.term, True, True)], groups.order)
+    if normalize:
+        whole = groups.rows.window(counts.term.call("sum"), [it.term for it in groups.columns[:-1]])
+        counts = Column(FLOAT64, counts.term / whole)
+    result = grouping.result([counts], None, "proportion" if normalize else "count")
+    result = result.on(result.rows, order)
+    return result if own.as_index else reset_index(result)
 
 
 def _numbers(grouping: Grouping, ascending: bool = True) -> Term:
@@ -300,82 +345,3 @@ def group_count(own: Selected) -> int:
 @method("rolling", GroupBy, takes_proxy=True)
 def rolling(own: GroupBy, /, *args: Any, **options: Any) -> Any:
     return windows.rolling(own, *args, **options)
-
-
-@method("value_counts", Series)
-def value_counts(
-    plan: Plan,
-    normalize: bool = False,
-    sort: bool = True,
-    ascending: bool = False,
-    *,
-    dropna: bool = True,
-) -> Plan:
-    column = plan.column
-    require(column.is_masked or not column.has_na, "this dtype")
-    require(dropna or not (column.is_masked or column.kind == "c" or column.dtype == OBJECT))
-    grouping = Grouping(plan, [column], [plan.name], False, dropna)
-    counts = grouping.total("size", column)
-    result = grouping.result([counts], None)
-    if column.kind == "c":
-        # All categories are counted, in their own order.
-        source, groups = Source(len(column.dtype.categories)), grouping.groups
-        found = looked_up(source.row, groups.rows, groups.columns[0].term, counts.term)
-        counts, index = Column(INT64, found.filled(0)), [column.like(source.row)]
-        result = Plan(source, source.order, Keyed(index, [plan.name], None), [counts], None)
-    return counted(result, counts, sort, ascending, normalize)
-
-
-@method("value_counts", Frame)
-def row_counts(
-    plan: Plan,
-    subset: Any = None,
-    normalize: bool = False,
-    sort: bool = True,
-    ascending: bool = False,
-    dropna: bool = True,
-) -> Plan:
-    names = plan.names if subset is None else listed(subset)
-    keys = [as_level(plan[name], plan.rows).expect("bifMms") for name in names]
-    grouping = Grouping(plan, keys, names, False, dropna)
-    counts = grouping.size()
-    index = Keyed(grouping.groups.columns, names, None, subset is None or type(subset) is list)
-    return counted(
-        grouping.result([counts], None).indexed(index), counts, sort, ascending, normalize
-    )
-
-
-@method("unique", Series)
-def unique(plan: Plan) -> Any:
-    column = plan.column
-    require(column.dtype != OBJECT or column.is_whole, "this on objects that are missing")
-    groups = Grouping(plan, [column], [None], sort=False, dropna=False).groups
-    return fetch(groups.rows, groups.order, groups.columns)[0]
-
-
-def _is_repeat(plan: Plan, subset: Any, keep: Any) -> Term:
-    columns = plan.columns if subset is None else [plan[name] for name in listed(subset)]
-    require(columns and all(it.dtype != OBJECT or it.is_whole for it in columns))
-    rows, keys = plan.rows, [it.term for it in columns]
-    if keep is False:
-        return rows.window(HEIGHT, keys) > 1
-    rank = rows.rank(plan.order)
-    return rank.ne(rows.window(rank.call({"first": "min", "last": "max"}[keep]), keys))
-
-
-@method("duplicated", Frame)
-def duplicated(plan: Plan, subset: Any = None, keep: Any = "first") -> Plan:
-    return plan.series(truth(_is_repeat(plan, subset, keep)), plan.name)
-
-
-@method("duplicated", Series)
-def duplicated_values(plan: Plan, keep: Any = "first") -> Plan:
-    return duplicated(plan, None, keep)
-
-
-@method("drop_duplicates", *BOTH)
-def drop_duplicates(
-    plan: Plan, subset: Any = None, *, keep: Any = "first", ignore_index: bool = False
-) -> Plan:
-    result = plan.where(~_is_repeat(plan, subset, keep))
-    return result.renumbered() if ignore_index else result

@@ -142,11 +142,11 @@ class Grouping:
             return column
         return Moved(column, lambda it: case(left_out, NULL, it), lambda: rows.has_any(left_out))
 
-    def broadcast(self, name: str, column: Column, **options: Any) -> Column:
+    def spread(self, name: str, column: Column, **options: Any) -> Column:
+        """Each row has the total of its group."""
         rows = self.plan.rows
         kept = rows if self.left_out is None else rows.where(~self.left_out)
-        whole = self._total(name, column, lambda it: rows.window(it, self.terms), kept, options)
-        return self.gated(whole)
+        return self._total(name, column, lambda it: rows.window(it, self.terms), kept, options)
 
     def members(self, condition: Term) -> Plan:
         return self.plan.where(condition if self.left_out is None else condition & ~self.left_out)

@@ -9,8 +9,8 @@ import pandas as pd
 from spelter._pandas import alignment
 from spelter._pandas.columns import FLOAT64, INT64, OBJECT, Column, Moved, of_nullable
 from spelter._pandas.indexes import to_frame
-from spelter._pandas.labels import Counted, Labels, RowLabels
-from spelter._pandas.lazy import Frame, listed, method, plan_of, require, tabular
+from spelter._pandas.labels import Counted, Keyed, Labels, RowLabels
+from spelter._pandas.lazy import Frame, listed, method, plain, plan_of, require, tabular
 from spelter._pandas.orders import sort_key
 from spelter._pandas.plans import Plan
 from spelter._pandas.rows import Joined, Order, Rows, has_repeats
@@ -195,6 +195,21 @@ def _on_index(left: Plan, right: Plan, on: Any, how: str, suffixes: Any, validat
     columns = [_moved(rows, side, it) for side in (0, 1) for it in (left, right)[side].columns]
     index = _Carried(left.index, rows, left.index.is_unique)
     return Plan(rows, pairs.order, index, columns, labels)
+
+
+def by_labels(plan: Plan, labels: Any) -> Plan:
+    """The rows that a series or a list names, in its order."""
+    require(type(labels) is list or tabular(labels) is not None, "picking rows in this way")
+    wanted = plan_of(pd.Series(plain(labels)) if type(labels) is list else labels)
+    (level,) = plan.index.levels()
+    require(level.dtype == wanted.column.dtype and level.dtype in (INT64, "str"), "these labels")
+    require(plan.index.is_unique and not wanted.column.has_missing(wanted.rows), "these labels")
+    pairs = _Pairs([plan, wanted], [[level], [wanted.column]], "right", sort=False)
+    rows = pairs.rows
+    require(not rows.has_gaps(0))
+    columns = [Moved(it, functools.partial(rows.moved, 0), None) for it in (level, *plan.columns)]
+    index = Keyed([columns[0]], plan.index.names, rows)
+    return Plan(rows, pairs.order, index, [*columns[1:]], plan.labels, plan.name)
 
 
 @method("join", Frame)

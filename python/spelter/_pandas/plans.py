@@ -195,6 +195,8 @@ def plan_of_real(real: Any) -> Plan:
     """It means the frame or the series as it is now."""
     if real.attrs or not real.flags.allows_duplicate_labels:
         raise Refused("it has `attrs` or `flags`")
+    if _native.may_be_written([block.values for block in real._mgr.blocks]):
+        raise Refused("it shares memory with an array among the arguments")
     index, manager = given(real.index), real._mgr.copy(deep=False)
     source = index.source
     if real.ndim == 1:

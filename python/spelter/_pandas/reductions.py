@@ -150,6 +150,17 @@ def aggregate(plan: Plan, func: Any) -> Any:
     return lazily(pd.Series(plain(values), names, name=plan.name))
 
 
+@method("agg aggregate", Frame)
+def aggregate_columns(plan: Plan, func: Any) -> Any:
+    require(plan.header.title is None and plan.header.dtype in (None, "str"), "this kind of label")
+    wanted = func if type(func) is dict else dict.fromkeys(plan.names, func)
+    require(wanted and type(func) is not str and len({type(it) for it in wanted.values()}) == 1)
+    results = {name: aggregate(plan.series(plan[name], name), it) for name, it in wanted.items()}
+    if type(next(iter(wanted.values()))) is str:
+        return lazily(pd.Series(plain(results)))
+    return lazily(pd.concat({name: it._real() for name, it in results.items()}, axis=1, sort=False))
+
+
 @method("describe", *BOTH)
 def describe(plan: Plan) -> Any:
     if plan.labels is not None:

@@ -25,6 +25,7 @@ from spelter._pandas.lazy import (
     require,
     tabular,
 )
+from spelter._pandas.merges import by_labels
 from spelter._pandas.plans import Plan
 from spelter._pandas.terms import NULL, TRUE, Term, case, every, some
 from spelter._table import types
@@ -167,7 +168,16 @@ class Numbered(Part):
 def resolved(owner: Tabular, key: Any) -> Any:
     if type(key) is tuple:
         return tuple(resolved(owner, it) for it in key)
-    return _native.CALLEE[key](owner) if callable(key) and not _native.is_proxy(key) else key
+    return applied_to(owner, key)
+
+
+def applied_to(owner: Tabular, thing: Any) -> Any:
+    """What a function of the frame or a `pd.col` gives. Anything else is itself."""
+    if hasattr(type(thing), "_eval_expression"):
+        return thing._eval_expression(owner)
+    return (
+        _native.CALLEE[thing](owner) if callable(thing) and not _native.is_proxy(thing) else thing
+    )
 
 
 def _subscript(own: Any, key: Any) -> Any:
@@ -216,8 +226,9 @@ def located(own: Labelled, key: Any) -> Plan:
         raise Refused
     (rows, columns), plan = _parts(own, key), own._plan()
     if not _is_all(rows):
-        require(_is_mask(rows), "picking rows by their labels")
-        plan = plan.where(alignment.condition(plan, rows))
+        plan = (
+            plan.where(alignment.condition(plan, rows)) if _is_mask(rows) else by_labels(plan, rows)
+        )
     if _is_all(columns):
         return plan
     if type(columns) is slice:

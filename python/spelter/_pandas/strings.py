@@ -33,7 +33,7 @@ from spelter._pandas.terms import NULL, Term, case, function, some
 _SPACES = "".join(it for it in map(chr, range(0x3001)) if it.isspace())
 # What RE2, Python and our engine all read alike, given that the text is of ASCII.
 _PLAIN_PATTERN = re.compile(
-    r"(?:[^\\\[\]{}(]|\\[dDwWb.\\()\[\]{}|*+?^$/-]|\[\^?(?:[\w .,;:$%#@!/_]|\w-\w|\\[dw.])+\]"
+    r"(?:[^\\\[\]{}(]|\\[dDwWsSb.\\()\[\]{}|*+?^$/-]|\[\^?(?:[\w .,;:$%#@!/_]|\w-\w|\\[dws.])+-?\]"
     r"|\{\d{1,2}(?:,\d{0,2})?\}|\((?!\?)|\(\?:)*",
     re.ASCII,
 )
@@ -45,7 +45,6 @@ class Strings(Part):
     def _plan(self) -> Plan:
         plan: Plan = self._owner._plan()
         column = plan.column
-        require(column.dtype != OBJECT or column.is_whole, "this on objects that are missing")
         if column.kind != "c":
             return plan
         categories = column.dtype.categories
@@ -75,13 +74,23 @@ def strings(own: Tabular) -> Part:
     return Strings(own, lambda real: real.str)
 
 
+def _require_whole(plan: Plan) -> None:
+    """pandas passes on whichever object stands for a missing one."""
+    column = plan.column
+    is_whole = column.dtype != OBJECT or not column.has_missing(plan.rows)
+    require(is_whole, "this on objects that are missing")
+
+
 def _text(plan: Plan, term: Term) -> Plan:
+    _require_whole(plan)
     return plan.holding(plan.column.like(term, plan.column.dtype == OBJECT))
 
 
 def _test(plan: Plan, term: Term, na: Any = ...) -> Plan:
     require(na is ... or type(na) is bool, "this `na`")
     has_na = plan.column.has_na
+    if na is ...:
+        _require_whole(plan)
     if na is ... and has_na:
         return plan.holding(truth(term, has_na))
     return plan.holding(
@@ -90,6 +99,7 @@ def _test(plan: Plan, term: Term, na: Any = ...) -> Plan:
 
 
 def _count(plan: Plan, term: Term) -> Plan:
+    _require_whole(plan)
     column, rows = plan.column, plan.rows
     dtype = pd.Int64Dtype() if column.has_na else INT64
     return plan.holding(with_gaps(dtype, term, lambda: column.has_missing(rows)))
@@ -123,6 +133,13 @@ def capitalize(plan: Plan) -> Plan:
     term = plan.column.term
     first, rest = function("left", term, 1), function("substring", term, 2)
     return _text(plan, function("||", function("upper", first), function("lower", rest)))
+
+
+@method("title", Strings)
+def title(plan: Plan) -> Plan:
+    is_odd = function("regexp_matches", plan.column.term, "[^A-Za-z ]")
+    require(not plan.rows.has_any(is_odd), "this on other than letters and spaces")
+    return _text(plan, function("initcap", plan.column.term))
 
 
 def _stripper(name: str) -> Callable[..., Plan]:
@@ -161,6 +178,9 @@ def _pattern(plan: Plan, pat: Any) -> str:
     require(not re.search(r"[*+?}]\+", pat) and re.compile(pat), "this pattern")
     if re.search(r"\\[dDwWb]", pat):
         _require_ascii(plan)
+    if re.search(r"\\[sS]", pat):
+        is_odd = function("regexp_matches", plan.column.term, r"[^\t\n\f\r -~]")
+        require(not plan.rows.has_any(is_odd), "this on other than printable ASCII")
     if "$" in pat:
         require(not plan.rows.has_any(function("ends_with", plan.column.term, "\n")), "`$` here")
     return pat
@@ -209,8 +229,8 @@ def replace(plan: Plan, pat: Any, repl: Any, *, regex: bool = False) -> Plan:
     if not regex:
         return _text(plan, function("replace", plan.column.term, pat, repl))
     pattern = _pattern(plan, pat)
-    require("\\" not in repl and not re.search(r"[*?]|\\b|\{0|\|\)|\(\||\|\||^\||\|$", pat))
-    require(not re.fullmatch(pat, ""), "this pattern")
+    may_match_nothing = re._parser.parse(pat).getwidth()[0] == 0  # type: ignore[attr-defined]
+    require("\\" not in repl and not may_match_nothing, "this pattern")
     return _text(plan, function("regexp_replace", plan.column.term, pattern, repl, "g"))
 
 
@@ -359,6 +379,7 @@ class Pieces(Opaque):
 @method("split", Strings)
 def split(plan: Plan, pat: Any = None, *, expand: bool = False) -> Plan:
     require(type(pat) is str and pat and (len(pat) == 1 or re.fullmatch(r"[\w ,;:/-]+", pat)))
+    _require_whole(plan)
     pieces = Pieces(plan, pat)
     if not expand:
         return plan.holding(pieces)

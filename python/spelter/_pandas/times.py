@@ -20,7 +20,7 @@ from spelter._pandas.columns import (
     with_gaps,
 )
 from spelter._pandas.constants import unit_of
-from spelter._pandas.labels import text_dtype
+from spelter._pandas.labels import Labels, text_dtype
 from spelter._pandas.lazy import Part, Series, Tabular, attribute, method, plan_of, require
 from spelter._pandas.operators import PER_SECOND, time_dtype
 from spelter._pandas.plans import Plan
@@ -97,6 +97,13 @@ attribute("unit", Times)(lambda plan: unit_of(plan.column.expect("Mm").dtype))
 def date(plan: Plan) -> Plan:
     require(plan.rows.has_any(plan.column.present()), "this with no times")
     return plan.holding(Column(OBJECT, _clock(plan.column).cast(types.Date), "d"))
+
+
+@method("isocalendar", Times)
+def iso_calendar(plan: Plan) -> Plan:
+    clock, names = _clock(plan.column), {"year": "iso_year", "week": "week", "day": "weekday"}
+    columns = [of_nullable(pd.UInt32Dtype(), clock.call(f"dt.{it}")) for it in names.values()]
+    return plan.frame(columns, Labels(names))
 
 
 def _written(plan: Plan, term: Term) -> Plan:

@@ -137,5 +137,7 @@ def at_end(name: str, column: Column, keys: Sequence[Key]) -> Total:
 
 def at_extreme(name: str, column: Column, value: Term, keys: Sequence[Key]) -> Term:
     """`value` in the first row that has the least or the greatest of the column."""
+    if not keys and column.expect("bifMm"):
+        return function("arg_max" if name == "idxmax" else "arg_min", value, column.nullable())
     chosen = value.call("filter", column.expect("bifMm").present())
     return chosen.sorted_by([(column.term, name == "idxmax", True), *keys]).call("first")

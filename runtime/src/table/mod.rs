@@ -285,7 +285,8 @@ impl<'run> Table<'run> {
 
     /// Whether the keys are already so many for the rows that growing and merging would not be repaid.
     fn has_few_repeats(&self) -> bool {
-        self.entries() >= LEAST_PARTITIONED && (1..=8 * self.entries()).contains(&self.expected_rows)
+        self.entries() >= LEAST_PARTITIONED
+            && (1..=8 * self.entries()).contains(&self.expected_rows)
     }
 
     fn partition(&mut self, context: &mut Context<'run>) -> Result<(), Status> {
