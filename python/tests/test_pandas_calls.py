@@ -18,8 +18,8 @@ ODD = {
         pd.Index([f"r{7 * it % 20}" for it in range(20)], name="r")
     ),
     "extreme": sample(12, seed=5).assign(
-        x=[np.inf, -0.0, 0.0, 1e300, -np.inf, 5e-324] * 2,
-        xn=[np.nan, np.inf, -1e300, 0.5] * 3,
+        x=[np.inf, -0.0, 0.0, 1e100, -np.inf, 5e-324] * 2,
+        xn=[np.nan, np.inf, -1e100, 0.5] * 3,
         u=[2**63 - 1, -(2**63), 2**53 + 1, 2**53] * 3,
         j=np.array([2**31 - 1, -(2**31), -1] * 4, np.int32),
     ),

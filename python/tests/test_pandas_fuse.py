@@ -16,6 +16,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal, assert_series_equal
 from pandas_oracle import assert_same, check, function_of, lookup, sample
+from test_install import examples, run_elsewhere
 
 import spelter
 
@@ -132,7 +133,10 @@ def test_nothing_is_kept_alive():
     block = weakref.ref(df._mgr.blocks[0].values)
     gc.disable()
     try:
-        program = "a = df.merge(other, 'left', on='k').sort_values('j')\na.groupby('g_x').w.sum(), a.x.sum()"
+        program = """
+            a = df.merge(other, "left", on="k").sort_values("j")
+            a.groupby("g_x").w.sum(), a.x.sum()
+        """
         strictly(function_of(program))(df, lookup())
         assert not df._mgr.blocks[0].refs.has_reference()
         del df
@@ -162,7 +166,7 @@ def test_libraries_and_callbacks_get_real_objects(tmp_path):
 def test_a_captured_frame_is_lazy_once_a_method_is_called():
     class Model:
         def __init__(self):
-            self.df = sample()
+            self.df = sample(5000)
 
         def totals(self, least):
             self.kept = self.df.query("k >= @least")
@@ -289,3 +293,7 @@ def test_the_memory_limit_is_heeded():
     df = pd.DataFrame({"k": np.zeros(20_000, int)})
     with spelter.settings(memory_limit="50MB"), pytest.raises(MemoryError):
         strictly(lambda a: a.merge(a, on="k"))(df)
+
+
+def test_the_examples_of_the_manual_run(tmp_path):
+    assert "ewm was handed over" in run_elsewhere("\n".join(examples("docs/pandas.md")), tmp_path)

@@ -1,6 +1,6 @@
 """Random pandas programs give what pandas gives: values, index, order, dtypes and exceptions.
 
-A program is drawn a step at a time, while pandas runs it, so that each step fits the columns so far.
+A program is drawn a step at a time, while pandas runs it, so that each fits the columns so far.
 Until its last step all floats are exact, so that no filter or sort depends on rounding.
 """
 
@@ -56,7 +56,7 @@ GRAMMAR = {
         "a = a.sort_values(<keys>, ascending=<flag>, kind='stable')",
         *("a = a.nlargest(<count>, <numeric>)", "a = a.set_index(<key>)", "a = a.sort_index()"),
         *("a = a.drop_duplicates(<keys>, keep=<keep>)", "a = a.groupby(<keys>).head(2)"),
-        "a = a.groupby(<keys>, <options>).agg(n=(<any>, 'size'), v=(<numeric>, <exact>), m=(<key>, 'max'))",
+        "a = a.groupby(<keys>, <options>).agg(<named>)",
         "a = a.merge(other, how=<how>, on=<shared>, suffixes=('', '_o'))",
         "a = other.merge(a, how=<how>, on=<shared>, sort=<flag>)",
         "a = a.merge(a[[(key := <key>)]].head(4).assign(hit=1), how=<how>, on=key)",
@@ -71,6 +71,7 @@ GRAMMAR = {
         "(<number> / <number>)",
     ],
     "keys": ["[<key>]", "[<key>]", "[<key>, <key>]"],
+    "named": ["n=(<any>, 'size'), v=(<numeric>, <exact>), m=(<key>, 'max')"],
     "options": ["sort=<flag>, dropna=<flag>, as_index=<flag>"],
     "total": ["<exact>", "'mean'", "'std'", "'median'", "'nunique'"],
     "exact": ["'sum'", "'min'", "'max'", "'count'"],

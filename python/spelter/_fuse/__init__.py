@@ -40,7 +40,7 @@ def fuse(function: Callable[..., Any] | None = None, /, *, strict: bool = False)
 
     The body runs on every call. Arrays among the arguments are borrowed without a copy, and the
     results are real NumPy arrays. What cannot be compiled is handed to NumPy; with `strict=True`
-    it raises `StrictError` instead.
+    it raises `StrictError` instead. pandas's frames and series are treated likewise.
     """
     if function is None:
         return functools.partial(fuse, strict=strict)

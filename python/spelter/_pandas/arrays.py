@@ -207,8 +207,8 @@ def columns_from(
 def by_position(things: Any) -> tuple[Plan, Callable[[Any], Column | None]]:
     """The rows of the first column among some arguments, and what finds the column of each."""
     found: list[Any] = []
-    _mapped(things, lambda it: type(it) in (Values, Series) and found.append(it))
-    plan = found[0]._plan()
+    _mapped(things, found.append)
+    plan = next(it for it in found if type(it) in (Values, Series))._plan()
 
     def column_for(thing: Any) -> Column | None:
         if type(thing) not in (Values, Series):

@@ -16,6 +16,8 @@ from spelter._pandas.lazy import BOTH, NOT_COMPILED, Method, attempted, lazily
 
 __all__ = ["lazily", "offered"]
 
+# pandas is quicker with fewer rows, as those of each group in a loop may be.
+_LEAST_CAPTURED = 4096
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -41,10 +43,11 @@ def offered(function: Method, args: tuple[Any, ...], keywords: dict[str, Any]) -
     """The result, if the call can be made lazily."""
     module, name = str(getattr(function, "__module__", "")), getattr(function, "__name__", "")
     proxies = [it for it in within((args, keywords)) if _native.is_proxy(it)]
-    own = lazily(args[0]) if args else None
+    own: Any = lazily(args[0]) if args else None
     is_method = type(own) in BOTH and getattr(own.__class__, name, None) is function
     # A frame that was captured is lazy from here on, if its method is compiled.
-    if is_method and (proxies or name in own._methods or name in ("assign", "pipe")):
+    is_compiled = is_method and (name in own._methods or name in ("assign", "pipe"))
+    if is_method and (proxies or (is_compiled and len(own) >= _LEAST_CAPTURED)):
         result = getattr(own, name)(*args[1:], **keywords)
         return args[0] if result is own else result
     if function is pd.eval:

@@ -121,6 +121,10 @@ class Column:
             raise Refused(f"it is not compiled for the dtype {self.dtype}")
         return self
 
+    def expect_finite(self, rows: Rows) -> None:
+        if self.kind == "f" and rows.has_any(self.term.call("is_infinite")):
+            raise Refused("it is not compiled for infinities")
+
     def like(self, term: Term, is_whole: bool = False) -> "Column":
         return Column(self.dtype, term, self.kind, is_whole)
 
@@ -153,7 +157,7 @@ class Column:
         term, own = self.numbers
         if own == dtype:
             return term
-        if np.can_cast(own, dtype) or dtype.kind == "f":
+        if np.can_cast(own, dtype) or (dtype.kind == "f" and own.kind != "f"):
             return term.cast(types.name_of(dtype))
         return traced(lambda array: array.astype(dtype), (term, own), key=dtype)[0][0]
 
@@ -161,6 +165,9 @@ class Column:
 def of_nullable(dtype: Any, term: Term, kind: str = "") -> Column:
     """Nulls become missing values, unless the dtype has none. Then there must be none."""
     column = Column(dtype, term, kind)
+    if column.kind == "f" and numpy_dtype(dtype) == np.float32:
+        # SQL's cast would refuse what overflows.
+        term = Column(FLOAT64, term.cast(types.Float64)).as_type(numpy_dtype(dtype))
     column.term = term.cast(sql_type(dtype, column.kind))
     if column.kind == "f" and column.is_masked:
         column.term = case(column.term.call("is_nan"), NULL, column.term)

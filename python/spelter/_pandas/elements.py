@@ -274,7 +274,7 @@ def _keys_for(column: Column, items: list[Any]) -> list[Any]:
             keys += [stored_value(column, item)] if item in column.dtype.categories else []
         elif column.kind in "if" and is_number(item) and not isinstance(item, bool | np.bool_):
             require(abs(item) < 2**53 or (column.kind == "i" and int(item) == item), "this value")
-            require(column.dtype != np.float32 or np.float32(item) == float(item), "this value")
+            require(column.dtype != np.float32 or float(np.float32(item)) == item, "this value")
             is_held = column.kind == "f" or float(item).is_integer()
             keys += [float(item) if column.kind == "f" else int(item)] if is_held else []
         else:
@@ -298,7 +298,9 @@ def _among(column: Column, rows: Rows, items: Column) -> Term:
     found = is_among(column.term, rows, items.term)
     if not column.uses_null:
         return found
-    return found.filled(not column.is_whole and items.has_missing(rows))
+    finds_missing = not column.is_whole and items.has_missing(rows)
+    require(not finds_missing or not column.has_na, "a missing value")
+    return found.filled(finds_missing)
 
 
 @method("isin", *BOTH)
@@ -367,6 +369,8 @@ def _mapped(plan: Plan, table: Plan) -> Column:
     if column.kind == "f" and key.kind == "i":
         key, is_alike = Column(column.dtype, key.as_type(column.dtype)), column.dtype == FLOAT64
     require(is_alike and column.kind != "c" and not column.has_na, "this pair of dtypes")
+    require(not table.index.levels()[0].has_na, "this pair of dtypes")
+    require(table.column.dtype != OBJECT, "mapping to objects")
     require(table.index.is_unique and (column.dtype != OBJECT or key.is_whole))
     rows = plan.rows
     require(rows.has_any(TRUE) and table.rows.has_any(TRUE), "this with no rows")

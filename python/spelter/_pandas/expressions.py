@@ -19,7 +19,7 @@ from spelter._pandas.lazy import BOTH, plain, require
 from spelter._pandas.plans import Plan
 
 _LOCAL = "__pd_eval_local_"
-_NAMES = {
+_NAMES: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Pow: "pow"},
     **{ast.Mod: "mod", ast.FloorDiv: "floordiv", ast.And: "and", ast.Or: "or"},
     **{ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"},

@@ -29,6 +29,7 @@ from spelter._pandas.lazy import (
 from spelter._pandas.orders import sort_key, stable
 from spelter._pandas.plans import Plan
 from spelter._pandas.reductions import numeric
+from spelter._pandas.rows import has_repeats
 from spelter._pandas.terms import HEIGHT, Term, literal
 
 _TOTALS = [*totals.NAMES, "first", "last", "idxmin", "idxmax"]
@@ -68,8 +69,9 @@ class GroupBy(Part):
         object.__setattr__(self, "_state", state)
         object.__setattr__(self, "_selection", selection)
 
-    @property
-    def __class__(self) -> Any:  # type: ignore[override]
+    __class__ = property(lambda self: self._kind())  # type: ignore[assignment]
+
+    def _kind(self) -> type:
         is_frame = self._selection is ... or type(self._selection) is list
         return DataFrameGroupBy if is_frame and self._owner.ndim == 2 else SeriesGroupBy
 
@@ -148,7 +150,9 @@ def select(own: GroupBy, key: Any) -> GroupBy:
 def _name_of(function: Any, column: Column) -> str:
     if function is len:
         return "size"
-    if function in _FUNCTIONS and column.dtype == FLOAT64:
+    if function in (sum, min, max) and column.dtype == INT64:
+        return function.__name__
+    if function in _FUNCTIONS and column.dtype in (INT64, FLOAT64):
         return _FUNCTIONS[function]
     require(type(function) is str and function in _TOTALS, "this function of groups")
     return function
@@ -293,6 +297,8 @@ def group_value_counts(own: Selected, normalize: bool = False) -> Plan:
     require(all(it.kind != "c" and not it.has_na for it in keys), "this dtype")
     grouping = Grouping(plan, keys, [*outer.names, plan.name], sort=False)
     counts, groups = grouping.size(), grouping.groups
+    tied = [it.term for it in (*groups.columns[:-1], counts)]
+    require(not has_repeats(groups.rows, tied), "the order of equal counts")
     order = stable([*map(sort_key, groups.columns[:-1]), (counts.term, True, True)], groups.order)
     if normalize:
         whole = groups.rows.window(counts.term.call("sum"), [it.term for it in groups.columns[:-1]])

@@ -18,7 +18,7 @@ from spelter._pandas.columns import BOOL, FLOAT64, INT64, Column, Later
 from spelter._pandas.groups import Grouping
 from spelter._pandas.lazy import require
 from spelter._pandas.plans import Plan
-from spelter._pandas.terms import HEIGHT, TRUE
+from spelter._pandas.terms import HEIGHT, TRUE, case
 
 _TOTALS = {*totals.NAMES} - {"size", "prod", "sem"}
 _OPERATORS = ("add", "sub", "mul", "truediv", "and", "or", "lt", "le", "gt", "ge", "eq", "ne")
@@ -60,6 +60,15 @@ def _length(group: "_Group | _Value") -> "_Value":
     )
 
 
+def _spread(grouping: Grouping, name: str, column: Column, options: dict[str, Any]) -> Column:
+    total = grouping.spread(name, column, **options)
+    if name != "mean" or column.kind != "f":
+        return total
+    # Equal values have no spread, so they must not differ from their mean by a rounding.
+    least, most = (grouping.spread(it, column).term for it in ("min", "max"))
+    return total.like(case(least.eq(most), least, total.term))
+
+
 class _Value:
     """A series of each group, or if it has a column on the groups too, a scalar."""
 
@@ -94,7 +103,7 @@ class _Value:
             require(column.dtype in (BOOL, INT64, FLOAT64) or name in ("count", "nunique"))
             options |= {"q": args[0]} if args else {}
             total = grouping.total(name, column, **options)
-            return _Value(grouping, Later(lambda: grouping.spread(name, column, **options)), total)
+            return _Value(grouping, Later(lambda: _spread(grouping, name, column, options)), total)
 
         return method
 

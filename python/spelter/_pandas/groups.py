@@ -93,6 +93,8 @@ class Grouping:
             require(not column.can_be_missing or not rows.has_any(found.is_null()))
             return label.like(found)
         else:
+            if name == "quantile":
+                column.expect_finite(plan.rows)
             dtype, term = totals.total(name, column, **options)
         if name in ("count", "size") and column.has_na:
             require(column.is_masked, "this dtype")
@@ -146,14 +148,29 @@ class Grouping:
         """Each row has the total of its group."""
         rows = self.plan.rows
         kept = rows if self.left_out is None else rows.where(~self.left_out)
-        return self._total(name, column, lambda it: rows.window(it, self.terms), kept, options)
+
+        def put(total: Term) -> Term:
+            if name == "mean" and column.kind == "f":
+                # pandas compensates its sums, so a group of equal values mostly equals its mean.
+                given = column.nullable().cast(types.Float64)
+                least, count = given.call("min"), given.call("count")
+                total = case(least.eq(given.call("max")), least * count / count, total)
+            return rows.window(total, self.terms)
+
+        return self._total(name, column, put, kept, options)
 
     def members(self, condition: Term) -> Plan:
         return self.plan.where(condition if self.left_out is None else condition & ~self.left_out)
 
 
+def _each(by: Any) -> list[Any]:
+    return by if type(by) is list else [by]
+
+
 def keys_of(plan: Plan, by: Any, level: Any) -> tuple[list[Column], list[Any], list[Any]]:
     """The keys, their names, and the labels of the columns that they are."""
+    is_by_index = any(type(it) is str and it in plan.index.names for it in _each(by))
+    require(not plan.index.has_frequency or (level is None and not is_by_index), "this index")
     if level is not None:
         require(by is None)
         names = plan.index.names
@@ -164,7 +181,7 @@ def keys_of(plan: Plan, by: Any, level: Any) -> tuple[list[Column], list[Any], l
             [],
         )
     keys, names, labels = [], [], []
-    for key in by if type(by) is list else [by]:
+    for key in _each(by):
         if (proxy := tabular(key)) is not None:
             column, name = alignment.operand(plan, proxy, reindexes=True), proxy.name
             is_own = plan.labels is not None and name in plan.labels and plan[name] is column

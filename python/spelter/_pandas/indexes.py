@@ -57,13 +57,17 @@ def set_index(plan: Plan, keys: Any, *, drop: bool = True) -> Plan:
     names = listed(keys)
     require(names and type(keys) in (list, str, int))
     levels = [plan[name].expect("bifMmscp") for name in names]
+    if len(levels) == 1 and levels[0].dtype in (np.int8, np.int16, np.int32):
+        # pandas makes a range of those that are evenly spaced, and a range has 64 bits.
+        first = plan.series(levels[0], None).sliced(0, 8).evaluated().to_numpy()
+        require(len(set(np.diff(first.astype(np.int64)))) > 1, "an index that may be a range")
     kept = plan.only([it for it in plan.names if it not in names]) if drop else plan
     return kept.indexed(Keyed(levels, names, plan.rows))
 
 
 class Renamed(RowLabels):
     def __init__(self, inner: RowLabels, names: list[Any]) -> None:
-        self.inner, self.names = inner, names
+        self.inner, self.names, self.has_frequency = inner, names, inner.has_frequency
         self.levels, self.needs = inner.levels, inner.needs  # type: ignore[method-assign]
 
     @property

@@ -13,6 +13,8 @@ from spelter._pandas.columns import INT64, OBJECT, Column, Later, once
 from spelter._pandas.rows import Order, Rows, Source, has_repeats
 from spelter._pandas.storage import held
 
+_TIMES = pd.DatetimeIndex, pd.TimedeltaIndex
+
 
 @functools.lru_cache(maxsize=256)
 def _index_of_strings(names: tuple[str, ...], dtype: Any) -> pd.Index:
@@ -86,6 +88,8 @@ class RowLabels:
 
     names: list[Any]
     is_unique: bool
+    has_frequency = False
+    """Its levels would lose that."""
 
     def levels(self) -> list[Column]:
         """Its labels as columns."""
@@ -104,6 +108,7 @@ class Given(RowLabels):
 
     def __init__(self, index: pd.Index) -> None:
         self.index, self.names, self.source = index.view(), list(index.names), Source(len(index))
+        self.has_frequency = isinstance(index, _TIMES) and index.freq is not None
 
     @property
     def is_unique(self) -> bool:  # type: ignore[override]

@@ -258,9 +258,7 @@ class Part(Lazy):
     _owner: Any
     _make: Method
 
-    @property
-    def __class__(self) -> Any:  # type: ignore[override]
-        return type(self._real())
+    __class__ = property(lambda self: type(self._real()))  # type: ignore[assignment]
 
     def _plan(self) -> Any:
         return self._owner._plan()

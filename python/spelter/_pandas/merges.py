@@ -8,13 +8,14 @@ import pandas as pd
 
 from spelter._pandas import alignment
 from spelter._pandas.columns import FLOAT64, INT64, OBJECT, Column, Moved, of_nullable
+from spelter._pandas.elements import converted
 from spelter._pandas.indexes import to_frame
 from spelter._pandas.labels import Counted, Keyed, Labels, RowLabels
 from spelter._pandas.lazy import Frame, listed, method, plain, plan_of, require, tabular
 from spelter._pandas.orders import sort_key
 from spelter._pandas.plans import Plan
 from spelter._pandas.rows import Joined, Order, Rows, has_repeats
-from spelter._pandas.terms import Key, Term, case
+from spelter._pandas.terms import TRUE, Key, Term, case
 
 _HOWS = {"inner": "inner", "left": "left", "right": "right", "outer": "full", "cross": "cross"}
 _SIDES = pd.CategoricalDtype(["left_only", "right_only", "both"])
@@ -29,6 +30,8 @@ def _comparable(a: Column, b: Column) -> tuple[Term, Term]:
         require(a.kind != "c" or a.dtype.categories.equals(b.dtype.categories), "these keys")
         return a.term, b.term
     require(not a.has_na and not b.has_na, "keys of unlike dtypes")
+    if a.kind == b.kind == "s" and a.dtype == OBJECT:
+        return a.term, b.term
     if a.kind == b.kind == "i" and np.result_type(a.dtype, b.dtype).kind != "f":
         return a.term, b.term
     require(
@@ -53,7 +56,10 @@ class _Pairs:
         orders = [it.order for it in sides]
 
         def order() -> list[Key]:
-            keys = [sort_key(it) for it in sorted_by]
+            # Missing times and categories come first, as the numbers that stand for them do.
+            keys = [
+                (it.term, False, True) if it.kind in "Mmpc" else sort_key(it) for it in sorted_by
+            ]
             for side in (1, 0) if how == "right" else (0, 1):
                 keys += [(rows.moved(side, it), *rest) for it, *rest in orders[side].sort_keys()]  # type: ignore[misc]
             return keys
@@ -113,7 +119,7 @@ def _labels(left: Plan, rights: list[Any], suffixes: Any) -> Labels:
 
 def _is_plainly_labelled(plan: Plan) -> bool:
     labels = plan.header
-    is_text = labels.dtype in (None, "str") and all(type(it) is str for it in labels.names)
+    is_text = labels.dtype in (None, "str", OBJECT) and all(type(it) is str for it in labels.names)
     return is_text and labels.title is None and bool(labels.names)
 
 
@@ -148,6 +154,10 @@ def merge(
         require(on)
     names = [listed(it if on is None else on) for it in (left_on, right_on)]
     require(names[0] or how == "cross")
+    for a, b in zip(*names, strict=True):
+        if a in left.header and b in other.header and _are_unlike_strings(left[a], other[b]):
+            require(a == b or a not in other.header, "these keys")
+            left, other = _as_objects(left, a), _as_objects(other, b) if a == b else other
     keys = [[left[name] for name in names[0]], [_key(other, name) for name in names[1]]]
     _validate([left, other], keys, validate)
     pairs = _Pairs([left, other], keys, how, sort)
@@ -165,6 +175,16 @@ def merge(
     require(type(label) is str and label not in result.header and label not in other.header)
     codes = case(rows.lacks(1), 0, rows.lacks(0), 1, 2)
     return result.with_column(label, of_nullable(_SIDES, codes)).renumbered()
+
+
+def _are_unlike_strings(a: Column, b: Column) -> bool:
+    """pandas merges those as objects."""
+    return any(x.dtype == "str" and y.dtype == OBJECT for x, y in ((a, b), (b, a)))
+
+
+def _as_objects(plan: Plan, label: Any) -> Plan:
+    require(plan[label].kind == "s" and plan.rows.has_any(TRUE), "these keys")
+    return plan.with_column(label, converted(plan.rows, plan[label], OBJECT))
 
 
 def _key(plan: Plan, name: Any) -> Column:
@@ -185,6 +205,8 @@ def _on_index(left: Plan, right: Plan, on: Any, how: str, suffixes: Any, validat
         return left.frame(left.columns + right.columns, labels)
     require(right.index.is_unique, "a join on an index that may have ties")
     require(on is not None or (left.index.names == right.index.names and left.index.is_unique))
+    if on is None and how == "inner" and not isinstance(left.index, Keyed):
+        require(left.real_index().is_monotonic_increasing, "this join on an index out of order")
     keys = left.index.levels() if on is None else [left[name] for name in listed(on)]
     levels = right.index.levels()
     require(all(a.dtype == b.dtype for a, b in zip(keys, levels, strict=True)), "these keys")

@@ -24,7 +24,7 @@ from spelter._pandas.lazy import BOTH, Tabular, is_across, method, plain, requir
 from spelter._pandas.plans import Plan
 from spelter._pandas.rows import Rows, Source, looked_up
 from spelter._pandas.storage import held
-from spelter._pandas.terms import FALSE, TRUE, Term, case, every, function, literal, traced
+from spelter._pandas.terms import FALSE, NULL, TRUE, Term, case, every, function, literal, traced
 from spelter._table import types
 
 ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
@@ -86,6 +86,12 @@ def _arithmetic(rows: Rows, name: str, a: Any, b: Any) -> Column:
     is_masked = any(it.is_masked for it in _columns(a, b))
     if is_masked:
         require(name != "pow" and not any(map(is_missing, (a, b))), "this on a nullable dtype")
+    if name in ("floordiv", "mod") and (is_masked or "f" in samples):
+        # A divisor of zero changes these dtypes, in ways that depend on the operands' order.
+        is_odd = np.result_type(_sample(a), _sample(b)) == np.float32
+        if is_odd or (is_masked and not getattr(a, "is_masked", False)):
+            has_zero = rows.has_any(b.as_type(FLOAT64).eq(0.0)) if isinstance(b, Column) else b == 0
+            require(not has_zero, "this with a divisor of zero")
     if "f" in samples or name not in ("floordiv", "mod", "pow"):
         return on_numbers(name, a, b)
     if name == "pow":
@@ -206,7 +212,12 @@ def _compare(name: str, a: Column, b: Any) -> Column:
     has_na = any(it.has_na for it in _columns(a, b))
     if _is_numeric(a) and _is_numeric(b):
         require(not has_na or not is_missing(b), "this on a nullable dtype")
-        return truth(compare_numbers(name, a, b), has_na)
+        term = compare_numbers(name, a, b)
+        for floats in (
+            it for it in _columns(a, b) if has_na and it.kind == "f" and not it.is_masked
+        ):
+            term = case(floats.missing(), NULL, term)
+        return truth(term, has_na)
     is_equality, kind = name in ("eq", "ne"), a.expect("sdMmpc").kind
     require(is_equality or kind != "c" or a.dtype.ordered, "an order of categories")
     require(is_equality or a.dtype != OBJECT or all(it.is_whole for it in _columns(a, b)))

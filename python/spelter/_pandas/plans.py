@@ -141,7 +141,7 @@ class Plan:
     def evaluated(self) -> Any:
         """The real frame or series. An unchanged column is shared until it is written to."""
         is_stored = self.is_stored
-        shared = [it if is_stored and _is_block(it) else None for it in self.columns]
+        shared: list[Any] = [it if is_stored and _is_block(it) else None for it in self.columns]
         needs = self.index.needs(self.rows, self.order)
         wanted = [it for it, own in zip(self.columns, shared, strict=True) if own is None]
         fetched = fetch(self.rows, self.order, wanted + needs)

@@ -30,6 +30,9 @@ from spelter._table import types
 
 
 def reduction(plan: Plan, column: Column, name: str, skipna: bool = True, **options: Any) -> Any:
+    if name == "quantile":
+        column.expect_finite(plan.rows)
+
     def total(column: Column, where: Term | None) -> totals.Total:
         dtype, term = totals.total(name, column, where, **options)
         if skipna or not column.can_be_missing:
@@ -189,7 +192,9 @@ def _label_of_extreme(descends: bool) -> Callable[[Plan], Any]:
         column = plan.column.expect("bifMm")
         present = plan.where(column.present())
         order = stable([sort_key(column, descends)], plan.order)
-        return present.on(present.rows, order).sliced(0, 1).real_index()[0]
+        label = present.on(present.rows, order).sliced(0, 1).real_index()[0]
+        is_range = not plan.index.needs(plan.rows, plan.order)
+        return np.int64(label) if type(label) is int and not is_range else label
 
     return find
 
@@ -227,6 +232,8 @@ def correlations(plan: Plan, *, numeric_only: bool = False) -> Any:
     plan = numeric(plan) if numeric_only else plan
     count, columns = len(plan.columns), plan.columns
     require(0 < count <= 16, "this many columns")
+    for column in columns:
+        column.expect_finite(plan.rows)
     pairs = [(i, j) for i in range(count) for j in range(i + 1)]
     made = [_of_pairs(plan, "corr", columns[i], columns[j]) for i, j in pairs]
     matrix = np.empty((count, count))

@@ -48,6 +48,7 @@ def stacked(plans: Sequence[Plan], ignore_index: bool) -> Plan:
     rows, first = Stacked([(it.rows, it.order) for it in plans]), plans[0]
     index: Any = Counted(rows, rows.order)
     if not ignore_index:
+        require(not first.index.has_frequency, "this index")
         require(all(it.index.names == first.index.names for it in plans), "this with other names")
         levels = zip(*(it.index.levels() for it in plans), strict=True)
         index = Keyed([_stacked("index", it) for it in levels], first.index.names, rows)

@@ -77,6 +77,10 @@ class Reduction:
 
 def _binary(function: Callable[[Any, Any], Any], waits: bool = False) -> tuple[Any, Any]:
     def apply(a: Any, b: Any) -> Any:
+        if type(b) is Scalar and b._make is None and type(a) in (int, float):
+            return function(a, b._value)
+        if type(a) is Scalar and a._make is None and type(b) in (int, float):
+            return function(a._value, b)
         if waits and all(type(it) in (Scalar, int, float) for it in (a, b)):
             depth = 1 + max(it._depth for it in (a, b) if type(it) is Scalar)
             is_small = all(type(it) is not int or 0 <= it < 128 for it in (a, b))

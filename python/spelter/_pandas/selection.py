@@ -27,7 +27,7 @@ from spelter._pandas.lazy import (
 )
 from spelter._pandas.merges import by_labels
 from spelter._pandas.plans import Plan
-from spelter._pandas.terms import NULL, TRUE, Term, case, every, some
+from spelter._pandas.terms import NULL, TRUE, Term, case, every, owners_of, some
 from spelter._table import types
 
 _ALL = slice(None)
@@ -132,24 +132,20 @@ def insert(own: Tabular, loc: int, column: Any, value: Any) -> None:
     own._become(plan.frame(columns, plan.header.with_label(column, loc)))
 
 
-def _value_in(plan: Plan, where: Term, value: Any) -> Any:
-    require(tabular(value) is not None or _is_one(value), "this value")
-    return alignment.operand(plan.where(where), value, reindexes=True)
-
-
 def _liftable(plan: Plan, where: Term, value: Any) -> Any:
     """A value for the rows that are written, as one for all rows."""
-    value, chosen = _value_in(plan, where, value), plan.rows.where(where)
+    require(tabular(value) is not None or _is_one(value), "this value")
+    chosen = plan.where(where)
+    value = alignment.operand(chosen, value, reindexes=True)
     if isinstance(value, Column):
-        require(not any(chosen.id in slot.owners for slot in value.term.slots), "this value")
+        require(chosen.rows.id not in owners_of(value.term.slots), "this value")
     return value
 
 
 def _written(plan: Plan, column: Column, where: Term, value: Any) -> Column:
-    chosen = plan.where(where)
-    value = _liftable(chosen.on(plan.rows), where, value)
+    value = _liftable(plan, where, value)
     if not isinstance(value, Column) and column.kind == "i" and not column.is_masked:
-        require(not pd.isna(value) or chosen.rows.has_any(TRUE), "this value")
+        require(not pd.isna(value) or plan.rows.has_any(where), "this value")
     return replaced(plan.rows, column, where, value, widens=False)
 
 
@@ -181,20 +177,23 @@ def applied_to(owner: Tabular, thing: Any) -> Any:
 
 
 def _subscript(own: Any, key: Any) -> Any:
-    return own._call("__getitem__", (resolved(getattr(own, "_owner", own), key),), {})
+    return own._call("__getitem__", (resolved(own._owner, key),), {})
 
 
 def _assignment(own: Any, key: Any, value: Any) -> None:
-    own._call("__setitem__", (resolved(getattr(own, "_owner", own), key), value), {})
+    own._call("__setitem__", (resolved(own._owner, key), value), {})
 
 
+def _item(own: Any, key: Any) -> Any:
+    return own._call("__getitem__", (key if type(key) is str else resolved(own, key),), {})
+
+
+_kind: Any
 for _kind in (Labelled, Numbered):
-    _kind.__getitem__, _kind.__setitem__ = _subscript, _assignment  # type: ignore[attr-defined]
+    _kind.__getitem__, _kind.__setitem__ = _subscript, _assignment
     forward(_kind, ["__call__"])
-for _kind in BOTH:  # type: ignore[assignment]
-    _kind.__getitem__ = lambda own, key: own._call(  # type: ignore[attr-defined]
-        "__getitem__", (key if type(key) is str else resolved(own, key),), {}
-    )
+for _kind in BOTH:
+    _kind.__getitem__ = _item
 
 
 @attribute("loc", *BOTH, takes_proxy=True)

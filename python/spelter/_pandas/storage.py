@@ -50,7 +50,7 @@ class Held(Column):
 
     def _numbers(self, name: Any, array: Any) -> Term:
         guarded = _Guarded(array, self.holder)
-        return stored(name, lambda: Chunks.of_numbers(np.require(guarded.array, None, "CA")))
+        return stored(name, lambda: Chunks.of_numbers(np.require(guarded.array, None, ["C", "A"])))
 
     @once
     def term(self) -> Term:  # type: ignore[override]

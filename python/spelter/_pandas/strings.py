@@ -39,6 +39,10 @@ _PLAIN_PATTERN = re.compile(
 )
 
 
+class _Decoded(Column):
+    """The strings of a categorical."""
+
+
 class Strings(Part):
     __slots__ = ()
 
@@ -52,7 +56,7 @@ class Strings(Part):
             categories.dtype == "str" and not column.has_missing(plan.rows),
             "this on these categories",
         )
-        return plan.holding(Column(OBJECT, for_categories(column, categories), "s", True))
+        return plan.holding(_Decoded(OBJECT, for_categories(column, categories), "s", True))
 
 
 class Lists(Part):
@@ -82,6 +86,7 @@ def _require_whole(plan: Plan) -> None:
 
 
 def _text(plan: Plan, term: Term) -> Plan:
+    require(type(plan.column) is not _Decoded, "making strings of categories")
     _require_whole(plan)
     return plan.holding(plan.column.like(term, plan.column.dtype == OBJECT))
 

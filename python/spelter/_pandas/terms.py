@@ -75,6 +75,8 @@ class Term:
     """Its operators have the meanings of `spelter.Expr`'s, but `==` is identity."""
 
     __slots__ = ("args", "depth", "node", "op", "slots")
+    slots: frozenset[Slot]
+    depth: int
 
     def __init__(
         self, node: Node, op: Any, args: Sequence["Term"], slots: frozenset[Slot] = _NOTHING

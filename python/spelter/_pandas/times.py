@@ -102,7 +102,8 @@ def date(plan: Plan) -> Plan:
 @method("isocalendar", Times)
 def iso_calendar(plan: Plan) -> Plan:
     clock, names = _clock(plan.column), {"year": "iso_year", "week": "week", "day": "weekday"}
-    columns = [of_nullable(pd.UInt32Dtype(), clock.call(f"dt.{it}")) for it in names.values()]
+    dtypes = pd.DatetimeIndex(["2000"]).isocalendar().dtypes
+    columns = [of_nullable(dtypes[name], clock.call(f"dt.{it}")) for name, it in names.items()]
     return plan.frame(columns, Labels(names))
 
 

@@ -95,6 +95,8 @@ def _spread(name: str) -> Any:
         term = floats.call("var" if name == "var" else "std", ddof)
         if name == "sem":
             term = term / floats.call("count").cast(types.Float64).call("sqrt")
+        if column.kind == "f":
+            term = case(floats.call("is_infinite").call("any"), NULL, term)
         return _float_dtype(column), term
 
     return spread

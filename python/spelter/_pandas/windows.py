@@ -48,6 +48,8 @@ def _running(name: str) -> Callable[[Window, Column], Column]:
             return of_nullable(column.expect("ifMm").dtype, window(given.call(name, False)))
         if column.expect("f" if name == "cum_prod" else "bif").kind == "f":
             require(own == FLOAT64, "this for `float32`")
+            if window.partition:
+                column.expect_finite(window.rows)
             return of_nullable(column.dtype, window(given.call(name, False)))
         require(not window.partition or own in (INT64, bool), "this for narrow integers")
         dtype = totals.UINT64 if own.kind == "u" else INT64
@@ -135,6 +137,7 @@ TRANSFORMS: dict[str, Callable[..., Column]] = {
 def _whole(name: str) -> Callable[..., Plan]:
     def transform(plan: Plan, /, *args: Any, **options: Any) -> Plan:
         require(not args or name in ("shift", "diff", "pct_change"), "this option")
+        require(plan.labels is None or plan.rows.has_any(TRUE), "this on an empty frame")
         window, args, options = Window(plan), plain(args), plain(options)
         return plan.each(lambda column: TRANSFORMS[name](window, column, *args, **options))
 
@@ -158,9 +161,12 @@ def rolled(
         return of_nullable(FLOAT64, window(flags.call("rolling_sum", size, fewest, center)))
     extra = [1 if ddof is None else ddof] if name in ("std", "var") else []
     require(ddof is None or extra)
-    return of_nullable(
-        FLOAT64, window(floats.call(f"rolling_{name}", size, fewest, center, *extra))
-    )
+    total = floats.call(f"rolling_{name}", *shape, *extra)
+    if name == "mean":
+        # In pandas the mean of equal values is exactly that value.
+        least = floats.call("rolling_min", *shape)
+        total = case(least.eq(floats.call("rolling_max", *shape)), least, total)
+    return of_nullable(FLOAT64, window(total))
 
 
 def shape_of(window: int, min_periods: int | None = None, center: bool = False) -> Any:
