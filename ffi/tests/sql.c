@@ -167,6 +167,10 @@ static void parameters_stay_values(void) {
   FAILS(spelter_sql(NULL, session, query, parameters, 1, &table), COMPILE_ERROR, "`text`");
   FAILS(spelter_sql(NULL, session, "SELECT ?", &(SpelterParameter){.type = "u7"}, 1, &table),
         INVALID_ARGUMENT, "`u7`");
+  SpelterParameter vector = {.type = "FLOAT[2]", .value = (float[]){3, 4}, .length = 8};
+  CHECK(answer(session, "SELECT norm(?)::bigint", &vector, 1) == 5);
+  vector.length = 4;
+  FAILS(spelter_sql(NULL, session, "SELECT ?", &vector, 1, &table), INVALID_ARGUMENT, "4 bytes");
   spelter_session_free(session);
 }
 

@@ -430,3 +430,15 @@ def test_the_table_api(homes):
 def test_the_examples_of_the_manual_run(tmp_path):
     source = "\n".join(examples("docs/linear-algebra.md"))
     assert run_elsewhere(source + "print('done')", tmp_path) == "done\n"
+
+
+def test_unnests_of_two_lengths_go_side_by_side():
+    query = "SELECT unnest([1, 2]), unnest([1, 2, 3])"
+    assert sql(query).rows() == duckdb.sql(query).fetchall()
+
+
+def test_the_items_of_a_list_of_integers_stay_exact():
+    t, query = pa.table({"l": [[3, None, 5], None]}), "SELECT unnest(l) // 2, l[1]::VARCHAR FROM t"
+    assert sql(query, t=t).rows() == duckdb.sql(query).fetchall()
+    with pytest.raises(spelter.ComputeError, match="9007199254740993"):
+        sql(query, t=pa.table({"l": [[2**53 + 1]]})).rows()

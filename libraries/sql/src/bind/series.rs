@@ -51,13 +51,15 @@ impl<'a> Binder<'a> {
         &mut self,
         select: &'a Select,
     ) -> Result<Option<(&'a Function, Plan)>> {
-        let found = select.projection.iter().find_map(|item| match item {
+        let mut calls = select.projection.iter().filter_map(|item| match item {
             SelectItem::UnnamedExpr(Expr::Function(function))
             | SelectItem::ExprWithAlias { expr: Expr::Function(function), .. } => {
                 Some((function, plain_arguments(function, "unnest")?))
             }
             _ => None,
         });
+        // Several go side by side, as vectors.
+        let found = calls.next().filter(|_| calls.next().is_none());
         let is_list = |args: &[&Expr]| !matches!(args, [only] if !is_list_or_series(only));
         let Some((function, args)) = found.filter(|it| select.from.is_empty() && is_list(&it.1))
         else {

@@ -112,6 +112,11 @@ impl<'a> Binder<'a> {
         if let Some(modifier) = function.modifier() {
             return Err(function.refusal(modifier));
         }
+        if self.level().unnested.is_some() {
+            return Err(Error::query(format!(
+                "`{name}` has to be a whole item, as the `unnest` beside it is"
+            )));
+        }
         let term = self.expr(arg)?;
         let rows = &mut self.level().unnesting;
         if rows.is_read_by(&term) {

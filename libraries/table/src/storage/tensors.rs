@@ -45,6 +45,12 @@ impl Tensor {
         fits.then_some(Tensor { element, shape })
     }
 
+    /// The type of the items of Arrow's lists, if those are integers.
+    pub(crate) fn integer_item(lists: &DataType) -> Option<DataType> {
+        let DataType::Other(arrow) = lists else { return None };
+        list_parts(arrow).map(|it| it.0).filter(|it| it.is_integer()).map(DataType::from_arrow)
+    }
+
     /// The type of Arrow's lists, if it holds all that they can.
     pub(super) fn from_arrow(arrow: &Arrow) -> Option<Tensor> {
         let leaf = match list_parts(arrow)?.0 {
@@ -280,6 +286,13 @@ impl Vector {
         let rows = tensor.shape.is_matrix().then(|| Lists::of(&lists.items));
         let leaf = Vector::from_arrow(rows.as_ref().map_or(&lists.items, |it| &it.items))?;
         let scale = if let DataType::Decimal { scale, .. } = leaf.ty { scale } else { 0 };
+        let is_inexact = |at| matches!(leaf.item(at), Item::Integer(it) if it as f64 as i128 != it);
+        if let Some(at) = (0..leaf.len).find(|&at| scale == 0 && is_inexact(at)) {
+            let integer = leaf.get(at).as_integer().unwrap_or_default();
+            return Err(Error::fault(format!(
+                "a list has the integer {integer}, which no vector of DOUBLEs can hold"
+            )));
+        }
         let number = |at: usize| match leaf.item(at) {
             Item::Integer(integer) => integer as f64 / 10f64.powi(scale.into()),
             Item::Float(float) => float,

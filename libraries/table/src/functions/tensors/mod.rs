@@ -301,7 +301,12 @@ fn extract(x: &Call) -> Result<Term> {
     let place = Num(settled(Num::choose(index.is(Lt, 0), &index + &len, &index - 1).0));
     let (is_there, item) =
         (Term::all([place.is(Ge, 0), place.is(Lt, len)]), item(&tensor, place.0)?);
-    Ok(is_there.choose(item.clone(), Term::null(item.ty().clone())))
+    Ok(as_listed(is_there.choose(item.clone(), Term::null(item.ty().clone())), &x[0]))
+}
+
+/// An item of a list of integers is one again.
+fn as_listed(item: Term, list: &Term) -> Term {
+    Tensor::integer_item(list.ty()).into_iter().fold(item, Term::convert)
 }
 
 /// A number as the float that it is beside a tensor. Only a column of `DOUBLE`s widens `FLOAT`s.

@@ -2,7 +2,7 @@
 
 use spelter::ir::BinaryOp::{Lt, Max};
 
-use super::{ANY_VECTOR, as_tensor, count, item, shape, side, unless_null};
+use super::{ANY_VECTOR, as_listed, as_tensor, count, item, shape, side, unless_null};
 use crate::algebra;
 use crate::functions::formula::{Num, first_present, num};
 use crate::plan::{Operation, Plan};
@@ -38,7 +38,7 @@ impl Unnesting {
         let len = side(&tensor, false)?;
         self.add(&tensor, &len);
         let (place, item) = (num(&self.place.term()), item(&tensor, self.place.term())?);
-        Ok(place.is(Lt, len).choose(item.clone(), Term::null(item.ty().clone())))
+        Ok(as_listed(place.is(Lt, len).choose(item.clone(), Term::null(item.ty().clone())), value))
     }
 
     /// The place of each element, on one axis or two and from 1, and then its value.
