@@ -300,7 +300,10 @@ def test_a_lazy_array_keeps_its_value_after_it_is_written_elsewhere():
     def overwrite(a):
         a[:] = lazy
 
-    for write in (overwrite, lambda a: np.copyto(a, lazy)):
+    def copy(a):
+        np.copyto(a, lazy)
+
+    for write in (overwrite, copy):
         real, lazy = np.zeros(100), spelter.asarray(np.arange(100.0)) + 1
         write(real)
         assert real[-1] == 100

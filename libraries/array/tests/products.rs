@@ -198,7 +198,8 @@ fn part_of_a_product_is_made_from_part_of_its_factors() -> Outcome {
     let (a, b) = (random(1, &[100, 40]), random(2, &[40, 80]));
     let whole = Array::from_vec(by_loops("ij,jk->ik", &[a.clone(), b.clone()]), &[100, 80])?;
     let mask = Array::from_vec((0..100).map(|row| row % 5 == 1).collect(), &[100])?;
-    let parts: [&dyn Fn(&Array<'static>) -> spelter_array::Result<Array<'static>>; 8] = [
+    type Part<'p> = &'p dyn Fn(&Array<'static>) -> spelter_array::Result<Array<'static>>;
+    let parts: [Part; 8] = [
         &|all| (all * 2.0 + &random(9, &[80])).array()?.at(s![..5]).array(),
         &|all| all.at(s![7]).array(),
         &|all| all.at(s![.., -3]).array(),
