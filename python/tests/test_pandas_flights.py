@@ -45,7 +45,7 @@ def weather_and_delays(flights, weather, **_):
 
 def busiest_hours(flights, **_):
     when = pd.to_datetime(flights[["year", "month", "day", "hour", "minute"]])
-    weekend = when.dt.dayofweek >= 5
+    weekend = when.dt.day_of_week >= 5
     return when[weekend].dt.hour.value_counts().head(), flights.groupby(when.dt.day_name()).size()
 
 
