@@ -246,3 +246,12 @@ fn a_value_beyond_the_sample_is_never_changed() {
     let all = rows(&folder.open("t.csv", &[("sample_size", "-1")]).unwrap()).unwrap();
     assert_eq!((all.len(), &all[17_300][0]), (35_101, &Value::Float(2.5)));
 }
+
+#[test]
+fn names_with_commas_are_not_taken_for_a_table_below_a_title() {
+    let text = "Full name\nLee, Bo\nWu, Li\n";
+    assert_mentions(&read(text, &[]), "line 2: it may be a header below a title");
+    let with = |separator| read(text, &[("delim", separator)]);
+    assert_eq!(with(""), "Full name VARCHAR: Lee, Bo|Wu, Li");
+    assert_eq!(with(","), "Lee VARCHAR: Wu; Bo VARCHAR: Li");
+}

@@ -160,6 +160,11 @@ impl Top {
         });
         match tops.into_iter().min_by_key(|top| Reverse(top.rank_among_separators())) {
             None => first_flaw.map_or(Ok(None), Err),
+            Some(best) if fixed.separator.is_none() && best.may_be_one_column() => Err(Flaw::new(
+                best.first.start,
+                "it may be a header below a title, or a value of one column that has a comma; \
+                 give delim=',' for the first, or delim='' for the second",
+            )),
             best => Ok(best),
         }
     }
@@ -206,11 +211,21 @@ impl Top {
         self.first.cells.len() > 1
     }
 
+    /// Whether nothing but its width shows that it is a header, and the lines above it a title.
+    fn is_unvouched(&self) -> bool {
+        let is_vouched = self.names_found > 0 || self.below.iter().any(Line::has_value);
+        self.skipped > 0 && self.is_wide() && !self.first.stands_apart && !is_vouched
+    }
+
     fn is_doubtful(&self) -> bool {
         let is_usual = self.dialect.separator == Some(b',') && !self.below.is_empty();
-        let is_vouched =
-            self.names_found > 0 || self.below.iter().any(|it| it.filled().any(is_value));
-        self.skipped > 0 && self.is_wide() && !self.first.stands_apart && !is_usual && !is_vouched
+        self.is_unvouched() && !is_usual
+    }
+
+    /// Text has a space after each comma, as in `Lee, Bo`.
+    fn may_be_one_column(&self) -> bool {
+        let reads_as_text = self.first.padded.iter().skip(1).all(|&is_padded| is_padded);
+        self.is_unvouched() && self.dialect.separator == Some(b',') && reads_as_text
     }
 
     fn is_last_row(&self) -> bool {
