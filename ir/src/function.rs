@@ -97,7 +97,8 @@ pub enum Op {
     Merge,
     /// `[builder]`
     Result,
-    /// `[merger]`: `{the merger's next state, its result so far}`.
+    /// `[merger]`: `{the merger's next state, its result so far}`. With `[vecmerger, index]`, that
+    /// element of its result.
     Peek,
     /// `[dictionary]`: its entries, in no promised order.
     ToVec,

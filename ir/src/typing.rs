@@ -62,6 +62,13 @@ pub(crate) fn type_of(f: &Function, op: &Op, args: &[Value]) -> Result<Type, Str
             }
             other => return Err(format!("only a merger can be read part way, not {other}")),
         },
+        (Op::Peek, [vecmerger, index]) => match one_builder(ty(vecmerger))? {
+            BuilderType::VecMerger(element, _) => {
+                expect(ty(index), &Type::I64, "the index")?;
+                bounded(Type::structure([ty(vecmerger).clone(), element.clone()]))?
+            }
+            other => return Err(format!("only a vecmerger can be read at an index, not {other}")),
+        },
         (Op::ToVec, [dict]) => {
             let (key, value) = entry_of(ty(dict))?;
             Type::vector(Type::structure([key.clone(), value.clone()]))

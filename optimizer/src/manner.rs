@@ -33,8 +33,13 @@ pub(crate) fn own_position(
     lineage.position_in(f.params(body(f, for_loop))[0], f.leaf(node, 0))
 }
 
-/// The leaves of a loop's builder that make its rows run in order: the mergers that it peeks, and
-/// those that keep their last item.
+/// Whether a node reads an element of a vecmerger.
+pub(crate) fn peeks_element(f: &Function, node: Value) -> bool {
+    *f.op(node) == Op::Peek && f.args(node).len() == 2
+}
+
+/// The leaves of a loop's builder that make its rows run in order: those that it peeks, and the
+/// mergers that keep their last item.
 pub(crate) fn carried(f: &Function, lineage: &Lineage, for_loop: Value) -> Vec<usize> {
     let mut peeked = FxHashSet::default();
     f.walk(body(f, for_loop), &mut |value| {

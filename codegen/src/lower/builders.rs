@@ -43,6 +43,17 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         }
     }
 
+    /// A merger's result so far, or an element of a vecmerger.
+    pub(super) fn peek(&mut self, peek: Value) -> Words<'e> {
+        let args = self.f.args(peek);
+        let &[vecmerger, index] = args else { return self.result(args[0]) };
+        let (words, index) = (self.words(vecmerger), self.scalar(index));
+        self.blame(peek).into_iter().for_each(|span| self.check_index(index, words[0], span));
+        let columns =
+            word_types(self.builder_type(vecmerger).element()).into_iter().zip(&words[1..]);
+        columns.map(|(scalar, column)| column.at(index).load(scalar)).collect()
+    }
+
     pub(super) fn merge(&mut self, merge: Value) -> Words<'e> {
         if self.totals.takes(merge) {
             return self.merge_into_total(merge);
@@ -61,7 +72,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         }
     }
 
-    /// The place of a merge, unless the host vouches for its index.
+    /// The place of a merge or a peek, unless the host vouches for its index.
     pub(super) fn blame(&self, merge: Value) -> Option<Span> {
         let in_place = self.module.lineage.in_place_origin(self.f, self.f.leaf(merge, 0));
         in_place.is_none().then(|| self.f.span(merge))

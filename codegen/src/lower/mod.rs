@@ -289,7 +289,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
                 );
                 self.words(args[1])
             }
-            Op::Peek => [self.words(args[0]), self.result(args[0])].concat(),
+            Op::Peek => [self.words(args[0]), self.peek(value)].concat(),
             Op::Word => vec![self.word_of(args[0], self.scalar(args[1]))],
             Op::Mix => vec![self.mix(self.scalar(args[0]))],
             Op::Index => self.index(args[0]),

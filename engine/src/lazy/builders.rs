@@ -86,3 +86,12 @@ impl<'a, T> Lazy<'a, Merger<T>> {
         self.apply::<(Merger<T>, T), 0>(Op::Peek, []).split()
     }
 }
+
+impl<'a, T> Lazy<'a, VecMerger<T>> {
+    /// The vecmerger's next state, and one of its elements so far. A loop that reads its own
+    /// vecmerger runs its rows in order.
+    #[track_caller]
+    pub fn peek_at(&self, index: impl IntoLazy<'a, Value = i64>) -> (Self, Lazy<'a, T>) {
+        self.apply::<(VecMerger<T>, T), 1>(Op::Peek, [index.into_lazy().node]).split()
+    }
+}

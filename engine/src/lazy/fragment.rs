@@ -13,6 +13,10 @@ use spelter_ir::{
     Scalar, Span, Type, Value, text, verify,
 };
 
+use super::graph::Node;
+use super::lowering::Lowering;
+use super::monoid::Closure;
+use super::{IntoLazy, Lazy};
 use crate::error::Source;
 use crate::{Error, Sources};
 
@@ -68,6 +72,21 @@ impl Fragment {
         let source = Arc::new(Source::new(name, text));
         verify(&function).map_err(|why| source.compile_error(why))?;
         Ok(Fragment(Parsed::new(source, function, None)))
+    }
+
+    /// A function of one parameter, which may be a tuple. Numbers that the closure uses become part
+    /// of the code, and it may use no vector or closure's parameter from outside.
+    #[track_caller]
+    pub fn from_closure<'a, T: super::Value, R: IntoLazy<'a>>(
+        name: &str,
+        closure: impl FnOnce(Lazy<'a, T>) -> R,
+    ) -> Result<Fragment, Error> {
+        let (param, mut lowering) = (Node::parameter(), Lowering::default());
+        let result = closure(Lazy::of(param.clone())).into_lazy().node;
+        let why = "this function may read only its parameter and numbers, but it reads this handle";
+        let function =
+            lowering.function(&Closure::record(&result, &[param]), &["x"], &T::ty(), why);
+        Fragment::from_function(name, function.map_err(|why| lowering.source.compile_error(why))?)
     }
 
     /// Adds the fragment's nodes to `b`, and gives its result for `args`. A routine that is

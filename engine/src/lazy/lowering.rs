@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use spelter_ir::{
-    BinaryOp, Builder, BuilderType, Closed, CompileError, Monoid, Op, Span, Type, Value,
+    BinaryOp, Builder, BuilderType, Closed, CompileError, Function, Monoid, Op, Span, Type, Value,
 };
 
 use super::graph::{Action, Body, Merging, Source, Step};
@@ -144,17 +144,28 @@ impl Lowering {
     }
 
     fn closed(&mut self, closure: &Closure, params: &[&str], item: &Type) -> Built<Closed> {
+        let why = "a monoid may read only its two items and numbers, but it reads this handle";
+        Closed::new(self.function(closure, params, item, why)?)
+    }
+
+    /// Each parameter is an `item`. `why` refuses a capture that is not a number.
+    pub fn function(
+        &mut self,
+        closure: &Closure,
+        params: &[&str],
+        item: &Type,
+        why: &str,
+    ) -> Built<Function> {
         let mut b = Builder::default();
         let params = params.iter().map(|name| b.param(name, item.clone()));
         let params = params.collect::<Built<Vec<_>>>()?;
-        let why = "a monoid may read only its two items and numbers, but it reads this handle";
         let captures = closure.captures.iter().map(|capture| match *capture {
             Ok(number) => b.literal(number),
             Err(made) => Err(CompileError::new(Span::Call(made), why)),
         });
         let captures = captures.collect::<Built<Vec<_>>>()?;
         let result = self.body(&mut b, &closure.body, &params, &captures)?;
-        Closed::new(b.finish(result)?)
+        b.finish(result)
     }
 }
 

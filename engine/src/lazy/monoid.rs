@@ -48,7 +48,7 @@ pub(super) struct Closure {
 
 impl Closure {
     /// Steps from before the closure are recorded too, as it can capture none of them.
-    fn record<'a>(result: &Arc<Node<'a>>, params: &[Arc<Node<'a>>]) -> Arc<Closure> {
+    pub fn record<'a>(result: &Arc<Node<'a>>, params: &[Arc<Node<'a>>]) -> Arc<Closure> {
         let (body, captured) = Body::record(result, params, 0);
         let number = |node: &Arc<Node>| match node.data {
             Some(Data::Scalar(number)) => Ok(number),

@@ -192,6 +192,10 @@ impl Interpreter<'_> {
                     std::mem::take(&mut self.builders[slot.index() as usize]),
                 )?
             }
+            (Op::Peek, [slot, index]) => {
+                let items = &self.builders[slot.index() as usize];
+                Datum::Struct([slot.clone(), items[position(items, index.index())?].clone()].into())
+            }
             (Op::Peek, [slot]) => {
                 let items = &mut self.builders[slot.index() as usize];
                 *items = vec![builders::result(builder(), std::mem::take(items))?];

@@ -190,6 +190,12 @@ impl Inference {
                 args[0]
             }
             Op::Result => self.builder(args[0]).1,
+            Op::Peek if args.len() == 2 => {
+                types.all_are(Scalar::I64, &args[1..]);
+                let vector = self.builder(args[0]).1;
+                let element = self.part(vector, Access::Lookup(args[1]));
+                self.types.guess(Head::Struct, &[args[0], element])
+            }
             Op::Peek => {
                 let total = self.builder(args[0]).1;
                 self.types.guess(Head::Struct, &[args[0], total])

@@ -193,7 +193,7 @@ impl Printer<'_, '_> {
             Op::Bitcast(to) => self.call(&format!("bitcast[{to}]"), args),
             Op::Fma => self.call("fma", args),
             Op::Require(requirement) => self.call(requirement_name(*requirement), args),
-            Op::Peek => self.call("peek", args),
+            Op::Peek => self.call(if args.len() == 1 { "peek" } else { "peek_at" }, args),
             Op::ToVec => self.call("tovec", args),
             Op::Find => self.call("optlookup", args),
             Op::Foreign(it) => self.call(&format!("cudf[{}, {}]", it.name, it.result), args),

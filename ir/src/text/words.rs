@@ -83,6 +83,7 @@ pub fn unreserved_node(word: &str) -> Option<(Op, usize)> {
         "fma" => (Op::Fma, 3),
         "i128" => (Op::Widen, 1),
         "peek" => (Op::Peek, 1),
+        "peek_at" => (Op::Peek, 2),
         _ => return None,
     })
 }

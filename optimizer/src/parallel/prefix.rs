@@ -82,7 +82,8 @@ impl Prefix {
         )?;
         prefix.needed = needed_for(f, region, wanted)?;
         let is_summed = |own: &Carried| {
-            merger_monoid(leaves[own.position]) != Some(&Monoid::Last) || !own.updates.is_empty()
+            merger_monoid(leaves[own.position])
+                .is_some_and(|it| *it != Monoid::Last || !own.updates.is_empty())
         };
         prefix.carried.iter().all(is_summed).then_some(prefix)
     }

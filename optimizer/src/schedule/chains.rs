@@ -9,6 +9,7 @@ use spelter_ir::{Access, BinaryOp, BuilderType, Monoid, Op, Type, Value};
 
 use super::{Scheduler, is_short};
 use crate::facts::{cost, is_bulk, is_speculable};
+use crate::manner::peeks_element;
 use crate::streams::body;
 
 const MAX_CHAINS: u32 = 4;
@@ -57,6 +58,7 @@ impl Scheduler<'_> {
             let start = args.iter().filter_map(|arg| ready.get(arg)).max().copied();
             let is_float = f.ty(value).as_scalar().is_some_and(|scalar| scalar.is_float());
             match op {
+                Op::Peek if peeks_element(f, value) => return None,
                 Op::Peek => _ = ready.insert(value, 0),
                 Op::Merge if let Some(BuilderType::Merger(..)) = f.ty(value).as_builder() => {
                     latency = latency.max(start.unwrap_or(0));

@@ -10,7 +10,7 @@ use spelter_ir::{BuilderType, Function, Op, Region, Type, Value, deeper};
 use super::Scheduler;
 use super::lanes::MAX_LEVELS_IN_LANES;
 use crate::facts::{is_bulk, nests_deeper};
-use crate::manner::merger_monoid;
+use crate::manner::{merger_monoid, peeks_element};
 use crate::streams::{Stream, body, inputs, is_for};
 
 /// What from `outside` is as long as the loop.
@@ -82,7 +82,7 @@ impl Survey<'_> {
                 Op::New(BuilderType::Merger(item, _)) => is_flat(item),
                 Op::New(_) => self.locals.iter().any(|local| local.new == value),
                 Op::Vector(_) | Op::Foreign(_) | Op::Word => false,
-                op => !is_bulk(op),
+                op => !is_bulk(op) && !peeks_element(f, value),
             };
             is_allowed.then_some(())?;
             if is_for(f, value) {

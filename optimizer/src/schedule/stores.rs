@@ -7,18 +7,24 @@ use rustc_hash::FxHashSet;
 use spelter_ir::{BinaryOp, BuilderType, Function, Lineage, Linear, Monoid, Op, Type, Value};
 
 use super::Scheduler;
-use crate::manner::{own_position, vecmerger_monoid};
+use crate::manner::{own_position, peeks_element, vecmerger_monoid};
 use crate::streams::{body, inputs, is_for, outer_loops};
 
 /// The elements of a stretch are all in registers or on the stack at once.
 const MAX_STRETCH: usize = 128;
 
 /// The vecmergers in place of which two rows may write one element. The host says so by keeping
-/// the outermost loop on one thread.
+/// the outermost loop on one thread, or by peeking.
 pub(super) fn written_repeatedly(f: &Function, lineage: &Lineage) -> FxHashSet<Value> {
     let alone = outer_loops(f, f.body()).into_iter().filter(|&it| f.hints(it).threads == Some(1));
     let leaves = |it| (0..f.ty(it).leaf_count()).map(move |index| f.leaf(it, index));
-    alone.flat_map(leaves).filter_map(|leaf| lineage.in_place_origin(f, leaf)).collect()
+    let mut peeked = Vec::new();
+    f.walk(f.body(), &mut |node| peeked.extend(peeks_element(f, node).then(|| f.leaf(node, 0))));
+    alone
+        .flat_map(leaves)
+        .chain(peeked)
+        .filter_map(|leaf| lineage.in_place_origin(f, leaf))
+        .collect()
 }
 
 impl Scheduler<'_> {
