@@ -7,9 +7,13 @@
 //! | `functions` | Casts, functions and aggregates by name, in terms of those |
 //! | `optimizer` | From the plan as written to the plan that runs |
 //! | `execute`, `order` | From a plan to comprehensions, and from each of those to loop IR |
+//! | `series` | Small programs in the IR's text form, for `order` and for other libraries |
 //! | `storage`, `source` | Columns in memory, and where rows come from |
 //! | `transducer` | Users' own operations on relations |
 //! | `api` | Tables, expressions and comprehensions, as users write them |
+
+#[macro_use]
+pub mod series;
 
 mod algebra;
 mod api;
@@ -39,6 +43,6 @@ pub use value::Value;
 /// Frees the kernels that queries compiled, and the engine's own caches.
 pub fn clear_caches() {
     execute::forget_routines();
-    order::forget_routines();
+    series::forget_routines();
     spelter::clear_caches();
 }

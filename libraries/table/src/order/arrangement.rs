@@ -8,10 +8,10 @@ use spelter::ir::deeper;
 use spelter::{Scalar, Settings};
 
 use super::keys::{Key, Keys, Word, bits_for};
-use super::loops::FEW_ROWS;
 use super::numbers::{Numbers, shared, take};
-use super::series::Series;
 use crate::Result;
+use crate::series::FEW_ROWS;
+use crate::series::Series;
 use crate::storage::{Vector, counting_order};
 
 /// A round that would get fewer new bits than this keeps no room for positions in its words.

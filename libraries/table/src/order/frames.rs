@@ -4,9 +4,9 @@ use spelter::Settings;
 
 use super::numbers::Numbers;
 use super::runs::Runs;
-use super::series::Series;
 use super::window::{Window, small_integer};
 use crate::plan::{Frame, FrameBound, FrameUnit};
+use crate::series::Series;
 use crate::term::Term;
 use crate::{Class, DataType, Error, Result};
 

@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use spelter::Settings;
 
-use super::loops::FEW_ROWS;
 use super::numbers::{Numbers, take};
-use super::series::Series;
 use super::strings::{self, Tails};
+use crate::series::FEW_ROWS;
+use crate::series::Series;
 use crate::storage::Vector;
 use crate::{Class, Error, Result};
 

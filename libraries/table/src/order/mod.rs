@@ -2,7 +2,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `series`, `loops`, `numbers` | Small programs that all queries share, and vectors as their inputs |
+//! | `numbers` | Vectors as the inputs of small programs that all queries share |
 //! | `keys`, `strings`, `arrangement` | Keys as bits, and the order that those give |
 //! | `sort` | Sorts, and the first rows of one |
 //! | `window`, `runs`, `frames` | Window functions: partitions, peers and frames |
@@ -10,14 +10,10 @@
 //! | `ordered`, `quantiles` | Functions of all the rows of a group or a frame |
 //! | `partitions` | A transducer's input |
 
-#[macro_use]
-mod series;
-
 mod arrangement;
 mod folds;
 mod frames;
 mod keys;
-mod loops;
 mod numbers;
 mod ordered;
 mod partitions;
@@ -33,7 +29,6 @@ use std::sync::Arc;
 
 pub use ordered::group;
 pub use partitions::{Partitions, Roles, Stretch, is_in_order, stretches};
-pub use series::forget_routines;
 pub use sort::sort;
 use spelter::Settings;
 pub use strings::ranks;

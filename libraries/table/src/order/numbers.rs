@@ -6,8 +6,8 @@ use arrow_buffer::Buffer;
 use bytes::Bytes;
 use spelter::{Column, Scalar, Settings};
 
-use super::loops::FEW_ROWS;
-use super::series::Series;
+use crate::series::FEW_ROWS;
+use crate::series::Series;
 use crate::storage::{Flags, Layout, Vector};
 use crate::{DataType, Result};
 

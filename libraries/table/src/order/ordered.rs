@@ -13,10 +13,10 @@ use super::keys::{Key, Keys};
 use super::numbers::{Numbers, positions, take, validity};
 use super::quantiles;
 use super::runs::Runs;
-use super::series::Series;
 use super::window::Window;
 use crate::Result;
 use crate::plan::{Fold, Monoid, Ordered, SortKey};
+use crate::series::Series;
 use crate::storage::{Batch, Job, Vector};
 use crate::term::{Column, Term};
 

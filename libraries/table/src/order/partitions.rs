@@ -11,8 +11,8 @@ use spelter::{Column, Settings};
 use super::arrangement::{Arrangement, order};
 use super::keys::{Key, Keys};
 use super::numbers::positions;
-use super::series::Series;
 use crate::plan::SortKey;
+use crate::series::Series;
 use crate::storage::{Batch, Deal, Vector};
 use crate::{Class, Result};
 

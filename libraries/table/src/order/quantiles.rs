@@ -13,9 +13,9 @@ use super::computed;
 use super::frames::Frames;
 use super::keys::{Key, bits_for};
 use super::numbers::{Numbers, take, vector};
-use super::series::Series;
 use super::window::Window;
 use crate::plan::Quantile;
+use crate::series::Series;
 use crate::storage::Vector;
 use crate::{DataType, Result};
 

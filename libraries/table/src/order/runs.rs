@@ -2,8 +2,8 @@
 
 use spelter::{Column, Scalar, Settings};
 
-use super::series::Series;
 use crate::Result;
+use crate::series::Series;
 
 #[derive(Clone)]
 pub struct Runs {

@@ -11,10 +11,10 @@ use spelter::ir::Builder;
 use spelter::{Fragment, Scalar, Sources};
 
 use super::frames::{Frames, Shape};
-use super::series::Series;
 use super::window::Window;
 use crate::Result;
 use crate::plan::Custom;
+use crate::series::Series;
 
 /// Up to this width a loop is quicker than a tree.
 const NEAR_ROWS: i64 = 48;

@@ -6,10 +6,10 @@ use spelter::ir::BinaryOp::{Ge, Le};
 use super::arrangement::order;
 use super::keys::{Key, Keys, sample};
 use super::numbers::{Numbers, positions, take};
-use super::series::Series;
 use super::{Input, computed, strings};
 use crate::Result;
 use crate::plan::SortKey;
+use crate::series::Series;
 use crate::storage::{Batch, Vector};
 use crate::term::{Column, Term};
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use spelter::{Scalar, Settings};
 
 use super::keys::sample;
-use super::loops::FEW_ROWS;
 use super::numbers::{Numbers, shared, take, validity};
-use super::series::Series;
+use crate::series::FEW_ROWS;
+use crate::series::Series;
 use crate::storage::{Batch, Facts, Layout, Vector};
 use crate::{Class, DataType, Result};
 

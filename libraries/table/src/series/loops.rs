@@ -1,9 +1,9 @@
-//! The loops over a series that sorts and windows are made of. Threads share each of them.
+//! The loops over a series that larger operations are made of. Threads share each of them.
 
 use spelter::{Scalar, Settings};
 
-use super::series::Series;
-use crate::Result;
+use super::Series;
+use crate::{Result, code, series};
 
 /// Up to this many rows, compiling a fused program would take longer than running its parts.
 pub const FEW_ROWS: usize = 1 << 16;

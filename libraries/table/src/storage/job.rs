@@ -17,7 +17,7 @@ use crate::{Error, ErrorKind, Result};
 pub(super) const PIECE_ROWS: usize = 16 << 10;
 
 /// One call's work. All that it allocates counts against the memory limit.
-pub(crate) struct Job {
+pub struct Job {
     threads: usize,
     limit: u64,
     cancel: spelter::Cancel,
@@ -167,7 +167,7 @@ fn share_unwinding(threads: usize, work: &(dyn Fn(usize) + Sync)) {
 }
 
 /// A buffer that is still being written. It is aligned for any scalar.
-pub(crate) struct Fresh<T> {
+pub struct Fresh<T> {
     start: NonNull<T>,
     len: usize,
     buffer: Buffer,

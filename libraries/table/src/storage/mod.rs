@@ -31,7 +31,7 @@ mod vector;
 
 pub use arrow_types::{fields_of, schema_of};
 pub(crate) use deal::{Deal, counting_order};
-pub(crate) use job::Job;
+pub use job::{Fresh, Job};
 pub use plain::Plain;
 pub use resident::Resident;
 pub use statistics::statistics;
