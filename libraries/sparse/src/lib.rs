@@ -1,0 +1,19 @@
+//! Lazy sparse matrices over any semiring, and the associative arrays and graphs built on them.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `operator`, `semiring` | Functions on values, built in or the user's, as code |
+//! | `compressed`, `parts` | Entries in memory, and how threads share them |
+
+#[macro_use]
+extern crate spelter_table;
+
+mod compressed;
+mod operator;
+mod parts;
+mod semiring;
+
+pub use compressed::{Compressed, MAX_EXTENT, Pattern, Values};
+pub use operator::{Operator, TypedOperator, promoted};
+pub use semiring::{Monoid, Semiring, TypedMonoid, TypedSemiring};
+pub use spelter_table::{Error, ErrorKind, Result};
