@@ -9,6 +9,7 @@ use spelter::{Literal, Scalar, Settings};
 use spelter_table::series::{Operand, Series};
 
 use crate::Result;
+use crate::operator::cast;
 
 /// The most rows or columns.
 pub const MAX_EXTENT: usize = i32::MAX as usize;
@@ -156,6 +157,41 @@ impl Values {
             _ => self.at().stored(count, settings),
         }
     }
+
+    /// The first `count`, with a formula worked out.
+    pub fn kept(&self, count: usize, settings: &Settings) -> Result<Values> {
+        match self {
+            Values::Formula(..) => self.stored(count, settings).map(Values::Stored),
+            _ => Ok(self.clone()),
+        }
+    }
+
+    pub fn cast(&self, to: Scalar) -> Values {
+        match self {
+            _ if self.scalar() == to => self.clone(),
+            Values::Same(value) => Values::Same(value.cast(to)),
+            _ => {
+                let text = cast("value(i)", self.scalar(), to);
+                Values::Formula(series!(text, value = self.at()), to)
+            }
+        }
+    }
+
+    /// Value `i` is the one that was at `positions(i)`.
+    pub(crate) fn gathered(&self, positions: &Series) -> Values {
+        if let Values::Same(_) = self {
+            return self.clone();
+        }
+        Values::Formula(series!("value(positions(i))", value = self.at(), positions), self.scalar())
+    }
+
+    /// One value in place of stored ones that all have the same bits.
+    pub(crate) fn simplified(self) -> Values {
+        let Values::Stored(stored) = &self else { return self };
+        let (bytes, size) = (stored.column().bytes(), self.scalar().bytes());
+        let are_same = !bytes.is_empty() && bytes[size..] == bytes[..bytes.len() - size];
+        if are_same { Values::Same(stored.column().get(0)) } else { self }
+    }
 }
 
 impl Compressed {
@@ -166,6 +202,11 @@ impl Compressed {
             assert_eq!(stored.len(), pattern.entries(), "each entry has one value");
         }
         Compressed { pattern, values, derived: Arc::default() }
+    }
+
+    /// Other values at the same places.
+    pub fn with_values(&self, values: Values) -> Compressed {
+        Compressed::new(self.pattern.clone(), values)
     }
 
     pub fn pattern(&self) -> &Arc<Pattern> {

@@ -4,10 +4,13 @@
 //! |---|---|
 //! | `operator`, `semiring` | Functions on values, built in or the user's, as code |
 //! | `compressed`, `parts` | Entries in memory, and how threads share them |
+//! | `build`, `arrange` | Checking a caller's entries, and putting entries in order |
 
 #[macro_use]
 extern crate spelter_table;
 
+mod arrange;
+mod build;
 mod compressed;
 mod operator;
 mod parts;
