@@ -18,6 +18,7 @@
 
 mod arguments;
 mod cache;
+mod chain_order;
 mod compiled;
 mod data;
 mod error;
@@ -29,6 +30,7 @@ mod routine;
 mod settings;
 
 pub use cache::{cached_plans, clear_caches, compiled_plans};
+pub use chain_order::ChainOrder;
 pub use data::{Array, Column, Data, Element};
 pub use error::Error;
 pub use lazy::*;

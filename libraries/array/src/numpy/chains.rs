@@ -10,11 +10,12 @@
 //! A product is passed over only once. If it is wanted again, as `x.T @ x` is in each step of a
 //! solver, it is computed. So a rewrite never adds more than half of the product's own cost.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use spelter::MergeOp;
 use spelter::ir::BinaryOp;
+use spelter::{ChainOrder, MergeOp};
 
 use super::products::{Labelled, contract, contract_in_order};
 use crate::node::{Map, Node, Op};
@@ -120,27 +121,13 @@ impl<'a> Chain<'a> {
         parts.into_iter().try_for_each(|part| self.add(part))
     }
 
-    /// For each run `first..=last` of factors: its least cost, and where the second part starts.
-    fn best_splits(extents: &[usize]) -> Vec<Vec<(f64, usize)>> {
-        let count = extents.len() - 1;
-        let mut best = vec![vec![(0.0, 0); count]; count];
-        for (first, last) in (1..count).flat_map(|span| (0..count - span).zip(span..)) {
-            let costed = (first + 1..=last).map(|split| {
-                let own = cost([extents[first], extents[split], extents[last + 1]]);
-                (best[first][split - 1].0 + best[split][last].0 + own, split)
-            });
-            best[first][last] =
-                costed.min_by(|a, b| a.0.total_cmp(&b.0)).expect("it has two factors");
+    fn product(&self, order: &ChainOrder, factors: Range<usize>) -> Result<Array<'a>> {
+        if factors.len() == 1 {
+            return Ok(self.factors[factors.start].clone());
         }
-        best
-    }
-
-    fn product(&self, best: &[Vec<(f64, usize)>], first: usize, last: usize) -> Result<Array<'a>> {
-        if first == last {
-            return Ok(self.factors[first].clone());
-        }
-        let split = best[first][last].1;
-        let (a, b) = (self.product(best, first, split - 1)?, self.product(best, split, last)?);
+        let cut = order.cut(&factors);
+        let a = self.product(order, factors.start..cut)?;
+        let b = self.product(order, cut..factors.end)?;
         let (row, column) = ((a.ndim() == 2).then_some(0), (b.ndim() == 2).then_some(2));
         let a = Labelled::new(&a, row.into_iter().chain([1]));
         let b = Labelled::new(&b, [1].into_iter().chain(column));
@@ -177,13 +164,13 @@ pub(super) fn reordered<'a>(
     let [m, n] = [extent(a, row)?, extent(b, column)?].map(|it| it.unwrap_or(1));
     let inner = chain.factors[1..].iter().map(|factor| factor.shape().map(|shape| shape[0]));
     let extents = [Ok(m)].into_iter().chain(inner).chain([Ok(n)]).collect::<Result<Vec<_>>>()?;
-    let (best, last) = (Chain::best_splits(&extents), chain.factors.len() - 1);
+    let order = ChainOrder::new(&extents, cost);
     let as_written = chain.cost + cost([m, a.extent(summed)?.unwrap_or(1), n]);
-    if 2.0 * best[0][last].0 > as_written {
+    if 2.0 * order.cost() > as_written {
         return Ok(None);
     }
     chain.opened.iter().for_each(|node| node.is_passed_over.store(true, Relaxed));
-    let product = chain.product(&best, 0, last)?;
+    let product = chain.product(&order, 0..chain.factors.len())?;
     Labelled::new(&product, row.into_iter().chain(column)).arranged(result).map(Some)
 }
 

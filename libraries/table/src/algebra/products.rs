@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
+use spelter::ChainOrder;
 
 use super::lanes::add_times;
 use super::{Form, Workspace};
@@ -101,8 +102,8 @@ fn alone(out: &mut [f64], down: usize, factor: f64, a: View, b: View) {
 pub(crate) struct Chain {
     /// Factor `i` has `sides[i]` rows and `sides[i + 1]` columns.
     pub sides: Vec<usize>,
-    /// For the factors from `first` to `last`: the multiplications, and where the right part starts.
-    best: Vec<Vec<(f64, usize)>>,
+    /// Its cost is a number of multiplications.
+    pub order: ChainOrder,
 }
 
 impl Chain {
@@ -120,28 +121,8 @@ impl Chain {
                 _ => sides.push(columns),
             }
         }
-        let count = sides.len() - 1;
-        let mut best = vec![vec![(0.0, 0); count]; count];
-        for first in (0..count).rev() {
-            for last in first + 1..count {
-                let area = sides[first] as f64 * sides[last + 1] as f64;
-                let cost = |cut: usize| {
-                    (best[first][cut - 1].0 + best[cut][last].0 + area * sides[cut] as f64, cut)
-                };
-                let cheapest = (first + 1..=last).map(cost).min_by(|a, b| a.0.total_cmp(&b.0));
-                best[first][last] = cheapest.expect("there is a place to cut");
-            }
-        }
-        Chain { sides, best }
-    }
-
-    pub fn multiplications(&self) -> f64 {
-        self.best[0][self.best.len() - 1].0
-    }
-
-    /// The first factor of the right part of these, which are two or more.
-    pub fn cut(&self, factors: &Range<usize>) -> usize {
-        self.best[factors.start][factors.end - 1].1
+        let order = ChainOrder::new(&sides, |sides| sides.iter().map(|it| *it as f64).product());
+        Chain { sides, order }
     }
 
     /// Makes `out` the product of these factors.
@@ -152,7 +133,7 @@ impl Chain {
         out: &mut Vec<f64>,
         space: &Workspace,
     ) -> Result<()> {
-        let (cut, [mut left, mut right]) = (self.cut(&factors), [Vec::new(), Vec::new()]);
+        let (cut, [mut left, mut right]) = (self.order.cut(&factors), [Vec::new(), Vec::new()]);
         let a = self.part(views, factors.start..cut, &mut left, space)?;
         let b = self.part(views, cut..factors.end, &mut right, space)?;
         space.has_room(a.rows * b.columns)?;

@@ -224,9 +224,9 @@ impl<'a> Formulas<'a> {
         match op {
             Algebra::Measure(measure) => items.push(measured(measure, &operands[0], &operands[1])),
             Algebra::Product(flips) => {
-                let chain = Some(Chain::new(forms(), flips))
-                    .filter(|it| it.multiplications() <= MOST_WORK)?;
-                self.spend(chain.multiplications() as usize)?;
+                let chain =
+                    Some(Chain::new(forms(), flips)).filter(|it| it.order.cost() <= MOST_WORK)?;
+                self.spend(chain.order.cost() as usize)?;
                 items = multiplied(&chain, (&operands, flips), 0..args.len());
             }
             _ => compute(op, &operands, result, &mut items).then_some(())?,
@@ -288,7 +288,7 @@ fn multiplied(
         compute(op, own, own[0].form, &mut items);
         return items;
     }
-    let cut = chain.cut(&factors);
+    let cut = chain.order.cut(&factors);
     let [a, b] =
         [factors.start..cut, cut..factors.end].map(|it| multiplied(chain, (all, flips), it));
     let (depth, columns) = (chain.sides[cut], chain.sides[factors.end]);
