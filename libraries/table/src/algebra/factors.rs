@@ -1,19 +1,33 @@
-//! Solving, by elimination with row exchanges; and least squares, by Householder's reflections.
+//! Solving, by LU with row exchanges; and least squares, by QR.
 //!
 //! Both work on a matrix that has the right sides as its last columns, and leave it triangular.
+//! `faer` does the arithmetic. It is given a panel or a slab at a time, as it cannot use the run's
+//! threads or be cancelled. It does not say whether a matrix is singular, so that is judged here.
 
 use std::ops::Range;
 
-use spelter::Isa;
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::householder::{
+    apply_block_householder_sequence_transpose_on_the_left_in_place_scratch as reflect_scratch,
+    apply_block_householder_sequence_transpose_on_the_left_in_place_with_conj as reflect,
+};
+use faer::linalg::lu::partial_pivoting::factor::{lu_in_place, lu_in_place_scratch};
+use faer::linalg::qr::no_pivoting::factor::{
+    qr_in_place, qr_in_place_scratch, recommended_block_size,
+};
+use faer::linalg::triangular_solve::{
+    solve_unit_lower_triangular_in_place, solve_upper_triangular_in_place,
+};
+use faer::reborrow::{Reborrow, ReborrowMut};
+use faer::{Conj, Mat, MatMut, MatRef, Par};
 
-use super::lanes::{add_times, dot, widest};
 use super::{Operand, View, Workspace, accumulate};
 use crate::{Error, Result};
 
 /// The columns that are eliminated between two products.
 const PANEL: usize = 48;
-/// The rows that are reflected at a time.
-const SLAB: usize = 256;
+/// The rows that are reflected at a time, unless the columns are more than half as many.
+const SLAB: usize = 512;
 /// What is no more than this many roundings of each term that made it counts as zero.
 const NOISE: f64 = 8.0 * f64::EPSILON;
 
@@ -46,13 +60,13 @@ impl System {
         self.items.chunks_mut(self.width.max(1)).map(move |row| &mut row[order..])
     }
 
-    /// Takes `factor` times some columns of one row from those of another.
-    #[inline(always)]
-    fn subtract(&mut self, row: usize, factor: f64, other: usize, columns: &Range<usize>) {
-        let at = |row: usize| row * self.width + columns.start..row * self.width + columns.end;
-        if let Ok([row, other]) = self.items.get_disjoint_mut([at(row), at(other)]) {
-            add_times(row, -factor, other);
-        }
+    /// Some of its rows. Gives the square of their own columns, and all that is on its right.
+    fn band(&mut self, rows: &Range<usize>) -> (MatMut<'_, f64>, MatMut<'_, f64>) {
+        self.matrix().get_mut(rows.clone(), rows.start..).split_at_col_mut(rows.len())
+    }
+
+    fn matrix(&mut self) -> MatMut<'_, f64> {
+        MatMut::from_row_major_slice_mut(&mut self.items, self.order, self.width)
     }
 
     fn block(&self, rows: &Range<usize>, columns: &Range<usize>) -> Vec<f64> {
@@ -78,122 +92,112 @@ impl System {
         accumulate((out, self.width), -1.0, factors, space)
     }
 
+    /// It stops at a pivot that is zero.
     pub fn eliminate(&mut self, space: &Workspace) -> Result<Pivots> {
-        let (mut pivots, mut exponent) = (Pivots { determinant: 1.0, is_singular: false }, 0);
+        // The determinant's exponent is kept apart, as the product may overflow on its way.
+        let (mut fraction, mut exponent, mut is_singular) = (1.0, 0, false);
         for first in (0..self.order).step_by(PANEL) {
             let panel = first..self.order.min(first + PANEL);
-            widest(
-                space.isa,
-                #[inline(always)]
-                |_| self.eliminate_panel(&panel, &mut pivots, &mut exponent),
-            );
+            fraction *= self.factor(&panel);
+            for column in panel.clone() {
+                let pivot = self.items[column * self.width + column];
+                if pivot == 0.0 {
+                    return Ok(Pivots { determinant: (fraction * 0.0).abs(), is_singular: true });
+                }
+                is_singular |= pivot.is_finite() && pivot.abs() <= self.noise(column);
+                let (product, more) = libm::frexp(fraction * pivot);
+                (fraction, exponent) = (product, exponent + more);
+            }
+            let (lower, right) = self.band(&panel);
+            solve_unit_lower_triangular_in_place(lower.rb(), right, Par::Seq);
             self.update(panel.end..self.order, &panel, panel.end..self.width, space)?;
         }
-        Ok(Pivots { determinant: libm::ldexp(pivots.determinant, exponent), ..pivots })
+        Ok(Pivots { determinant: libm::ldexp(fraction, exponent), is_singular })
     }
 
-    /// The determinant's exponent is kept apart, as the product may overflow on its way.
-    #[inline(always)]
-    fn eliminate_panel(&mut self, panel: &Range<usize>, pivots: &mut Pivots, exponent: &mut i32) {
-        let (order, width) = (self.order, self.width);
-        for column in panel.clone() {
-            let size = |row: usize| self.items[row * width + column].abs();
-            let larger =
-                |best, row| if size(row).total_cmp(&size(best)).is_gt() { row } else { best };
-            let best = (column + 1..order).fold(column, larger);
-            if best != column {
-                let (above, below) = self.items.split_at_mut(best * width);
-                above[column * width..][..width].swap_with_slice(&mut below[..width]);
-                pivots.determinant = -pivots.determinant;
-            }
-            let pivot = self.items[column * width + column];
-            // This test does not depend on the scales of the rows and columns.
-            let term =
-                |at: usize| self.items[column * width + at] * self.items[at * width + column];
-            let cancelled: f64 = (0..column).map(|at| term(at).abs()).sum();
-            pivots.is_singular |=
-                pivot.is_finite() && pivot.abs() <= NOISE * order as f64 * cancelled;
-            let (fraction, more) = libm::frexp(pivots.determinant * pivot);
-            (pivots.determinant, *exponent) = (fraction, *exponent + more);
-            for row in (column + 1..order).filter(|_| pivot != 0.0) {
-                let factor = self.items[row * width + column] / pivot;
-                self.items[row * width + column] = factor;
-                self.subtract(row, factor, column, &(column + 1..panel.end));
-            }
-        }
-        for row in panel.clone() {
-            for above in panel.start..row {
-                self.subtract(row, self.items[row * width + above], above, &(panel.end..width));
+    /// Factors the panel's columns from its first row down. Gives the sign of the row exchanges.
+    fn factor(&mut self, panel: &Range<usize>) -> f64 {
+        let (first, rows, width) = (panel.start, self.order - panel.start, self.width);
+        let mut permutations = vec![0usize; 2 * rows];
+        let (sources, targets) = permutations.split_at_mut(rows);
+        let room =
+            lu_in_place_scratch::<usize, f64>(rows, panel.len(), Par::Seq, Default::default());
+        let (own, mut room) = (self.matrix().get_mut(first.., panel.clone()), MemBuffer::new(room));
+        let (found, _) = lu_in_place(
+            own,
+            sources,
+            targets,
+            Par::Seq,
+            MemStack::new(&mut room),
+            Default::default(),
+        );
+        // The other columns follow, by exchanges that each put one row in its place.
+        for row in 0..rows {
+            while targets[row] != row {
+                let (above, below) = self.items.split_at_mut((first + targets[row]) * width);
+                let own = &mut above[(first + row) * width..];
+                for columns in [0..first, panel.end..width] {
+                    own[columns.clone()].swap_with_slice(&mut below[columns]);
+                }
+                let target = targets[row];
+                targets.swap(row, target);
             }
         }
+        if found.transposition_count % 2 == 0 { 1.0 } else { -1.0 }
+    }
+
+    /// What rounding may have left of a pivot that should be zero, whatever the scales of the rows
+    /// and columns are.
+    fn noise(&self, column: usize) -> f64 {
+        let entry = |row: usize, column: usize| self.items[row * self.width + column];
+        let cancelled: f64 =
+            (0..column).map(|at| (entry(column, at) * entry(at, column)).abs()).sum();
+        NOISE * self.order as f64 * cancelled
     }
 
     /// Adds the solutions of a system that is triangular.
     pub fn substitute(mut self, out: &mut Vec<f64>, space: &Workspace) -> Result<()> {
         let (order, width) = (self.order, self.width);
         for first in (0..order).step_by(PANEL).rev() {
-            let (panel, sides) = (first..order.min(first + PANEL), order..width);
-            widest(
-                space.isa,
-                #[inline(always)]
-                |_| {
-                    for row in panel.clone().rev() {
-                        for below in row + 1..panel.end {
-                            self.subtract(row, self.items[row * width + below], below, &sides);
-                        }
-                        let pivot = self.items[row * width + row];
-                        for item in &mut self.items[row * width..][sides.clone()] {
-                            *item /= pivot;
-                        }
-                    }
-                },
-            );
-            self.update(0..first, &panel, sides, space)?;
+            let panel = first..order.min(first + PANEL);
+            let (upper, right) = self.band(&panel);
+            let sides = right.get_mut(.., order - panel.end..);
+            solve_upper_triangular_in_place(upper.rb(), sides, Par::Seq);
+            self.update(0..first, &panel, order..width, space)?;
         }
         self.right_sides().for_each(|row| out.extend_from_slice(row));
         Ok(())
     }
 
-    /// Brings more rows into a system that is triangular, and keeps it so. They are given by columns.
-    fn reflect(&mut self, slab: &mut [f64], rows: usize, isa: Isa) {
-        widest(
-            isa,
-            #[inline(always)]
-            |_| {
-                for at in 0..self.order {
-                    let (own, others) = slab[at * rows..].split_at_mut(rows);
-                    let top = &mut self.items[at * self.width..][at..self.width];
-                    let squares = dot(own, own);
-                    if squares == 0.0 {
-                        continue;
-                    }
-                    let length = -(top[0] * top[0] + squares).sqrt().copysign(top[0]);
-                    let head = top[0] - length;
-                    top[0] = length;
-                    for (first, rest) in top[1..].iter_mut().zip(others.chunks_mut(rows)) {
-                        let factor = (head * *first + dot(own, rest)) / (length * head);
-                        *first += factor * head;
-                        add_times(rest, factor, own);
-                    }
-                }
-            },
-        );
-    }
-
-    /// The same for some rows of matrices that stand side by side, each with its number of columns.
-    fn absorb(&mut self, parts: &[(&[f64], usize)], rows: Range<usize>, space: &Workspace) {
-        let mut slab = Vec::with_capacity(SLAB.min(rows.len()) * self.width);
-        for first in rows.clone().step_by(SLAB).take_while(|_| !space.job.is_cancelled()) {
-            let count = SLAB.min(rows.end - first);
-            slab.clear();
-            for &(items, columns) in parts {
-                let own = &items[first * columns..][..count * columns];
-                for column in 0..columns {
-                    slab.extend(own.chunks_exact(columns).map(|row| row[column]));
-                }
+    /// Brings more rows into a system that is triangular, and keeps it so. They are those of matrices
+    /// that stand side by side.
+    fn absorb(&mut self, parts: &[MatRef<f64>], space: &Workspace) -> Result<()> {
+        let (order, width, rows) = (self.order, self.width, parts[0].nrows());
+        let slab = SLAB.max(2 * order).min(rows);
+        space.has_room((order + slab) * width)?;
+        let block = recommended_block_size::<f64>(order + slab, order);
+        let (mut stacked, mut factors) =
+            (Mat::zeros(order + slab, width), Mat::zeros(block, order));
+        let room =
+            qr_in_place_scratch::<f64>(order + slab, order, block, Par::Seq, Default::default());
+        let mut room = MemBuffer::new(room.or(reflect_scratch::<f64>(order + slab, block, width)));
+        for first in (0..rows).step_by(slab) {
+            space.job.check_cancel()?;
+            let (count, stack) = (slab.min(rows - first), MemStack::new(&mut room));
+            let mut all = stacked.get_mut(..order + count, ..);
+            let (mut top, mut rest) = all.rb_mut().split_at_row_mut(order);
+            top.copy_from(self.matrix());
+            for part in parts {
+                let mut own;
+                (own, rest) = rest.split_at_col_mut(part.ncols());
+                own.copy_from(part.subrows(first, count));
             }
-            self.reflect(&mut slab, count, space.isa);
+            let (mut basis, sides) = all.rb_mut().split_at_col_mut(order);
+            qr_in_place(basis.rb_mut(), factors.as_mut(), Par::Seq, stack, Default::default());
+            reflect(basis.rb(), factors.as_ref(), Conj::No, sides, Par::Seq, stack);
+            self.matrix().copy_from_triangular_upper(all.rb().get(..order, ..));
         }
+        Ok(())
     }
 }
 
@@ -211,17 +215,25 @@ pub(super) fn least_squares(
             "`{name}` needs at least as many rows as columns, but is given {given}"
         )));
     }
-    let (width, parts) = (order + more, [(&**a, order), (&**b, more)]);
+    if order == 0 {
+        return Ok(());
+    }
+    // `faer` would take a column with such a number for one that follows from the others.
+    if !a.iter().fold(true, |so_far, it| so_far & it.is_finite()) {
+        out.resize(order * more, f64::NAN);
+        return Ok(());
+    }
+    let width = order + more;
+    let parts = [(a, order), (b, more)]
+        .map(|(items, columns)| MatRef::from_row_major_slice(items, rows, columns));
     let stretches = Workspace::stretches(rows, order * width);
     let triangles = space.share(rows.saturating_mul(width * width), stretches, |rows| {
         let mut triangle = System::new(&[], order, more, space)?;
-        triangle.absorb(&parts, rows, space);
-        Ok(triangle)
+        triangle.absorb(&parts.map(|it| it.get(rows.clone(), ..)), space).map(|()| triangle)
     })?;
     let mut triangles = triangles.into_iter().collect::<Result<Vec<_>>>()?.into_iter();
     let mut whole = triangles.next().expect("there is a stretch");
-    triangles.for_each(|it| whole.absorb(&[(&it.items, width)], 0..order, space));
-    space.job.check_cancel()?;
+    triangles.try_for_each(|mut it| whole.absorb(&[it.matrix().rb()], space))?;
     for column in 0..order {
         let entry = |row: usize| whole.items[row * width + column];
         let length = (0..=column).map(|row| entry(row) * entry(row)).sum::<f64>().sqrt();

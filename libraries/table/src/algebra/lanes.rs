@@ -20,7 +20,7 @@ const AHEAD_BYTES: usize = 4096;
 /// Runs `work` as code for that instruction set, or a lesser one, which it is told. The closure and
 /// all that it calls have to be inlined.
 #[inline(always)]
-pub(super) fn widest<R>(isa: Isa, work: impl FnOnce(Isa) -> R) -> R {
+fn widest<R>(isa: Isa, work: impl FnOnce(Isa) -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     {
         #[target_feature(enable = "avx512f,fma")]
@@ -157,11 +157,6 @@ fn each_total<A: Real, B: Real, const N: usize>(
             take(totals);
         }
     }
-}
-
-#[inline(always)]
-pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
-    totals((a, b), &|a, b| [a * b])[0]
 }
 
 impl Measure {
