@@ -157,8 +157,12 @@ impl<'run> Heap<'run> {
         if needed <= capacity {
             return Ok(());
         }
+        // From here on the spare room is pages that are never touched, so it costs less than a copy.
+        const QUICK_GROWTH_BYTES: std::ops::Range<u64> = 64 << 10..2 << 20;
+        let bytes = capacity * widths.iter().sum::<u64>();
+        let factor = if QUICK_GROWTH_BYTES.contains(&bytes) { 4 } else { 2 };
         // SAFETY: the appender is live, and the capacity exceeds its length.
-        unsafe { self.resize(appender, widths, needed.max(capacity * 2).max(4)) }
+        unsafe { self.resize(appender, widths, needed.max(capacity * factor).max(4)) }
     }
 
     /// Stops counting an appender's spare room, which was never touched and now never will be.

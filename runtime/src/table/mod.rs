@@ -207,9 +207,15 @@ impl<'run> Table<'run> {
         count
     }
 
-    fn rows(&mut self) -> impl Iterator<Item = &[u64]> {
+    fn each_row(
+        &mut self,
+        mut visit: impl FnMut(&[u64]) -> Result<(), Status>,
+    ) -> Result<(), Status> {
         let length = 1 + self.ty.widths.len();
-        self.words().chunks_exact(length).filter(|row| row[0] != 0)
+        let words = &*self.words();
+        in_batches(words, length, |used| {
+            used.iter().try_for_each(|&slot| visit(&words[slot..][..length]))
+        })
     }
 
     /// Puts a row whose key is not there in the first empty slot from `first` on.
@@ -225,11 +231,7 @@ impl<'run> Table<'run> {
     /// Moves the entries to hashed slots with room for `entries`.
     fn rehash(&mut self, context: &mut Context<'run>, entries: u64) -> Result<(), Status> {
         let mut old = self.renew(context, self.count_for(entries), None)?;
-        let (words, length) = (&*old.words(), 1 + self.ty.widths.len());
-        in_batches(words, length, |used| {
-            let mut rows = used.iter().map(|&slot| &words[slot..][..length]);
-            rows.try_for_each(|row| self.place(row, row[0] >> self.shift))
-        })
+        old.each_row(|row| self.place(row, row[0] >> self.shift))
     }
 
     /// Widens the direct range to take `key`, if it then is still worth its size.

@@ -1,7 +1,7 @@
 //! Rows set aside by their hashes, in order, so that each partition can be aggregated in cache.
 //!
-//! Rows gather in a small buffer for each partition. A full one is written, past the cache, to the
-//! end of a slab, so that memory sees one stream of writes rather than hundreds.
+//! Rows gather in a small buffer for each partition. A full one is written to the end of a slab, so
+//! that memory sees one stream of writes rather than hundreds. All but the first slab bypass the cache.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
@@ -98,7 +98,7 @@ impl<'run> Partitions<'run> {
         table: &mut Table<'run>,
     ) -> Result<(), Status> {
         self.sorted_rows = self.sorted_rows.max(2 * table.entries() / PARTITIONS);
-        table.rows().try_for_each(|row| self.push(context, row))
+        table.each_row(|row| self.push(context, row))
     }
 
     /// Moves a partition's buffered rows to a chunk.
@@ -112,8 +112,16 @@ impl<'run> Partitions<'run> {
             (self.spare, self.bytes) = (slab.buffer.addresses(), self.bytes + size);
             self.slabs.push(slab);
         }
-        // SAFETY: the buffer and the slab both have these whole cache lines. `seal` has the fence.
-        unsafe { stream_lines(start, self.spare.start, bytes) };
+        if self.bytes <= MIN_SLAB_BYTES {
+            // SAFETY: the buffer and the slab both have these bytes.
+            unsafe {
+                (start as *const u8)
+                    .copy_to_nonoverlapping(self.spare.start as *mut u8, bytes as usize)
+            };
+        } else {
+            // SAFETY: they are whole cache lines of both. `seal` has the fence.
+            unsafe { stream_lines(start, self.spare.start, bytes) };
+        }
         self.chunks[partition].push([self.spare.start, self.spare.start + (cursor - start)]);
         (self.spare.start, self.cursors[partition][0]) = (self.spare.start + bytes, start);
         Ok(())
@@ -203,7 +211,7 @@ impl<'run> Partitions<'run> {
         for partition in 0..PARTITIONS as usize {
             self.aggregate(context, partition, &mut table)?;
             merged.sorted_rows = merged.sorted_rows.max(table.entries());
-            table.rows().try_for_each(|row| merged.push(context, row))?;
+            table.each_row(|row| merged.push(context, row))?;
         }
         // Generated code knows where the cursors are.
         self.cursors.copy_from_slice(&merged.cursors);

@@ -17,6 +17,8 @@ use crate::storage::{Vector, counting_order};
 /// A round that would get fewer new bits than this keeps no room for positions in its words.
 const LEAST_PROGRESS: u32 = 24;
 const CACHED_ROWS: usize = 1 << 19;
+/// One thread counts this many rows sooner than several would sort them.
+const UNSHARED_ROWS: usize = 1 << 17;
 
 /// A *place* is an index into the sorted rows.
 pub struct Arrangement {
@@ -131,7 +133,7 @@ fn arrange(keys: &mut Keys, settled_bits: u32, needs_breaks: bool) -> Result<Arr
     deeper(|| break_ties(arranged, keys, needs_breaks))
 }
 
-/// The order and the sorted words, by one counting sort, if one thread has rows that fit its cache
+/// The order and the sorted words, by one counting sort, if the rows fit the cache of one thread
 /// and the words nearly fill their range, as days or ticks do.
 fn counted(
     words: &Series,
@@ -139,7 +141,8 @@ fn counted(
     rows: usize,
     settings: &Settings,
 ) -> Result<Option<(Option<Series>, Series)>> {
-    if settings.threads > 1 || bits > u32::BITS || !(FEW_ROWS..=CACHED_ROWS).contains(&rows) {
+    let most = if settings.threads > 1 { UNSHARED_ROWS } else { CACHED_ROWS };
+    if bits > u32::BITS || !(FEW_ROWS..=most).contains(&rows) {
         return Ok(None);
     }
     let extremes = series!("i64(words(i))", words).extremes(&None, rows, settings)?;

@@ -14,7 +14,7 @@ use super::job::ranges;
 use super::{Flags, Layout, Vector};
 use crate::native::bytes_at;
 
-const BLOCK_ROWS: usize = 1024;
+pub(super) const BLOCK_ROWS: usize = 1024;
 /// The most bytes that an Arrow view holds within itself.
 const INLINE_BYTES: usize = 12;
 
@@ -161,7 +161,10 @@ impl Vector {
         let mut positions = vec![0i64; 2 * room(self.is_coded())];
         for block in ranges(rows.clone(), BLOCK_ROWS) {
             let valid = flags.get_mut(..block.len()).unwrap_or_default();
-            valid.fill(1);
+            // `memset` of no bytes at no address takes a slow assist on some processors.
+            if !valid.is_empty() {
+                valid.fill(1);
+            }
             let (mut here, mut spare) = positions.split_at_mut(room(self.is_coded()));
             let (mut vector, mut found) = (self, Rows::From(block.start));
             while let Layout::Coded { scalar, codes, base, values } = &vector.layout {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_buffer::Buffer;
 use spelter::Scalar;
 
-use super::blocks::{Block, Rows, Word};
+use super::blocks::{BLOCK_ROWS, Block, Rows, Word};
 use super::job::{Job, Piece, pieces, take_front, total_rows};
 use super::{Layout, Vector};
 use crate::Result;
@@ -13,6 +13,8 @@ use crate::Result;
 /// A string of up to this many bytes is moved as that many, which takes no call and no branch on
 /// its length. A copy has as many to spare at its end, so that its last strings can be moved so too.
 const MOVED_BYTES: usize = 32;
+/// Strings that a piece has this many times each, on average, are worth padding first.
+const LEAST_REPEATS: usize = 8;
 
 /// Strings whose bytes have been counted, so that each thread knows where its own go.
 pub(super) struct Strings<'a> {
@@ -25,8 +27,11 @@ impl<'a> Strings<'a> {
     pub fn measure(parts: &'a [Arc<Vector>], job: &Job) -> Result<Strings<'a>> {
         let rows = total_rows(parts);
         let pieces = job.map(rows, pieces(parts), |piece| {
-            let (mut texts, mut bytes) = (Vec::new(), 0);
+            let (few, mut texts, mut bytes) = (Padded::all_of(&piece), Vec::new(), 0);
             piece.vector.blocks(piece.rows.clone(), &mut |mut block| {
+                if let Some(found) = Padded::of_rows(&few, &mut block) {
+                    return bytes += found.map(|it| it.len).sum::<usize>();
+                }
                 block.strings(&mut texts);
                 bytes += texts.iter().map(|text| text.len()).sum::<usize>();
             });
@@ -60,12 +65,16 @@ impl<'a> Strings<'a> {
             (piece, start - bytes, ends, take_front(&mut text, bytes))
         });
         job.map(self.rows, tasks.collect(), |(piece, start, ends, out)| {
-            let (mut texts, mut written) = (Vec::new(), 0);
+            let (few, mut texts, mut written) = (Padded::all_of(&piece), Vec::new(), 0);
             piece.vector.blocks(piece.rows, &mut |mut block| {
+                let ends = &mut ends[block.span.clone()];
+                if let Some(found) = Padded::of_rows(&few, &mut block) {
+                    return written = Padded::write(found, (out, written), ends, start);
+                }
                 block.strings(&mut texts);
                 write(&block, &texts, &mut out[written..]);
                 let mut at = written;
-                for (text, end) in texts.iter().zip(&mut ends[block.span]) {
+                for (text, end) in texts.iter().zip(ends) {
                     at += text.len();
                     *end = T::wrap((start + at) as i128);
                 }
@@ -73,6 +82,63 @@ impl<'a> Strings<'a> {
             });
         })?;
         Ok((offsets.finish(), bytes.finish()))
+    }
+}
+
+/// A short string, ready to be moved.
+struct Padded {
+    bytes: [u8; MOVED_BYTES],
+    len: usize,
+}
+
+impl Padded {
+    /// An empty string for the nulls, and then each of the piece's leaf. There are none unless its
+    /// rows are codes for a few short strings.
+    fn all_of(piece: &Piece) -> Vec<Padded> {
+        let (leaf, mut texts, mut all) = (piece.vector.leaf(), Vec::new(), vec![&[][..]]);
+        if leaf.len * LEAST_REPEATS > piece.rows.len() {
+            return Vec::new();
+        }
+        leaf.blocks(0..leaf.len, &mut |mut block| {
+            block.strings(&mut texts);
+            all.extend(&texts);
+        });
+        let padded = |text: &[u8]| {
+            let mut bytes = [0; MOVED_BYTES];
+            bytes.get_mut(..text.len())?.copy_from_slice(text);
+            Some(Padded { bytes, len: text.len() })
+        };
+        all.into_iter().map(padded).collect::<Option<_>>().unwrap_or_default()
+    }
+
+    #[inline]
+    fn of_rows<'a>(
+        all: &'a [Padded],
+        block: &'a mut Block,
+    ) -> Option<impl Iterator<Item = &'a Padded>> {
+        const ALL_VALID: &[u8] = &[1; BLOCK_ROWS];
+        let (&Rows::At(rows), false) = (&block.rows, all.is_empty()) else { return None };
+        let flagged = rows.iter().zip(block.valid().unwrap_or(ALL_VALID));
+        Some(flagged.map(|(&row, &flag)| &all[(row as usize + 1) * usize::from(flag)]))
+    }
+
+    /// Writes from `at` on, and gives the place after them. `out` is at `start` of all the bytes.
+    #[inline]
+    fn write<'a, T: Word>(
+        texts: impl Iterator<Item = &'a Padded>,
+        (out, mut at): (&mut [u8], usize),
+        ends: &mut [T],
+        start: usize,
+    ) -> usize {
+        for (Padded { bytes, len }, end) in texts.zip(ends) {
+            match out.get_mut(at..at + MOVED_BYTES) {
+                Some(room) => room.copy_from_slice(bytes),
+                None => out[at..at + len].copy_from_slice(&bytes[..*len]),
+            }
+            at += len;
+            *end = T::wrap((start + at) as i128);
+        }
+        at
     }
 }
 
