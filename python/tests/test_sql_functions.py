@@ -270,6 +270,37 @@ def test_the_first_check_that_fails_is_the_one_raised(x):
         assert_same(spelter.sql("SELECT f(x) FROM t", t=t, f=f).rows()[-1], [expected])
 
 
+CHECKED = [
+    lambda x, n: math.log(x + 1) / math.sqrt(n + 1) + math.exp(-x),
+    lambda x, n: math.sqrt(x * x - n),
+    lambda x, n: math.log(abs(x)) + math.exp(x * n),
+    lambda x, n: 1 / (x - n) + 1 / n,
+    lambda x, n: math.log(math.log(x)) if n > 1 else math.acos(x / 4),
+]
+ENDS = st.sampled_from([-800.0, -1.0, -0.5, -0.0, 0.0, 1.0, 2.0, 4.0, 800.0, math.inf, math.nan])
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(
+    st.sampled_from(CHECKED),
+    st.lists(st.tuples(st.none() | ENDS, st.integers(-2, 4)), min_size=1, max_size=3),
+)
+def test_only_checks_that_cannot_fail_are_dropped_for_a_loaded_table(function, rows):
+    x, n = zip(*rows * 5, strict=True)
+    t = spelter.table(pa.table({"x": pa.array(x, pa.float64()), "n": n})).load()
+    query = spelter.sql("SELECT f(x, n) AS v FROM t", t=t, f=function)
+    try:
+        with np.errstate(all="ignore"):
+            expected = [
+                None if x is None else function(np.float64(x), np.int64(n)) for x, n in rows
+            ]
+    except (ValueError, ArithmeticError):
+        with pytest.raises((ValueError, ArithmeticError)):
+            query.rows()
+    else:
+        assert_same(query["v"].to_list(), expected * 5)
+
+
 def test_an_exception_is_raised_as_itself():
     with pytest.raises(TooLarge, match="over ten") as raised:
         values("SELECT f(i) FROM t", f=checked)

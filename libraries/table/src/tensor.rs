@@ -122,6 +122,18 @@ impl Tensor {
         Tensor { element, shape }
     }
 
+    /// An integer as an element, unless that would round it.
+    pub(crate) fn exactly(integer: i128) -> Result<f64> {
+        let size = integer.unsigned_abs();
+        if size.leading_zeros() + size.trailing_zeros() + f64::MANTISSA_DIGITS < u128::BITS {
+            return Err(Error::fault(format!(
+                "a list has the integer {integer}, which no vector of DOUBLEs can hold; \
+                 if it may be rounded, cast it to DOUBLE first"
+            )));
+        }
+        Ok(integer as f64)
+    }
+
     /// The type of a list of `item`s, as in `DOUBLE[3]`.
     pub fn list_of(item: &DataType, len: Option<u64>) -> Result<Tensor> {
         let len = match len.map(u32::try_from) {

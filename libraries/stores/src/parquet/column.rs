@@ -99,8 +99,8 @@ impl Column {
             Decoder::Arrow(reader) => {
                 let batch = reader.next().transpose()?.filter(|batch| batch.num_rows() >= rows);
                 let batch = batch.ok_or("it has fewer rows than it should")?;
-                let ty = &self.file.fields[self.field].ty;
-                Vector::from_arrow_as(&batch.column(0).slice(0, rows), ty)
+                let field = self.file.metadata.schema().field(self.field);
+                Vector::from_arrow_field(&batch.column(0).slice(0, rows), field)
                     .map_err(|it| it.message)?
             }
         };

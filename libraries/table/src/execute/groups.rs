@@ -165,9 +165,13 @@ fn note_order(batch: &mut Batch, body: &Body, keys: &[Term]) {
         if let Some(&Definition::Field(field)) = body.definitions.get(key)
             && let column = &mut batch.columns[field]
             && !column.facts.is_sorted
-            && let Some(sorted) = column.proved_sorted()
         {
-            *column = sorted;
+            // If a filter drops most rows, hashing them all would cost more than it saves.
+            let is_worth_hashing = body.steps.is_empty() && !column.facts.is_unique;
+            let unique = || is_worth_hashing.then(|| column.proved_unique())?;
+            if let Some(proved) = column.proved_sorted().or_else(unique) {
+                *column = proved;
+            }
         }
     }
 }

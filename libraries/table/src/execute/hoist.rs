@@ -15,6 +15,7 @@ use spelter::ir::deeper;
 
 use super::comprehension::{Body, Definition, Probe, Step};
 use super::index::{Index, has_words};
+use super::ranges::without_checks;
 use super::row::evaluate;
 use crate::native::{Cell, Native};
 use crate::storage::{Batch, Facts, Flags, Layout, Vector};
@@ -117,6 +118,9 @@ impl<'a> Hoister<'a> {
     fn rewrite(&mut self, term: &Term, guard: Option<&Term>) -> Result<Term> {
         if let Some(fetched) = self.on_dictionary(term)? {
             return Ok(fetched);
+        }
+        if let Some(plain) = without_checks(term, &self.body, &self.batches) {
+            return self.guarded(&plain, guard);
         }
         let (mut args, mut reached) = (Vec::new(), guard.cloned());
         let also = |guard: &Option<Term>, test: Term| {

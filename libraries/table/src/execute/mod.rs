@@ -21,6 +21,7 @@ mod keys;
 mod observer;
 mod operations;
 mod pieces;
+mod ranges;
 mod relay;
 mod report;
 mod row;

@@ -18,14 +18,22 @@ const MOST_TESTS: u32 = 2048;
 /// A kernel skips a dearer branch where no lane takes it, and `CASE` cannot.
 const MOST_BRANCH_COST: u32 = 48;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Checks {
+    Kept,
+    /// The caller knows that none can fail.
+    Passed,
+}
+
 /// `args` are of its parameters' types.
-pub(super) fn inlined(fragment: &Fragment, args: &[Term]) -> Option<Term> {
+pub(super) fn inlined(fragment: &Fragment, args: &[Term], checks: Checks) -> Option<Term> {
     let f = fragment.function();
     // The terms would read an argument several times.
     if f.value_count() > MOST_NODES || args.iter().any(|it| it.is_volatile() || it.has_subquery()) {
         return None;
     }
-    let mut inliner = Inliner { f, terms: vec![None; f.value_count()], tests_left: MOST_TESTS };
+    let mut inliner =
+        Inliner { f, checks, terms: vec![None; f.value_count()], tests_left: MOST_TESTS };
     for (param, arg) in f.params(f.body()).iter().zip(args) {
         f.ty(*param).as_scalar()?;
         inliner.terms[param.index()] = Some(arg.clone());
@@ -42,6 +50,7 @@ pub(super) fn inlined(fragment: &Fragment, args: &[Term]) -> Option<Term> {
 
 struct Inliner<'f> {
     f: &'f Function,
+    checks: Checks,
     terms: Vec<Option<Term>>,
     tests_left: u32,
 }
@@ -59,6 +68,7 @@ impl Inliner<'_> {
                 ir::Op::Binary(op) => op.cost(),
                 ir::Op::Cast(_) | ir::Op::Select => 1,
                 ir::Op::Literal(_) | ir::Op::Struct | ir::Op::Field(_) => 0,
+                ir::Op::Assert if self.checks == Checks::Passed => 0,
                 ir::Op::Assert if truth(&self.term(f.args(node)[0])?) == Some(true) => 0,
                 ir::Op::If { branches: [yes, no], .. } => {
                     Some(self.cost(yes)? + self.cost(no)?).filter(|it| *it <= MOST_BRANCH_COST)?

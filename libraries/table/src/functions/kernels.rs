@@ -4,7 +4,7 @@ use spelter::ir::BinaryOp;
 use spelter::{Fragment, Scalar, Type};
 
 use super::formula::settled;
-use super::inlining::{first_arm, inlined};
+use super::inlining::{Checks, first_arm, inlined};
 use super::{call, cast};
 use crate::api::type_of;
 use crate::term::{Op, Term};
@@ -68,9 +68,14 @@ pub fn kernel(fragment: &Fragment, args: &[Term], strict: &[Term]) -> Result<Ter
     if args.iter().any(|arg| arg.as_literal() == Some(&Value::Null)) {
         return Ok(Term::null(ty));
     }
-    let term = inlined(fragment, &args);
+    let term = inlined(fragment, &args, Checks::Kept);
     let term = term.unwrap_or_else(|| Term::new(Op::Kernel(fragment.clone()), args, ty));
     Ok(strictly(strict, term))
+}
+
+/// The terms of a call whose checks are all known to pass, if its function is simple.
+pub(crate) fn unchecked(fragment: &Fragment, args: &[Term]) -> Option<Term> {
+    inlined(fragment, args, Checks::Passed).map(|term| strictly(args, term))
 }
 
 /// Null where any of `args` is, and there `term` is not reached.

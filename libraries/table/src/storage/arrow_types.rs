@@ -5,7 +5,8 @@ use std::sync::Arc;
 use arrow_schema::{DataType as Arrow, IntervalUnit, Schema, SchemaRef};
 use spelter::Scalar;
 
-use crate::{DataType, Field, Tensor, TimeUnit};
+use super::extension::Axes;
+use crate::{DataType, Field, Shape, Tensor, TimeUnit};
 
 static NUMBERS: [(Scalar, Arrow); 10] = [
     (Scalar::I64, Arrow::Int64),
@@ -66,7 +67,11 @@ impl DataType {
     /// As [`Self::from_arrow`], with what the field says of it.
     pub fn of_field(field: &arrow_schema::Field) -> DataType {
         let ty = DataType::from_arrow(field.data_type());
-        ty.as_tensor().and_then(|it| it.extended(field.metadata())).map_or(ty, DataType::Tensor)
+        let shaped = |flat: Tensor| {
+            let shape = Shape::of(&Axes::of(field)?.sides()).ok()?;
+            (shape.count() == flat.shape.count()).then_some(Tensor { shape, ..flat })
+        };
+        ty.as_tensor().and_then(shaped).map_or(ty, DataType::Tensor)
     }
 
     /// What a column of this type is when it leaves.

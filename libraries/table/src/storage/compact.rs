@@ -2,7 +2,6 @@
 //! where they repeat, and facts that are exact. It shares no memory with what it was made from.
 
 use std::cmp::Ordering;
-use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -14,13 +13,12 @@ use super::blocks::{Word, typed, with_integer};
 use super::copy::{flat_layout, narrowest, validity};
 use super::dictionary::encode;
 use super::job::{Job, PIECE_ROWS, pieces, ranges, total_rows};
+use super::uniqueness::are_known_to_differ;
 use super::{Batch, Facts, Flags, Layout, Vector, ZONE_ROWS};
 use crate::{Class, DataType, Result};
 
 /// Integers are dense if a bit for each in their range takes no more than this for each row.
 const DENSE_BITS: u128 = 32;
-/// Up to this many integers that are not dense are hashed to see whether they are unique.
-const HASHED_FOR_UNIQUENESS: usize = 1 << 18;
 
 impl Batch {
     /// The same rows in the compact form. A stream that is to be loaded takes far less memory if
@@ -45,6 +43,15 @@ pub(super) fn compact(ty: &DataType, parts: &[Arc<Vector>], job: &Job) -> Result
         _ => (flat_layout(ty, parts, None, job)?, Facts::default()),
     };
     let mut vector = Vector { ty: ty.clone(), len, layout, valid: valid.map(Flags::Bytes), facts };
+    if let Layout::Numbers { scalar, buffer, .. } = &vector.layout {
+        let valid =
+            if let Some(Flags::Bytes(flags)) = &vector.valid { Some(&flags[..]) } else { None };
+        vector.facts.float_bounds = match scalar {
+            Scalar::F32 => float_bounds(typed::<f32>(buffer), valid, job)?,
+            Scalar::F64 => float_bounds(typed::<f64>(buffer), valid, job)?,
+            _ => None,
+        };
+    }
     if vector.valid.is_none() {
         (vector.facts.is_sorted, vector.facts.is_unique) = order(&vector);
     }
@@ -85,6 +92,35 @@ fn bounds<T: Word>(parts: &[Arc<Vector>], job: &Job) -> Result<(i128, i128)> {
     })?;
     let (least, greatest) = each.into_iter().flatten().reduce(widen).unwrap_or_default();
     Ok((least.into(), greatest.into()))
+}
+
+/// Those of the floats that are neither null nor NaN, if there are any.
+fn float_bounds<T: Copy + Into<f64> + Sync>(
+    floats: &[T],
+    valid: Option<&[u8]>,
+    job: &Job,
+) -> Result<Option<(f64, f64)>> {
+    const LANES: usize = 8;
+    const NONE: (f64, f64) = (f64::INFINITY, f64::NEG_INFINITY);
+    let wider = |a: (f64, f64), b: (f64, f64)| {
+        (if b.0 < a.0 { b.0 } else { a.0 }, if b.1 > a.1 { b.1 } else { a.1 })
+    };
+    let each = job.map(floats.len(), ranges(0..floats.len(), PIECE_ROWS).collect(), |rows| {
+        const ALL_VALID: &[u8] = &[1; PIECE_ROWS];
+        let flags = valid.map_or(ALL_VALID, |valid| &valid[rows.clone()]);
+        let (rounds, rest) = floats[rows].as_chunks::<LANES>();
+        let alone = |float: T, flag: u8| {
+            let float = std::hint::select_unpredictable(flag != 0, float.into(), f64::NAN);
+            (float, float)
+        };
+        let mut lanes = [NONE; LANES];
+        for (round, flags) in rounds.iter().zip(flags.as_chunks::<LANES>().0) {
+            lanes = std::array::from_fn(|at| wider(lanes[at], alone(round[at], flags[at])));
+        }
+        let last = rest.iter().zip(&flags[LANES * rounds.len()..]);
+        last.map(|(float, flag)| alone(*float, *flag)).chain(lanes).fold(NONE, wider)
+    })?;
+    Ok(Some(each.into_iter().fold(NONE, wider)).filter(|(least, greatest)| least <= greatest))
 }
 
 #[inline]
@@ -218,11 +254,8 @@ fn order_of_integers<S: Copy + Ord + Hash + Into<i128>>(
             let (word, bit) = (&mut seen[place / 64], 1 << (place % 64));
             std::mem::replace(word, *word | bit) & bit == 0
         })
-    } else if stored.len() <= HASHED_FOR_UNIQUENESS {
-        let mut seen = HashSet::with_capacity(stored.len());
-        stored.iter().all(|item| seen.insert(*item))
     } else {
-        false
+        are_known_to_differ(stored)
     };
     (false, is_unique)
 }

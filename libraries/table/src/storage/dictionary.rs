@@ -113,6 +113,7 @@ fn sorted_values(ty: &DataType, distinct: &[&[u8]], job: &Job) -> Result<Vector>
     let borrowed = [Arc::new(Vector::plain(ty.clone(), distinct.len(), spans))];
     let layout = Strings::measure(&borrowed, job)?.copy(job)?;
     let bounds = (lengths().min().unwrap_or(0).into(), lengths().max().unwrap_or(0).into());
-    let facts = Facts { bounds: Some(bounds), is_sorted: true, is_unique: true, zones: None };
+    let facts =
+        Facts { bounds: Some(bounds), is_sorted: true, is_unique: true, ..Facts::default() };
     Ok(Vector { facts, ..Vector::plain(ty.clone(), distinct.len(), layout) })
 }

@@ -7,14 +7,15 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::{
-    Array, GenericByteArray, GenericByteViewArray, OffsetSizeTrait, RecordBatch, RunArray,
-    downcast_primitive_array, downcast_run_array,
+    Array, ArrayRef, GenericByteArray, GenericByteViewArray, OffsetSizeTrait, RecordBatch,
+    RunArray, downcast_primitive_array, downcast_run_array,
 };
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer};
-use arrow_schema::{DataType as Arrow, IntervalUnit};
+use arrow_schema::{DataType as Arrow, Field, IntervalUnit};
 use spelter::Scalar;
 
 use super::copy::{distinct_vectors, halves, united};
+use super::extension::Axes;
 use super::job::Job;
 use super::{Batch, Flags, Layout, Vector, tensors};
 use crate::{DataType, Error, Interval, Result, TimeUnit};
@@ -24,25 +25,26 @@ const DAY_MILLIS: i64 = 86_400_000;
 impl Batch {
     pub fn from_arrow(batch: &RecordBatch) -> Result<Batch> {
         let fields = batch.schema_ref().fields();
-        let columns = (batch.columns().iter().zip(fields))
-            .map(|(array, field)| import_named(array, field.name(), &DataType::of_field(field)));
+        let columns = batch.columns().iter().zip(fields).map(|(array, it)| import_named(array, it));
         Ok(Batch { len: batch.num_rows(), columns: columns.collect::<Result<_>>()? })
     }
 }
 
-pub(super) fn import_named(array: &dyn Array, name: &str, ty: &DataType) -> Result<Arc<Vector>> {
-    let named = |error: Error| Error::data(format!("column \"{name}\": {}", error.message));
-    Vector::from_arrow_as(array, ty).map(Arc::new).map_err(named)
+pub(super) fn import_named(array: &ArrayRef, field: &Field) -> Result<Arc<Vector>> {
+    let named =
+        |error: Error| Error::data(format!("column \"{}\": {}", field.name(), error.message));
+    Vector::from_arrow_field(array, field).map(Arc::new).map_err(named)
 }
 
 impl Vector {
-    /// For a column whose [field](DataType::of_field) may make its vectors matrices.
-    pub fn from_arrow_as(array: &dyn Array, ty: &DataType) -> Result<Vector> {
-        let vector = Vector::from_arrow(array)?;
+    /// For a column whose [field](DataType::of_field) may make its lists matrices, or permute them.
+    pub fn from_arrow_field(array: &ArrayRef, field: &Field) -> Result<Vector> {
+        let Some(axes) = Axes::of(field) else { return Vector::from_arrow(array) };
+        let (vector, ty) = (Vector::from_arrow(&axes.arranged(array)?)?, DataType::of_field(field));
         let parts = |ty: &DataType| ty.as_tensor().and_then(|it| Some((it.element, it.width()?)));
         let is_reshaped =
-            parts(ty).is_some() && parts(ty) == parts(&vector.ty) && !vector.is_coded();
-        Ok(if is_reshaped { Vector { ty: ty.clone(), ..vector } } else { vector })
+            parts(&ty).is_some() && parts(&ty) == parts(&vector.ty) && !vector.is_coded();
+        Ok(if is_reshaped { Vector { ty, ..vector } } else { vector })
     }
 
     /// Times and intervals are cut to whole microseconds.

@@ -16,6 +16,7 @@ mod copy;
 mod deal;
 mod dictionary;
 mod export;
+mod extension;
 mod import;
 mod job;
 mod numbering;
@@ -26,6 +27,7 @@ mod statistics;
 mod string_order;
 mod strings;
 mod tensors;
+mod uniqueness;
 mod values;
 mod vector;
 

@@ -35,7 +35,7 @@ impl Vector {
         })?;
         let bounds = Some((0, len.max(1) as i128 - 1));
         let layout = Layout::Numbers { scalar: Scalar::U32, buffer: numbers.finish(), base: 0 };
-        let facts = Facts { bounds, is_sorted: true, is_unique: true, zones: None };
+        let facts = Facts { bounds, is_sorted: true, is_unique: true, ..Facts::default() };
         Ok(Vector { facts, ..Vector::plain(DataType::I64, len, layout) })
     }
 

@@ -29,6 +29,7 @@ pub struct Resident {
     lengths: Vec<usize>,
     /// What the columns that are not yet there are imported from.
     arrow: Vec<RecordBatch>,
+    arrow_fields: arrow_schema::Fields,
     columns: Vec<Stored>,
 }
 
@@ -52,7 +53,8 @@ impl Resident {
         }
         let fields = fields_of(&schema);
         let columns = fields.iter().map(|_| Stored::default()).collect();
-        Ok(Resident { name: "table".into(), fields, lengths, arrow, columns })
+        let arrow_fields = schema.fields().clone();
+        Ok(Resident { name: "table".into(), fields, lengths, arrow, arrow_fields, columns })
     }
 
     /// # Panics
@@ -62,7 +64,8 @@ impl Resident {
         let stored = |column| Stored { chunks: vec![column].into(), ..Stored::default() };
         let columns = batch.columns.into_iter().map(stored).collect();
         let lengths = vec![batch.len];
-        Resident { name: "table".into(), fields, lengths, arrow: Vec::new(), columns }
+        let (arrow, arrow_fields) = Default::default();
+        Resident { name: "table".into(), fields, lengths, arrow, arrow_fields, columns }
     }
 
     /// Columns of `rows` rows that are each in chunks of their own, of one kind of layout.
@@ -90,6 +93,7 @@ impl Resident {
             fields: names.into_iter().zip(&batches[0].columns).map(field).collect(),
             lengths: batches.iter().map(Batch::len).collect(),
             arrow: Vec::new(),
+            arrow_fields: Default::default(),
             columns: (0..columns.len()).map(stored).collect(),
         })
     }
@@ -124,9 +128,9 @@ impl Resident {
         if let Some(chunks) = kept.get() {
             return Ok(chunks);
         }
-        let Field { name, ty } = &self.fields[field];
-        let chunks = self.arrow.iter().map(|batch| import_named(batch.column(field), name, ty));
-        let mut chunks: Vec<_> = chunks.collect::<Result<_>>()?;
+        let import =
+            |batch: &RecordBatch| import_named(batch.column(field), &self.arrow_fields[field]);
+        let mut chunks: Vec<_> = self.arrow.iter().map(import).collect::<Result<_>>()?;
         if chunks.len() > self.lengths.len() {
             chunks = vec![Arc::new(concatenate(&chunks, job)?)];
         }

@@ -22,6 +22,7 @@ impl Vector {
             valid: positions.valid.clone(),
             facts: Facts {
                 bounds: self.facts.bounds,
+                float_bounds: self.facts.float_bounds,
                 is_sorted: self.facts.is_sorted && positions.facts.is_sorted,
                 is_unique: self.facts.is_unique && positions.facts.is_unique,
                 zones: None,

@@ -10,7 +10,7 @@ use arrow_array::{
     Array, ArrayRef, FixedSizeListArray, Float32Array, Float64Array, ListArray, OffsetSizeTrait,
 };
 use arrow_buffer::{Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
-use arrow_schema::{DataType as Arrow, Field, Metadata};
+use arrow_schema::{DataType as Arrow, Field};
 use spelter::{Scalar, Settings};
 
 use super::blocks::typed;
@@ -58,19 +58,6 @@ impl Tensor {
             leaf => leaf,
         };
         Tensor::for_lists(arrow).filter(|_| leaf.is_floating())
-    }
-
-    /// Arrow's extension for tensors holds a matrix as one list, and has its sides in JSON.
-    pub(super) fn extended(self, metadata: &Metadata) -> Option<Tensor> {
-        metadata.get("ARROW:extension:name").filter(|it| *it == "arrow.fixed_shape_tensor")?;
-        let json = metadata.get("ARROW:extension:metadata")?;
-        let listed = |key: &str| -> Option<Vec<usize>> {
-            let list = json.split_once(key)?.1.split_once('[')?.1.split_once(']')?.0;
-            list.split(',').map(|it| it.trim().parse().ok()).collect()
-        };
-        let shape = Shape::of(&listed("\"shape\"")?).ok()?;
-        let is_plain = listed("\"permutation\"").is_none_or(|axes| axes.is_sorted());
-        (is_plain && shape.count() == self.shape.count()).then_some(Tensor { shape, ..self })
     }
 
     pub(super) fn to_arrow(self) -> Arrow {
@@ -286,12 +273,10 @@ impl Vector {
         let rows = tensor.shape.is_matrix().then(|| Lists::of(&lists.items));
         let leaf = Vector::from_arrow(rows.as_ref().map_or(&lists.items, |it| &it.items))?;
         let scale = if let DataType::Decimal { scale, .. } = leaf.ty { scale } else { 0 };
-        let is_inexact = |at| matches!(leaf.item(at), Item::Integer(it) if it as f64 as i128 != it);
-        if let Some(at) = (0..leaf.len).find(|&at| scale == 0 && is_inexact(at)) {
-            let integer = leaf.get(at).as_integer().unwrap_or_default();
-            return Err(Error::fault(format!(
-                "a list has the integer {integer}, which no vector of DOUBLEs can hold"
-            )));
+        for at in (0..leaf.len).filter(|_| scale == 0) {
+            if let Item::Integer(integer) = leaf.item(at) {
+                Tensor::exactly(integer)?;
+            }
         }
         let number = |at: usize| match leaf.item(at) {
             Item::Integer(integer) => integer as f64 / 10f64.powi(scale.into()),

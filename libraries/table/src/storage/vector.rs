@@ -90,6 +90,8 @@ pub enum Flags {
 pub struct Facts {
     /// Bounds on integers, or on the lengths of strings.
     pub bounds: Option<(i128, i128)>,
+    /// Bounds on the floats that are not NaN.
+    pub float_bounds: Option<(f64, f64)>,
     /// None is less than the one before, and there are no nulls.
     pub is_sorted: bool,
     /// No two are equal, and there are no nulls.

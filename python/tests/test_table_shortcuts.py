@@ -1,0 +1,31 @@
+"""Quicker ways that the data may allow give what the usual ways do, up to where they end."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import spelter
+
+
+@pytest.mark.parametrize("twin", [None, 1, 2047, 2048, 19_999])
+def test_groups_of_keys_that_all_differ_or_nearly(twin):
+    keys = np.random.default_rng(0).permutation(20_000) * 0x2545F4914F6CDD1D
+    if twin is not None:
+        keys[twin] = keys[0]
+    t = spelter.table({"k": keys, "side": keys % 2})
+    for source in (t, t.load()):
+        for others in ("", ", side"):
+            found = spelter.sql(f"SELECT k, count(*) FROM t GROUP BY k{others}", t=source)
+            assert sorted(found.rows()) == sorted(Counter(keys.tolist()).items())
+
+
+@pytest.mark.parametrize("longest", [1, 32, 33])
+def test_a_few_strings_that_repeat_are_exported(longest):
+    rng = np.random.default_rng(0)
+    codes = pa.array(rng.integers(0, 4, 40_000), mask=rng.random(40_000) < 0.1)
+    coded = pa.DictionaryArray.from_arrays(codes, ["x" * longest, "", None, "é"])[3:]
+    found = spelter.table(pa.table({"s": coded})).to_arrow()["s"]
+    found.validate(full=True)
+    assert found.to_pylist() == coded.to_pylist()
