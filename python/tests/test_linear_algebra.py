@@ -442,3 +442,88 @@ def test_the_items_of_a_list_of_integers_stay_exact():
     assert sql(query, t=t).rows() == duckdb.sql(query).fetchall()
     with pytest.raises(spelter.ComputeError, match="9007199254740993"):
         sql(query, t=pa.table({"l": [[2**53 + 1]]})).rows()
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64, np.int64])
+@pytest.mark.parametrize("axes", [(0, 1), (1, 0), (0, 2, 1), (1, 2, 0), (2, 0, 1)])
+def test_a_tensor_with_permuted_axes_is_read_as_it_is_meant(tmp_path, axes, kind):
+    sides = [2, 3, 4][: len(axes)]
+    stored = np.arange(9 * np.prod(sides), dtype=kind).reshape(9, *sides)
+    lists = pa.FixedSizeListArray.from_arrays(stored.reshape(-1), stored[0].size)
+    tensor = pa.fixed_shape_tensor(lists.type.value_type, sides, permutation=axes)
+    t = pa.table({"x": pa.ExtensionArray.from_storage(tensor, lists)})[2:]
+    meant = stored.transpose(0, *(axis + 1 for axis in axes))[2:]
+    if len(axes) == 2:
+        assert_array_equal(t["x"].chunk(0).to_numpy_ndarray(), meant)
+    if len(axes) > 2 or kind is np.int64:
+        meant = meant.reshape(7, -1)
+    pq.write_table(t, tmp_path / "t.parquet", row_group_size=4)
+    with pa.ipc.new_file(tmp_path / "t.arrow", t.schema) as file:
+        file.write_table(t)
+    for source in ("t", f"'{tmp_path}/t.parquet'", f"'{tmp_path}/t.arrow'"):
+        assert sql(f"SELECT x FROM {source}", t=t)["x"].to_list() == meant.tolist()
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT [id, 1] FROM t",
+        "SELECT [0.5e0, -id] FROM t",
+        "SELECT list_append([1], id) FROM t",
+        "SELECT vector_agg(id) FROM t",
+        "SELECT sum([id, 1]) FROM t",
+        "SELECT [9007199254740993]",
+    ],
+)
+def test_an_integer_is_not_rounded_to_be_an_element(query):
+    with pytest.raises((ComputeError, QueryError), match=r"9007199254740993.*cast it to DOUBLE"):
+        sql(query, t={"id": [1, None, 2**53 + 1][:: 2 if "agg" in query else 1]}).rows()
+
+
+def test_a_large_integer_may_be_an_element_if_it_is_exact_or_cast():
+    t = {"id": [2**53, -(2**63), None, 2**53 + 1]}
+    exact = sql("SELECT [id] FROM t WHERE id IS NULL OR id % 2 = 0", t=t)
+    assert exact.rows() == [([2**53],), ([-(2**63)],), (None,)]
+    assert sql("SELECT [id::DOUBLE] FROM t", t=t).rows()[3] == ([2.0**53],)
+
+
+def test_a_product_with_a_parameter_needs_no_spaces():
+    a, b = np.arange(6.0).reshape(2, 3), np.array([1.0, 2.0, 4.0])
+    close(sql("SELECT ?@?", [a, b]).item(), a @ b)
+    close(sql("SELECT ?2@?1", [b, a]).item(), a @ b)
+
+
+@pytest.mark.parametrize("order", [1, 2, 17, 48, 49, 130])
+def test_factorizations_agree_with_numpy(order):
+    a, b = rng().standard_normal((2, order, order))
+    close(sql("SELECT solve(?, ?)", [a, b]).item(), np.linalg.solve(a, b), 8)
+    assert_allclose(sql("SELECT determinant(?)", [a]).item(), np.linalg.det(a), rtol=1e-9)
+    tall, sides = np.hsplit(rng().standard_normal((9000, order + 2)), [order])
+    tall[:5000, 0] = 0  # so the first rows by themselves are singular
+    close(sql("SELECT lstsq(?, ?)", [tall, sides]).item(), np.linalg.lstsq(tall, sides)[0])
+    tall[7, 0] = np.nan
+    assert np.isnan(sql("SELECT lstsq(?, ?)", [tall, sides]).item()).all()
+    a[:, order // 2] = 0
+    assert sql("SELECT determinant(?)", [a]).item() == 0
+    for name in ("solve", "lstsq"):
+        with pytest.raises((ComputeError, QueryError), match="singular"):
+            sql(f"SELECT {name}(?, ?)", [a, b]).item()
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT unnest([1, 2, 7]) // 2, unnest([3, 4])::VARCHAR",
+        "SELECT [7, n][n] // 2, [7, 8][1]::VARCHAR FROM range(1, 4) t(n)",
+        "SELECT u // 2 FROM range(1, 4) t(n), unnest([n, 7]) s(u) ORDER BY 1",
+    ],
+)
+def test_the_items_of_a_list_that_is_written_as_integers_are_integers(query):
+    assert sql(query).rows() == duckdb.sql(query).fetchall()
+
+
+@pytest.mark.parametrize("make", [list, np.array])
+def test_a_column_of_vectors_does_not_round_integers(make):
+    with pytest.raises(ValueError, match="9007199254740993"):
+        spelter.table({"v": make([[2**53 + 1, 1]])})
+    assert spelter.table({"v": make([[2**60, 1]])}).rows() == [([2**60, 1],)]

@@ -494,3 +494,9 @@ def test_the_manual():
     for example in re.findall(r"```python\n(.*?)```", manual, re.S):
         exec(example, names)
     assert queries_of(names["gradient"].explain(names["trips"], names["zones"], W)) == [1]
+
+
+def test_pyarrow_takes_the_array_of_a_query():
+    query = spelter.sql("FROM t WHERE i > 1", t={"i": [1, 2, 3]})
+    assert pa.array(query["i"].to_array() * 0.5).to_pylist() == [1.0, 1.5]
+    assert pa.array(query["i"].to_array(), pa.int8()) == pa.array([2, 3], pa.int8())

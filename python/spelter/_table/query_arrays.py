@@ -339,6 +339,12 @@ class QueryArray(Offered):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self._real().__array__(dtype, copy=copy))
 
+    def __arrow_array__(self, type: Any = None) -> Any:
+        """`pyarrow.array` would otherwise take its lazy elements one by one."""
+        import pyarrow
+
+        return pyarrow.array(np.asarray(self), type)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **keywords: Any) -> Any:
         return _arrays().call_ufunc(ufunc, method, args, keywords)
 

@@ -11,11 +11,23 @@ from spelter._table.expressions import Expr
 from spelter._table.operands import column_node, column_nodes
 
 
+def _refuse_rounding(integers: np.ndarray) -> None:
+    if integers.size and max(-int(integers.min()), int(integers.max())) > 2**53:
+        for integer in integers.ravel().tolist():
+            if float(integer) != integer:
+                raise ValueError(
+                    f"no vector of DOUBLEs can hold the integer {integer}; if it may be rounded, "
+                    "cast it to DOUBLE first, or else pass one of Arrow's lists"
+                )
+
+
 def _floats(data: Any, copy: bool | None = None) -> np.ndarray:
     """Any numbers but floats of 32 bits or fewer become doubles."""
     array = np.asanyarray(data)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"a vector or a matrix holds numbers, not values of dtype {array.dtype}")
+    if array.dtype.kind in "iu" and array.itemsize == 8:
+        _refuse_rounding(np.ma.compressed(array) if np.ma.isMaskedArray(array) else array)
     dtype = np.float32 if array.dtype.char in "ef" else np.float64
     if np.ma.isMaskedArray(array):
         array = np.ma.filled(array.astype(dtype), np.nan)

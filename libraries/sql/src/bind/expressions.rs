@@ -12,6 +12,7 @@ use sqlparser::ast::{
 use super::Binder;
 use super::calls::{SPLITS, plain_arguments};
 use super::subqueries::row_items;
+use super::tensors::as_written;
 use super::types::data_type;
 use crate::Parameter;
 use crate::syntax::{interval_unit, unsupported};
@@ -314,6 +315,10 @@ impl<'a> Binder<'a> {
                 [AccessExpr::Subscript(Subscript::Index { index }), rest @ ..],
             ) if let Some(args) = SPLITS.iter().find_map(|it| plain_arguments(split, it)) => {
                 (self.call("split_item", args.into_iter().chain([index]))?, rest)
+            }
+            (Expr::Array(_), [AccessExpr::Subscript(Subscript::Index { index }), rest @ ..]) => {
+                let (list, integers) = self.vector(root)?;
+                (as_written(call("array_extract", vec![list, self.expr(index)?])?, integers)?, rest)
             }
             _ => (self.expr(root)?, accesses),
         };

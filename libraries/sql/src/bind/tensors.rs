@@ -1,12 +1,13 @@
 //! Vectors and matrices cast to rows: by a function in `FROM`, or by `unnest` among the items.
 
-use spelter_table::functions::{Unnesting, call};
+use spelter_table::functions::{Unnesting, call, cast, common_type};
 use spelter_table::plan::{Operation, Plan};
 use spelter_table::term::Term;
-use spelter_table::{Error, Result};
+use spelter_table::{DataType, Error, Result};
 use sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, TableAlias};
 
 use super::calls::{Call, plain_arguments};
+use super::expressions::unnested;
 use super::joins::Relation;
 use super::scope::Scope;
 use super::{Binder, Clause, named, unit};
@@ -19,6 +20,11 @@ pub(super) fn is_list_or_series(expr: &Expr) -> bool {
         }
         _ => matches!(expr, Expr::Array(_) | Expr::Value(_)),
     }
+}
+
+/// An item of a [list](Binder::vector), in the type that it was written in.
+pub(super) fn as_written(item: Term, integers: Option<DataType>) -> Result<Term> {
+    integers.iter().try_fold(item, cast)
 }
 
 /// The items make their rows last, from those that the windows and `QUALIFY` give.
@@ -45,6 +51,22 @@ impl<'a> Binder<'a> {
         Ok(self.watching(bind)?.1.is_some())
     }
 
+    /// A list is of floats. If it is written out as integers, this gives their type too, which
+    /// whatever is [taken from it](as_written) has again.
+    pub(super) fn vector(&mut self, list: &'a Expr) -> Result<(Term, Option<DataType>)> {
+        let Expr::Array(array) = unnested(list) else { return Ok((self.expr(list)?, None)) };
+        let is_integer = |it: &Term| matches!(it.ty(), DataType::Integer(_) | DataType::HugeInt);
+        let mut integers = None;
+        let term = self.part(list, |this| {
+            let items = this.exprs(&array.elem)?;
+            if !items.is_empty() && items.iter().all(is_integer) {
+                integers = Some(common_type(&Vec::from_iter(&items))?);
+            }
+            call("list_value", items)
+        })?;
+        Ok((term, integers))
+    }
+
     /// `unnest(..) WITH ORDINALITY`
     pub(super) fn numbered_items(
         &mut self,
@@ -69,11 +91,12 @@ impl<'a> Binder<'a> {
             return Err(Error::query(format!("`{name}` takes one vector or matrix")));
         };
         let clause = Clause::Rows("the argument of a table function");
-        let value = named("value", self.within(Scope::default(), clause, |it| it.expr(arg))?.0);
+        let (value, integers) = self.within(Scope::default(), clause, |it| it.vector(arg))?.0;
+        let value = named("value", value);
         let (term, mut rows) = (value.0.term(), Unnesting::default());
         let columns = match name {
             "unnest" => {
-                let items = (name, rows.items(name, &term)?);
+                let items = (name, as_written(rows.items(name, &term)?, integers)?);
                 [items]
                     .into_iter()
                     .chain(is_numbered.then(|| ("ordinality", rows.ordinal())))
@@ -117,14 +140,14 @@ impl<'a> Binder<'a> {
                 "`{name}` has to be a whole item, as the `unnest` beside it is"
             )));
         }
-        let term = self.expr(arg)?;
+        let (term, integers) = self.vector(arg)?;
         let rows = &mut self.level().unnesting;
         if rows.is_read_by(&term) {
             return Err(Error::query("one `unnest` cannot be within another; use a subquery"));
         }
         let items = rows.items(name, &term)?;
         if name == "unnest" {
-            return Ok(Some(items));
+            return as_written(items, integers).map(Some);
         }
         let is_there = call("<=", vec![rows.ordinal(), call("array_length", vec![term])?])?;
         call("case", vec![is_there, rows.ordinal()]).map(Some)

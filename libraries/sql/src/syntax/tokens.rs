@@ -99,7 +99,31 @@ fn tokenize(source: &str) -> Result<Vec<TokenWithSpan>> {
         return Err(Error::query(format!("syntax error: {message}")).at(Some(&place)));
     }
     tokens.retain(|it| !matches!(it.token, Token::Whitespace(_)));
+    if tokens.iter().any(|it| it.token == Token::AtQuestion) {
+        tokens = with_products_parted(tokens);
+    }
     Ok(tokens)
+}
+
+/// `@?` is one of PostgreSQL's operators on JSON, but here it is a product with a parameter.
+fn with_products_parted(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let (mut parted, mut rest) = (Vec::new(), tokens.into_iter().peekable());
+    while let Some(next) = rest.next() {
+        if next.token != Token::AtQuestion {
+            parted.push(next);
+            continue;
+        }
+        let Span { start, mut end } = next.span;
+        let (middle, mut name) = (Location::new(start.line, start.column + 1), "?".to_owned());
+        let joins =
+            |it: &TokenWithSpan| it.span.start == end && matches!(it.token, Token::Number(..));
+        if let Some(number) = rest.next_if(joins) {
+            (name, end) = (format!("?{}", number.token), number.span.end);
+        }
+        parted.push(TokenWithSpan::new(Token::AtSign, Span::new(start, middle)));
+        parted.push(TokenWithSpan::new(Token::Placeholder(name), Span::new(middle, end)));
+    }
+    parted
 }
 
 /// Records where each token is, and leaves its number from 1 as its span.

@@ -31,7 +31,7 @@ pub(in crate::functions) const AGGREGATES: &[Aggregate] = &[
         [single] if *single.ty() == DataType::Float(Scalar::F32) => {
             Ok(stack(single.clone(), folder))
         }
-        [number] => Ok(stack(coerce(number, &DataType::F64)?, folder)),
+        [number] => Ok(stack(super::as_element(number, spelter::Scalar::F64)?, folder)),
         _ => scatter(x, folder),
     })
     .optional(1),

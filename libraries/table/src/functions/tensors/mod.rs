@@ -9,7 +9,7 @@ mod text;
 use std::sync::LazyLock;
 
 use spelter::Scalar;
-use spelter::ir::BinaryOp::{self, Add, Div, Ge, Lt, Max, Min, Mul, Pow, Sub};
+use spelter::ir::BinaryOp::{self, Add, Div, Ge, Gt, Lt, Max, Min, Mul, Pow, Sub};
 use spelter::ir::UnaryOp;
 
 pub(crate) use self::aggregates::stacked_rows;
@@ -19,12 +19,13 @@ pub(crate) use self::text::summary;
 pub(super) use self::text::{from_text, write};
 use super::casts::{Misfit, coerce};
 use super::coercion::{is_number, is_text_literal};
-use super::formula::{Num, num, settled};
+use super::formula::{Num, evaluated, faulting, num, settled};
 use super::signature::Takes::{Any, BigInt, Double};
 use super::signature::{self, Call, Catalogue, Function, function};
 use crate::algebra::{self, Algebra, Chain, Measure};
+use crate::native::Cell;
 use crate::term::{Op, Term};
-use crate::{DataType, Error, Result, Shape, Tensor, Value};
+use crate::{DataType, Error, Result, Shape, Tensor, Value, bounds};
 
 const ANY_VECTOR: Shape = Shape::Vector(None);
 const ANY_MATRIX: Shape = Shape::Matrix(None, None);
@@ -183,6 +184,10 @@ fn shape(tensor: &Term) -> Shape {
     tensor.ty().as_tensor().map_or(ANY_VECTOR, |it| it.shape)
 }
 
+fn element_of(tensor: &Term) -> Scalar {
+    tensor_type(tensor.ty()).map_or(Scalar::F64, |it| it.element)
+}
+
 /// For a cast from or to a vector or a matrix. It gives nothing if there is no such cast.
 pub(super) fn cast(term: &Term, to: Tensor, misfit: Misfit) -> Result<Option<Term>> {
     let Some(from) = tensor_type(term.ty()) else { return Ok(None) };
@@ -213,13 +218,34 @@ fn build(x: &Call) -> Result<Term> {
     }
     let has = |scalar| x.iter().any(|it| *it.ty() == DataType::Float(scalar));
     let element = if has(Scalar::F32) && !has(Scalar::F64) { Scalar::F32 } else { Scalar::F64 };
-    let numbers = x.iter().map(|it| coerce(it, &DataType::Float(element)));
+    let numbers = x.iter().map(|it| as_element(it, element));
     Algebra::Build.apply(x.name, numbers.collect::<Result<_>>()?)
+}
+
+/// An integer that not even a `DOUBLE` holds is an error, as it is more likely an id than a measure.
+fn as_element(number: &Term, element: Scalar) -> Result<Term> {
+    const LAST_DENSE: i128 = 1 << f64::MANTISSA_DIGITS;
+    let (ty, dense) = (DataType::Float(element), (-LAST_DENSE, LAST_DENSE));
+    let is_integer = matches!(number.ty(), DataType::Integer(_) | DataType::HugeInt);
+    if !is_integer || bounds::contains(dense, number.bounds()) {
+        return coerce(number, &ty);
+    }
+    let checked = faulting("exactly", std::slice::from_ref(number), DataType::F64, |row, _| {
+        Tensor::exactly(row.wide(0)).map(Cell::Float)
+    });
+    let is_large = Term::any([num(number).is(Lt, dense.0), num(number).is(Gt, dense.1)]);
+    let double = is_large.choose(checked, num(number).double().0);
+    let double = if number.as_literal().is_some() { evaluated(&double)? } else { double };
+    Ok(settled(double.convert(ty)))
 }
 
 /// One argument as a vector of one number, or as a matrix of one row.
 fn alone(x: &Call, at: usize) -> Result<Term> {
-    let item = if is_tensor(&x[at]) { x[at].clone() } else { beside(&x[at], &x[1 - at])? };
+    let item = match x[at].ty() {
+        _ if is_tensor(&x[at]) => x[at].clone(),
+        DataType::Integer(_) | DataType::HugeInt => as_element(&x[at], element_of(&x[1 - at]))?,
+        _ => beside(&x[at], &x[1 - at])?,
+    };
     build(&Call { name: x.name, args: vec![item] })
 }
 
@@ -311,11 +337,10 @@ fn as_listed(item: Term, list: &Term) -> Term {
 
 /// A number as the float that it is beside a tensor. Only a column of `DOUBLE`s widens `FLOAT`s.
 fn beside(number: &Term, tensor: &Term) -> Result<Term> {
-    let element = tensor_type(tensor.ty()).map_or(Scalar::F64, |it| it.element);
     match number.ty() {
         DataType::Float(_) if number.as_literal().is_none() => Ok(number.clone()),
         ty if is_number(ty) || matches!(ty, DataType::Bool | DataType::Null) => {
-            coerce(number, &DataType::Float(element))
+            coerce(number, &DataType::Float(element_of(tensor)))
         }
         ty => Err(Error::query(format!("a {ty} cannot be combined with a {}", tensor.ty()))),
     }
