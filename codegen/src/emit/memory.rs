@@ -86,6 +86,32 @@ impl<'e> Val<'e> {
         from_memory(element, loaded)
     }
 
+    /// For every row, the element of 32 or 64 bits that the row's `index` in `list` names in the
+    /// column that this word points to. Wide x86 only, where a load widens an index to a whole word.
+    pub fn gather_listed(self, element: Scalar, list: Place<'e>, index: Scalar) -> Val<'e> {
+        let (e, kind) = (self.e, Kind::of(element));
+        let (lanes, numbers) = (e.lanes(kind), if kind.is_long() { Kind::I64 } else { Kind::I32 });
+        let level = |bit| (e.iota(numbers).single() & 1i64 << bit).ne(0).reg();
+        let masks: Vec<_> = (0..lanes.ilog2()).map(level).collect();
+        e.build(kind, Form::Varying, |lir, ty, part| {
+            // Each lane is blended in as soon as it can be, so that few registers are taken.
+            let mut pending = Vec::new();
+            for lane in 0..lanes {
+                let own = list.offset((part * lanes + lane) * index.bytes());
+                let load = Op::Load(Access { element: index, offset: own.offset });
+                let at = lir.pinned(load, Ty::WORD, &[list.base.reg(), list.index.reg()]);
+                let splat = Op::LoadSplat(Access { element, offset: 0 });
+                let mut blend = lir.pinned(splat, ty, &[self.reg(), at]);
+                for &mask in &masks[..lane.trailing_ones() as usize] {
+                    let earlier = pending.pop().expect("each bit of the lane left one");
+                    blend = lir.pure(Op::Select, ty, &[mask, blend, earlier]);
+                }
+                pending.push(blend);
+            }
+            pending[0]
+        })
+    }
+
     fn gather_scaled(self, element: Scalar, index: Val<'e>, scale: u8, mask: Val<'e>) -> Val<'e> {
         let (kind, mask) = (Kind::of(element), mask.mask_for(Kind::I64));
         let narrows_mask = self.e.isa == Isa::Avx2 && !kind.is_long();

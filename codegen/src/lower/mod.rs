@@ -11,6 +11,7 @@ mod collection;
 pub(crate) mod foreign;
 mod frame;
 mod hashing;
+mod listed;
 mod loops;
 mod mergers;
 mod nests;
@@ -76,6 +77,7 @@ struct Module<'a> {
     lineage: Lineage,
     last_uses: FxHashMap<Leaf, usize>,
     groups: strides::Groups<'a>,
+    listed: listed::Listed,
     isa: Isa,
     functions: Vec<(lir::Function, Target)>,
     tables: Tables,
@@ -94,6 +96,7 @@ pub(crate) fn lower(
         f,
         schedules,
         groups: strides::Groups::of(f, &lineage, schedules),
+        listed: listed::Listed::of(f),
         lineage,
         last_uses,
         isa,
@@ -258,6 +261,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             }
             Op::Vector(element) => self.vector(element, args),
             Op::Len => vec![self.common_length(args, |_| span)],
+            Op::Lookup if let Some(words) = self.listed_gather(value) => words,
             Op::Lookup if let Some(words) = self.lookup_in_group(value) => words,
             Op::Lookup => self.lookup(args[0], self.scalar(args[1]), span),
             Op::Slice => self.slice(args[0], self.scalar(args[1]), self.scalar(args[2]), span),

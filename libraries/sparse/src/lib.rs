@@ -5,6 +5,7 @@
 //! | `operator`, `semiring` | Functions on values, built in or the user's, as code |
 //! | `compressed`, `parts` | Entries in memory, and how threads share them |
 //! | `build`, `arrange` | Checking a caller's entries, and putting entries in order |
+//! | `products` | Products over a semiring |
 
 #[macro_use]
 extern crate spelter_table;
@@ -14,6 +15,7 @@ mod build;
 mod compressed;
 mod operator;
 mod parts;
+pub mod products;
 mod semiring;
 
 pub use compressed::{Compressed, MAX_EXTENT, Pattern, Values};

@@ -62,6 +62,11 @@ impl Room {
         Series(Arc::new(Node::Room(self.clone(), Access::InRange)))
     }
 
+    /// Its first `len` scalars.
+    pub fn first(&self, len: usize) -> Room {
+        Room { owner: self.owner.slice_with_length(0, len * self.scalar.bytes()), len, ..*self }
+    }
+
     /// The stored series.
     ///
     /// # Safety
