@@ -13,6 +13,7 @@ extern crate spelter_table;
 mod arrange;
 mod build;
 mod compressed;
+mod filtered;
 mod operator;
 mod parts;
 pub mod products;

@@ -50,14 +50,14 @@ impl Parts {
         settings: &Settings,
         work: impl Fn(&Part, &Settings) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        self.map_with(settings, || Ok(()), |part, (), alone| work(part, alone))
+        self.map_with(settings, |_| Ok(()), |part, (), alone| work(part, alone))
     }
 
     /// As [`Self::map`], with scratch that is made once for each thread and serves its parts in turn.
     pub fn map_with<S: Send, R: Send>(
         &self,
         settings: &Settings,
-        make: impl Fn() -> Result<S> + Sync,
+        make: impl Fn(&Settings) -> Result<S> + Sync,
         work: impl Fn(&Part, &mut S, &Settings) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         let (mut alone, idle) = (settings.clone(), Mutex::new(Vec::new()));
@@ -65,7 +65,7 @@ impl Parts {
         let idle = || idle.lock().unwrap_or_else(PoisonError::into_inner);
         let run = |part| {
             let found = idle().pop();
-            let mut scratch = found.map_or_else(&make, Ok)?;
+            let mut scratch = found.map_or_else(|| make(&alone), Ok)?;
             // After an error it may be in any state, so it is dropped.
             let result = work(part, &mut scratch, &alone)?;
             idle().push(scratch);

@@ -129,6 +129,16 @@ impl TypedMonoid {
     pub fn scalar(&self) -> Scalar {
         self.identity.scalar()
     }
+
+    /// The monoid that is this one for items of its type.
+    pub(crate) fn untyped(&self) -> Monoid {
+        let add = TypedOperator {
+            function: self.add.clone(),
+            result: self.scalar(),
+            reads: vec![true; 2],
+        };
+        Monoid::new(Operator::new("sum", move |_| Ok(add.clone())), self.identity)
+    }
 }
 
 impl Semiring {

@@ -1,13 +1,19 @@
-//! Products over a semiring. The left operand's rows are shared by threads, by their work.
+//! Products over a semiring. Threads share the left operand's rows by their work.
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `dense` | A matrix times a vector that has every element, or says which it has |
+//! | `dense` | A matrix times a vector that has a place for every element |
 //! | `chunks`, `slices` | Long rows cut short, and the layout in which lanes sum them |
-//! | `sparse`, `rows` | A matrix times a matrix, and the code for one row of that |
+//! | `sparse`, `terms` | A matrix times a matrix, and the loops over that product's terms |
+//! | `masked` | Only some entries of such a product, or their sum |
 
 mod chunks;
 mod dense;
+mod masked;
 mod slices;
+mod sparse;
+mod terms;
 
 pub use dense::{Dense, prepare, with_dense};
+pub use masked::total;
+pub use sparse::{Mask, with_sparse};
