@@ -9,8 +9,10 @@ use pyo3::types::{PyDict, PyTuple};
 use crate::containers::{self, Change};
 use crate::dispatch::holds;
 use crate::hand_over::{self, Call, Reason};
+use crate::handle::Handle;
 use crate::memo::Memo;
 use crate::scope::{self, Mode};
+use crate::storage::{Storage, Tenure};
 use crate::{ndarray, trace};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -141,8 +143,27 @@ fn may_be_written(arrays: Vec<Object<'_>>) -> bool {
     scope::current().is_some_and(|scope| spans.any(|span| scope.may_write(&span)))
 }
 
+/// A read-only lazy array over a real one, which nothing writes to before [`expose_views`].
+#[pyfunction]
+fn view_of<'py>(array: &ndarray::NdArray<'py>) -> PyResult<Object<'py>> {
+    let (Some(scope), Some(form)) = (scope::current(), ndarray::describe(array)) else {
+        return Ok(array.clone().into_any());
+    };
+    let storage = Storage::hosted(array, form, Tenure::Lent, Some(scope.clone()));
+    scope.add_view(&storage);
+    Ok(Handle::standing_for(array, storage, false)?.into_any())
+}
+
+/// Evaluates all that may read what [`view_of`] gave, which then shows each write at once.
+#[pyfunction]
+fn expose_views(py: Python<'_>) -> PyResult<()> {
+    scope::current().map_or(Ok(()), |scope| scope.settle(py).map(|()| scope.expose_views()))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(may_be_written, module)?)?;
+    module.add_function(wrap_pyfunction!(view_of, module)?)?;
+    module.add_function(wrap_pyfunction!(expose_views, module)?)?;
     module.add_function(wrap_pyfunction!(is_proxy, module)?)?;
     module.add_function(wrap_pyfunction!(on_real_objects, module)?)?;
     module.add_function(wrap_pyfunction!(session, module)?)

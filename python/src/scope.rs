@@ -50,6 +50,8 @@ pub struct Scope {
     /// The helpers that have been searched for other names.
     visited: RefCell<SmallVec<[usize; 2]>>,
     readers: RefCell<Vec<Reader>>,
+    /// Views of memory that a library owns, and writes to only after [`Scope::expose_views`].
+    views: RefCell<Vec<Weak<Storage>>>,
     is_settling: Cell<bool>,
     is_closed: Cell<bool>,
     /// What `spelter._fuse.proxies` keeps for the call.
@@ -178,6 +180,21 @@ impl Scope {
         self.arguments.borrow().iter().any(|it| it.is_writable && overlap(&it.span, span))
     }
 
+    pub fn add_view(&self, storage: &Rc<Storage>) {
+        let mut views = self.views.borrow_mut();
+        if views.len() == views.capacity() {
+            views.retain(|view| view.strong_count() > 0);
+        }
+        views.push(Rc::downgrade(storage));
+    }
+
+    /// From now on they count as captured. No graph may still read them.
+    pub fn expose_views(&self) {
+        spelter_array::elements_may_change();
+        let views = self.views.take();
+        views.iter().filter_map(Weak::upgrade).for_each(|it| demote(&it, Tenure::Foreign));
+    }
+
     pub fn add_reader(&self, reader: Reader) {
         let mut readers = self.readers.borrow_mut();
         if readers.len() == readers.capacity() {
@@ -298,6 +315,9 @@ impl Scope {
         }
         self.is_closed.set(true);
         self.arguments.take().iter().for_each(Argument::release);
+        if self.session.get().is_some() {
+            self.expose_views();
+        }
         result
     }
 }

@@ -113,7 +113,7 @@ def _places(holder: Any, most: int) -> Iterator[Place]:
     elif kind is FunctionType:
         names = holder.__globals__
         is_users = origins.of_module(holder.__module__) == origins.USERS
-        for name in _names(holder.__code__) & names.keys() if is_users else ():
+        for name in names_in(holder.__code__) & names.keys() if is_users else ():
             yield name, names.__setitem__, names[name]
         yield from ((None, _ignore, cell) for cell in holder.__closure__ or ())
         for name in ("__defaults__", "__kwdefaults__"):
@@ -156,6 +156,6 @@ def _attributes(holder: Any, most: int) -> Iterator[Place]:
                     yield holder, slot.__set__, slot.__get__(holder)
 
 
-def _names(code: CodeType) -> set[str]:
+def names_in(code: CodeType) -> set[str]:
     nested = (constant for constant in code.co_consts if type(constant) is CodeType)
-    return set(code.co_names).union(*map(_names, nested))
+    return set(code.co_names).union(*map(names_in, nested))

@@ -39,6 +39,10 @@ class Proxy:
         """What a kernel is given for it. That is no proxy."""
         return self._real()
 
+    def _settle(self) -> None:
+        """Has it compute what it stands for, and let go of what that was computed from."""
+        self._real()
+
     def _identity(self) -> Any:
         """What `is` compares in its place."""
         return self
@@ -59,6 +63,10 @@ class Session:
         self.room = 256
         self.kept: dict[Any, Any] = {}
         """For each kind of proxy to use as it will. It must lead to no proxy."""
+        self.notes: dict[str, Any] = {}
+        """Likewise, but it is no cache."""
+        self.guards: dict[int, Any] = {}
+        """What protects borrowed memory until the call settles."""
 
     def add(self, proxy: Proxy) -> None:
         self.proxies.append(weakref.ref(proxy))
@@ -69,8 +77,18 @@ class Session:
         self.proxies = [it for it in self.proxies if it() is not None]
         return len(self.proxies)
 
+    def settle(self) -> None:
+        """Leaves no lazy work, so that any memory may be written to."""
+        for proxy in [it() for it in self.proxies]:
+            if proxy is not None:
+                proxy._settle()
+        self.remaining()
+        _native.expose_views()
+        self.guards.clear()
+
     def close(self, roots: tuple[Any, ...]) -> None:
         self.kept.clear()
+        self.guards.clear()
         if self.remaining():
             escapes.replace(roots, self)
 
@@ -140,6 +158,12 @@ def lazily(thing: Any) -> Any:
     if type(thing) is tuple and len(thing) <= 16 and any(map(_is_frame, thing)):
         return tuple(map(lazily, thing))
     return _pandas().lazily(thing) if _is_frame(thing) else thing
+
+
+def before_write(thing: Any) -> None:
+    """An item of a real object is about to be assigned."""
+    if origins.is_in_pandas(type(thing).__module__) and _native.is_fusing():
+        _pandas().before_write(thing)
 
 
 def _is_frame(thing: Any) -> bool:

@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from spelter import _native
-from spelter._fuse import hooks, origins
+from spelter._fuse import hooks, origins, proxies
 from spelter._fuse.bytecode import Listing
 from spelter._native import CALLEE, IDENTITY, OWNER
 
@@ -60,7 +60,12 @@ def _owner_class(method_for: Callable[[str, Callable[..., Any]], Any]) -> type:
 
 def _handing_over(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     stand_in = _native.stand_in(function)
-    return lambda owner, *operands: stand_in(owner.real, *operands)
+
+    def assign(owner: Any, *operands: Any) -> None:
+        proxies.before_write(owner.real)
+        stand_in(owner.real, *operands)
+
+    return assign if name == "__setitem__" else lambda owner, *rest: stand_in(owner.real, *rest)
 
 
 def _hooking(name: str, function: Callable[..., Any]) -> Callable[..., Any]:

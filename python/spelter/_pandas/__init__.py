@@ -4,6 +4,7 @@
 |---|---|
 | `terms`, `rows`, `orders` | Expressions, the rows that they are on, and their pending order |
 | `columns`, `storage`, `constants` | pandas's dtypes and missing values, and their way in and out |
+| `memory`, `overflow` | Where lazy work could differ: on shared memory, and on overflow |
 | `plans`, `labels`, `alignment` | What a frame or a series is, and how two of them line up |
 | `lazy`, `frames`, `scalars`, `arrays` | The objects that a fused function holds |
 | `calls`, `numpy_calls` | Functions that are given those |

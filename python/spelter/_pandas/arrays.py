@@ -4,6 +4,7 @@ For anything else it is evaluated, and a lazy `Array` takes over.
 """
 
 import operator
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -11,12 +12,24 @@ import numpy as np
 
 from spelter import _native
 from spelter._fuse.proxies import Refused
-from spelter._pandas import alignment
+from spelter._pandas import alignment, memory
 from spelter._pandas.columns import Column, kind_of
-from spelter._pandas.lazy import Frame, Series, attempted, attribute, method, plain, require
+from spelter._pandas.lazy import (
+    Frame,
+    Series,
+    Tabular,
+    attempted,
+    attribute,
+    method,
+    plain,
+    require,
+)
 from spelter._pandas.plans import Plan
-from spelter._pandas.storage import Held, fetch
+from spelter._pandas.storage import fetch
 from spelter._pandas.terms import traced
+from spelter._table import types
+from spelter._table.arrays import as_array
+from spelter._table.frames import Table
 
 _IN_PLACE = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()  # noqa: SIM905
 _REDUCTIONS = ("sum", "mean", "min", "max", "std", "var", "any", "all")
@@ -37,6 +50,9 @@ class Values(alignment.Positional):
         self._array: Any = None
         self._is_writable, self._dtype = is_writable, dtype or plan.column.dtype
         self._enlist()
+        if not is_writable and (session := _native.session()) is not None:
+            views = (it for it in session.notes.get("views", ()) if it() is not None)
+            session.notes["views"] = [*views, weakref.ref(self)]
 
     def _plan(self) -> Plan:
         if self._known is None:
@@ -44,7 +60,10 @@ class Values(alignment.Positional):
         return self._known
 
     def _on(self, plan: Plan) -> Column | None:
-        return self._known.column if self._known and alignment.is_same(plan, self._known) else None
+        if not self._known or not alignment.is_same(plan, self._known):
+            return None
+        column = self._known.column
+        return column.like(column.term)  # pandas copies an array
 
     def _real(self) -> Any:
         if self._array is None:
@@ -52,6 +71,10 @@ class Values(alignment.Positional):
             self._array = _array_of(plan, self._dtype, self._is_writable)
             self._known = None if self._is_writable else plan
         return self._array
+
+    def _settle(self) -> None:
+        self._real()
+        self._known = None
 
     def _identity(self) -> Any:
         return self if self._array is None else _native.IDENTITY[self._array]
@@ -82,6 +105,8 @@ class Values(alignment.Positional):
 
     def __getitem__(self, key: Any) -> Any:
         plan = self._known
+        if plan and type(key) is int and not self._is_writable:
+            return plan.blocks()[0][0].values[key]
         if plan and type(key) is Values and (mask := key._on(plan)) and mask.dtype == bool:
             return Values(plan.where(mask.term), dtype=self._dtype)
         return self._real()[evaluated(key)]
@@ -100,9 +125,19 @@ class Values(alignment.Positional):
             return lambda *args, **keywords: self._changed(name, args, keywords)
         if self._known and name in _REDUCTIONS:
             return lambda *args, **keywords: self._reduced(name, args, keywords)
+        if name in ("flags", "setflags") and not self._is_writable:
+            self._unlock()
         if name.startswith("_") and not name.startswith(("__array_", "__dlpack")):
             raise AttributeError(name)
         return getattr(self._real(), name)
+
+    def _unlock(self) -> None:
+        """Has a real array take over, which can be made writable."""
+        if (session := _native.session()) is not None:
+            session.settle()
+        self._settle()
+        self._array = _native.plain(self._array)
+        memory.note_writable(self._array)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in Values.__slots__:
@@ -143,19 +178,14 @@ class Values(alignment.Positional):
 
 
 def _array_of(plan: Plan, dtype: Any, is_writable: bool) -> Any:
-    column, session = plan.column, _native.session()
-    if plan.is_stored and type(column) is Held:
-        array = column.array.copy() if is_writable else column.array.view()
-        if session is not None:  # pandas must not write to it while lazy arrays read it
-            session.kept[id(column)] = column
-    else:
-        (array,) = fetch(plan.rows, plan.order, [column])
-    array = np.asarray(array, dtype)
     if not is_writable:
-        array.flags.writeable = False
-    if session is None or array.dtype.kind not in "biuf":
-        return array
-    return _native.snapshot(array) if is_writable else _native.borrow(array)
+        (block,), _ = plan.blocks()
+        return memory.view_of(block, block.values)
+    block = plan.borrowed(plan.column) if plan.column.kind != "s" else None
+    (array,) = [block.values.copy()] if block else fetch(plan.rows, plan.order, plan.columns)
+    array = np.asarray(array, dtype)
+    is_lazy = _native.session() is not None and array.dtype.kind in "biuf"
+    return _native.snapshot(array) if is_lazy else array
 
 
 def evaluated(thing: Any) -> Any:
@@ -289,23 +319,41 @@ def to_numpy(plan: Plan, dtype: Any = None, copy: bool = False, **others: Any) -
     return values_of(plan, dtype, copy)
 
 
-attribute("values", Series)(values_of)
+@attribute("values", Series)
+def values(plan: Plan) -> Values:
+    if not isinstance(plan.column.dtype, np.dtype):
+        _native.session().notes["extension arrays"] = True
+    return values_of(plan)
 
 
-def _matrix(plan: Plan, dtype: Any = None, copy: bool = False, **others: Any) -> Any:
-    """It is laid out by columns, as pandas's is."""
-    if (
-        others
-        or not plan.columns
-        or any(it.kind not in "if" or it.is_masked for it in plan.columns)
-    ):
+@attribute("array", Series, takes_proxy=True)
+def extension_array(own: Tabular) -> None:
+    """It can be written to. If it is over NumPy's numbers, so can arrays that we do not see."""
+    session = _native.session()
+    session.notes["extension arrays"] = True
+    if isinstance(own.dtype, np.dtype) and own.dtype.kind in "biuf":
+        session.settle()
+        memory.note_shared(own._real())
+    raise Refused
+
+
+def _matrix(own: Tabular, dtype: Any = None, copy: bool = False, **others: Any) -> Any:
+    plan = own._plan()
+    columns = plan.columns
+    if others or not columns or any(it.kind not in "if" or it.is_masked for it in columns):
         raise Refused
-    dtype = np.result_type(*(it.dtype for it in plan.columns)) if dtype is None else np.dtype(dtype)
+    dtype = np.result_type(*(it.dtype for it in columns)) if dtype is None else np.dtype(dtype)
     if kind_of(dtype) not in "if":
         raise Refused
-    arrays = fetch(plan.rows, plan.order, [Column(dtype, it.as_type(dtype)) for it in plan.columns])
-    return _native.call(np.stack, [_native.borrow(it) for it in arrays]).T
+    blocks: Any = () if own._twin is None else own._twin._mgr.blocks
+    if len(blocks) == 1 and blocks[0].dtype == dtype and not copy:
+        return memory.view_of(blocks[0], own._twin.to_numpy())
+    terms = [it.as_type(dtype) for it in columns]
+    if dtype.kind != "f":  # else a query has to show that they have no nulls
+        terms = [it.filled(0).cast(types.name_of(dtype)) for it in terms]
+    table = Table(plan.rows.table([(f"#{at}", it) for at, it in enumerate(terms)], plan.order))
+    return as_array(table).copy("F")  # as pandas lays it out
 
 
-method("to_numpy", Frame)(_matrix)
-attribute("values", Frame)(_matrix)
+method("to_numpy", Frame, takes_proxy=True)(_matrix)
+attribute("values", Frame, takes_proxy=True)(_matrix)

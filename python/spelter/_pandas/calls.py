@@ -9,15 +9,22 @@ import pandas as pd
 from spelter import _native
 from spelter._fuse.proxies import Refused, within
 from spelter._kernel import Kernel
-from spelter._pandas import expressions, frames, numpy_calls  # noqa: F401 (`frames` adds methods)
+from spelter._pandas import expressions, frames, memory, numpy_calls  # noqa: F401 (`frames` adds methods)
 from spelter._pandas.arrays import Values, elementwise
 from spelter._pandas.functions import FUNCTIONS
-from spelter._pandas.lazy import BOTH, NOT_COMPILED, Method, attempted, lazily
+from spelter._pandas.lazy import (
+    BOTH,
+    LEAST_LAZY,
+    NOT_COMPILED,
+    Method,
+    attempted,
+    before_write,
+    directly,
+    lazily,
+)
 
-__all__ = ["lazily", "offered"]
+__all__ = ["before_write", "lazily", "offered"]
 
-# pandas is quicker with fewer rows, as those of each group in a loop may be.
-_LEAST_CAPTURED = 4096
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -42,12 +49,21 @@ def _operate(name: str, args: tuple[Any, ...]) -> Any:
 def offered(function: Method, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """The result, if the call can be made lazily."""
     module, name = str(getattr(function, "__module__", "")), getattr(function, "__name__", "")
+    if keywords.get("copy") is False and function in (pd.Series, pd.DataFrame):
+        result = _native.on_real_objects(name, function, args, keywords, NOT_COMPILED)
+        memory.note_shared(result._twin)
+        return result
     proxies = [it for it in within((args, keywords)) if _native.is_proxy(it)]
+    if args and type(args[0]) in (pd.Series, pd.DataFrame):
+        if name == "update" or keywords.get("inplace"):
+            before_write(args[0])
+        if not proxies and len(args[0]) < LEAST_LAZY and name not in ("query", "eval"):
+            return directly(name, function, args, keywords)
     own: Any = lazily(args[0]) if args else None
     is_method = type(own) in BOTH and getattr(own.__class__, name, None) is function
     # A frame that was captured is lazy from here on, if its method is compiled.
     is_compiled = is_method and (name in own._methods or name in ("assign", "pipe"))
-    if is_method and (proxies or (is_compiled and len(own) >= _LEAST_CAPTURED)):
+    if is_method and (proxies or (is_compiled and len(own) >= LEAST_LAZY)):
         result = getattr(own, name)(*args[1:], **keywords)
         return args[0] if result is own else result
     if function is pd.eval:

@@ -14,6 +14,7 @@ So no pass is made to find missing values, and they match as keys. What depends 
 dtype may, is worked out only when something asks.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -85,6 +86,8 @@ class Column:
     """Whether it is certain that nothing is missing."""
     origin: "tuple[Any, Term] | None" = None
     """If it is of objects or opaque: their array, and each row's place in it or null."""
+    reach: float = math.inf
+    """No integer of it, or count of time, is further than this from zero."""
 
     def __init__(self, dtype: Any, term: Term, kind: str = "", is_whole: bool = False) -> None:
         self.dtype, self.term, self.kind = dtype, term, kind or kind_of(dtype)
@@ -272,6 +275,10 @@ class Moved(Column):
     @once
     def is_whole(self) -> bool:  # type: ignore[override]
         return not self.can_be_missing or (not self.has_gaps and self.inner.is_whole)
+
+    @once
+    def reach(self) -> float:  # type: ignore[override]
+        return self.inner.reach
 
     @once
     def origin(self) -> tuple[Any, Term] | None:  # type: ignore[override]

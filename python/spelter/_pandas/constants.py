@@ -85,4 +85,7 @@ def constant(value: Any) -> Column:
     if kind_of(dtype) == "o":
         return Opaque(pd.Series([value], dtype=dtype)._values, literal(0))
     column = Column(dtype, NULL)
-    return column.like(term_for(column, value), not is_missing(value))
+    column = column.like(term_for(column, value), not is_missing(value))
+    if column.kind in "Mm" and column.is_whole:
+        column.reach = abs(stored_value(column, value))
+    return column

@@ -26,7 +26,6 @@ from spelter._pandas.lazy import (
     Method,
     Series,
     Tabular,
-    attribute,
     call_or_hand_over,
     method,
     reads,
@@ -47,7 +46,6 @@ _UNTOUCHED = {*dir(Tabular), "__dict__", "__class_getitem__", "__setstate__"} - 
 }
 
 method(_READS, *BOTH, takes_proxy=True)(reads)
-attribute("array", Series, takes_proxy=True)(reads)
 method("query", Frame)(expressions.query)
 method("eval", Frame)(expressions.evaluate)
 
@@ -129,7 +127,7 @@ def _in_place(name: str, compiled: Method) -> Method:
         if not inplace:
             return plan
         require((plan.labels is None) == (own.ndim == 1))
-        own._become(plan)
+        (own._overwrite if name in _RETURN_THEMSELVES else own._become)(plan)
         return own if name in _RETURN_THEMSELVES else None
 
     return change

@@ -82,7 +82,9 @@ def series(data: Any, index: Any = None, dtype: Any = None, name: Any = None) ->
     if dtype is not None:
         require(column.kind in "bif" and np.can_cast(column.dtype, dtype), "this dtype")
         column = elements.converted(plan.rows, column, dtype)
-    return plan.series(column, plan.name if name is None and tabular(data) is not None else name)
+    if tabular(data) is None:
+        return plan.series(column, name).copied()
+    return plan.series(column, plan.name if name is None else name)
 
 
 def frame(data: Any, index: Any = None) -> Plan:
@@ -90,7 +92,7 @@ def frame(data: Any, index: Any = None) -> Plan:
     plan = _rows_for(index, list(data.values()))
     require(not any(type(it) is list for it in data.values()) or index is None, "this data")
     columns = [alignment.as_column(alignment.operand(plan, it)) for it in data.values()]
-    return plan.frame(columns, Labels(data))
+    return plan.frame(columns, Labels(data)).copied()
 
 
 def cut(

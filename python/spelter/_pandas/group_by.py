@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 
-from spelter._pandas import group_functions, totals, windows
+from spelter._pandas import bins, group_functions, totals, windows
 from spelter._pandas.columns import FLOAT64, INT64, Column
 from spelter._pandas.groups import Grouping, keys_of
 from spelter._pandas.indexes import reset_index
@@ -33,7 +33,6 @@ from spelter._pandas.rows import has_repeats
 from spelter._pandas.terms import HEIGHT, Term, literal
 
 _TOTALS = [*totals.NAMES, "first", "last", "idxmin", "idxmax"]
-_FUNCTIONS = {np.sum: "sum", np.mean: "mean", np.min: "min", np.max: "max"}
 
 
 class Selected:
@@ -51,7 +50,7 @@ class Selected:
 
     def rolled(self, name: str, shape: Any, ddof: int | None) -> Plan:
         grouping, plan = self.grouping, self.values
-        require(self.as_index and grouping.sort and plan.labels is None)
+        require(self.as_index and grouping.is_plain and grouping.sort and plan.labels is None)
         column = windows.rolled(grouping.window, plan.column, name, shape, ddof)
         levels, names = grouping.keys + plan.index.levels(), grouping.names + plan.index.names
         order = stable([sort_key(it) for it in grouping.keys], plan.order)
@@ -115,10 +114,13 @@ def group_by(own: Tabular, by: Any = None, level: Any = None, **options: Any) ->
         observed: bool = True,
         group_keys: bool = True,
     ) -> tuple[Grouping, list[Any], bool]:
-        keys, names, labels = keys_of(plan, by, level)
-        require(observed or all(key.kind != "c" for key in keys), "`observed=False`")
         require(as_index is True or (as_index is False and plan.labels is not None))
-        return Grouping(plan, keys, names, sort, dropna), labels, as_index
+        if bins.has_bins(by):
+            require(level is None and as_index and sort and dropna and observed)
+            return *bins.binned(plan, by), as_index
+        keys, names, labels = keys_of(plan, by, level)
+        kind = Grouping if observed or all(key.kind != "c" for key in keys) else bins.Padded
+        return kind(plan, keys, names, sort, dropna), labels, as_index
 
     first = grouping_of(own._plan(), **options)
 
@@ -147,15 +149,14 @@ def select(own: GroupBy, key: Any) -> GroupBy:
     return GroupBy(own._owner, lambda real: make(real)[key], own._state, key)
 
 
-def _name_of(function: Any, column: Column) -> str:
-    if function is len:
-        return "size"
-    if function in (sum, min, max) and column.dtype == INT64:
-        return function.__name__
-    if function in _FUNCTIONS and column.dtype in (INT64, FLOAT64):
-        return _FUNCTIONS[function]
-    require(type(function) is str and function in _TOTALS, "this function of groups")
-    return function
+def _meaning_of(function: Any, column: Column, grouping: Grouping) -> tuple[str, dict[str, Any]]:
+    if type(function) is str:
+        require(function in _TOTALS, "this function of groups")
+        return function, {}
+    require(grouping.is_plain, "a function of groups that may be empty")
+    meaning = totals.meaning_of(function, column, grouping.plan.rows)
+    grouping.expect_some()
+    return meaning
 
 
 def _title(function: Any) -> str:
@@ -198,7 +199,8 @@ def aggregate(own: Selected, func: Any = None, **named: Any) -> Plan:
         require(func in _TOTALS, "this function of groups")
         return size(own, **named) if func == "size" else _reducer(func)(own, **named)
     require((func is None) == bool(named))
-    if type(func) is FunctionType:
+    if callable(func):
+        require(plan.columns)
         return own.finished(
             [_total(own, func, it, None) for it in plan.columns], plan.labels, plan.name
         )
@@ -225,9 +227,10 @@ def aggregate(own: Selected, func: Any = None, **named: Any) -> Plan:
 
 
 def _total(own: Selected, function: Any, column: Column, label: Any) -> Column:
-    if type(function) is FunctionType:
+    if type(function) is FunctionType and not totals.is_known(function):
         return group_functions.for_groups(function, own.grouping, own.values.series(column, None))
-    return own.grouping.total(_name_of(function, column), column, label)
+    name, options = _meaning_of(function, column, own.grouping)
+    return own.grouping.total(name, column, label, **options)
 
 
 def _column_and_function(pair: Any) -> tuple[Any, Any]:
@@ -265,13 +268,18 @@ def transform(own: Selected, func: Any, **options: Any) -> Plan:
     if type(func) is str and func in windows.TRANSFORMS:
         return _transformer(func)(own, **options)
     plan, grouping = own.values, own.grouping
-    if type(func) is FunctionType:
+    if type(func) is FunctionType and not totals.is_known(func):
         require(not options)
         column = group_functions.for_rows(func, grouping, plan.holding(plan.column))
         return plan.holding(grouping.gated(column))
-    require(plan.columns and (plan.labels is None or func not in ("size", len)))
+    require(plan.columns and (plan.labels is None or func not in ("size", len, np.size)))
     options = plain(options)
-    return plan.each(lambda it: grouping.gated(grouping.spread(_name_of(func, it), it, **options)))
+
+    def spread(column: Column) -> Column:
+        name, own = _meaning_of(func, column, grouping)
+        return grouping.gated(grouping.spread(name, column, **own, **options))
+
+    return plan.each(spread)
 
 
 @method("apply", GroupBy)
@@ -293,7 +301,7 @@ def filter_groups(own: GroupBy, func: Any) -> Plan:
 def group_value_counts(own: Selected, normalize: bool = False) -> Plan:
     outer, plan = own.grouping, own.values
     keys = [*outer.keys, as_level(plan.column, plan.rows)]
-    require(outer.sort and outer.dropna and plan.name not in outer.names)
+    require(outer.is_plain and outer.sort and outer.dropna and plan.name not in outer.names)
     require(all(it.kind != "c" and not it.has_na for it in keys), "this dtype")
     grouping = Grouping(plan, keys, [*outer.names, plan.name], sort=False)
     counts, groups = grouping.size(), grouping.groups
@@ -345,7 +353,7 @@ def nth(own: GroupBy, n: int) -> Plan:
 
 @attribute("ngroups", GroupBy)
 def group_count(own: Selected) -> int:
-    return own.grouping.groups.rows.count()
+    return own.grouping.count()
 
 
 @method("rolling", GroupBy, takes_proxy=True)

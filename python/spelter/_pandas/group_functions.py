@@ -9,6 +9,7 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from spelter._fuse import hooks
@@ -18,7 +19,8 @@ from spelter._pandas.columns import BOOL, FLOAT64, INT64, Column, Later
 from spelter._pandas.groups import Grouping
 from spelter._pandas.lazy import require
 from spelter._pandas.plans import Plan
-from spelter._pandas.terms import HEIGHT, TRUE, case
+from spelter._pandas.terms import HEIGHT
+from spelter._table import types
 
 _TOTALS = {*totals.NAMES} - {"size", "prod", "sem"}
 _OPERATORS = ("add", "sub", "mul", "truediv", "and", "or", "lt", "le", "gt", "ge", "eq", "ne")
@@ -61,12 +63,14 @@ def _length(group: "_Group | _Value") -> "_Value":
 
 
 def _spread(grouping: Grouping, name: str, column: Column, options: dict[str, Any]) -> Column:
-    total = grouping.spread(name, column, **options)
-    if name != "mean" or column.kind != "f":
-        return total
-    # Equal values have no spread, so they must not differ from their mean by a rounding.
-    least, most = (grouping.spread(it, column).term for it in ("min", "max"))
-    return total.like(case(least.eq(most), least, total.term))
+    if name == "mean" and column.kind == "f":
+        # Equal values differ from their mean by NumPy's rounding alone, which decides a comparison
+        # or a z-score. There is none if they have few bits, or are two.
+        least, most, count = (grouping.total(it, column).term for it in ("min", "max", "count"))
+        short = Column(FLOAT64, least).as_type(np.dtype(np.float32)).cast(types.Float64)
+        is_noise = least.eq(most) & (count > 2) & short.ne(least)
+        require(not grouping.groups.rows.has_any(is_noise), "the mean of equal fractions")
+    return grouping.spread(name, column, **options)
 
 
 class _Value:
@@ -153,8 +157,8 @@ def _plain(column: Column) -> Column:
 
 def _called(function: Any, grouping: Grouping, values: Plan) -> _Value:
     function = _without_effects(function)
-    is_grouped = TRUE if grouping.left_out is None else ~grouping.left_out
-    require(grouping.plan.rows.has_any(is_grouped), "this with no groups")
+    require(grouping.is_plain, "a function of groups that may be empty")
+    grouping.expect_some()
     if values.labels is None:
         result = function(_Value(grouping, _plain(values.column)))
     else:

@@ -4,6 +4,7 @@ Groups by the same keys of the same rows are the same rows, so their aggregates 
 and take one pass.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,11 @@ from spelter._pandas.columns import (
 from spelter._pandas.labels import Keyed, Labels, as_level
 from spelter._pandas.lazy import listed, require, tabular
 from spelter._pandas.orders import sort_key, stable
+from spelter._pandas.overflow import expect_small_sum
 from spelter._pandas.plans import Plan
-from spelter._pandas.rows import Counting, Grouped, Order, Rows
-from spelter._pandas.terms import HEIGHT, NULL, Term, case, every, some
+from spelter._pandas.rows import Counting, Grouped, Order, Rows, Source
+from spelter._pandas.storage import Held
+from spelter._pandas.terms import HEIGHT, NULL, TRUE, Term, case, every, some
 from spelter._table import types
 
 
@@ -49,7 +52,26 @@ class Groups(Keyed):
             )
 
 
+def _is_stored_text(plan: Plan, column: Column) -> bool:
+    """Whether it is Arrow's strings in memory, and these rows of it are in their own order."""
+    source = plan.rows.lineage()[0]
+    is_arrow = type(column) is Held and getattr(column.dtype, "storage", None) == "pyarrow"
+    return is_arrow and type(source) is Source and plan.order is source.order
+
+
+class _Picked(Later):
+    """Strings of some rows in memory. Unless a query reads them, it moves only their places."""
+
+    def __init__(self, strings: Any, places: Term, make: Callable[[], Column]) -> None:
+        super().__init__(make)
+        self.dtype, self.kind, self.is_whole = strings.dtype, strings.kind, False
+        self.origin = strings.guarded, places
+
+
 class Grouping:
+    is_plain = True
+    """Whether functions of its groups can be compiled."""
+
     def __init__(
         self,
         plan: Plan,
@@ -95,6 +117,8 @@ class Grouping:
         else:
             if name == "quantile":
                 column.expect_finite(plan.rows)
+            if name == "sum":
+                expect_small_sum(plan.rows, column)
             dtype, term = totals.total(name, column, **options)
         if name in ("count", "size") and column.has_na:
             require(column.is_masked, "this dtype")
@@ -122,10 +146,19 @@ class Grouping:
         def put(term: Term) -> Term:
             return groups.grouped.total(term, name if label is None else label)
 
-        return self._total(name, column, put, groups.rows, options)
+        def make() -> Column:
+            return self._total(name, column, put, groups.rows, options)
+
+        if name in ("first", "last") and not options and _is_stored_text(self.plan, column):
+            row = case(column.present(), column.row, NULL)  # type: ignore[attr-defined]
+            return _Picked(column, put(row.call("min" if name == "first" else "max")), make)
+        return make()
 
     def size(self) -> Column:
         return Column(INT64, self.groups.grouped.total(HEIGHT, "size"))
+
+    def count(self) -> int:
+        return self.groups.rows.count()
 
     @once
     def window(self) -> windows.Window:
@@ -136,6 +169,14 @@ class Grouping:
         """Whether a row is in no group."""
         gaps = [key.missing() for key in self.keys if self.dropna and not key.is_whole]
         return some(gaps) if gaps else None
+
+    @once
+    def _has_some(self) -> bool:
+        return self.plan.rows.has_any(TRUE if self.left_out is None else ~self.left_out)
+
+    def expect_some(self) -> None:
+        """With no group to call a function on, pandas cannot know the dtype of its results."""
+        require(self._has_some, "this with no groups")
 
     def gated(self, column: Column) -> Column:
         """It is missing in the rows that are in no group."""

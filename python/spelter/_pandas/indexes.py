@@ -189,7 +189,10 @@ def _extreme(descends: bool) -> Callable[..., Plan]:
         require(type(n := plain(n)) is int and n > 0 and not any(it.is_masked for it in keys))
         require(len(keys) == 1 or all(it.is_whole for it in keys), "this with missing values")
         order = stable([sort_key(it.expect("ifMm"), descends) for it in keys], plan.order)
-        return plan.on(plan.rows, order).sliced(0, n)
+        result = plan.on(plan.rows, order).sliced(0, n)
+        if plan.index.has_frequency:  # pandas may or may not give evenly spaced labels one
+            require(getattr(result.real_index(), "freq", None) is None, "this index")
+        return result
 
     return first
 
@@ -218,9 +221,9 @@ def sliced(plan: Plan, key: slice) -> Plan:
 
 @method("head", *BOTH)
 def head(plan: Plan, n: Any = 5) -> Plan:
-    return sliced(plan, slice(n))
+    return sliced(plan, slice(n)).copied()
 
 
 @method("tail", *BOTH)
 def tail(plan: Plan, n: Any = 5) -> Plan:
-    return sliced(plan, slice(-n, None) if n else slice(0))
+    return sliced(plan, slice(-n, None) if n else slice(0)).copied()

@@ -12,11 +12,15 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from spelter import _native
-from spelter._fuse.proxies import Proxy, Refused
+from spelter._fuse.proxies import Proxy, Refused, Session
+from spelter._pandas import memory
 from spelter._pandas.plans import Plan, plan_of_real
 
 Method = Callable[..., Any]
 NOT_COMPILED = "it is not compiled"
+LEAST_LAZY = 4096
+"""pandas is quicker with fewer rows, as those of each group in a loop may be."""
+_MOST_SLICES = 16
 _KEYWORD = re.compile(r"unexpected keyword argument '(\w+)'")
 
 
@@ -47,7 +51,47 @@ def call_or_hand_over(
             return attempted(compiled, *args, **keywords)
         except Refused as refusal:
             why = str(refusal) or None
+    if name in ("setitem", "update") or keywords.get("inplace"):
+        args[0]._release()
     return _native.on_real_objects(name, real, args, keywords, why)
+
+
+def directly(name: str, real: Method, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """What pandas gives. A small frame or series stays real."""
+    result = _native.on_real_objects(name, real, args, keywords, None)
+    is_small = type(result) in BOTH and len(result._twin) < LEAST_LAZY
+    return result._twin if is_small else result
+
+
+def is_looping() -> bool:
+    """Counts a slice. After many, it is quicker to compute a frame once, and cut that."""
+    notes = _native.session().notes
+    notes["slices"] = notes.get("slices", 0) + 1
+    return notes["slices"] > _MOST_SLICES
+
+
+def before_write(real: Any) -> None:
+    """Lets pandas write to a real object in place, if a view could tell that from a copy."""
+    session, real = _native.session(), getattr(real, "obj", real) if _is_indexer(real) else real
+    if session is None or not (session.proxies or session.guards):
+        return
+    if isinstance(real, pd.api.extensions.ExtensionArray):
+        session.settle()
+    elif isinstance(real, pd.DataFrame | pd.Series):
+        shared = [it for it in real._mgr.blocks if it.refs.has_reference()]
+        if shared and (_lazy_views(session) or any(memory.is_viewed(it, session) for it in shared)):
+            del shared
+            session.settle()
+
+
+def _is_indexer(thing: Any) -> bool:
+    return type(thing).__module__ == "pandas.core.indexing"
+
+
+def _lazy_views(session: Session) -> list[Plan]:
+    """The plans of the arrays that are views, and have not been evaluated."""
+    views = (it() for it in session.notes.get("views", ()))
+    return [it._known for it in views if it is not None and it._array is None]
 
 
 def reads(*args: Any, **keywords: Any) -> Any:
@@ -199,7 +243,24 @@ class Tabular(Lazy):
 
     def _release(self) -> None:
         """Before pandas writes to the twin, which would otherwise have to copy what it changes."""
+        self._settle()
+        before_write(self._twin)
+
+    def _settle(self) -> None:
         self._set(None, self._real())
+
+    def _overwrite(self, plan: Plan) -> None:
+        """As `_become`, where pandas writes in place. If a view could tell, pandas has to."""
+        old, session = self._plan(), _native.session()
+        views = _lazy_views(session)
+        viewed = {id(block.refs) for it in views if (block := it.shared(it.column))}
+        for column in set(old.columns).difference(plan.columns):
+            if any(it.column is column and it.memory.blocks is old.memory.blocks for it in views):
+                raise Refused
+            block = old.shared(column)
+            if block and (id(block.refs) in viewed or memory.is_viewed(block, session)):
+                raise Refused
+        self._become(plan)
 
     def _become(self, plan: Plan) -> None:
         if not self._is_seen():
@@ -266,12 +327,18 @@ class Part(Lazy):
     def _real(self) -> Any:
         return self._make(self._owner._real())
 
+    def _settle(self) -> None:
+        """Its owner has all the data."""
+
+    def _release(self) -> None:
+        self._owner._release()
+
     def __setattr__(self, name: str, value: Any) -> None:
         _native.on_real_objects(name, setattr, (self, name, value), None, None)
 
 
 def wrapped(plan: Plan) -> Tabular:
-    proxy = (Series if plan.labels is None else Frame)(plan)
+    proxy = Series(plan) if plan.labels is None else Frame(plan.within(plan.memory.shallow()))
     if plan.is_large:
         proxy._real()
     return proxy

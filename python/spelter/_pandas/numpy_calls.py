@@ -11,7 +11,7 @@ from spelter._pandas import alignment, arrays, operators
 from spelter._pandas.arrays import Values, by_position, elementwise, values_of
 from spelter._pandas.columns import OBJECT, Column
 from spelter._pandas.labels import text_dtype
-from spelter._pandas.lazy import Frame, Series, attempted, lazily, plain, require
+from spelter._pandas.lazy import Frame, Lazy, Series, attempted, lazily, plain, require
 from spelter._pandas.plans import Plan
 from spelter._pandas.terms import case
 
@@ -134,6 +134,6 @@ def answer(function: Callable[..., Any], args: Any, keywords: dict[str, Any]) ->
             raise Refused(why)
         args, keywords = _as_array(args), {key: _as_array(it) for key, it in keywords.items()}
     args, keywords = arrays.evaluated((args, keywords))
-    if any(map(_native.is_proxy, within((args, keywords)))):
+    if any(issubclass(type(it), Lazy) for it in within((args, keywords))):
         raise Refused(why)
     return _native.call(function, *args, **keywords)

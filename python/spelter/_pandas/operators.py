@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from spelter._pandas import alignment, constants
+from spelter._pandas import alignment, constants, overflow
 from spelter._pandas.columns import (
     FLOAT64,
     OBJECT,
@@ -124,12 +124,12 @@ def _time(it: Any) -> Column:
     return constants.constant(pd.Timestamp(it) if is_instant else pd.Timedelta(it))
 
 
-def _in_one_unit(a: Column, b: Column) -> tuple[Term, Term, str]:
+def _in_one_unit(rows: Rows, a: Column, b: Column) -> tuple[Column, Column, str]:
+    """Their counts, which are null if they are missing."""
     unit = max(unit_of(a.dtype), unit_of(b.dtype), key=PER_SECOND.__getitem__)
-    factors = (PER_SECOND[unit] // PER_SECOND[unit_of(it.dtype)] for it in (a, b))
     x, y = (
-        it.nullable() if factor == 1 else it.nullable() * factor
-        for it, factor in zip((a, b), factors, strict=True)
+        overflow.scaled(rows, it, PER_SECOND[unit] // PER_SECOND[unit_of(it.dtype)])
+        for it in (a, b)
     )
     return x, y, unit
 
@@ -142,21 +142,24 @@ def time_dtype(unit: str, zone: Any) -> Any:
     return np.dtype(f"M8[{unit}]") if zone is None else pd.DatetimeTZDtype(unit, zone)
 
 
-def _on_times(name: str, a: Any, b: Any) -> Column:
+def _on_times(rows: Rows, name: str, a: Any, b: Any) -> Column:
     if name == "mul" and (_is_numeric(a) or _is_numeric(b)):
         factor, length = (a, _time(b)) if _is_numeric(a) else (b, _time(a))
         count = alignment.as_column(factor).expect("i")
         require(length.kind == "m" and not count.is_masked, "this on times")
-        return of_nullable(length.dtype, length.nullable() * count.term)
+        counts = overflow.scaled(rows, length, count.term if count is factor else int(factor))
+        return overflow.as_times(length.dtype, counts)
     a, b = _time(a), _time(b)
-    x, y, unit = _in_one_unit(a, b)
+    x, y, unit = _in_one_unit(rows, a, b)
     form = a.kind + {"add": "+", "sub": "-", "truediv": "/"}.get(name, "?") + b.kind
     if form == "m/m":
-        return of_nullable(FLOAT64, x.cast(types.Float64) / y.cast(types.Float64))
+        return of_nullable(FLOAT64, x.term.cast(types.Float64) / y.term.cast(types.Float64))
     if form in ("m+m", "m-m") or (form == "M-M" and (_zone(a) is None) == (_zone(b) is None)):
-        return of_nullable(np.dtype(f"m8[{unit}]"), x.call(_METHODS[name], y))
-    require(form in ("M+m", "M-m", "m+M"), "this on times")
-    return of_nullable(time_dtype(unit, _zone(a) or _zone(b)), x.call(_METHODS[name], y))
+        dtype = np.dtype(f"m8[{unit}]")
+    else:
+        require(form in ("M+m", "M-m", "m+M"), "this on times")
+        dtype = time_dtype(unit, _zone(a) or _zone(b))
+    return overflow.as_times(dtype, overflow.combined(rows, _METHODS[name], x, y))
 
 
 def _joined(a: Any, b: Any) -> Column:
@@ -208,7 +211,7 @@ def for_categories(column: Column, values: Any) -> Term:
     return looked_up(column.term, source, source.row, items.nullable())
 
 
-def _compare(name: str, a: Column, b: Any) -> Column:
+def _compare(rows: Rows, name: str, a: Column, b: Any) -> Column:
     has_na = any(it.has_na for it in _columns(a, b))
     if _is_numeric(a) and _is_numeric(b):
         require(not has_na or not is_missing(b), "this on a nullable dtype")
@@ -227,8 +230,8 @@ def _compare(name: str, a: Column, b: Any) -> Column:
         require(kind != "c" or a.dtype.categories.equals(b.dtype.categories))
         x, y = a.term, b.term
         if kind in "Mm" and unit_of(a.dtype) != unit_of(b.dtype):
-            x, y, _ = _in_one_unit(a, b)
-            return truth(x.call(name, y).filled(name == "ne"))
+            left, right, _ = _in_one_unit(rows, a, b)
+            return truth(left.term.call(name, right.term).filled(name == "ne"))
     else:
         require(not is_missing(b), "a comparison with a missing value")
         if kind == "c" and is_equality and b not in a.dtype.categories:
@@ -258,14 +261,14 @@ def _or_false(name: str, term: Term, columns: list[Column]) -> Term:
 def binary(rows: Rows, name: str, a: Any, b: Any) -> Column:
     """One of them is a column, and the other may be a scalar."""
     if name in _MIRRORED:
-        return _compare(name, a, b) if isinstance(a, Column) else _compare(_MIRRORED[name], b, a)
+        return _compare(rows, *((name, a, b) if isinstance(a, Column) else (_MIRRORED[name], b, a)))
     if name in LOGIC:
         return _logic(name, a, b)
     if _is_numeric(a) and _is_numeric(b):
         return _arithmetic(rows, name, a, b)
     if name == "add" and any(it.kind == "s" for it in _columns(a, b)):
         return _joined(a, b)
-    return _on_times(name, a, b)
+    return _on_times(rows, name, a, b)
 
 
 def _operands(plan: Plan, other: Any, axis: Any) -> list[Any]:

@@ -15,6 +15,7 @@ from spelter import _native
 from spelter._fuse.proxies import Refused
 from spelter._pandas.columns import Column
 from spelter._pandas.labels import Counted, Given, Labels, RowLabels
+from spelter._pandas.memory import Memory, may_be_written
 from spelter._pandas.rows import Order, Rows, Sliced, Source
 from spelter._pandas.storage import Held, fetch
 from spelter._pandas.terms import Term
@@ -28,7 +29,7 @@ _MOST_BLOCKS = 100
 class Plan:
     """It never changes."""
 
-    __slots__ = ("columns", "index", "labels", "name", "order", "rows")
+    __slots__ = ("columns", "index", "labels", "memory", "name", "order", "rows")
 
     def __init__(
         self,
@@ -38,10 +39,12 @@ class Plan:
         columns: list[Column],
         labels: Labels | None,
         name: Any = None,
+        memory: Memory | None = None,
     ) -> None:
         """A series has no labels, but one column and a name."""
         self.rows, self.order, self.index = rows, order, index
         self.columns, self.labels, self.name = columns, labels, name
+        self.memory = memory or Memory()
 
     @property
     def column(self) -> Column:
@@ -82,13 +85,20 @@ class Plan:
         return self.index.levels()[self.index.names.index(label)]
 
     def series(self, column: Column, name: Any) -> "Plan":
-        return Plan(self.rows, self.order, self.index, [column], None, name)
+        return Plan(self.rows, self.order, self.index, [column], None, name, self.memory)
 
     def frame(self, columns: list[Column], labels: Labels) -> "Plan":
-        return Plan(self.rows, self.order, self.index, columns, labels)
+        return Plan(self.rows, self.order, self.index, columns, labels, None, self.memory)
 
     def holding(self, *columns: Column) -> "Plan":
-        return Plan(self.rows, self.order, self.index, list(columns), self.labels, self.name)
+        parts = self.index, list(columns), self.labels, self.name, self.memory
+        return Plan(self.rows, self.order, *parts)
+
+    def within(self, memory: Memory) -> "Plan":
+        return Plan(self.rows, self.order, self.index, self.columns, self.labels, self.name, memory)
+
+    def copied(self) -> "Plan":
+        return self.within(Memory(is_copy=True))
 
     def each(self, change: Callable[[Column], Column]) -> "Plan":
         return self.holding(*map(change, self.columns))
@@ -107,7 +117,9 @@ class Plan:
         return self.holding(*columns)
 
     def on(self, rows: Rows, order: Order | None = None) -> "Plan":
-        return Plan(rows, order or self.order, self.index, self.columns, self.labels, self.name)
+        order = order or self.order
+        memory = Memory(self.memory.is_copy or rows is self.rows)
+        return Plan(rows, order, self.index, self.columns, self.labels, self.name, memory)
 
     def where(self, condition: Term) -> "Plan":
         return self.on(self.rows.where(condition))
@@ -121,7 +133,7 @@ class Plan:
         return self.on(rows, rows.order)
 
     def indexed(self, index: RowLabels) -> "Plan":
-        return Plan(self.rows, self.order, index, self.columns, self.labels, self.name)
+        return Plan(self.rows, self.order, index, self.columns, self.labels, self.name, self.memory)
 
     def renumbered(self) -> "Plan":
         rows, order = self.rows, self.order
@@ -138,17 +150,47 @@ class Plan:
         needs = self.index.needs(self.rows, self.order)
         return self.index.made(fetch(self.rows, self.order, needs), self.rows)
 
+    def borrowed(self, column: Column) -> Any:
+        """The block that has just its values, if it is in another frame's memory."""
+        rows = self.rows
+        part = _range_of(rows) if _is_block(column) and self.order is rows.order else None
+        if part is None:
+            return None
+        block = column.holder  # type: ignore[attr-defined]
+        return (
+            block if type(rows) is Source else block.slice_block_rows(slice(part.start, part.stop))
+        )
+
+    def shared(self, column: Column) -> Any:
+        """Its block, if a view of it could have been taken."""
+        block = self.memory.blocks.get(column)
+        return self.borrowed(column) if block is None and not self.memory.is_copy else block
+
+    def block_at_hand(self, column: Column) -> Any:
+        """Its block, if that takes no query."""
+        block = self.shared(column)
+        if block is None and (borrowed := self.borrowed(column)) is not None:
+            block = self.memory.blocks[column] = borrowed.copy(deep=True)
+        return block
+
+    def blocks(self, others: Sequence[Column] = ()) -> tuple[list[Any], list[Any]]:
+        """A block for each column, and from the same query the arrays of some others."""
+        blocks = {it: self.block_at_hand(it) for it in self.columns}
+        wanted = [it for it, block in blocks.items() if block is None]
+        arrays = fetch(self.rows, self.order, [*wanted, *others])
+        blocks.update(zip(wanted, map(self.memory.keep, wanted, arrays), strict=True))
+        return [self.memory.own(it, blocks[it]) for it in self.columns], arrays[len(wanted) :]
+
     def evaluated(self) -> Any:
-        """The real frame or series. An unchanged column is shared until it is written to."""
-        is_stored = self.is_stored
-        shared: list[Any] = [it if is_stored and _is_block(it) else None for it in self.columns]
-        needs = self.index.needs(self.rows, self.order)
-        wanted = [it for it, own in zip(self.columns, shared, strict=True) if own is None]
-        fetched = fetch(self.rows, self.order, wanted + needs)
-        index = self.index.made(fetched[len(wanted) :], self.rows)
-        fresh = iter(fetched)
-        arrays = [next(fresh) if it is None else it.array for it in shared]
-        references = [it and it.holder.refs for it in shared]
+        """The real frame or series. It shares the columns that it would share in pandas."""
+        known = self.memory.index
+        if known and known[0] is self.index:
+            (parts, _), index = self.blocks(), known[1].view()
+        else:
+            parts, levels = self.blocks(self.index.needs(self.rows, self.order))
+            index = self.index.made(levels, self.rows)
+            self.memory.index = self.index, index.view()
+        arrays, references = [it.values for it in parts], [it.refs for it in parts]
         if self.labels is None:
             single = SingleBlockManager.from_array(arrays[0], index, references[0])
             series = pd.Series._from_mgr(single, single.axes)
@@ -157,7 +199,7 @@ class Plan:
         axes = [self.labels.index.view(), index]
         is_wide = len(arrays) > _MOST_BLOCKS
         if is_wide:
-            arrays = [it.copy() if ref else it for it, ref in zip(arrays, references, strict=True)]
+            arrays, references = [it.copy() for it in arrays], [None] * len(arrays)
         blocks = create_block_manager_from_column_arrays(arrays, axes, is_wide, references)
         return pd.DataFrame._from_mgr(blocks, blocks.axes)
 
@@ -167,6 +209,16 @@ def _is_deep(column: Column) -> bool:
         return True
     term = column.__dict__.get("term")
     return term is not None and any(slot.height > _MOST_STEPS for slot in term.slots)
+
+
+def _range_of(rows: Rows) -> range | None:
+    """Which rows in memory they are, if they are next to one another."""
+    if type(rows) is Source:
+        return range(rows.rows)
+    if type(rows) is not Sliced or rows.given is not rows.parent.order:
+        return None
+    whole = _range_of(rows.parent)
+    return whole and whole[rows.start :][: rows.most]
 
 
 def _is_block(column: Any) -> Any:
@@ -195,9 +247,12 @@ def plan_of_real(real: Any) -> Plan:
     """It means the frame or the series as it is now."""
     if real.attrs or not real.flags.allows_duplicate_labels:
         raise Refused("it has `attrs` or `flags`")
-    if _native.may_be_written([block.values for block in real._mgr.blocks]):
-        raise Refused("it shares memory with an array among the arguments")
+    if may_be_written(real._mgr.blocks):
+        raise Refused("it shares memory with an array that the function can write to")
     index, manager = given(real.index), real._mgr.copy(deep=False)
+    for own, block in zip(manager.blocks, real._mgr.blocks, strict=True):
+        if own.is_extension:  # a write to Arrow's strings changes just the object that holds them
+            own.values = block.values
     source = index.source
     if real.ndim == 1:
         column = Held(real.name or "value", real.dtype, source.row, lambda: manager._block)

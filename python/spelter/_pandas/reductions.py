@@ -23,6 +23,7 @@ from spelter._pandas.lazy import (
 )
 from spelter._pandas.operators import binary, on_numbers
 from spelter._pandas.orders import sort_key, stable
+from spelter._pandas.overflow import expect_small_sum
 from spelter._pandas.plans import Plan
 from spelter._pandas.scalars import Reduction, Scalar
 from spelter._pandas.terms import NULL, Term, case, every, function, some
@@ -32,6 +33,8 @@ from spelter._table import types
 def reduction(plan: Plan, column: Column, name: str, skipna: bool = True, **options: Any) -> Any:
     if name == "quantile":
         column.expect_finite(plan.rows)
+    if name == "sum":
+        expect_small_sum(plan.rows, column)
 
     def total(column: Column, where: Term | None) -> totals.Total:
         dtype, term = totals.total(name, column, where, **options)
@@ -142,11 +145,22 @@ def quantile(plan: Plan, q: Any = 0.5, *, numeric_only: bool = False) -> Any:
     return lazily(pd.Series(plain(values), pd.Index(q, FLOAT64), FLOAT64, plan.name))
 
 
+def _aggregated(plan: Plan, function: Any) -> Any:
+    if type(function) is str:
+        require(function in totals.NAMES, "this function")
+        name, options = function, dict[str, Any]()
+    else:
+        # Python's own functions give Python's numbers, and have their own ways with no rows.
+        require(function not in (sum, min, max), "this function")
+        name, options = totals.meaning_of(function, plan.column, plan.rows)
+    return plan.rows.count() if name == "size" else of_series(plan, name, **options)
+
+
 @method("agg aggregate", Series)
 def aggregate(plan: Plan, func: Any) -> Any:
     names = func if type(func) is list else [func]
-    require(all(type(it) is str and it in totals.NAMES for it in names), "this function")
-    values = [plan.rows.count() if it == "size" else of_series(plan, it) for it in names]
+    values = [_aggregated(plan, it) for it in names]
+    names = [it if type(it) is str else it.__name__ for it in names]
     if type(func) is not list:
         return values[0]
     require(len(set(names)) == len(names) > 0)
@@ -157,9 +171,10 @@ def aggregate(plan: Plan, func: Any) -> Any:
 def aggregate_columns(plan: Plan, func: Any) -> Any:
     require(plan.header.title is None and plan.header.dtype in (None, "str"), "this kind of label")
     wanted = func if type(func) is dict else dict.fromkeys(plan.names, func)
-    require(wanted and type(func) is not str and len({type(it) for it in wanted.values()}) == 1)
+    require(wanted and type(func) in (list, dict))
+    require(len({type(it) is list for it in wanted.values()}) == 1)
     results = {name: aggregate(plan.series(plan[name], name), it) for name, it in wanted.items()}
-    if type(next(iter(wanted.values()))) is str:
+    if type(next(iter(wanted.values()))) is not list:
         return lazily(pd.Series(plain(results)))
     return lazily(pd.concat({name: it._real() for name, it in results.items()}, axis=1, sort=False))
 

@@ -55,6 +55,16 @@ def row_counts(
     )
 
 
+@method("mode", Series)
+def mode(plan: Plan, dropna: bool = True) -> Plan:
+    column = plan.column
+    require(dropna is True and (column.dtype != OBJECT or column.kind == "s"))
+    grouping = Grouping(plan, [column], [None])
+    counts, groups = grouping.size().term, grouping.groups
+    is_commonest = counts.eq(groups.rows.window(counts.call("max")))
+    return grouping.result(groups.columns, None, plan.name).where(is_commonest).renumbered()
+
+
 @method("unique", Series)
 def unique(plan: Plan) -> Any:
     column = plan.column

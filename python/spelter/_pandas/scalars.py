@@ -20,7 +20,7 @@ from spelter._pandas.terms import Term, every, owners_of, slots_of
 Total = Callable[[Column, Term | None], tuple[Any, Term]]
 """A dtype and an aggregate that may be null, of a column in the rows where a condition holds."""
 
-_MOST_AT_ONCE, _MOST_NESTED = 48, 16
+_MOST_AT_ONCE, _MOST_NESTED, _MOST_USES = 48, 16, 32
 
 
 class Reduction:
@@ -82,9 +82,14 @@ def _binary(function: Callable[[Any, Any], Any], waits: bool = False) -> tuple[A
         if type(a) is Scalar and a._make is None and type(b) in (int, float):
             return function(a._value, b)
         if waits and all(type(it) in (Scalar, int, float) for it in (a, b)):
-            depth = 1 + max(it._depth for it in (a, b) if type(it) is Scalar)
+            own = [it for it in (a, b) if type(it) is Scalar]
+            depth = 1 + max(it._depth for it in own)
+            for it in own:
+                it._uses += 1
+            # One that is used again and again is in a loop, where waiting costs more than it saves.
+            is_new = all(it._uses < _MOST_USES for it in own if it._make is not None)
             is_small = all(type(it) is not int or 0 <= it < 128 for it in (a, b))
-            if depth < _MOST_NESTED and is_small and _native.is_fusing():
+            if depth < _MOST_NESTED and is_new and is_small and _native.is_fusing():
                 return Scalar(lambda: function(plain(a), plain(b)), depth)
         return function(*(it._real() if type(it) is Scalar else it for it in (a, b)))
 
@@ -98,12 +103,12 @@ def _of_value(function: Callable[..., Any]) -> Any:
 class Scalar(Lazy):
     """A number that passes for NumPy's. Only arithmetic that cannot raise leaves it waiting."""
 
-    __slots__ = ("_depth", "_make", "_value")
+    __slots__ = ("_depth", "_make", "_uses", "_value")
     _has_rows = False
 
     def __init__(self, make: Callable[[], Any], depth: int = 0) -> None:
         self._make: Callable[[], Any] | None = make
-        self._depth = depth
+        self._depth, self._uses = depth, 0
         self._enlist()
 
     def _real(self) -> Any:

@@ -1,5 +1,6 @@
 """Subscripts, `loc` and `iloc`, and the methods that pick, add or drop columns and rows."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,10 @@ from spelter._pandas.lazy import (
     Part,
     Tabular,
     attribute,
+    directly,
     forward,
     is_across,
+    is_looping,
     listed,
     method,
     plain,
@@ -62,9 +65,11 @@ def _columns(plan: Plan, key: Any) -> Plan:
 
 
 @method("__getitem__", *BOTH, takes_proxy=True)
-def item(own: Tabular, key: Any) -> Plan:
+def item(own: Tabular, key: Any) -> Any:
     if own.ndim == 1 and (_is_one(key) or type(key) is tuple):
         raise Refused
+    if type(key) is slice and is_looping():
+        return directly("getitem", operator.getitem, (own, key), {})
     plan = own._plan()
     if type(key) is str:
         return _columns(plan, key)
@@ -103,9 +108,8 @@ def with_item(plan: Plan, key: Any, value: Any) -> Plan:
 @method("__setitem__", *BOTH, takes_proxy=True)
 def set_item(own: Tabular, key: Any, value: Any) -> None:
     if own.ndim == 1 and _is_one(key):
-        own._release()
         raise Refused
-    own._become(with_item(own._plan(), key, value))
+    (own._overwrite if own.ndim == 1 else own._become)(with_item(own._plan(), key, value))
 
 
 @method("__delitem__", Frame, takes_proxy=True)
@@ -208,7 +212,6 @@ def by_number(own: Tabular) -> Numbered:
 
 @attribute("at iat", *BOTH, takes_proxy=True)
 def by_element(own: Tabular) -> None:
-    own._release()
     raise Refused
 
 
@@ -242,6 +245,8 @@ def located(own: Labelled, key: Any) -> Plan:
 @method("__getitem__", Numbered, takes_proxy=True)
 def numbered(own: Numbered, key: Any) -> Any:
     rows, columns = _parts(own, key)
+    if type(rows) is slice and not _is_all(rows) and is_looping():
+        return directly("iloc", operator.getitem, (own, key), {})
     if _is_one(rows):
         owner = own._owner
         if owner._twin is not None or type(rows) is not int or rows != 0:
@@ -265,13 +270,12 @@ def numbered(own: Numbered, key: Any) -> Any:
 def set_located(own: Part, key: Any, value: Any) -> None:
     owner = own._owner
     if _is_one(key[0] if type(key) is tuple and key else key):
-        owner._release()
         raise Refused
     (rows, columns), plan = _parts(own, key), own._plan()
     require(type(own) is Labelled and (_is_all(rows) or _is_mask(rows)), "this key")
     where = TRUE if _is_all(rows) else alignment.condition(plan, rows)
     if plan.labels is None:
-        owner._become(plan.holding(_written(plan, plan.column, where, value)))
+        owner._overwrite(plan.holding(_written(plan, plan.column, where, value)))
         return
     require(type(columns) is str or (type(columns) is list and _is_one(value)), "this key")
     result = plan
@@ -285,7 +289,7 @@ def set_located(own: Part, key: Any, value: Any) -> None:
             require(type(columns) is str, "this key")
             column = _partly_new(plan, where, alignment.as_column(_liftable(plan, where, value)))
         result = result.with_column(label, column)
-    owner._become(result)
+    owner._overwrite(result)
 
 
 def _partly_new(plan: Plan, where: Term, value: Column) -> Column:
@@ -353,6 +357,9 @@ def dtypes(plan: Plan) -> Any:
     return pd.Series([it.dtype for it in plan.columns], plan.header.index.view(), object)
 
 
-@method("copy __copy__", *BOTH)
+method("__copy__", *BOTH)(lambda plan: plan)
+
+
+@method("copy", *BOTH)
 def copy(plan: Plan, deep: bool = True) -> Plan:
-    return plan
+    return plan.copied() if deep else plan

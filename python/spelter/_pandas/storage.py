@@ -46,11 +46,15 @@ class Held(Column):
         is_objects = getattr(self.dtype, "storage", None) == "python"
         if not is_objects and kind_of(self.dtype) != "o":
             return None
-        return _Guarded(self.array, self.holder), self.row
+        return self.guarded, self.row
+
+    @property
+    def guarded(self) -> "_Guarded":
+        return _Guarded(self.array, self.holder)
 
     def _numbers(self, name: Any, array: Any) -> Term:
         guarded = _Guarded(array, self.holder)
-        return stored(name, lambda: Chunks.of_numbers(np.require(guarded.array, None, ["C", "A"])))
+        return stored(name, lambda: Chunks.of_numbers(np.require(guarded, None, ["C", "A"])))
 
     @once
     def term(self) -> Term:  # type: ignore[override]
@@ -72,6 +76,13 @@ class Held(Column):
         return array.view(np.int64) if array.dtype.kind in "mM" else array
 
     @once
+    def reach(self) -> float:  # type: ignore[override]
+        counts = self._counts()
+        if (least := counts.min(initial=0)) == NAT and self.kind != "i":
+            least = -np.negative(counts).max(initial=0)  # NaT is its own negative
+        return float(max(int(counts.max(initial=0)), -int(least)))
+
+    @once
     def is_whole(self) -> bool:  # type: ignore[override]
         array, kind = self.array, self.kind
         if kind == "o" or not len(array) or not self.can_be_missing:
@@ -88,6 +99,11 @@ class _Guarded:
 
     def __init__(self, array: Any, holder: Any) -> None:
         self.array, self.holder, self.dtype = array, holder, array.dtype
+
+    @property
+    def __array_interface__(self) -> Any:
+        """NumPy's array over it keeps it alive, and so does any query that reads that."""
+        return self.array.__array_interface__
 
 
 def held(name: Any, array: Any, source: Source) -> Held:

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from spelter import _native
 from spelter._pandas import alignment
 from spelter._pandas.columns import (
     INT64,
@@ -24,10 +23,11 @@ from spelter._pandas.columns import (
     with_gaps,
 )
 from spelter._pandas.labels import Labels
-from spelter._pandas.lazy import Part, Series, Tabular, attribute, forward, method, require, wrapped
+from spelter._pandas.lazy import Part, Series, Tabular, attribute, forward, method, require
 from spelter._pandas.operators import for_categories
 from spelter._pandas.plans import Plan
 from spelter._pandas.scalars import Reduction
+from spelter._pandas.storage import fetch
 from spelter._pandas.terms import NULL, Term, case, function, some
 
 _SPACES = "".join(it for it in map(chr, range(0x3001)) if it.isspace())
@@ -362,39 +362,63 @@ def joined(plan: Plan, others: Any, sep: str | None = None) -> Plan:
 
 
 class Pieces(Opaque):
-    """What `split` gives. Its lists are made only if something other than one piece is wanted."""
+    """What `split` gives. Python's lists are made only if they are themselves the result."""
 
-    def __init__(self, plan: Plan, separator: str) -> None:
+    def __init__(self, plan: Plan, separator: str | None) -> None:
         self.plan, self.separator = plan, separator
         self.dtype, self.kind = OBJECT, "o"
 
     @once
     def origin(self) -> tuple[Any, Term]:  # type: ignore[override]
         plan, separator = self.plan, self.separator
-        texts, why = wrapped(plan), "lists of strings are not compiled"
-        lists = _native.on_real_objects(
-            "split", lambda it: it.str.split(separator), (texts,), None, why
+        texts = np.asarray(fetch(plan.rows, plan.order, plan.columns)[0], object)
+        lists = (it.split(separator) if type(it) is str else it for it in texts)
+        return np.fromiter(lists, object, len(texts)), plan.rows.position(plan.order)
+
+    @once
+    def _text(self) -> Term:
+        """With no separator, it has one space between words and none around them."""
+        term = self.plan.column.term
+        if self.separator is not None:
+            return term
+        return function(
+            "regexp_replace", function("trim", term, _SPACES), f"[{_SPACES}]+", " ", "g"
         )
-        return np.asarray(lists), plan.rows.position(plan.order)
 
     def piece(self, at: int) -> Term:
-        return function("split_item", self.plan.column.term, self.separator, at + (at >= 0))
+        piece = function("split_item", self._text, self.separator or " ", at + (at >= 0))
+        return piece if self.separator else case(piece.ne(""), piece, NULL)
+
+    def count(self) -> Term:
+        text, separator = self._text, self.separator or " "
+        cut = function("length", text) - function(
+            "length", function("replace", text, separator, "")
+        )
+        count = cut // len(separator) + 1
+        return count if self.separator else case(text.eq(""), 0, count)
 
 
 @method("split", Strings)
 def split(plan: Plan, pat: Any = None, *, expand: bool = False) -> Plan:
-    require(type(pat) is str and pat and (len(pat) == 1 or re.fullmatch(r"[\w ,;:/-]+", pat)))
+    require(pat is None or (type(pat) is str and re.fullmatch(r"(?s).|[\w ,;:/-]+", pat)))
     _require_whole(plan)
+    require(plan.rows.has_any(plan.column.present()), "this with no strings")
     pieces = Pieces(plan, pat)
     if not expand:
         return plan.holding(pieces)
-    require(plan.column.dtype != OBJECT and len(pat) == 1, "this with `expand`")
-    term = plan.column.term
-    cuts = function("length", term) - function("length", function("replace", term, pat, ""))
-    most = Reduction(plan.rows, plan.column, lambda *_: (INT64, cuts.call("max"))).value()
-    require(most < 64, "this many columns")
-    columns = [plan.column.like(pieces.piece(at)) for at in range(most + 1)]
-    return plan.frame(columns, Labels.of(pd.RangeIndex(most + 1)))
+    require(plan.column.dtype != OBJECT, "this with `expand`")
+    most = Reduction(plan.rows, plan.column, lambda *_: (INT64, pieces.count().call("max"))).value()
+    require(0 < most <= 64, "this many columns")
+    columns = [plan.column.like(pieces.piece(at)) for at in range(most)]
+    return plan.frame(columns, Labels.of(pd.RangeIndex(most)))
+
+
+@method("len", Lists)
+def number_of_pieces(plan: Plan) -> Plan:
+    pieces: Any = plan.column
+    texts = plan.holding(pieces.plan.column)
+    require(not texts.column.has_na and plan.rows.has_any(texts.column.present()), "this dtype")
+    return _count(texts, pieces.count())
 
 
 @method("get __getitem__", Lists)

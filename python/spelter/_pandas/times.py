@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from spelter._pandas import overflow
 from spelter._pandas.columns import (
     FLOAT64,
     INT32,
@@ -54,7 +55,7 @@ def _zone_name(zone: Any) -> str | None:
     return name
 
 
-def _clock(column: Column) -> Term:
+def clock_of(column: Column) -> Term:
     """What the clocks of its zone show, as a timestamp."""
     unit, zone = unit_of(column.expect("M").dtype), _zone_name(getattr(column.dtype, "tz", None))
     counts = column.term if column.is_whole else column.nullable()
@@ -68,7 +69,7 @@ def _numbers(plan: Plan, term: Term, dtype: Any = INT32) -> Plan:
 
 
 def _part(name: str) -> Callable[[Plan], Plan]:
-    return lambda plan: _numbers(plan, _clock(plan.column).call(f"dt.{name}"))
+    return lambda plan: _numbers(plan, clock_of(plan.column).call(f"dt.{name}"))
 
 
 for _names, _name in _PARTS.items():
@@ -77,11 +78,11 @@ for _names, _name in _PARTS.items():
 
 @attribute("dayofweek day_of_week weekday", Times)
 def weekday(plan: Plan) -> Plan:
-    return _numbers(plan, _clock(plan.column).call("dt.weekday") - 1)
+    return _numbers(plan, clock_of(plan.column).call("dt.weekday") - 1)
 
 
 def _flag(test: Callable[[Term], Term]) -> Callable[[Plan], Plan]:
-    return lambda plan: plan.holding(truth(test(_clock(plan.column)).filled(False)))
+    return lambda plan: plan.holding(truth(test(clock_of(plan.column)).filled(False)))
 
 
 attribute("is_month_start", Times)(_flag(lambda it: it.call("dt.day").eq(1)))
@@ -96,12 +97,12 @@ attribute("unit", Times)(lambda plan: unit_of(plan.column.expect("Mm").dtype))
 @attribute("date", Times)
 def date(plan: Plan) -> Plan:
     require(plan.rows.has_any(plan.column.present()), "this with no times")
-    return plan.holding(Column(OBJECT, _clock(plan.column).cast(types.Date), "d"))
+    return plan.holding(Column(OBJECT, clock_of(plan.column).cast(types.Date), "d"))
 
 
 @method("isocalendar", Times)
 def iso_calendar(plan: Plan) -> Plan:
-    clock, names = _clock(plan.column), {"year": "iso_year", "week": "week", "day": "weekday"}
+    clock, names = clock_of(plan.column), {"year": "iso_year", "week": "week", "day": "weekday"}
     dtypes = pd.DatetimeIndex(["2000"]).isocalendar().dtypes
     columns = [of_nullable(dtypes[name], clock.call(f"dt.{it}")) for name, it in names.items()]
     return plan.frame(columns, Labels(names))
@@ -112,14 +113,16 @@ def _written(plan: Plan, term: Term) -> Plan:
     return plan.holding(Column(text_dtype(), term, "s"))
 
 
-method("day_name", Times)(lambda plan: _written(plan, function("dayname", _clock(plan.column))))
-method("month_name", Times)(lambda plan: _written(plan, function("monthname", _clock(plan.column))))
+method("day_name", Times)(lambda plan: _written(plan, function("dayname", clock_of(plan.column))))
+method("month_name", Times)(
+    lambda plan: _written(plan, function("monthname", clock_of(plan.column)))
+)
 
 
 @method("strftime", Times)
 def strftime(plan: Plan, date_format: str) -> Plan:
     require(_WRITTEN.fullmatch(date_format), "this format")
-    clock = _clock(plan.column)
+    clock = clock_of(plan.column)
     year = clock.call("dt.year")
     require(not plan.rows.has_any((year < 1000) | (year > 9999)), "this for these years")
     return _written(plan, function("strftime", clock, date_format))
@@ -133,6 +136,7 @@ def _rounder(name: str) -> Callable[..., Plan]:
         step, rest = divmod(nanoseconds, 10**9 // PER_SECOND[unit_of(column.dtype)])
         require(step > 0 and not rest, "this frequency")
         counts = column.nullable()
+        reach = overflow.expect_room(plan.rows, column, step)
         past = counts % step
         floor = counts - past
         if name == "ceil":
@@ -140,7 +144,9 @@ def _rounder(name: str) -> Callable[..., Plan]:
         elif name == "round":
             is_up = (past * 2 > step) | ((past * 2).eq(step) & ((counts // step) % 2).eq(1))
             floor = floor + is_up.cast(types.Int64) * step
-        return plan.holding(of_nullable(column.dtype, floor))
+        result = of_nullable(column.dtype, floor)
+        result.reach = reach
+        return plan.holding(result)
 
     return rounded
 
@@ -155,7 +161,7 @@ method("normalize", Times)(
 @method("to_period", Times)
 def to_period(plan: Plan, freq: str) -> Plan:
     require(isinstance(plan.column.dtype, np.dtype) and freq in ("D", "M", "Q", "Y"), "this period")
-    clock = _clock(plan.column)
+    clock = clock_of(plan.column)
     years = clock.call("dt.year") - 1970
     ordinal = {
         "D": lambda: clock.call("dt.epoch", "d"),
@@ -178,7 +184,7 @@ def localize(plan: Plan, tz: Any) -> Plan:
     column = plan.column.expect("M")
     dtype = time_dtype(unit_of(column.dtype), tz)
     if tz is None:
-        return plan.holding(of_nullable(dtype, _clock(column).cast(types.Int64)))
+        return plan.holding(of_nullable(dtype, clock_of(column).cast(types.Int64)))
     require(tz == "UTC" and isinstance(column.dtype, np.dtype), "this zone")
     return plan.holding(Column(dtype, column.term))
 

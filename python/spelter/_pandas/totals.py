@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from spelter._pandas.columns import (
     BOOL,
@@ -15,6 +16,7 @@ from spelter._pandas.columns import (
     numpy_dtype,
 )
 from spelter._pandas.lazy import require
+from spelter._pandas.rows import Rows
 from spelter._pandas.terms import HEIGHT, NULL, Key, Term, case, function
 from spelter._table import types
 
@@ -23,6 +25,31 @@ Total = tuple[Any, Term]
 
 UINT64 = np.dtype(np.uint64)
 NAMES = "sum prod mean min max count size nunique median std var sem quantile any all".split()  # noqa: SIM905
+
+_METHODS = {getattr(pd.Series, it): it for it in NAMES if it != "size"}
+# NumPy calls the method of a series, which skips what is missing.
+_SKIPPING: dict[Any, str] = {
+    it: it.__name__ for it in (np.sum, np.mean, np.min, np.max, np.std, np.var)
+}
+_SKIPPING |= {np.nansum: "sum", np.nanmean: "mean", np.nanmedian: "median"}
+_UNSKIPPING = {it: it.__name__ for it in (sum, min, max, np.median)}
+
+
+def is_known(function: Any) -> bool:
+    return function in _METHODS
+
+
+def meaning_of(function: Any, column: Column, rows: Rows) -> tuple[str, dict[str, Any]]:
+    """The reduction that a function of a series is, and its options."""
+    if function in (len, np.size):
+        require(column.kind in "bifsM" and (column.is_masked or not column.has_na), "this dtype")
+        return "size", {}
+    name = _METHODS.get(function) or _SKIPPING.get(function) or _UNSKIPPING.get(function, "")
+    require(name, "this function")
+    is_counted = name in ("count", "nunique") and not column.has_na and column.kind != "c"
+    require(is_counted or column.dtype in (INT64, FLOAT64), "this function on this dtype")
+    require(function not in _UNSKIPPING or not column.has_missing(rows), "this on missing values")
+    return name, {"ddof": 0} if function in (np.std, np.var) else {}
 
 
 def wrapped(exact: Term, dtype: np.dtype[Any]) -> Term:
@@ -76,6 +103,10 @@ def _product(column: Column, given: Term) -> Total:
 def _mean(column: Column, given: Term) -> Total:
     if column.kind == "i":
         return FLOAT64, function("avg", given)
+    if column.kind in "Mm":  # pandas sums them as floats too
+        counts = given.cast(types.Float64)
+        mean = function("trunc", counts.call("sum") / counts.call("count"))
+        return column.dtype, mean.cast(types.Int64, strict=False)
     floats = _floats(column, given)
     return _float_dtype(column), floats.filled(0.0).call("sum") / floats.call("count")
 

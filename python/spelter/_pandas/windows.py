@@ -22,6 +22,7 @@ from spelter._pandas.columns import (
 from spelter._pandas.constants import term_for
 from spelter._pandas.lazy import BOTH, Part, Tabular, forward, method, plain, require
 from spelter._pandas.operators import binary, on_numbers
+from spelter._pandas.overflow import is_sum_small
 from spelter._pandas.plans import Plan
 from spelter._pandas.terms import NULL, TRUE, Term, case, literal
 from spelter._table import types
@@ -53,7 +54,7 @@ def _running(name: str) -> Callable[[Window, Column], Column]:
             return of_nullable(column.dtype, window(given.call(name, False)))
         require(not window.partition or own in (INT64, bool), "this for narrow integers")
         dtype = totals.UINT64 if own.kind == "u" else INT64
-        if own.itemsize == 8:
+        if own.itemsize == 8 and (column.is_masked or not is_sum_small(window.rows, column)):
             term = totals.wrapped(window(given.cast("HUGEINT").call(name, False)), dtype)
         else:
             term = window(given.call(name, False))
