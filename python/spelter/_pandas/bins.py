@@ -10,14 +10,14 @@ from pandas.core.resample import TimeGrouper
 from spelter._fuse.proxies import Refused
 from spelter._pandas.columns import INT64, Column, Moved, of_nullable, once
 from spelter._pandas.constants import unit_of
-from spelter._pandas.groups import Grouping, keys_of
+from spelter._pandas.groups import Grouping, Groups, keys_of
 from spelter._pandas.labels import Given, Keyed, Labels
 from spelter._pandas.lazy import plain, require
 from spelter._pandas.operators import PER_SECOND, for_categories
 from spelter._pandas.orders import sort_key
 from spelter._pandas.plans import Plan
 from spelter._pandas.reductions import of_series
-from spelter._pandas.rows import Joined, Order, Rows, Source
+from spelter._pandas.rows import Grouped, Joined, Order, Rows, Source
 from spelter._pandas.terms import Term
 from spelter._pandas.times import clock_of
 from spelter._table import types
@@ -41,6 +41,7 @@ class Padded(Grouping):
     def _everything(self) -> tuple[Rows, list[Column]]:
         """A row for each group, and a column for each key."""
         require(self.sort and self.dropna, "this with groups that may be empty")
+        self.expect_some()
         others = [it for it in self.keys if it.kind != "c"]
         parts = [_categories_of(it) for it in self.keys if it.kind == "c"]
         if others:
@@ -64,7 +65,10 @@ class Padded(Grouping):
     def _padded(self, name: str, column: Column) -> Column:
         pairs = self._pairs
         if name not in _OF_NOTHING:
-            require(column.kind != "b" and name not in ("idxmin", "idxmax"), "this on empty groups")
+            require(
+                column.dtype not in (bool, object, np.float32) and name not in ("idxmin", "idxmax"),
+                "this on empty groups",
+            )
             has_gaps = functools.partial(pairs.has_gaps, 1)
             return Moved(column, functools.partial(pairs.moved, 1), has_gaps)
         return of_nullable(column.dtype, pairs.moved(1, column.term).filled(_OF_NOTHING[name]))
@@ -89,6 +93,31 @@ class Padded(Grouping):
         return Keyed(keys, self.names, None)
 
 
+class _Labelled(Column):
+    """The label of each row's bin."""
+
+    def __init__(self, codes: Column) -> None:
+        self.bins = bins = codes.dtype.categories
+        super().__init__(bins.dtype, of_nullable(bins.dtype, for_categories(codes, bins)).term)
+
+
+class _SomeBins(Groups):
+    """A level of bins has a frequency if those that have rows are evenly spaced."""
+
+    has_frequency = True
+
+    def __init__(self, grouping: Grouping, grouped: Grouped) -> None:
+        super().__init__(grouping, grouped)
+        self.bins = {at: it.bins for at, it in enumerate(grouping.keys) if type(it) is _Labelled}
+
+    def made(self, arrays: list[Any], rows: Rows) -> pd.Index:
+        index = super().made(arrays, rows)
+        for at, bins in self.bins.items():
+            level = bins.take(bins.get_indexer(index.levels[at])).rename(index.names[at])
+            index = index.set_levels(level, level=at)
+        return index
+
+
 class _Binned(Grouping):
     """pandas sorts the rows by their times first, so nothing is compiled that shows their order."""
 
@@ -97,6 +126,13 @@ class _Binned(Grouping):
     def total(self, name: str, column: Column, label: Any = None, **options: Any) -> Column:
         require(name not in ("first", "last", "idxmin", "idxmax"), "this with a `Grouper`")
         return super().total(name, column, label, **options)
+
+    @once
+    def groups(self) -> Groups:  # type: ignore[override]
+        return _SomeBins(self, self.grouped())
+
+    def expect_some(self) -> None:
+        """There are bins."""
 
     def _of_rows(self) -> Any:
         raise Refused("this with a `Grouper` is not compiled")
@@ -110,7 +146,7 @@ class _Bins(Keyed):
     def __init__(self, key: Column, names: list[Any]) -> None:
         self.bins, self.codes = key.dtype.categories, Column(INT64, key.term.cast(types.Int64))
         self.has_frequency = self.bins.freq is not None
-        super().__init__([_labels_of(key)], names, None)
+        super().__init__([_Labelled(key)], names, None)
 
     def needs(self, rows: Rows, order: Order) -> list[Column]:
         return [self.codes]
@@ -122,11 +158,6 @@ class _Bins(Keyed):
 class _AllBins(_Binned, Padded):
     def _index(self, keys: list[Column]) -> Keyed:
         return _Bins(keys[0], self.names)
-
-
-def _labels_of(bins: Column) -> Column:
-    labels = bins.dtype.categories
-    return of_nullable(labels.dtype, for_categories(bins, labels))
 
 
 def _number_of_bin(column: Column, offset: Any) -> Term:
@@ -172,7 +203,7 @@ def binned(plan: Plan, by: Any) -> tuple[Grouping, list[Any]]:
     keys, names, labels = list[Column](), list[Any](), list[Any]()
     for key in by:
         if type(key) is TimeGrouper:
-            own = [_labels_of(_bins_of(plan, key))], [key.key], [key.key]
+            own = [_Labelled(_bins_of(plan, key))], [key.key], [key.key]
         else:
             require(type(key) is str, "this key beside a `Grouper`")
             own = keys_of(plan, key, None)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 
@@ -272,7 +271,7 @@ def transform(own: Selected, func: Any, **options: Any) -> Plan:
         require(not options)
         column = group_functions.for_rows(func, grouping, plan.holding(plan.column))
         return plan.holding(grouping.gated(column))
-    require(plan.columns and (plan.labels is None or func not in ("size", len, np.size)))
+    require(plan.columns and (plan.labels is None or (type(func) is str and func != "size")))
     options = plain(options)
 
     def spread(column: Column) -> Column:

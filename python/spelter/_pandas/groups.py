@@ -85,14 +85,17 @@ class Grouping:
         self.terms = [key.term for key in keys]
         self.signature = plan.order, sort, dropna, names, [key.dtype for key in keys]
 
-    @once
-    def groups(self) -> Groups:
+    def grouped(self) -> Grouped:
         def is_it(known: Any) -> bool:
             is_alike = type(known) is Grouped and len(known.by) == len(self.terms)
             return is_alike and all(map(Term.is_like, known.by, self.terms))
 
         rows, names = self.plan.rows, ["key" if it is None else it for it in self.names]
-        grouped = rows.remembered(is_it, lambda: Grouped(rows, self.terms, names))
+        return rows.remembered(is_it, lambda: Grouped(rows, self.terms, names))
+
+    @once
+    def groups(self) -> Groups:
+        grouped = self.grouped()
         return grouped.remembered(
             lambda it: type(it) is Groups and it.given == self.signature,
             lambda: Groups(self, grouped),

@@ -216,6 +216,7 @@ def sliced(plan: Plan, key: slice) -> Plan:
     result = plan.sliced(start, None if stop is None else max(int(stop) - start, 0))
     if step in (None, 1):
         return result
+    require(not plan.index.has_frequency or result.rows.count() > step, "this slice")
     return result.where((result.rows.position(result.order) % int(step)).eq(0))
 
 

@@ -130,6 +130,7 @@ def _spread(
 def unstack(plan: Plan, level: Any = -1, fill_value: Any = None) -> Plan:
     names = plan.index.names
     require(isinstance(plan.index, Keyed) and plan.index.is_unique, "this index")
+    require(not plan.index.has_frequency, "this index")
     require(getattr(plan.index, "is_sorted", False) and plan.order is plan.index.order)  # type: ignore[attr-defined]
     at = range(len(names))[level] if type(level) is int else names.index(level)
     return _spread(plan, plan.index.levels(), names, at, plan.column, fill_value)

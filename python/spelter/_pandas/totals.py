@@ -41,6 +41,8 @@ def is_known(function: Any) -> bool:
 
 def meaning_of(function: Any, column: Column, rows: Rows) -> tuple[str, dict[str, Any]]:
     """The reduction that a function of a series is, and its options."""
+    # pandas casts the results to narrow integers if they fit.
+    require(column.kind != "i" or column.is_masked or column.dtype == INT64, "this dtype")
     if function in (len, np.size):
         require(column.kind in "bifsM" and (column.is_masked or not column.has_na), "this dtype")
         return "size", {}
