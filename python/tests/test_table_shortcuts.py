@@ -29,3 +29,21 @@ def test_a_few_strings_that_repeat_are_exported(longest):
     found = spelter.table(pa.table({"s": coded})).to_arrow()["s"]
     found.validate(full=True)
     assert found.to_pylist() == coded.to_pylist()
+
+
+def ends(rows):
+    yield rows[0], rows[-1], len(rows)
+
+
+@pytest.mark.parametrize("spacing", [3, 10**6])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_many_rows_are_dealt_into_partitions(spacing, is_sorted):
+    rng = np.random.default_rng(0)
+    keys, times = spacing * rng.integers(0, 200, 300_000), rng.permutation(300_000)
+    t = pa.table({"k": pa.array(keys, mask=keys == spacing), "time": times})
+    t = t.sort_by([("k", "ascending"), ("time", "ascending")]) if is_sorted else t
+    outputs = {"first": int, "last": int, "rows": int}
+    operator = spelter.transducer(ends, inputs={"time": int}, outputs=outputs)
+    found = operator(spelter.table(t), partition_by="k", order_by="time").rows()
+    expected = t.group_by("k").aggregate([("time", it) for it in ("min", "max", "count")])
+    assert Counter(found) == Counter(tuple(row.values()) for row in expected.to_pylist())

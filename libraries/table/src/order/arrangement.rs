@@ -104,10 +104,11 @@ fn arrange(keys: &mut Keys, settled_bits: u32, needs_breaks: bool) -> Result<Arr
     let ends_here = bits <= u64::BITS && keys.are_all_read() && !needs_breaks;
     let is_tagged = bits <= room || !ends_here && settled_bits + LEAST_PROGRESS <= room;
     let Word { values: words, minor_bits } = keys.next_word(if is_tagged { room } else { 64 })?;
+    let is_read = needs_breaks || !keys.are_spent();
     let (order, words) = if are_met || rows > FEW_ROWS && is_sorted(&words, rows, settings)? {
         (None, words)
-    } else if let Some(arranged) = counted(&words, bits, rows, settings)? {
-        arranged
+    } else if let Some((order, sorted)) = counted(&words, bits, rows, settings)? {
+        (Some(order), if is_read { sorted.stored(rows, settings)? } else { sorted })
     } else if is_tagged {
         let text =
             "let tagged = sorted(map(rangeiter(0L, rows, 1L), |i| words(i) << tag_bits | u64(i)));
@@ -119,7 +120,6 @@ fn arrange(keys: &mut Keys, settled_bits: u32, needs_breaks: bool) -> Result<Arr
             "let all = map(rangeiter(0L, rows, 1L), words); {map(order(all), |i| i32(i)), all}";
         let [order, all] = code!(text, rows, words).fields(settings)?;
         let sorted = series!("all(order(i))", all, order);
-        let is_read = needs_breaks || !keys.are_spent();
         (Some(order), if is_read { sorted.stored(rows, settings)? } else { sorted })
     };
     let text = "if(i == 0L, 2c, (let change = words(i) ^ words(i - 1L);
@@ -140,7 +140,7 @@ fn counted(
     bits: u32,
     rows: usize,
     settings: &Settings,
-) -> Result<Option<(Option<Series>, Series)>> {
+) -> Result<Option<(Series, Series)>> {
     let most = if settings.threads > 1 { UNSHARED_ROWS } else { CACHED_ROWS };
     if bits > u32::BITS || !(FEW_ROWS..=most).contains(&rows) {
         return Ok(None);
@@ -154,7 +154,7 @@ fn counted(
     let order = counting_order(slice, (greatest - least) as usize + 1, settings)?;
     let order = shared(Scalar::I32, &order, rows);
     let sorted = series!("u64(offsets(order(i)) + least)", offsets, order, least);
-    Ok(Some((Some(order), sorted.stored(rows, settings)?)))
+    Ok(Some((order, sorted)))
 }
 
 /// Rows that are not sorted mostly show it early.

@@ -34,8 +34,15 @@ pub struct Roles {
 pub struct Stretch {
     batch: Batch,
     roles: Arc<Roles>,
-    /// Those of its partitions, if its rows are in order already.
-    bounds: Option<Vec<i32>>,
+    state: State,
+}
+
+/// What is known of a stretch's rows, with the bounds of its partitions.
+enum State {
+    Mixed,
+    /// The rows of each partition are together.
+    Parted(Vec<i32>),
+    InOrder(Vec<i32>),
 }
 
 pub struct Partitions {
@@ -52,13 +59,23 @@ impl Roles {
         self.keys.iter().map(|&at| Key::major(batch.columns[at].clone())).collect()
     }
 
-    /// The batch in order, and the bounds of its partitions. With no keys there is always one.
-    fn arranged(&self, batch: &Batch, settings: &Settings) -> Result<(Batch, Vec<i32>)> {
+    fn all_keys(&self, batch: &Batch) -> Vec<Key> {
         let mut keys = self.major_keys(batch);
         keys.extend(self.order.iter().map(|(at, key)| {
             Key::minor(batch.columns[*at].clone(), key.descending, key.nulls_first)
         }));
-        let (arrangement, rows) = (Arrangement::new(keys, batch.len, settings)?, batch.len);
+        keys
+    }
+
+    fn sorted(&self, batch: Batch, settings: &Settings) -> Result<Batch> {
+        let order = order(&mut Keys::new(self.all_keys(&batch), batch.len, settings)?)?;
+        Ok(order.map(|order| batch.take(&positions(&order))).unwrap_or(batch))
+    }
+
+    /// The batch in order, and the bounds of its partitions. With no keys there is always one.
+    fn arranged(&self, batch: &Batch, settings: &Settings) -> Result<(Batch, Vec<i32>)> {
+        let (keys, rows) = (self.all_keys(batch), batch.len);
+        let arrangement = Arrangement::new(keys, rows, settings)?;
         let mut bounds = vec![0];
         if !self.keys.is_empty() {
             let starts = arrangement.starts_group().selection(rows, settings)?;
@@ -78,7 +95,7 @@ pub fn stretches(
     settings: &Settings,
 ) -> Result<Vec<Stretch>> {
     if batch.is_empty() {
-        let stretch = Stretch { batch, roles: Arc::new(roles), bounds: Some(vec![0, 0]) };
+        let stretch = Stretch { batch, roles: Arc::new(roles), state: State::InOrder(vec![0, 0]) };
         return Ok(stretch.roles.keys.is_empty().then_some(stretch).into_iter().collect());
     }
     let is_met =
@@ -91,10 +108,13 @@ pub fn stretches(
     }
     let wanted = (batch.len / (TURNS * settings.threads.max(1))).clamp(least_rows, STRETCH_ROWS);
     let roles = Arc::new(roles);
-    if let Some((batch, bounds)) = dealt(&batch, &roles, settings)? {
+    if let Some(Dealt { batch, bounds, are_partitions }) = dealt(&batch, &roles, settings)? {
         let stretch = |buckets: Range<usize>| {
             let (start, end) = (bounds[buckets.start], bounds[buckets.end]);
-            Stretch { batch: batch.slice(start, end - start), roles: roles.clone(), bounds: None }
+            let own = bounds[buckets.start..=buckets.end].chunk_by(usize::eq);
+            let own = own.map(|equal| (equal[0] - start) as i32);
+            let state = if are_partitions { State::Parted(own.collect()) } else { State::Mixed };
+            Stretch { batch: batch.slice(start, end - start), roles: roles.clone(), state }
         };
         let all = spans(bounds.len() - 1, |at| bounds[at], wanted).map(stretch);
         return Ok(all.filter(|stretch| !stretch.batch.is_empty()).collect());
@@ -104,7 +124,7 @@ pub fn stretches(
         let (start, end) = (bounds[partitions.start], bounds[partitions.end]);
         let own = bounds[partitions.start..=partitions.end].iter().map(|bound| bound - start);
         let batch = batch.slice(start as usize, (end - start) as usize);
-        Stretch { batch, roles: roles.clone(), bounds: Some(own.collect()) }
+        Stretch { batch, roles: roles.clone(), state: State::InOrder(own.collect()) }
     };
     Ok(spans(bounds.len() - 1, |at| bounds[at] as usize, wanted).map(stretch).collect())
 }
@@ -122,8 +142,16 @@ fn spans(
     })
 }
 
-/// The rows by bucket, and the buckets' bounds, unless the rows are few or mostly in one bucket.
-fn dealt(batch: &Batch, roles: &Roles, settings: &Settings) -> Result<Option<(Batch, Vec<usize>)>> {
+struct Dealt {
+    batch: Batch,
+    /// Those of the buckets.
+    bounds: Vec<usize>,
+    /// Whether each bucket is one partition, or empty.
+    are_partitions: bool,
+}
+
+/// The rows by bucket, unless the rows are few or mostly in one bucket.
+fn dealt(batch: &Batch, roles: &Roles, settings: &Settings) -> Result<Option<Dealt>> {
     if batch.len < STRETCH_ROWS {
         return Ok(None);
     }
@@ -140,15 +168,20 @@ fn dealt(batch: &Batch, roles: &Roles, settings: &Settings) -> Result<Option<(Ba
     if 2 * largest * settings.threads > 3 * batch.len {
         return Ok(None);
     }
-    Ok(Some((deal.moved(batch)?, deal.bounds)))
+    Ok(Some(Dealt {
+        batch: deal.moved(batch)?,
+        bounds: deal.bounds,
+        are_partitions: keys.are_spent(),
+    }))
 }
 
 impl Stretch {
     pub fn partitions(self, settings: &Settings) -> Result<Partitions> {
-        let Stretch { batch, roles, bounds } = self;
-        let (batch, bounds) = match bounds {
-            Some(bounds) => (batch, bounds),
-            None => roles.arranged(&batch, settings)?,
+        let Stretch { batch, roles, state } = self;
+        let (batch, bounds) = match state {
+            State::InOrder(bounds) => (batch, bounds),
+            State::Parted(bounds) => (roles.sorted(batch, settings)?, bounds),
+            State::Mixed => roles.arranged(&batch, settings)?,
         };
         let (count, bounds) = (bounds.len() - 1, Column::from(bounds));
         let firsts = Vector { len: count, ..positions(&Series::from(bounds.clone())) };
