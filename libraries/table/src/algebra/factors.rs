@@ -19,7 +19,7 @@ use faer::linalg::triangular_solve::{
     solve_unit_lower_triangular_in_place, solve_upper_triangular_in_place,
 };
 use faer::reborrow::{Reborrow, ReborrowMut};
-use faer::{Conj, Mat, MatMut, MatRef, Par};
+use faer::{Conj, Mat, MatMut, Par};
 
 use super::{Operand, View, Workspace, accumulate};
 use crate::{Error, Result};
@@ -28,6 +28,8 @@ use crate::{Error, Result};
 const PANEL: usize = 48;
 /// The rows that are reflected at a time, unless the columns are more than half as many.
 const SLAB: usize = 512;
+/// Up to this many columns are reflected one by one, which is quicker than in blocks.
+const UNBLOCKED: usize = 16;
 /// What is no more than this many roundings of each term that made it counts as zero.
 const NOISE: f64 = 8.0 * f64::EPSILON;
 
@@ -170,12 +172,13 @@ impl System {
     }
 
     /// Brings more rows into a system that is triangular, and keeps it so. They are those of matrices
-    /// that stand side by side.
-    fn absorb(&mut self, parts: &[MatRef<f64>], space: &Workspace) -> Result<()> {
-        let (order, width, rows) = (self.order, self.width, parts[0].nrows());
+    /// that stand side by side, each with its number of columns.
+    fn absorb(&mut self, parts: &[(&[f64], usize)], space: &Workspace) -> Result<()> {
+        let (order, width, rows) = (self.order, self.width, parts[0].0.len() / parts[0].1);
         let slab = SLAB.max(2 * order).min(rows);
         space.has_room((order + slab) * width)?;
-        let block = recommended_block_size::<f64>(order + slab, order);
+        let block =
+            if order <= UNBLOCKED { 1 } else { recommended_block_size::<f64>(order + slab, order) };
         let (mut stacked, mut factors) =
             (Mat::zeros(order + slab, width), Mat::zeros(block, order));
         let room =
@@ -184,14 +187,17 @@ impl System {
         for first in (0..rows).step_by(slab) {
             space.job.check_cancel()?;
             let (count, stack) = (slab.min(rows - first), MemStack::new(&mut room));
-            let mut all = stacked.get_mut(..order + count, ..);
-            let (mut top, mut rest) = all.rb_mut().split_at_row_mut(order);
-            top.copy_from(self.matrix());
-            for part in parts {
-                let mut own;
-                (own, rest) = rest.split_at_col_mut(part.ncols());
-                own.copy_from(part.subrows(first, count));
+            let columns = parts.iter().flat_map(|&(items, columns)| {
+                let own = &items[first * columns..][..count * columns];
+                (0..columns)
+                    .map(move |column| own.chunks_exact(columns).map(move |row| row[column]))
+            });
+            for (at, column) in columns.enumerate() {
+                let below = &mut stacked.col_as_slice_mut(at)[order..];
+                below.iter_mut().zip(column).for_each(|(to, item)| *to = item);
             }
+            let mut all = stacked.get_mut(..order + count, ..);
+            all.rb_mut().get_mut(..order, ..).copy_from(self.matrix());
             let (mut basis, sides) = all.rb_mut().split_at_col_mut(order);
             qr_in_place(basis.rb_mut(), factors.as_mut(), Par::Seq, stack, Default::default());
             reflect(basis.rb(), factors.as_ref(), Conj::No, sides, Par::Seq, stack);
@@ -218,22 +224,23 @@ pub(super) fn least_squares(
     if order == 0 {
         return Ok(());
     }
-    // `faer` would take a column with such a number for one that follows from the others.
-    if !a.iter().fold(true, |so_far, it| so_far & it.is_finite()) {
-        out.resize(order * more, f64::NAN);
-        return Ok(());
-    }
     let width = order + more;
-    let parts = [(a, order), (b, more)]
-        .map(|(items, columns)| MatRef::from_row_major_slice(items, rows, columns));
     let stretches = Workspace::stretches(rows, order * width);
     let triangles = space.share(rows.saturating_mul(width * width), stretches, |rows| {
+        let parts = [(a, order), (b, more)]
+            .map(|(items, columns)| (&items[rows.start * columns..rows.end * columns], columns));
+        // `faer` would take a column with any other number for one that follows from the rest.
+        let is_finite = parts[0].0.iter().fold(true, |so_far, it| so_far & it.is_finite());
         let mut triangle = System::new(&[], order, more, space)?;
-        triangle.absorb(&parts.map(|it| it.get(rows.clone(), ..)), space).map(|()| triangle)
+        is_finite.then(|| triangle.absorb(&parts, space).map(|()| triangle)).transpose()
     })?;
-    let mut triangles = triangles.into_iter().collect::<Result<Vec<_>>>()?.into_iter();
+    let Some(triangles) = triangles.into_iter().collect::<Result<Option<Vec<_>>>>()? else {
+        out.resize(order * more, f64::NAN);
+        return Ok(());
+    };
+    let mut triangles = triangles.into_iter();
     let mut whole = triangles.next().expect("there is a stretch");
-    triangles.try_for_each(|mut it| whole.absorb(&[it.matrix().rb()], space))?;
+    triangles.try_for_each(|it| whole.absorb(&[(&it.items, width)], space))?;
     for column in 0..order {
         let entry = |row: usize| whole.items[row * width + column];
         let length = (0..=column).map(|row| entry(row) * entry(row)).sum::<f64>().sqrt();

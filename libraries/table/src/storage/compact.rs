@@ -100,25 +100,22 @@ fn float_bounds<T: Copy + Into<f64> + Sync>(
     valid: Option<&[u8]>,
     job: &Job,
 ) -> Result<Option<(f64, f64)>> {
-    const LANES: usize = 8;
     const NONE: (f64, f64) = (f64::INFINITY, f64::NEG_INFINITY);
-    let wider = |a: (f64, f64), b: (f64, f64)| {
-        (if b.0 < a.0 { b.0 } else { a.0 }, if b.1 > a.1 { b.1 } else { a.1 })
-    };
+    let wider = |a: (f64, f64), b: (f64, f64)| (a.0.min(b.0), a.1.max(b.1));
     let each = job.map(floats.len(), ranges(0..floats.len(), PIECE_ROWS).collect(), |rows| {
-        const ALL_VALID: &[u8] = &[1; PIECE_ROWS];
-        let flags = valid.map_or(ALL_VALID, |valid| &valid[rows.clone()]);
-        let (rounds, rest) = floats[rows].as_chunks::<LANES>();
-        let alone = |float: T, flag: u8| {
-            let float = std::hint::select_unpredictable(flag != 0, float.into(), f64::NAN);
-            (float, float)
-        };
-        let mut lanes = [NONE; LANES];
-        for (round, flags) in rounds.iter().zip(flags.as_chunks::<LANES>().0) {
-            lanes = std::array::from_fn(|at| wider(lanes[at], alone(round[at], flags[at])));
+        // Each place in a round has bounds of its own, so that this is a plain loop over lanes.
+        const ROUND: usize = 256;
+        let (mut least, mut greatest) = ([NONE.0; ROUND], [NONE.1; ROUND]);
+        for round in ranges(rows, ROUND) {
+            let places = least.iter_mut().zip(&mut greatest).zip(&floats[round.clone()]);
+            let flags = valid.map_or(&[1; ROUND][..], |valid| &valid[round]);
+            for (((least, greatest), &float), &flag) in places.zip(flags) {
+                let float = if flag == 0 { f64::NAN } else { float.into() };
+                *least = if float < *least { float } else { *least };
+                *greatest = if float > *greatest { float } else { *greatest };
+            }
         }
-        let last = rest.iter().zip(&flags[LANES * rounds.len()..]);
-        last.map(|(float, flag)| alone(*float, *flag)).chain(lanes).fold(NONE, wider)
+        least.into_iter().zip(greatest).fold(NONE, wider)
     })?;
     Ok(Some(each.into_iter().fold(NONE, wider)).filter(|(least, greatest)| least <= greatest))
 }
