@@ -476,14 +476,14 @@ def test_a_tensor_with_permuted_axes_is_read_as_it_is_meant(tmp_path, axes, kind
     ],
 )
 def test_an_integer_is_not_rounded_to_be_an_element(query):
-    with pytest.raises((ComputeError, QueryError), match=r"9007199254740993.*cast it to DOUBLE"):
+    with pytest.raises((ComputeError, QueryError), match=r"beyond 2\^53.*cast it to DOUBLE"):
         sql(query, t={"id": [1, None, 2**53 + 1][:: 2 if "agg" in query else 1]}).rows()
 
 
-def test_a_large_integer_may_be_an_element_if_it_is_exact_or_cast():
-    t = {"id": [2**53, -(2**63), None, 2**53 + 1]}
+def test_an_integer_may_be_an_element_up_to_the_limit_or_if_it_is_cast():
+    t = {"id": [2**53, -(2**53), None, 2**53 + 1]}
     exact = sql("SELECT [id] FROM t WHERE id IS NULL OR id % 2 = 0", t=t)
-    assert exact.rows() == [([2**53],), ([-(2**63)],), (None,)]
+    assert exact.rows() == [([2**53],), ([-(2**53)],), (None,)]
     assert sql("SELECT [id::DOUBLE] FROM t", t=t).rows()[3] == ([2.0**53],)
 
 
@@ -524,6 +524,6 @@ def test_the_items_of_a_list_that_is_written_as_integers_are_integers(query):
 
 @pytest.mark.parametrize("make", [list, np.array])
 def test_a_column_of_vectors_does_not_round_integers(make):
-    with pytest.raises(ValueError, match="9007199254740993"):
+    with pytest.raises(ValueError, match=r"beyond 2\^53"):
         spelter.table({"v": make([[2**53 + 1, 1]])})
-    assert spelter.table({"v": make([[2**60, 1]])}).rows() == [([2**60, 1],)]
+    assert spelter.table({"v": make([[2**53, 1]])}).rows() == [([2**53, 1],)]

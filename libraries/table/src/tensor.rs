@@ -113,6 +113,9 @@ impl fmt::Display for Shape {
 }
 
 impl Tensor {
+    /// A `DOUBLE` holds every integer within these bounds.
+    pub const DENSE: (i128, i128) = (-(1 << f64::MANTISSA_DIGITS), 1 << f64::MANTISSA_DIGITS);
+
     pub fn new(element: Scalar, shape: Shape) -> Tensor {
         let kept = |side: Option<u32>| side.filter(|it| *it > 0);
         let shape = match shape {
@@ -120,18 +123,6 @@ impl Tensor {
             Shape::Matrix(rows, columns) => Shape::Matrix(kept(rows), kept(columns)),
         };
         Tensor { element, shape }
-    }
-
-    /// An integer as an element, unless that would round it.
-    pub(crate) fn exactly(integer: i128) -> Result<f64> {
-        let size = integer.unsigned_abs();
-        if size.leading_zeros() + size.trailing_zeros() + f64::MANTISSA_DIGITS < u128::BITS {
-            return Err(Error::fault(format!(
-                "a list has the integer {integer}, which no vector of DOUBLEs can hold; \
-                 if it may be rounded, cast it to DOUBLE first"
-            )));
-        }
-        Ok(integer as f64)
     }
 
     /// The type of a list of `item`s, as in `DOUBLE[3]`.

@@ -75,6 +75,8 @@ pub enum Op {
     /// `[x]`: the same number as the term's type, between bools, integers and floats, or the same
     /// bytes; or lists of numbers as a tensor. A float is truncated, and what the type cannot hold is a fault.
     Convert,
+    /// `[x]`: the same integer as a `BIGINT`. It is a fault outside [`Tensor::DENSE`](crate::Tensor::DENSE).
+    Dense,
     /// `[a, b]` of one class, in the order of [`Value::order`].
     Compare(BinaryOp),
     /// `[a, b]`: equal, or both null. Never null.
@@ -431,7 +433,7 @@ fn faults(op: &Op, ty: &DataType, fits: bool) -> bool {
         Op::Unary(_) | Op::Arithmetic(_) | Op::Convert => ty.class() == Class::Integer && !fits,
         Op::Native(native) => native.may_fault(),
         Op::Kernel(fragment) => !fragment.is_total(),
-        Op::Subquery(..) => true,
+        Op::Subquery(..) | Op::Dense => true,
         _ => false,
     }
 }

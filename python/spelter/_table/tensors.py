@@ -13,12 +13,10 @@ from spelter._table.operands import column_node, column_nodes
 
 def _refuse_rounding(integers: np.ndarray) -> None:
     if integers.size and max(-int(integers.min()), int(integers.max())) > 2**53:
-        for integer in integers.ravel().tolist():
-            if float(integer) != integer:
-                raise ValueError(
-                    f"no vector of DOUBLEs can hold the integer {integer}; if it may be rounded, "
-                    "cast it to DOUBLE first, or else pass one of Arrow's lists"
-                )
+        raise ValueError(
+            "an integer beyond 2^53 cannot be an element of a vector, which holds floats; "
+            "convert it to a float if it may be rounded, or else pass one of Arrow's lists"
+        )
 
 
 def _floats(data: Any, copy: bool | None = None) -> np.ndarray:

@@ -12,6 +12,11 @@ pub(super) fn overflow(term: &Term) -> Error {
     let what = match term.op() {
         Op::Arithmetic(op) => format!("the result of `{op}`"),
         Op::Unary(op) => format!("the result of `{op}`"),
+        Op::Dense => {
+            let why = "an integer beyond 2^53 cannot be an element of a vector, which holds floats; \
+                       if it may be rounded, cast it to DOUBLE first";
+            return Error::fault(why).at(term.place());
+        }
         _ => "a value".to_owned(),
     };
     Error::fault(format!("overflow: {what} does not fit in {}", term.ty())).at(term.place())
@@ -141,6 +146,10 @@ fn apply(term: &Term, args: &[Value]) -> Result<Value> {
             BinaryOp::Shl => a.checked_mul(1 << b.clamp(0, 126)),
             _ => op.apply_wide([a, b]).ok(),
         })?,
+        (Op::Dense, [x]) => {
+            let (least, greatest) = crate::Tensor::DENSE;
+            fitted(Some(integer(x)).filter(|it| (least..=greatest).contains(it)))?
+        }
         (Op::Convert, [x]) => match (x, term.ty().class()) {
             (&Value::Float(x), Class::Integer) => {
                 fitted((x >= i128::MIN as f64 && x < i128::MAX as f64).then_some(x as i128))?

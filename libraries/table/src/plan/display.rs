@@ -129,6 +129,7 @@ impl Printer<'_, '_> {
             }
             Op::Case => self.case(args),
             Op::In(values) => self.membership(&args[0], values),
+            Op::Dense => self.call("within_2^53", args),
             Op::Length => self.call("length", args),
             Op::Element { .. } => self.call("element", args),
             Op::Kernel(fragment) => {

@@ -273,10 +273,12 @@ impl Vector {
         let rows = tensor.shape.is_matrix().then(|| Lists::of(&lists.items));
         let leaf = Vector::from_arrow(rows.as_ref().map_or(&lists.items, |it| &it.items))?;
         let scale = if let DataType::Decimal { scale, .. } = leaf.ty { scale } else { 0 };
-        for at in (0..leaf.len).filter(|_| scale == 0) {
-            if let Item::Integer(integer) = leaf.item(at) {
-                Tensor::exactly(integer)?;
-            }
+        let is_inexact = |at| matches!(leaf.item(at), Item::Integer(it) if it as f64 as i128 != it);
+        if let Some(at) = (0..leaf.len).find(|&at| scale == 0 && is_inexact(at)) {
+            let integer = leaf.get(at).as_integer().unwrap_or_default();
+            return Err(Error::fault(format!(
+                "a list has the integer {integer}, which no vector of DOUBLEs can hold"
+            )));
         }
         let number = |at: usize| match leaf.item(at) {
             Item::Integer(integer) => integer as f64 / 10f64.powi(scale.into()),

@@ -7,10 +7,10 @@ use spelter::{Scalar, Type};
 
 use super::Emitter;
 use super::cell::{Cell, Held, Integer, width_for};
-use crate::Class;
 use crate::bounds::{Bounds, contains, magnitude, of_arithmetic, of_floored};
 use crate::execute::row::overflow;
 use crate::term::{Op, Term};
+use crate::{Class, Tensor};
 
 const ALL: Bounds = (i128::MIN, i128::MAX);
 
@@ -110,7 +110,8 @@ impl Emitter<'_> {
         result: Integer,
         is_exact: Option<Value>,
     ) -> Cell {
-        let (limits, ty) = (term.ty().bounds(), self.draft.ty(result.value));
+        let limits = if *term.op() == Op::Dense { Tensor::DENSE } else { term.ty().bounds() };
+        let ty = self.draft.ty(result.value);
         let mut within = |op, limit: i128, is_needed: bool| {
             is_needed.then(|| {
                 let limit = self.number(limit);

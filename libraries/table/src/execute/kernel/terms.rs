@@ -88,7 +88,7 @@ impl Emitter<'_> {
         }
         let args: Vec<Cell> = term.args().iter().map(|arg| self.plain(arg)).collect();
         let held = match (term.op(), &args[..]) {
-            (Op::Convert, [x]) => return self.convert(term, x),
+            (Op::Convert | Op::Dense, [x]) => return self.convert(term, x),
             (Op::Unary(_) | Op::Arithmetic(_), _) if term.ty().class() == Class::Integer => {
                 return self.arithmetic(term, &args);
             }

@@ -9,7 +9,7 @@ mod text;
 use std::sync::LazyLock;
 
 use spelter::Scalar;
-use spelter::ir::BinaryOp::{self, Add, Div, Ge, Gt, Lt, Max, Min, Mul, Pow, Sub};
+use spelter::ir::BinaryOp::{self, Add, Div, Ge, Lt, Max, Min, Mul, Pow, Sub};
 use spelter::ir::UnaryOp;
 
 pub(crate) use self::aggregates::stacked_rows;
@@ -19,11 +19,10 @@ pub(crate) use self::text::summary;
 pub(super) use self::text::{from_text, write};
 use super::casts::{Misfit, coerce};
 use super::coercion::{is_number, is_text_literal};
-use super::formula::{Num, evaluated, faulting, num, settled};
+use super::formula::{Num, evaluated, num, settled};
 use super::signature::Takes::{Any, BigInt, Double};
 use super::signature::{self, Call, Catalogue, Function, function};
 use crate::algebra::{self, Algebra, Chain, Measure};
-use crate::native::Cell;
 use crate::term::{Op, Term};
 use crate::{DataType, Error, Result, Shape, Tensor, Value, bounds};
 
@@ -222,21 +221,15 @@ fn build(x: &Call) -> Result<Term> {
     Algebra::Build.apply(x.name, numbers.collect::<Result<_>>()?)
 }
 
-/// An integer that not even a `DOUBLE` holds is an error, as it is more likely an id than a measure.
+/// An integer that even a `DOUBLE` may round is an error, as it is more likely an id than a measure.
 fn as_element(number: &Term, element: Scalar) -> Result<Term> {
-    const LAST_DENSE: i128 = 1 << f64::MANTISSA_DIGITS;
-    let (ty, dense) = (DataType::Float(element), (-LAST_DENSE, LAST_DENSE));
     let is_integer = matches!(number.ty(), DataType::Integer(_) | DataType::HugeInt);
-    if !is_integer || bounds::contains(dense, number.bounds()) {
-        return coerce(number, &ty);
+    if !is_integer || bounds::contains(Tensor::DENSE, number.bounds()) {
+        return coerce(number, &DataType::Float(element));
     }
-    let checked = faulting("exactly", std::slice::from_ref(number), DataType::F64, |row, _| {
-        Tensor::exactly(row.wide(0)).map(Cell::Float)
-    });
-    let is_large = Term::any([num(number).is(Lt, dense.0), num(number).is(Gt, dense.1)]);
-    let double = is_large.choose(checked, num(number).double().0);
-    let double = if number.as_literal().is_some() { evaluated(&double)? } else { double };
-    Ok(settled(double.convert(ty)))
+    let dense = Term::new(Op::Dense, [number.clone()], DataType::I64);
+    let dense = if number.as_literal().is_some() { evaluated(&dense)? } else { dense };
+    coerce(&dense, &DataType::Float(element))
 }
 
 /// One argument as a vector of one number, or as a matrix of one row.
