@@ -171,7 +171,7 @@ impl Elements {
                     // SAFETY: the order is read up to its length, and holds only columns.
                     let (own, listed) = unsafe { (values.trusted_at(), order.trusted()) };
                     let moved = series!("own(i64(lookup(listed, i)))", own, listed);
-                    Values::Stored(moved.stored(order.len(), settings)?)
+                    Values::Stored(in_huge_pages(&moved, values.scalar(), order.len(), settings)?)
                 }
             };
             // SAFETY: the loops pass only the indices of entries.
@@ -191,6 +191,23 @@ impl Elements {
         }?;
         let flags = |present: &Series| stored(&Values::Formula(present.clone(), Scalar::Bool));
         Ok(Elements { value, is_there: x.present.as_ref().map(flags).transpose()? })
+    }
+}
+
+/// The first `len` of a formula. Reads at random would otherwise outrun the cache of addresses.
+fn in_huge_pages(
+    formula: &Series,
+    scalar: Scalar,
+    len: usize,
+    settings: &Settings,
+) -> Result<Series> {
+    let (bytes, page) = (len * scalar.bytes(), 2 << 20);
+    let whole = if bytes < page / 8 { len } else { bytes.next_multiple_of(page) / scalar.bytes() };
+    let room = Room::new(scalar, whole, &Job::new(settings))?.first(len);
+    // SAFETY: nothing else has the room, and it is then only read.
+    unsafe {
+        room.fill(formula, settings)?;
+        Ok(room.finish())
     }
 }
 

@@ -88,7 +88,7 @@ fn total_of_rows(terms: &Terms, mask: &Pattern, settings: &Settings) -> Result<L
     let add = Terms::each(
         &format!("{{{}, s.$1}}", marked("s.$0", "true")),
         "let is_wanted = peek_at(s.$0, column); let so_far = peek(s.$1);
-        {is_wanted.$0, merge(so_far.$0, add(so_far.$1, if(is_wanted.$1, term(at), identity)))}",
+        {is_wanted.$0, merge(so_far.$0, add(so_far.$1, select(is_wanted.$1, term(at), identity)))}",
     );
     let all = each_row(
         "{vecmerger[bool, last](wanted), merger[?, last](identity)}",

@@ -61,10 +61,8 @@ pub(super) unsafe fn with_pattern(code: Code, name: &str, pattern: &Pattern) -> 
 /// One worker's scratch, with `value` throughout.
 pub(super) fn filled(value: Literal, len: usize, job: &Job, settings: &Settings) -> Result<Room> {
     let room = Room::new(value.scalar(), len, job)?;
-    let text = "len(result(for(rangeiter(0L, len(room), 1L), vecmerger[?, last](room), |b, n, i|
-        merge(b, {i, value}))))";
-    // SAFETY: each element is written once, and nothing else has the room yet.
-    code!(text, room = unsafe { room.in_place() }, value).vector(settings)?;
+    // SAFETY: nothing else has the room yet.
+    unsafe { room.fill(&series!("value", value), settings) }?;
     Ok(room)
 }
 

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use arrow_buffer::Buffer;
 use bytes::Bytes;
-use spelter::{Access, Column, Scalar};
+use spelter::{Access, Column, Scalar, Settings};
 
 use super::{Node, Series};
-use crate::Result;
 use crate::storage::Job;
+use crate::{Result, code};
 
 /// Its scalars hold anything at first. Clones are the same memory.
 #[derive(Clone)]
@@ -60,6 +60,18 @@ impl Room {
     /// [`Routine::run`](spelter::Routine::run) allows.
     pub unsafe fn trusted(&self) -> Series {
         Series(Arc::new(Node::Room(self.clone(), Access::InRange)))
+    }
+
+    /// Sets each scalar to a function of its number.
+    ///
+    /// # Safety
+    /// Nothing else uses the room meanwhile.
+    pub unsafe fn fill(&self, values: &Series, settings: &Settings) -> Result<()> {
+        let text =
+            "len(result(for(rangeiter(0L, len(room), 1L), vecmerger[?, last](room), |b, n, i|
+            merge(b, {i, values(i)}))))";
+        // SAFETY: by this function's contract, and each scalar is written once.
+        code!(text, values, room = unsafe { self.in_place() }).vector(settings).map(drop)
     }
 
     /// Its first `len` scalars.
