@@ -3,12 +3,13 @@
 //! Each is the engine's stable sort of one word for each entry, so its time follows the number of
 //! entries, however they are spread over the rows.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use spelter::{Scalar, Settings};
 use spelter_table::series::{Room, Series};
 use spelter_table::storage::Job;
 
+use crate::compressed::Derived;
 use crate::parts::Parts;
 use crate::{Compressed, Monoid, Pattern, Result, Values};
 
@@ -26,8 +27,11 @@ struct Order {
     sources: Option<Series>,
 }
 
+/// A matrix holds its transpose, which points back weakly, so that no chain of them grows.
 struct Transposed(Compressed);
+struct TransposedFrom(Weak<Pattern>, Values, Weak<Derived>);
 struct TransposedPattern(Arc<Pattern>);
+struct TransposedFromPattern(Weak<Pattern>);
 struct Sorted(Compressed);
 
 impl Entries {
@@ -113,6 +117,10 @@ impl Order {
     }
 }
 
+fn has_same_bytes(a: &Series, b: &Series) -> bool {
+    a.column().bytes() == b.column().bytes()
+}
+
 /// The bits of a number below `extent`.
 fn bits_for(extent: usize) -> u64 {
     u64::from(usize::BITS - extent.saturating_sub(1).leading_zeros())
@@ -163,33 +171,68 @@ impl Pattern {
 
     /// Whether both are known to have the same entries in the same order.
     pub(crate) fn is_same(&self, other: &Pattern) -> bool {
-        let equal = |a: &Series, b: &Series| a.column().bytes() == b.column().bytes();
         std::ptr::eq(self, other)
             || (self.columns(), self.entries()) == (other.columns(), other.entries())
-                && equal(self.starts(), other.starts())
-                && equal(self.indices(), other.indices())
+                && has_same_bytes(self.starts(), other.starts())
+                && has_same_bytes(self.indices(), other.indices())
     }
 }
 
 impl Compressed {
     /// Its rows are sorted. It is made once, and kept as long as this matrix or a clone of it.
+    /// A symmetric matrix is its own, and so shares its layouts.
     pub fn transposed(&self, settings: &Settings) -> Result<Compressed> {
-        let make = || {
-            let pattern = self.pattern();
-            let known = pattern.derived.get::<TransposedPattern>();
-            if let (Some(known), Values::Same(_)) = (&known, self.values()) {
-                return Ok(Transposed(Compressed::new(known.0.clone(), self.values().clone())));
-            }
-            let Entries { count, rows, columns, values } = self.entries(settings)?;
-            let swapped = Entries { count, rows: columns, columns: rows, values };
-            // SAFETY: they are a matrix's entries.
-            let made =
-                unsafe { swapped.arranged((pattern.columns(), pattern.rows()), None, settings) }?;
-            let shared =
-                pattern.derived.get_or_make(|| Ok(TransposedPattern(made.pattern().clone())))?;
-            Ok(Transposed(Compressed::new(shared.0.clone(), made.values().clone())))
+        if let Some(TransposedFrom(pattern, values, derived)) = self.derived.get().as_deref()
+            && let (Some(pattern), Some(derived)) = (pattern.upgrade(), derived.upgrade())
+        {
+            let mut source = Compressed::new(pattern, values.clone());
+            source.derived = derived;
+            return Ok(source);
+        } else if let Some(kept) = self.derived.get::<Transposed>() {
+            return Ok(kept.0.clone());
+        }
+        let made = self.new_transposed(settings)?;
+        let has_same_values = || match (self.values(), made.values()) {
+            (Values::Stored(own), Values::Stored(new)) => has_same_bytes(own, new),
+            (own, _) => matches!(own, Values::Same(_)),
         };
-        Ok(self.derived.get_or_make(make)?.0.clone())
+        let is_symmetric = Arc::ptr_eq(self.pattern(), made.pattern()) && has_same_values();
+        let made = match is_symmetric {
+            true => self.clone(),
+            false => self.derived.get_or_make(|| Ok(Transposed(made)))?.0.clone(),
+        };
+        if self.pattern().is_sorted() {
+            let (pattern, derived) =
+                (Arc::downgrade(self.pattern()), Arc::downgrade(&self.derived));
+            made.derived
+                .get_or_make(|| Ok(TransposedFrom(pattern, self.values().clone(), derived)))?;
+        }
+        Ok(made)
+    }
+
+    fn new_transposed(&self, settings: &Settings) -> Result<Compressed> {
+        let (pattern, (height, width)) = (self.pattern(), self.shape());
+        let source = pattern.derived.get::<TransposedFromPattern>().and_then(|it| it.0.upgrade());
+        let known = source.or_else(|| Some(pattern.derived.get::<TransposedPattern>()?.0.clone()));
+        if let (Some(known), Values::Same(_)) = (&known, self.values()) {
+            return Ok(Compressed::new(known.clone(), self.values().clone()));
+        }
+        let Entries { count, rows, columns, values } = self.entries(settings)?;
+        let swapped = Entries { count, rows: columns, columns: rows, values };
+        // SAFETY: they are a matrix's entries.
+        let made = unsafe { swapped.arranged((width, height), None, settings) }?;
+        let shared = match known {
+            Some(known) => known,
+            None if pattern.is_sorted() && pattern.is_same(made.pattern()) => pattern.clone(),
+            None => {
+                let own = || Ok(TransposedPattern(made.pattern().clone()));
+                pattern.derived.get_or_make(own)?.0.clone()
+            }
+        };
+        if pattern.is_sorted() {
+            shared.derived.get_or_make(|| Ok(TransposedFromPattern(Arc::downgrade(pattern))))?;
+        }
+        Ok(Compressed::new(shared, made.values().clone()))
     }
 
     /// The same with columns that rise within each row. It is kept, as a transpose is.

@@ -6,6 +6,7 @@
 //! | `compressed`, `parts` | Entries in memory, and how threads share them |
 //! | `build`, `arrange` | Checking a caller's entries, and putting entries in order |
 //! | `products` | Products over a semiring |
+//! | `lazy`, `steps` | The handles, and what their steps do to entries |
 
 #[macro_use]
 extern crate spelter_table;
@@ -14,12 +15,16 @@ mod arrange;
 mod build;
 mod compressed;
 mod filtered;
+mod lazy;
 mod operator;
 mod parts;
 pub mod products;
 mod semiring;
+mod steps;
 
 pub use compressed::{Compressed, MAX_EXTENT, Pattern, Values};
+pub use lazy::{Masking, Matrix, Vector};
 pub use operator::{Operator, TypedOperator, promoted};
 pub use semiring::{Monoid, Semiring, TypedMonoid, TypedSemiring};
 pub use spelter_table::{Error, ErrorKind, Result};
+pub use steps::Index;

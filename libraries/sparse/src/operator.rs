@@ -174,6 +174,24 @@ impl Operator {
         matches!(self.0, Kind::BuiltIn(_))
     }
 
+    /// Whether both are one built-in operator, or clones.
+    pub fn is(&self, other: &Operator) -> bool {
+        match (&self.0, &other.0) {
+            (Kind::BuiltIn(own), Kind::BuiltIn(other)) => own.name == other.name,
+            (Kind::Own(_, own), Kind::Own(_, other)) => Arc::ptr_eq(own, other),
+            _ => false,
+        }
+    }
+
+    /// The same with its two operands the other way round.
+    pub fn flipped(&self) -> Operator {
+        let own = self.clone();
+        Operator::new(&format!("flipped {self}"), move |operands| match *operands {
+            [a, b] => Ok(own.at(&[b, a])?.flipped()),
+            _ => Err(Error::query(format!("`{own}` takes 2 operands, not {}", operands.len()))),
+        })
+    }
+
     pub fn at(&self, operands: &[Scalar]) -> Result<TypedOperator> {
         match (&self.0, operands) {
             (Kind::Own(_, translate), _) => translate(operands),

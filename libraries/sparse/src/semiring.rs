@@ -15,7 +15,7 @@ pub struct Monoid {
     law: Law,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Law {
     Basic(MergeOp),
     /// On truths, with this identity and whether the other truth absorbs.
@@ -90,6 +90,16 @@ impl Monoid {
 
     pub fn operator(&self) -> &Operator {
         &self.operator
+    }
+
+    /// Whether both are known to be the same.
+    pub(crate) fn is(&self, other: &Monoid) -> bool {
+        self.operator.is(&other.operator) && self.law == other.law
+    }
+
+    /// The operation of the IR's builders that it is on numbers, if any.
+    pub(crate) fn merger(&self) -> Option<MergeOp> {
+        if let Law::Basic(op) = self.law { Some(op) } else { None }
     }
 
     /// For items of this type, which have to be cast to the type of its identity.

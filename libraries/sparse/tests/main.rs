@@ -1,2 +1,3 @@
 mod building;
+mod lazy;
 mod semirings;
