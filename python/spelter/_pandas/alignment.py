@@ -48,17 +48,22 @@ def attached(plan: Plan, make: Any, length: int) -> list[Column]:
     return [Moved(column, move, None) for column in make(source)]
 
 
-def _of_subset(plan: Plan, other: Plan) -> list[Column] | None:
-    """The columns of some of the plan's rows, with gaps in the others."""
+def membership(plan: Plan, other: Plan) -> Term | None:
+    """Whether each of the plan's rows is one of the other's, if masks alone chose those."""
     line = other.rows.lineage()
     steps = line[line.index(plan.rows) + 1 :] if plan.rows in line else []
     conditions = [it.condition for it in steps if type(it) is Filtered]
     if not steps or len(conditions) < len(steps) or any(it.origin for it in other.columns):
         return None
     windows = owners_of(slots_of([*conditions, *(it.term for it in other.columns)]))
-    if not windows.isdisjoint(it.id for it in steps):
+    return every(conditions).filled(False) if windows.isdisjoint(it.id for it in steps) else None
+
+
+def _of_subset(plan: Plan, other: Plan) -> list[Column] | None:
+    """The columns of some of the plan's rows, with gaps in the others."""
+    if (is_chosen := membership(plan, other)) is None:
         return None
-    rows, is_chosen = plan.rows, every(conditions).filled(False)
+    rows = plan.rows
 
     def move(term: Term) -> Term:
         return case(is_chosen, term, NULL)

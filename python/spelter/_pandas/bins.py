@@ -201,6 +201,7 @@ def binned(plan: Plan, by: Any) -> tuple[Grouping, list[Any]]:
         grouper = by[0] if type(by) is list else by
         return _AllBins(plan, [_bins_of(plan, grouper)], [grouper.key]), [grouper.key]
     keys, names, labels = list[Column](), list[Any](), list[Any]()
+    own: tuple[list[Column], list[Any], list[Any]]
     for key in by:
         if type(key) is TimeGrouper:
             own = [_Labelled(_bins_of(plan, key))], [key.key], [key.key]

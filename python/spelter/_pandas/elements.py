@@ -204,6 +204,16 @@ def _as_category(rows: Rows, column: Column, dtype: Any) -> Column:
     return of_nullable(dtype, codes)
 
 
+def _written_date(rows: Rows, column: Column) -> Term:
+    """A date or a month, as ISO 8601 has it."""
+    count = column.nullable()
+    year = count.call("dt.year") if column.kind == "d" else count // 12 + 1970
+    require(not rows.has_any((year < 1000) | (year > 9999)), "this for these years")
+    if column.kind == "d":
+        return count.cast(types.String)
+    return function("strftime", function("make_date", year, count % 12 + 1, 1), "%Y-%m")
+
+
 def converted(rows: Rows, column: Column, wanted: Any) -> Column:
     if isinstance(wanted, str) and wanted == "category":
         wanted = column.dtype if column.kind == "c" else pd.CategoricalDtype()
@@ -238,6 +248,8 @@ def converted(rows: Rows, column: Column, wanted: Any) -> Column:
     if kind == "s" and own in "sib" and (own == "s" or not column.is_masked):
         texts = case(column.term, "True", "False") if own == "b" else column.term.cast(types.String)
         return result.like(texts)
+    if kind == "s" and (own == "d" or column.dtype == "period[M]"):
+        return result.like(_written_date(rows, column))
     if own == "s" and dtype == OBJECT and not column.has_na:
         return Column(OBJECT, column.term, "s", column.is_whole)
     if own == "s" and kind in "if" and not result.is_masked:

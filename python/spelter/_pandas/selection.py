@@ -11,6 +11,7 @@ from spelter._fuse.proxies import Refused
 from spelter._pandas import alignment
 from spelter._pandas.columns import FLOAT64, OBJECT, Column, of_nullable
 from spelter._pandas.elements import missing_in, replaced
+from spelter._pandas.functions import Index
 from spelter._pandas.indexes import sliced
 from spelter._pandas.lazy import (
     BOTH,
@@ -299,12 +300,22 @@ def _partly_new(plan: Plan, where: Term, value: Column) -> Column:
     return of_nullable(value.dtype if is_text else FLOAT64, case(where, value.term, NULL))
 
 
+def _without_rows(plan: Plan, labels: Any) -> Plan:
+    """As in `df.drop(df[mask].index)`."""
+    what = "dropping rows by these labels"
+    require(type(labels) is Index and labels._plan().index is plan.index, what)
+    is_dropped = alignment.membership(plan, labels._plan().holding())
+    require(is_dropped and plan.index.is_unique and not plan.index.has_frequency, what)
+    return plan.where(~is_dropped)  # type: ignore[operator]
+
+
 @method("drop", Frame)
 def drop(
     plan: Plan, labels: Any = None, *, axis: Any = 0, columns: Any = None, errors: str = "raise"
 ) -> Plan:
     require((labels is None) != (columns is None) and not plan.header.is_nested)
-    require(labels is None or is_across(axis, plan), "dropping rows by their labels")
+    if labels is not None and not is_across(axis, plan):
+        return _without_rows(plan, labels)
     names = listed(labels if columns is None else columns)
     require(all(type(it) in (str, int) for it in names) and errors in ("raise", "ignore"))
     require(errors == "ignore" or all(it in plan.header for it in names))
