@@ -69,6 +69,7 @@ def _root(array: np.ndarray) -> np.ndarray:
 def _holders(block: Any, root: np.ndarray) -> int:
     """How many references the blocks that share its memory make to the array that owns that."""
     holders = set()
+    block.refs.has_reference()  # it forgets the blocks that are gone, which may be hundreds
     for reference in block.refs.referenced_blocks:
         other = reference()
         values = getattr(other, "_data" if isinstance(other, pd.Index) else "values", None)
