@@ -21,6 +21,16 @@ def test_groups_of_keys_that_all_differ_or_nearly(twin):
             assert sorted(found.rows()) == sorted(Counter(keys.tolist()).items())
 
 
+def test_a_group_of_one_row_has_the_totals_of_that_row():
+    rng = np.random.default_rng(0)
+    k, v = rng.permutation(50_000) * 7919, rng.integers(-9, 9, 50_000)
+    t = spelter.table(pa.table({"k": k, "v": pa.array(v, mask=v == 0)})).load()
+    query = "SELECT k, sum(v), count(v), min(v / 2) FROM t WHERE k % 3 > 0 GROUP BY k ORDER BY k"
+    rows = sorted(zip(k[k % 3 > 0].tolist(), v[k % 3 > 0].tolist(), strict=True))
+    expected = [(k, v, 1, v / 2) if v else (k, None, 0, None) for k, v in rows]
+    assert spelter.sql(query, t=t).rows() == expected
+
+
 @pytest.mark.parametrize("longest", [1, 32, 33])
 def test_a_few_strings_that_repeat_are_exported(longest):
     rng = np.random.default_rng(0)

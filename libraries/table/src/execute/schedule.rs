@@ -145,6 +145,12 @@ impl Schedule {
         }
     }
 
+    /// Whether the first output is the number of its row, so that it rises and never repeats.
+    pub fn numbers_its_rows(&self) -> bool {
+        let is_position = matches!(self.definition(&self.outputs[0]), Some(Definition::Position));
+        is_position && self.batches.len() == 1 && !self.expands()
+    }
+
     fn expands(&self) -> bool {
         self.steps.iter().any(|it| matches!(it.step, Step::Expand { .. }))
     }

@@ -169,7 +169,7 @@ fn break_ties(outer: Arrangement, keys: &mut Keys, needs_breaks: bool) -> Result
     let tied =
         series!("breaks(i) == 0L | if(i + 1L < rows, breaks(i + 1L), 1L) == 0L", breaks, rows);
     let places = tied.selection(rows, settings)?;
-    if places.len() == 0 {
+    if places.is_empty() {
         return Ok(outer);
     }
     let text = "{map(rangeiter(0L, count, 1L), |i| i32(order(places(i)))),

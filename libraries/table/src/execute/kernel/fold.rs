@@ -99,7 +99,7 @@ pub(in crate::execute) fn fold(
     if folder.parts.is_empty() {
         folder.count(None);
     }
-    let (batch, columns) = folder.run(settings)?;
+    let (batch, columns) = folder.run(keys == 1, settings)?;
     Ok(Folded { batch, columns, keys: key_terms, totals })
 }
 
@@ -340,9 +340,11 @@ impl Folder<'_> {
         from_digits(self.add(Part::Wide(op), &[high, low], None).into_iter(), 64)
     }
 
-    fn run(self, settings: &Settings) -> Result<(Batch, Vec<Column>)> {
+    fn run(self, has_one_key: bool, settings: &Settings) -> Result<(Batch, Vec<Column>)> {
         let Folder { mut emitter, keys, parts, has_keys, .. } = self;
-        let (is_sorted, d) = (emitter.schedule.keeps_runs_whole, &mut emitter.draft);
+        let are_lone_rows = has_one_key && emitter.schedule.numbers_its_rows();
+        let (is_sorted, d) =
+            (emitter.schedule.keeps_runs_whole || are_lone_rows, &mut emitter.draft);
         let mut state = |parts: &[(Part, Vec<Slot>)]| {
             let item = d.structure(
                 &parts.iter().flat_map(|it| &it.1).map(|slot| slot.value).collect::<Vec<_>>(),
@@ -353,7 +355,11 @@ impl Folder<'_> {
             let ((item, monoid), values) =
                 (state(&parts)?, keys.iter().map(|slot| slot.value).collect::<Vec<_>>());
             let key = if let [only] = values[..] { only } else { d.structure(&values) };
-            if is_sorted {
+            if are_lone_rows {
+                let entry = d.structure(&[key, item]);
+                let sink = (BuilderType::Appender(d.ty(entry)), entry);
+                emitter.end(vec![sink], |_, results| results[0], settings)?
+            } else if is_sorted {
                 let sink = emitter.fold_runs(key, item, monoid);
                 emitter.end(vec![sink], |_, results| results[0], settings)?
             } else {
