@@ -212,3 +212,22 @@ fn a_fragment_keeps_its_place() {
     assert!(run(&[0]).unwrap_err().contains("built"));
     assert!(run(&[]).unwrap_err().contains("takes 1 words"));
 }
+
+#[test]
+fn gathers_by_listed_indices() {
+    let program = |ty: &str, index: &str, body: &str| {
+        let text = nest(ty, "last", body);
+        text.replace(", out:", &format!(", list: vec[{index}], out:"))
+    };
+    let flat = "rows(b, |b, i, e| merge(b, {i, lookup(x, i64(lookup(list, i)))}))";
+    let shifted = "rows(b, |b, i, e| merge(b, {i, lookup(x, m + i64(lookup(list, i + 1L)))}))";
+    let inner = "@(lanes: 32) rows(b, |b, i, e| merge(b, {i, result(columns(merger[?, +],
+        |sum, j, e| merge(sum, lookup(x, i64(lookup(list, j * n + i))))))}))";
+    for (ty, index) in
+        [("f64", "i32"), ("f32", "u16"), ("i64", "u8"), ("i32", "i64"), ("i16", "u32")]
+    {
+        for body in [flat, shifted, inner] {
+            agrees(&program(ty, index, body), &SHAPES[3..]);
+        }
+    }
+}

@@ -136,6 +136,31 @@ impl Emitter {
         });
     }
 
+    /// As [`Self::count`] by ones, with a `pause` after each `stint` of rounds but the last.
+    pub fn count_in_stints<'e>(
+        &'e self,
+        start: Val<'e>,
+        end: Val<'e>,
+        stint: i64,
+        body: impl FnOnce(Val<'e>),
+        pause: impl FnOnce(),
+    ) {
+        self.when(start.lt(end), || {
+            let counter = self.variable(start);
+            self.repeat(|| {
+                let limit = counter.get() + (end - counter.get()).lesser(stint);
+                self.repeat(|| {
+                    let index = counter.get();
+                    body(index);
+                    counter.set(index + 1);
+                    self.break_if(counter.get().not_below(limit));
+                });
+                self.break_if(counter.get().not_below(end));
+                pause();
+            });
+        });
+    }
+
     /// Emits `body` to run for the words from zero up to `end`, several to a round.
     pub fn count_unrolled<'e>(&'e self, end: Val<'e>, mut body: impl FnMut(Val<'e>)) {
         const COPIES: i64 = 4;

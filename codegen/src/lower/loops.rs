@@ -8,11 +8,13 @@ use spelter_ir::{BinaryOp, BuilderType, Leaf, Op, Region, Type, Value};
 use spelter_runtime::SLACK_ROWS;
 
 use super::mergers::{is_due, settle_all};
-use super::{Lower, Target, Words, get, select, set};
+use super::{Lower, Target, Words, get, poll, select, set};
 use crate::Isa;
 use crate::emit::{Form, Slot, Val};
 use crate::layout::leaf_words;
 use crate::lir::Kind;
+
+const ROWS_PER_POLL: i64 = 1024;
 
 impl<'e, 'a> Lower<'e, '_, 'a> {
     pub(super) fn schedule(&self, for_loop: Value) -> &'a Schedule {
@@ -142,17 +144,46 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         }
     }
 
+    /// Whether a row takes little time and leaves no sum to settle, so that it needs no checkpoint.
+    fn is_brisk(&self, for_loop: Value, state: &[Val<'e>]) -> bool {
+        let is_slow = |value| {
+            use Op::*;
+            value != for_loop
+                && matches!(self.f.op(value), For(_) | Iterate(_) | Foreign(_) | New(_))
+        };
+        let settled = settle_all(self.f.ty(for_loop), state.to_vec());
+        !self.f.any_within(for_loop, &is_slow) && settled.iter().zip(state).all(|(a, b)| a.is(*b))
+    }
+
     fn row_by_row(&mut self, for_loop: Value, state: &[Slot<'e>], start: Val<'e>, end: Val<'e>) {
         self.target = Target::HotScalar;
         let chains = self.schedule(for_loop).chains;
         let start =
             chains.map_or(start, |chains| self.in_chains(for_loop, chains, state, start, end));
         let collector = self.collector(for_loop, &get(state));
-        self.e.count(start, end, 1, |row| {
-            set(state, &self.round(for_loop, get(state), row));
-            self.checkpoint(for_loop, state, row, 1);
-            collector.iter().for_each(|collector| self.collect_if_due(collector, state));
-        });
+        let (e, ty, given) = (self.e, self.f.ty(for_loop), get(state));
+        // A vecmerger's words never change, and as variables they would each take a register.
+        let current = || {
+            let mut words = get(state);
+            for (leaf, own) in leaf_words(ty) {
+                if matches!(leaf.as_builder(), Some(BuilderType::VecMerger(..))) {
+                    words[own.clone()].copy_from_slice(&given[own]);
+                }
+            }
+            words
+        };
+        if collector.is_none() && self.is_brisk(for_loop, &given) {
+            let cancelled = self.cancelled;
+            let round = |row| set(state, &self.round(for_loop, current(), row));
+            e.count_in_stints(start, end, ROWS_PER_POLL, round, || poll(cancelled));
+        } else {
+            e.count(start, end, 1, |row| {
+                set(state, &self.round(for_loop, current(), row));
+                self.checkpoint(for_loop, state, row, 1);
+                collector.iter().for_each(|collector| self.collect_if_due(collector, state));
+            });
+        }
+        set(state, &current());
         // The next piece starts a new count, so this one must leave nothing behind.
         if let (Some(collector), Some(_)) = (&collector, &self.schedule(for_loop).threads) {
             self.collect(collector, state);

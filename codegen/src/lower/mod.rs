@@ -368,8 +368,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
     }
 
     fn poll_cancellation(&self) {
-        let e = self.e;
-        e.rarely(self.cancelled.poll().ne(0), || e.ret(e.word(Status::CANCELLED.0 as i64)));
+        poll(self.cancelled)
     }
 
     /// Calls a function with the context and `args`, and ends this one if that fails.
@@ -391,6 +390,12 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         let shaped = |word: Val<'e>| if self.has_rows() { word.spread() } else { word };
         words.iter().map(|&word| self.e.variable(shaped(word))).collect()
     }
+}
+
+/// Ends the function if the flag at this address is set.
+fn poll(cancelled: Val) {
+    let e = cancelled.e;
+    e.rarely(cancelled.poll().ne(0), || e.ret(e.word(Status::CANCELLED.0 as i64)));
 }
 
 fn get<'e>(slots: &[Slot<'e>]) -> Words<'e> {
