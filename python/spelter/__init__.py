@@ -15,6 +15,7 @@ from spelter._fuse import asarray, fuse, settings
 from spelter._native import Array, StrictError, __version__, evaluate
 
 if TYPE_CHECKING:
+    from spelter import sparse as sparse
     from spelter._explain import explain
     from spelter._kernel import KernelError, kernel, reduce, run, scan
     from spelter._table.callables import Aggregate, udf
@@ -206,8 +207,8 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names.s
 
 
 def __getattr__(name: str) -> Any:
-    if name == "array_api":
-        return import_module("spelter.array_api")
+    if name in ("array_api", "sparse"):
+        return import_module(f"spelter.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'spelter' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"spelter.{_HOMES[name]}"), name)

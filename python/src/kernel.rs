@@ -131,7 +131,7 @@ pub fn finish<'py>(
 
 /// The translations of one function, of which each call takes the first that applies.
 #[pyclass(frozen, module = "spelter._native")]
-struct Variants {
+pub struct Variants {
     translate: Py<PyAny>,
     is_elementwise: bool,
     known: Known<Variant>,
@@ -163,6 +163,14 @@ impl Variants {
 }
 
 impl Variants {
+    /// The function that a call would run, and what it would be given.
+    pub fn fragment<'py>(
+        &self,
+        roots: &Bound<'py, PyTuple>,
+    ) -> PyResult<(Fragment, Parameters<'py>)> {
+        self.fitting(roots).map(|(variant, parameters)| (variant.fragment.clone(), parameters))
+    }
+
     fn fitting<'py>(
         &self,
         roots: &Bound<'py, PyTuple>,

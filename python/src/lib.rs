@@ -11,6 +11,7 @@
 //! | `kernel`, `guards`, `text`, `explain` | Calls of kernels, scans and text programs; what `explain` presents |
 //! | `proxies` | What is lazy in a fused call but is no array, such as a pandas frame |
 //! | `table` | Tables, SQL and files |
+//! | `sparse` | Sparse matrices, and what is built on them |
 //! | `operand`, `export`, `ndarray`, `dtype`, `containers` | Python's objects, in and out |
 //! | `runner`, `trace`, `error`, `gil` | Settings, the GIL, Ctrl-C, `explain` and exceptions |
 
@@ -46,6 +47,7 @@ mod quick_hook;
 mod readers;
 mod runner;
 mod scope;
+mod sparse;
 mod stand_in;
 mod storage;
 mod table;
@@ -100,6 +102,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     proxies::register(module)?;
     kernel::register(module)?;
     table::register(module)?;
+    sparse::register(module)?;
 
     let (functions, methods) = (PyModule::new(py, "functions")?, PyModule::new(py, "methods")?);
     functions::register(&functions, &methods)?;

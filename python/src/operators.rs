@@ -57,7 +57,12 @@ pub fn binary<'py>(
         _ if is_scalar_and_sequence(a, b) || is_scalar_and_sequence(b, a) => Ok(None),
         _ => rule.simply(a.py(), &[Input::of(a)?, Input::of(b)?]),
     };
-    attempt_arithmetic(a.py(), name, compiled)?.or_else(|reason| to_operator(name, &[a, b], reason))
+    attempt_arithmetic(a.py(), name, compiled)?.or_else(|reason| {
+        match crate::sparse::is_sparse(b) {
+            true => Ok(a.py().NotImplemented().into_bound(a.py())),
+            false => to_operator(name, &[a, b], reason),
+        }
+    })
 }
 
 #[inline]

@@ -23,7 +23,7 @@ mod semiring;
 mod steps;
 
 pub use compressed::{Compressed, MAX_EXTENT, Pattern, Values};
-pub use lazy::{Masking, Matrix, Vector};
+pub use lazy::{EntryColumns, Masking, Matrix, Vector, extent_of};
 pub use operator::{Operator, TypedOperator, promoted};
 pub use semiring::{Monoid, Semiring, TypedMonoid, TypedSemiring};
 pub use spelter_table::{Error, ErrorKind, Result};

@@ -37,8 +37,10 @@ def explain(*arrays: Any) -> Any:
     """Evaluate lazy arrays in one plan, and say which loops that took.
 
     For a fused function, use `function.explain(*args)`, which also names each call's line.
-    Given a table or a column, it runs nothing, and gives the plan of the query.
+    Given a table, a column or a sparse matrix, it runs nothing, and gives the plan.
     """
+    if len(arrays) == 1 and hasattr(type(arrays[0]), "_as_sparse"):
+        return arrays[0].explain()
     if len(arrays) == 1 and hasattr(type(arrays[0]), "_as_frame"):
         from spelter._table.frames import Table
 

@@ -32,6 +32,7 @@ use pyo3::prelude::*;
 use spelter::Settings;
 use spelter_table::{Error, ErrorKind, Result};
 
+pub use self::frame::Frame;
 pub use self::offers::offered;
 use crate::error::OrRaise;
 
@@ -50,7 +51,7 @@ fn carried(error: PyErr) -> String {
     STAND_IN.into()
 }
 
-trait Raise<T> {
+pub trait Raise<T> {
     fn raise(self) -> PyResult<T>;
 }
 
@@ -91,7 +92,7 @@ fn exception(py: Python<'_>, error: &Error) -> PyErr {
 
 /// Runs with this thread's settings and without the GIL, until it is done or Ctrl-C stops it. So the
 /// GIL is free whenever a worker drops a foreign buffer whose owner needs it.
-fn run<R: Send>(work: impl FnOnce(&Settings) -> Result<R> + Send) -> PyResult<R> {
+pub fn run<R: Send>(work: impl FnOnce(&Settings) -> Result<R> + Send) -> PyResult<R> {
     spelter_array::run_hosted(u64::MAX, work).or_raise()?.raise()
 }
 

@@ -100,10 +100,14 @@ impl Matrix {
         }
     }
 
-    /// Evaluates it, and lays it out for many products with vectors.
+    /// Evaluates it. One that was in memory already is laid out for products with vectors, which
+    /// otherwise happens once it has had a few.
     pub fn load(&self, settings: &Settings) -> Result<Matrix> {
+        let was_in_memory = self.known_count().is_some();
         let matrix = self.compressed(settings)?;
-        products::prepare(&matrix, true, settings)?;
+        if was_in_memory {
+            products::prepare(&matrix, true, settings)?;
+        }
         Ok(matrix.into())
     }
 

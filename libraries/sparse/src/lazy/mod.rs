@@ -5,8 +5,10 @@
 //! | `matrix`, `vector`, `shared` | The handles, and the methods that both have |
 //! | `node`, `step` | The graph and its walk, and what one node does |
 //! | `rewrite` | Masks and sums that move into products |
+//! | `convert` | From and to dense arrays and tables |
 //! | `show` | `explain`, and printing |
 
+mod convert;
 mod matrix;
 mod node;
 mod rewrite;
@@ -15,6 +17,7 @@ mod show;
 mod step;
 mod vector;
 
+pub use convert::{EntryColumns, extent_of};
 pub use matrix::Matrix;
 pub use shared::Masking;
 pub use vector::Vector;

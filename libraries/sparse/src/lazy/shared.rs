@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use spelter::{Literal, Scalar, Settings};
 
+use super::node::State;
 use super::step::Op;
 use super::{Matrix, Vector, rewrite};
 use crate::operator::{cast, promoted};
@@ -31,9 +32,10 @@ impl Matrix {
         self.node.scalar
     }
 
-    /// Whether asking for its entries would run no step.
-    pub fn is_evaluated(&self) -> bool {
-        self.node.step().is_none()
+    /// The number of its entries, if they are all in memory.
+    pub fn known_count(&self) -> Option<usize> {
+        let State::Ready(value) = self.node.state() else { return None };
+        value.form.known_count().filter(|_| !value.form.has_formula())
     }
 
     /// Evaluates where its entries are, and counts them.

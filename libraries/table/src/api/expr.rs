@@ -415,7 +415,8 @@ impl From<Option<Expr>> for Expr {
     }
 }
 
-pub(crate) fn type_of(scalar: Scalar) -> DataType {
+/// The type of a column of these scalars.
+pub fn type_of(scalar: Scalar) -> DataType {
     match scalar {
         Scalar::Bool => DataType::Bool,
         _ if scalar.is_float() => DataType::Float(scalar),

@@ -39,11 +39,10 @@ mod verbs;
 pub use algebra::{Linalg, vector};
 pub use callables::{Arguments, Folding, UserAggregate, UserFunction};
 pub use comprehension::{Collection, Comprehension, UserMonoid, Variable};
-pub use expr::number_term;
-pub(crate) use expr::type_of;
 pub use expr::{
     Expr, IntoColumn, SortBy, Then, When, all, all_except, col, cols, function, len, lit, when,
 };
+pub use expr::{number_term, type_of};
 pub use joins::{How, JoinOn, concat, concat_diagonal};
 pub use methods::{
     across, all_horizontal, any_horizontal, coalesce, concat_str, max_horizontal, mean_horizontal,

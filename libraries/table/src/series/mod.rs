@@ -124,6 +124,11 @@ impl Series {
         Series(Arc::new(Node::Whole(Array::Scalars(self.column().clone()), Access::InRange)))
     }
 
+    /// Whether it has a clone, or code holds it.
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     pub fn is_stored(&self) -> bool {
         matches!(*self.0, Node::Stored(_))
     }

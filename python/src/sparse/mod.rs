@@ -1,0 +1,57 @@
+//! The sparse library's handles, which `spelter.sparse` wraps in the classes that users see.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `matrix` | The one handle of matrices and vectors |
+//! | `operators` | Names and Python's functions as operators, monoids and semirings |
+//! | `arrays` | NumPy's arrays and scalars, in and out |
+
+mod arrays;
+mod matrix;
+mod operators;
+
+use pyo3::intern;
+use pyo3::prelude::*;
+use spelter_sparse::{Matrix, Vector};
+
+pub use self::arrays::{column_of, literal_of, numpy_of, numpy_taking, scalar_object};
+use self::matrix::Sparse;
+pub use self::operators::{monoid_of, operator_of, semiring_of};
+use crate::table::Raise;
+
+type Object<'py> = Bound<'py, PyAny>;
+
+const MODULE: &str = "spelter.sparse";
+
+/// Whether it is a `Matrix` or a `Vector`.
+pub fn is_sparse(object: &Object<'_>) -> bool {
+    object.get_type().hasattr(intern!(object.py(), "_as_sparse")).unwrap_or(false)
+}
+
+fn made_by(function: &str, object: &Object<'_>) -> PyResult<Matrix> {
+    let made = object.py().import(MODULE)?.call_method1(function, (object,))?;
+    Ok(made.getattr(intern!(object.py(), "_handle"))?.cast::<Sparse>()?.get().0.clone())
+}
+
+/// From whatever `spelter.sparse.matrix` takes.
+pub fn matrix_of(object: &Object<'_>) -> PyResult<Matrix> {
+    made_by("matrix", object)
+}
+
+/// From whatever `spelter.sparse.vector` takes.
+pub fn vector_of(object: &Object<'_>) -> PyResult<Vector> {
+    made_by("vector", object)?.to_vector().raise()
+}
+
+pub fn matrix_object(py: Python<'_>, matrix: Matrix) -> PyResult<Object<'_>> {
+    py.import(MODULE)?.call_method1("Matrix", (Sparse(matrix),))
+}
+
+pub fn vector_object(py: Python<'_>, vector: Vector) -> PyResult<Object<'_>> {
+    py.import(MODULE)?.call_method1("Vector", (Sparse::from(vector),))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Sparse>()?;
+    Ok(())
+}
