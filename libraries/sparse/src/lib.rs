@@ -6,6 +6,7 @@
 //! | `compressed`, `parts` | Entries in memory, and how threads share them |
 //! | `build`, `arrange` | Checking a caller's entries, and putting entries in order |
 //! | `products` | Products over a semiring |
+//! | `graph` | Vertex programs, and algorithms on graphs |
 //! | `lazy`, `steps` | The handles, and what their steps do to entries |
 
 #[macro_use]
@@ -15,6 +16,7 @@ mod arrange;
 mod build;
 mod compressed;
 mod filtered;
+pub mod graph;
 mod lazy;
 mod operator;
 mod parts;

@@ -223,6 +223,29 @@ impl BuiltIn {
     }
 }
 
+/// Names what a user's function reads from outside, as `bound0`, `bound1` and so on.
+pub(crate) fn with_bound(code: Code, name: &str, bound: &[Data<'static>]) -> Result<Code> {
+    bound.iter().enumerate().try_fold(code, |code, (at, data)| match data {
+        Data::Scalar(number) => Ok(code.with(format!("bound{at}"), number)),
+        Data::Vector(spelter::Array::Scalars(column)) => {
+            Ok(code.with(format!("bound{at}"), &Series::from(Column::clone(column)).whole()))
+        }
+        _ => Err(Error::query(format!("`{name}` cannot read a {}", data.ty()))),
+    })
+}
+
+/// Whether each of its first `count` parameters may be read.
+pub(crate) fn parameters_read(f: &spelter::ir::Function, count: usize) -> Vec<bool> {
+    let mut reads = vec![false; count];
+    let mut note = |used| {
+        let place = f.params(f.body())[..count].iter().position(|&param| param == used);
+        place.into_iter().for_each(|place| reads[place] = true)
+    };
+    f.nodes(f.body()).iter().flat_map(|&node| f.dependencies(node)).for_each(&mut note);
+    note(f.result(f.body()));
+    reads
+}
+
 impl TypedOperator {
     /// The fragment's first parameters are the operands, which are cast to their types. The rest
     /// are `bound`: numbers and vectors, whose values compile nothing.
@@ -246,24 +269,9 @@ impl TypedOperator {
         }
         arguments.extend((0..bound.len()).map(|at| format!("bound{at}")));
         let text = fragment.text().map_or_else(|| f.to_string(), str::to_string);
-        let mut code =
+        let call =
             code!(format!("own({})", arguments.join(", ")), own = Series::definition(text + "\n"));
-        for (at, data) in bound.iter().enumerate() {
-            code = match data {
-                Data::Scalar(number) => code.with(format!("bound{at}"), number),
-                Data::Vector(spelter::Array::Scalars(column)) => {
-                    code.with(format!("bound{at}"), &Series::from(Column::clone(column)).whole())
-                }
-                _ => return Err(Error::query(format!("`{name}` cannot read a {}", data.ty()))),
-            };
-        }
-        let mut reads = vec![false; given];
-        let mut note = |used| {
-            let place = f.params(f.body())[..given].iter().position(|&param| param == used);
-            place.into_iter().for_each(|place| reads[place] = true)
-        };
-        f.nodes(f.body()).iter().flat_map(|&node| f.dependencies(node)).for_each(&mut note);
-        note(f.result(f.body()));
+        let (code, reads) = (with_bound(call, name, bound)?, parameters_read(f, given));
         Ok(TypedOperator {
             function: code.function(names),
             result: scalar(f.result_type())?,

@@ -1,3 +1,4 @@
 mod building;
+mod graphs;
 mod lazy;
 mod semirings;
