@@ -1,150 +1,158 @@
-"""Sparse and graph workloads on an undirected Graph500 Kronecker graph.
+"""Graph algorithms, each on a Kronecker graph and, as `NAME_grid`, on a grid.
 
-Size is the scale: the graph has 2**size vertices and 16 generated edges for each. The references
-are written in SciPy.
+The references are written in SciPy. GraphBLAS runs LAGraph's methods, and Numba those of the GAP
+suite. The peers are told that the graph is symmetric; Spelter finds that out, once.
 """
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import graphblas as gb
 import numpy as np
 import scipy.sparse as sp
-from numba import prange
-from scipy.sparse.csgraph import breadth_first_order
+from scipy.sparse import csgraph
 
-from peers.array_engines import Array, Kernel
-from peers.core import Data, Run, Workload
+import spelter
+from peers import graph_kernels as kernels
+from peers.array_engines import Array
+from peers.core import Data, Engine, Run, Workload
+from peers.graph_data import (
+    edges,
+    grid,
+    kronecker,
+    load_graphblas,
+    load_pattern,
+    load_spelter,
+    unsigned,
+)
 
 DAMPING, ITERATIONS = 0.85, 20
 
 
-@lru_cache(maxsize=1)
-def kronecker(scale: int) -> Data:
-    """A symmetric weighted matrix `a` without self-loops, and a dense vector `x`."""
-    rng, n = np.random.default_rng(1), 1 << scale
-    rows, cols = np.zeros((2, 16 * n), np.int32)
-    for _ in range(scale):  # quadrant probabilities 0.57, 0.19, 0.19, 0.05
-        r = rng.random(16 * n, np.float32)
-        rows = 2 * rows + (r >= 0.76)
-        cols = 2 * cols + ((r >= 0.57) & (r < 0.76) | (r >= 0.95))
-    label, keep = rng.permutation(n).astype(np.int32), rows != cols
-    ends = (label[rows[keep]], label[cols[keep]])
-    a = sp.csr_array((rng.random(keep.sum()), ends), shape=(n, n))
-    return Data(a=a + a.T, x=rng.random(n))
-
-
-def load_graphblas(data: Data) -> gb.Matrix:
-    return gb.io.from_scipy_sparse(data["a"]).wait()
-
-
-def load_pattern(data: Data) -> sp.csr_array:
-    return data["a"].astype(bool).astype(float)
-
-
-def edges(data: Data) -> int:
-    return data["a"].nnz
-
-
-w = Workload("spmv", "graphs", kronecker, (18,), (12, 0), edges)
-w.direct("scipy")(lambda a, x: a @ x)
-
-
-@w.engine("graphblas")
-def _(data: Data) -> Run:
-    a, x = data.load(load_graphblas), gb.Vector.from_dense(data["x"])
-
-    def run() -> gb.Vector:
-        y = gb.Vector.from_scalar(0.0, x.size)  # accumulating into a full vector is the fast path
-        y(gb.binary.plus) << a.mxv(x)
-        return y.wait()
-
-    return run
-
-
-@Kernel
-def spmv_kernel(indptr: Array, indices: Array, values: Array, x: Array, y: Array) -> None:
-    for i in prange(y.size):
-        total = 0.0
-        for p in range(indptr[i], indptr[i + 1]):
-            total += values[p] * x[indices[p]]
-        y[i] = total
-
-
-def unsigned(index: np.ndarray) -> np.ndarray:
-    """Unsigned indices spare Numba its test for negative ones."""
-    return index.view(f"u{index.itemsize}")
-
-
-@w.direct("numba")
-def _(a: sp.csr_array, x: Array) -> Array:
-    spmv_kernel(unsigned(a.indptr), unsigned(a.indices), a.data, x, y := np.empty_like(x))
-    return y
-
-
-# Neither engine sorts the columns within a row of the product.
-w = Workload("spgemm", "graphs", kronecker, (14,))
-w.direct("scipy")(lambda a, x: a @ a)
-
-
-@w.engine("graphblas")
-def _(data: Data) -> Run:
-    a = data.load(load_graphblas)
-    return lambda: a.mxm(a).new()
-
-
-# Hops from the best-connected vertex, counting it as level 1; unreached vertices are 0.
-w = Workload("bfs", "graphs", kronecker, (18,))
+def define(name: str, **options: Any) -> Callable[[str], Callable[[Engine], Engine]]:
+    """Gives what adds an engine to the workload on both graphs."""
+    skewed = Workload(name, "graphs", kronecker, (18,), **options)
+    Workload(f"{name}_grid", "graphs", grid, (18,), engines=skewed.engines, **options)
+    return skewed.engine
 
 
 def hub(data: Data) -> int:
+    """The first of the best-connected vertices, which in a grid is next to a corner."""
     return int(np.diff(data["a"].indptr).argmax())
 
 
-@w.engine("scipy")
+def rows(data: Data) -> tuple[Array, Array]:
+    return unsigned(data["a"].indptr), unsigned(data["a"].indices)
+
+
+def load_graphblas_pattern(data: Data) -> gb.Matrix:
+    return gb.unary.one[bool](data.load(load_graphblas)).new().wait()
+
+
+# Hops from the hub, and -1 where it does not reach.
+engine = define("bfs")
+
+
+@engine("scipy")
 def _(data: Data) -> Run:
     a, source = data["a"], hub(data)
 
     def run() -> Array:
-        order, parent = breadth_first_order(a, source, directed=True)
-        position, level = np.zeros((2, a.shape[0]), np.int32)
+        order, parent = csgraph.breadth_first_order(a, source, directed=True)
+        position, hops = np.full((2, a.shape[0]), -1, np.int32)
         position[order] = np.arange(order.size)
         parent_position = position[parent[order[1:]]]
-        start, end, depth = 0, 1, 1
+        start, end, depth = 0, 1, 0
         while start < end:
-            level[order[start:end]] = depth
-            start, end, depth = end, 1 + int(np.searchsorted(parent_position, end)), depth + 1
-        return level
+            hops[order[start:end]] = depth
+            start, end = end, 1 + int(np.searchsorted(parent_position, np.int32(end)))
+            depth += 1
+        return hops
 
     return run
 
 
-@w.engine("graphblas")
+@engine("graphblas")
 def _(data: Data) -> Run:
     a, source, reach = data.load(load_graphblas), hub(data), gb.semiring.any_pair[bool]
 
-    def run() -> gb.Vector:
-        level, frontier, depth = gb.Vector(np.int32, a.nrows), gb.Vector(bool, a.nrows), 1
+    def run() -> Array:
+        hops, frontier, depth = gb.Vector(np.int32, a.nrows), gb.Vector(bool, a.nrows), 0
         frontier[source] = True
         while count := frontier.nvals:
-            level(frontier.S)[:] = depth
-            pull = count > a.nrows // 50  # direction-optimising; `a` is its own transpose
+            hops(frontier.S)[:] = depth
+            pull = count > a.nrows // 50
             step = a.mxv(frontier, reach) if pull else frontier.vxm(a, reach)
-            frontier(~level.S, replace=True) << step
+            frontier(~hops.S, replace=True) << step
             depth += 1
-        return level.wait()
+        return hops.to_dense(fill_value=-1)
 
     return run
 
 
+engine("numba")(lambda data: partial(kernels.bfs, *rows(data), hub(data)))
+engine("spelter")(lambda data: partial(spelter.graph.bfs, data.load(load_spelter), hub(data)))
+
+# Distances from the hub.
+engine = define("sssp")
+engine("scipy")(lambda data: partial(csgraph.dijkstra, data["a"], indices=hub(data)))
+
+
+def is_grid(data: Data) -> bool:
+    return edges(data) <= 4 * data["a"].shape[0]
+
+
+@engine("graphblas")
+def _(data: Data) -> Run:
+    """Delta-stepping, with the width that is quickest. Light edges are split off beforehand."""
+    a, source, delta = data.load(load_graphblas), hub(data), 16.0 if is_grid(data) else 0.05
+    light, heavy = (a.select(test, delta).new().wait() for test in ("<=", ">"))
+    min_plus, least, n = gb.semiring.min_plus, gb.binary.min, a.nrows
+
+    def run() -> gb.Vector:
+        distance, waiting = gb.Vector.from_scalar(np.inf, n), gb.Vector(float, n)
+        distance[source] = waiting[source] = 0.0
+
+        def improved(senders: gb.Vector, edges: gb.Matrix) -> gb.Vector:
+            offers = senders.vxm(edges, min_plus).new()
+            offers(offers.ewise_mult(distance, gb.binary.lt).new().V, replace=True) << offers
+            distance(least) << offers
+            return offers
+
+        while waiting.nvals:
+            bound = waiting.reduce(gb.monoid.min).new().value + delta
+            near, settled = waiting.select("<", bound).new(), gb.Vector(float, n)
+            while near.nvals:
+                settled(least) << near
+                offers = improved(near, light)
+                waiting(least) << offers
+                near = offers.select("<", bound).new()
+            if heavy.nvals:
+                waiting(least) << improved(settled, heavy)
+            waiting << waiting.select(">=", bound)
+        return distance.wait()
+
+    return run
+
+
+@engine("numba")
+def _(data: Data) -> Run:
+    delta, heaviest = 0.1 if is_grid(data) else 0.002, data["a"].data.max()
+    return partial(kernels.delta_stepping, *rows(data), data["a"].data, hub(data), delta, heaviest)
+
+
+engine("spelter")(lambda data: partial(spelter.graph.sssp, data.load(load_spelter), hub(data)))
+
 # A fixed number of unweighted power iterations; rank that reaches an isolated vertex is dropped.
-w = Workload("pagerank", "graphs", kronecker, (18,), (4 * ITERATIONS, 0), edges, atol=0)
+engine = define("pagerank", traffic=(4 * ITERATIONS, 0), units=edges, atol=0)
 
 
 def damped_share(a: sp.csr_array) -> Array:
     return DAMPING / np.maximum(np.diff(a.indptr), 1)
 
 
-@w.engine("scipy")
+@engine("scipy")
 def _(data: Data) -> Run:
     a = data.load(load_pattern)
     n, share = a.shape[0], damped_share(a)
@@ -158,7 +166,7 @@ def _(data: Data) -> Run:
     return run
 
 
-@w.engine("graphblas")
+@engine("graphblas")
 def _(data: Data) -> Run:
     a, share = data.load(load_graphblas), gb.Vector.from_dense(damped_share(data["a"]))
     n = a.nrows
@@ -174,24 +182,103 @@ def _(data: Data) -> Run:
     return run
 
 
-@Kernel
-def pagerank_kernel(indptr: Array, indices: Array, sent: Array, rank: Array) -> None:
-    for i in prange(rank.size):
-        total = (1 - DAMPING) / rank.size
-        for p in range(indptr[i], indptr[i + 1]):
-            total += sent[indices[p]]
-        rank[i] = total
-
-
-@w.engine("numba")
+@engine("numba")
 def _(data: Data) -> Run:
-    a = data["a"]
-    n, share = a.shape[0], damped_share(a)
+    n, share = data["a"].shape[0], damped_share(data["a"])
 
     def run() -> Array:
         rank = np.full(n, 1 / n)
         for _ in range(ITERATIONS):
-            pagerank_kernel(unsigned(a.indptr), unsigned(a.indices), rank * share, rank)
+            kernels.rank_step(*rows(data), rank * share, (1 - DAMPING) / n, rank)
         return rank
 
     return run
+
+
+@engine("spelter")
+def _(data: Data) -> Run:
+    options = {"weighted": False, "dangling": "drop", "iterations": ITERATIONS}
+    return partial(spelter.graph.pagerank, data.load(load_spelter), DAMPING, **options)
+
+
+# Components, numbered in the order of their least vertices.
+engine = define("components")
+
+
+@engine("scipy")
+def _(data: Data) -> Run:
+    """In a symmetric graph the strong ones are the same, and SciPy makes no transpose for those."""
+
+    def run() -> Array:
+        count, labels = csgraph.connected_components(data["a"], connection="strong")
+        least = np.empty(count, np.int32)
+        least[labels[::-1]] = np.arange(labels.size - 1, -1, -1, dtype=np.int32)
+        return numbered(least[labels])
+
+    return run
+
+
+def numbered(least: Array) -> Array:
+    return (np.cumsum(least == np.arange(least.size), dtype=np.int32) - 1)[least]
+
+
+@engine("graphblas")
+def _(data: Data) -> Run:
+    """FastSV. As in LAGraph, hooking and the jump to grandparents are done on plain arrays."""
+    a = data.load(load_graphblas_pattern)
+
+    def run() -> Array:
+        parent = np.arange(a.nrows, dtype=np.int32)
+        grandparent, least = parent.copy(), gb.Vector.from_dense(parent)
+        while True:
+            least(gb.binary.min) << a.mxv(gb.Vector.from_dense(grandparent), gb.semiring.min_second)
+            found = least.to_dense()
+            np.minimum.at(parent, parent.copy(), found)
+            parent = np.minimum(np.minimum(parent, found), grandparent)
+            before, grandparent = grandparent, parent[parent]
+            if np.array_equal(before, grandparent):
+                return numbered(grandparent)
+
+    return run
+
+
+engine("numba")(lambda data: partial(kernels.afforest, *rows(data)))
+engine("spelter")(lambda data: partial(spelter.graph.components, data.load(load_spelter)))
+
+# Each engine orders the edges by degree in each call, if that repays it.
+engine = define("triangles")
+
+
+@engine("scipy")
+def _(data: Data) -> Run:
+    a, block = data["a"], 1 << 14
+
+    def run() -> int:
+        degree = np.diff(a.indptr)
+        rank = degree.astype(np.int64) << 32 | np.arange(degree.size)
+        rises = (np.repeat(rank, degree) < rank[a.indices]).astype(np.int32)
+        up = sp.csr_array((rises, a.indices.copy(), a.indptr.copy()), shape=a.shape)
+        up.eliminate_zeros()
+        blocks = (up[first : first + block] for first in range(0, a.shape[0], block))
+        return sum(int((some @ up).multiply(some).sum()) for some in blocks)
+
+    return run
+
+
+@engine("graphblas")
+def _(data: Data) -> Run:
+    """LAGraph's default, Sandia's masked dot products."""
+    a = data.load(load_graphblas_pattern)
+    order = None if is_grid(data) else np.argsort(np.diff(data["a"].indptr), kind="stable")
+
+    def run() -> int:
+        own = a if order is None else a[order, order].new()
+        lower, upper = own.select("tril", -1).new(), own.select("triu", 1).new()
+        counts = lower.mxm(upper.T, gb.semiring.plus_pair[np.int64]).new(mask=lower.S)
+        return counts.reduce_scalar(allow_empty=False).new().value
+
+    return run
+
+
+engine("numba")(lambda data: partial(kernels.triangles, *rows(data)))
+engine("spelter")(lambda data: partial(spelter.graph.triangles, data.load(load_spelter)))

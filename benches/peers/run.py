@@ -23,6 +23,7 @@ FAMILIES = (
     "tpch",
     "queries",
     "algebra",
+    "sparse_products",
     "graphs",
     "transducers",
     "mixing",

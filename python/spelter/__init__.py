@@ -15,6 +15,7 @@ from spelter._fuse import asarray, fuse, settings
 from spelter._native import Array, StrictError, __version__, evaluate
 
 if TYPE_CHECKING:
+    from spelter import graph as graph
     from spelter import sparse as sparse
     from spelter._explain import explain
     from spelter._kernel import KernelError, kernel, reduce, run, scan
@@ -207,7 +208,7 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names.s
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("array_api", "sparse"):
+    if name in ("array_api", "graph", "sparse"):
         return import_module(f"spelter.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'spelter' has no attribute {name!r}")

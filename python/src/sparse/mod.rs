@@ -4,9 +4,11 @@
 //! |---|---|
 //! | `matrix` | The one handle of matrices and vectors |
 //! | `operators` | Names and Python's functions as operators, monoids and semirings |
+//! | `graph` | Algorithms and vertex programs |
 //! | `arrays` | NumPy's arrays and scalars, in and out |
 
 mod arrays;
+mod graph;
 mod matrix;
 mod operators;
 
@@ -53,5 +55,6 @@ pub fn vector_object(py: Python<'_>, vector: Vector) -> PyResult<Object<'_>> {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Sparse>()?;
+    module.add_class::<graph::Graph>()?;
     Ok(())
 }

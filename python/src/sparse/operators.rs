@@ -24,25 +24,33 @@ pub fn operator_of(object: &Object<'_>) -> PyResult<Operator> {
     }
     let (name, variants, function): (String, Py<Variants>, Py<PyAny>) = description.extract()?;
     Ok(Operator::new(&name, move |operands| {
-        let translate = |py: Python<'_>| translated(variants.get(), function.bind(py), operands);
+        let translate = |py: Python<'_>| {
+            fitted(variants.get(), function.bind(py), zeros(py, operands)?.as_any(), operands.len())
+        };
         let (fragment, bound) = Python::attach(translate).map_err(Error::caused_by)?;
         TypedOperator::of_fragment(&fragment, operands, &bound)
     }))
 }
 
-/// With the numbers and arrays that it reads from Python.
-fn translated(
+/// A zero of each type, as NumPy's scalars.
+pub(super) fn zeros<'py>(py: Python<'py>, types: &[Scalar]) -> PyResult<Bound<'py, PyTuple>> {
+    let zeros = types.iter().map(|&scalar| scalar_object(py, Literal::from_bits(scalar, 0)));
+    PyTuple::new(py, zeros.collect::<PyResult<Vec<_>>>()?)
+}
+
+/// The function for `args`, which hold so many `numbers`, and the numbers and arrays that it reads
+/// from Python.
+pub(super) fn fitted<'py>(
     variants: &Variants,
-    function: &Object<'_>,
-    operands: &[Scalar],
+    function: &Object<'py>,
+    args: &Object<'py>,
+    numbers: usize,
 ) -> PyResult<(spelter::Fragment, Vec<Data<'static>>)> {
     let py = function.py();
-    let zeros = operands.iter().map(|&scalar| scalar_object(py, Literal::from_bits(scalar, 0)));
-    let args = PyTuple::new(py, zeros.collect::<PyResult<Vec<_>>>()?)?;
     let roots = (function, args, pyo3::types::PyDict::new(py)).into_pyobject(py)?;
     let (fragment, parameters) = variants.fragment(&roots)?;
     let mut bound = Vec::new();
-    for parameter in &parameters.values[operands.len()..] {
+    for parameter in &parameters.values[numbers..] {
         match parameter {
             Parameter::Number(number) => bound.push(Data::Scalar(number.item().or_raise()?)),
             Parameter::Array { handle, is_whole: false } => {
