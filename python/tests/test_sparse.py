@@ -1,5 +1,6 @@
 """Sparse matrices in and out, element-wise steps and subscripts, against SciPy and NumPy."""
 
+import doctest
 import operator
 import pickle
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from test_install import examples, run_elsewhere
 
 import spelter
 from spelter import sparse
@@ -252,3 +254,12 @@ def test_a_graph_may_be_deep():
     for _ in range(10_000):
         total = total.T + m
     assert total.sum() == 6 * 10_001
+
+
+def test_the_manual_and_the_docstrings(tmp_path):
+    assert "under a mask" in run_elsewhere("\n".join(examples("docs/sparse.md")), tmp_path)
+    for module in (sparse, sparse._sources):
+        failed, attempted = doctest.testmod(module)
+        assert attempted and not failed
+    source = "import sys, spelter; spelter.sparse.eye(2) @ [1, 2]; print('scipy' in sys.modules)"
+    assert run_elsewhere(source, tmp_path) == "False\n"

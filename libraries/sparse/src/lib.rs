@@ -30,3 +30,5 @@ pub use operator::{Operator, TypedOperator, promoted};
 pub use semiring::{Monoid, Semiring, TypedMonoid, TypedSemiring};
 pub use spelter_table::{Error, ErrorKind, Result};
 pub use steps::Index;
+#[cfg(feature = "files")]
+pub use {lazy::MtxOptions, spelter_stores::matrix_market::Symmetry};

@@ -9,6 +9,7 @@
 //! | `input`, `scratch`, `guard` | Reading bytes, so that no file can crash the process |
 //! | `parquet`, `arrow`, `csv`, `json` | One file of each format |
 //! | `text` | Blocks, types and values of CSV and JSON |
+//! | `matrix_market` | The entries of sparse matrices, in and out |
 //! | `write` | Encoders, and files that appear whole |
 
 mod arrow;
@@ -19,6 +20,7 @@ mod format;
 mod guard;
 mod input;
 mod json;
+pub mod matrix_market;
 mod options;
 mod parallel;
 mod parquet;

@@ -1,5 +1,6 @@
 """`Matrix`: products, subscripts, and the ways out."""
 
+import os
 import sys
 from typing import Any
 
@@ -214,6 +215,19 @@ class Matrix(Arithmetic):
 
     def tocoo(self) -> Any:
         return self.to_scipy("coo")
+
+    def write_mtx(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        format: str = "coordinate",
+        pattern: bool = False,
+        symmetry: str = "general",
+    ) -> None:
+        """Writes a Matrix Market file, whole or not at all. A name that ends in `.gz` is gzip."""
+        if format not in ("coordinate", "array"):
+            raise ValueError(f"`format` is 'coordinate' or 'array', not {format!r}")
+        self._handle.write_mtx(path, format == "array", pattern, symmetry)
 
     def to_table(self, row: str = "row", col: str = "col", value: str = "value") -> Any:
         """A lazy table with a row for each entry, and columns of these names."""

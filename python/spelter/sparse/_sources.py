@@ -1,6 +1,7 @@
 """What makes a matrix or a vector. Each means its data as that was when it was made."""
 
 import operator
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -148,6 +149,19 @@ def from_table(
         raise TypeError(f"name the `row`, `col` and `value` among the columns {table.columns}")
     names = row, col, value
     return Matrix(Sparse.from_table(table._frame, names, _extents(shape, 2), duplicates))
+
+
+def read_mtx(path: str | os.PathLike[str], /) -> Matrix:
+    """The matrix in a Matrix Market file, which is read now. The entries of a pattern are 1.0."""
+    return Matrix(Sparse.read_mtx(path))
+
+
+def mmwrite(path: str | os.PathLike[str], a: Any, /, **options: Any) -> None:
+    """`matrix(a).write_mtx(path, **options)`, by SciPy's name."""
+    matrix(a).write_mtx(path, **options)
+
+
+mmread = read_mtx
 
 
 def vector(data: Any, /, size: int | None = None, dtype: Any = None) -> Vector:

@@ -1,10 +1,13 @@
 //! A lazy matrix, or a vector as its one row. Arguments come as `spelter.sparse` has put them in order.
 
+use std::path::PathBuf;
+
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use spelter::{Column, Settings};
 use spelter_sparse::{
-    Compressed, EntryColumns, Index, Masking, Matrix, Result, Values, Vector, extent_of,
+    Compressed, EntryColumns, Index, Masking, Matrix, MtxOptions, Result, Symmetry, Values, Vector,
+    extent_of,
 };
 
 use super::arrays::{array_taking, borrowed, numpy_sharing};
@@ -137,6 +140,24 @@ impl Sparse {
         run(|settings| {
             let size = size.map_or_else(|| extent_of(&indices, settings), Ok)?;
             Vector::from_entries(size, indices, values, &sum, settings).map(Sparse::from)
+        })
+    }
+
+    #[staticmethod]
+    fn read_mtx(path: PathBuf) -> PyResult<Sparse> {
+        run(|settings| Matrix::read_mtx(path, settings)).map(Sparse)
+    }
+
+    fn write_mtx(
+        &self,
+        path: PathBuf,
+        is_array: bool,
+        is_pattern: bool,
+        symmetry: &str,
+    ) -> PyResult<()> {
+        let symmetry = Symmetry::named(symmetry).map_err(PyValueError::new_err)?;
+        run(|settings| {
+            self.0.write_mtx(path, MtxOptions { is_array, is_pattern, symmetry }, settings)
         })
     }
 

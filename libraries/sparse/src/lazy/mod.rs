@@ -5,10 +5,12 @@
 //! | `matrix`, `vector`, `shared` | The handles, and the methods that both have |
 //! | `node`, `step` | The graph and its walk, and what one node does |
 //! | `rewrite` | Masks and sums that move into products |
-//! | `convert` | From and to dense arrays and tables |
+//! | `convert`, `files` | From and to dense arrays, tables and files |
 //! | `show` | `explain`, and printing |
 
 mod convert;
+#[cfg(feature = "files")]
+mod files;
 mod matrix;
 mod node;
 mod rewrite;
@@ -18,6 +20,8 @@ mod step;
 mod vector;
 
 pub use convert::{EntryColumns, extent_of};
+#[cfg(feature = "files")]
+pub use files::MtxOptions;
 pub use matrix::Matrix;
 pub use shared::Masking;
 pub use vector::Vector;
