@@ -26,9 +26,7 @@ def test_each_kind_both_ways(tmp_path, format, field, symmetry):
     a = rng.normal(0, 50, (9, 9 if symmetry != "general" else 6))
     a = (a * (rng.random(a.shape) < 0.3)).astype(int if field == "integer" else float)
     a = a if symmetry == "general" else a + a.T if symmetry == "symmetric" else a - a.T
-    write = lambda: sparse.matrix(a).write_mtx(
-        path, format=format, pattern=field == "pattern", symmetry=symmetry
-    )
+    options = {"format": format, "pattern": field == "pattern", "symmetry": symmetry}
     if field == "pattern" and (format == "array" or symmetry == "skew-symmetric"):
         with pytest.raises(ValueError, match=r"cannot be a pattern|skew-symmetric"):
             sparse.matrix(a).write_mtx(path, **options)
