@@ -99,7 +99,7 @@ pub fn pagerank(
                 return Ok(ranks.column().clone());
             }
         }
-        let sent = Dense { values: Values::Stored(sent), present: None };
+        let sent = Dense { values: Values::Stored(sent), present: None, filler: None };
         let received = with_dense(&reverse, &sent, &ring, settings)?.values;
         let dangles =
             if matches!(options.dangling, Dangling::Drop) { 0.0 } else { float_of(&dangles) };
@@ -162,7 +162,7 @@ fn shares(graph: &Compressed, has_weights: bool, settings: &Settings) -> Result<
             .stored(vertices, settings)
     };
     let of_weights = || {
-        let ones = Dense { values: Values::Same(1.0.into()), present: None };
+        let ones = Dense { values: Values::Same(1.0.into()), present: None, filler: None };
         let ring = Semiring::PLUS_TIMES.at(graph.scalar(), Scalar::F64)?;
         let total = with_dense(graph, &ones, &ring, settings)?.values.at();
         let text = "let own = total(i); own > 0.0 & max(own, 1.0 / own) == 1.0 / 0.0";

@@ -179,7 +179,7 @@ impl<'a> Run<'a> {
             reads: vec![*reads_weight, true],
         };
         let ring = TypedSemiring { sum: sum.clone(), multiply };
-        with_dense(&reverse, &Dense { values, present }, &ring, self.settings)
+        with_dense(&reverse, &Dense { values, present, filler: None }, &ring, self.settings)
     }
 
     /// Gives the vertices that are activated, as stored `i32`.

@@ -35,12 +35,12 @@ impl Vector {
 
     /// A vector with every element. It shares the column's memory.
     pub fn dense(values: Column<'static>) -> Result<Vector> {
-        Vector::of_dense(values.len(), Dense { values: values.into(), present: None })
+        Vector::of_dense(values.len(), Dense { values: values.into(), present: None, filler: None })
     }
 
     /// A vector with one value for every element, which takes no memory.
     pub fn full(len: usize, value: Literal) -> Result<Vector> {
-        Vector::of_dense(len, Dense { values: Values::Same(value), present: None })
+        Vector::of_dense(len, Dense { values: Values::Same(value), present: None, filler: None })
     }
 
     /// A vector with the elements for which `present`, a bool for each, is true.
@@ -50,7 +50,10 @@ impl Vector {
             let given = format!("{} of {}", present.len(), present.scalar());
             return Err(Error::query(format!("{len} values need {len} bools, not {given}")));
         }
-        Vector::of_dense(len, Dense { values: values.into(), present: Some(present.into()) })
+        Vector::of_dense(
+            len,
+            Dense { values: values.into(), present: Some(present.into()), filler: None },
+        )
     }
 
     /// As [`Compressed::from_entries`].

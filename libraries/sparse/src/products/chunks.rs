@@ -20,6 +20,7 @@ pub(super) struct Chunks {
     pub parts: Series,
     /// Absent if each row is one chunk.
     pub cuts: Option<Cuts>,
+    pub has_empty_row: bool,
 }
 
 pub(super) struct Cuts {
@@ -57,8 +58,14 @@ impl Chunks {
         let length = series!("starts(i + 1L) - starts(i)", starts);
         let long =
             series!(format!("length(i) > {CHUNK_ENTRIES}L"), length).selection(rows, settings)?;
+        let has_empty_row = !series!("length(i) > 0L", length).holds(rows, settings)?;
         if long.is_empty() {
-            return Ok(Chunks { starts: starts.clone(), parts: part_bounds(starts), cuts: None });
+            return Ok(Chunks {
+                starts: starts.clone(),
+                parts: part_bounds(starts),
+                cuts: None,
+                has_empty_row,
+            });
         }
         let count = series!(
             format!("max(1L, (length(i) + {CHUNK_ENTRIES}L - 1L) / {CHUNK_ENTRIES}L)"),
@@ -76,7 +83,12 @@ impl Chunks {
                     all, |all, n, start| merge(all, start))), starts(rows)))"
         );
         let starts = code!(text, rows, starts).vector(settings)?;
-        Ok(Chunks { parts: part_bounds(&starts), starts, cuts: Some(Cuts { firsts, long }) })
+        Ok(Chunks {
+            parts: part_bounds(&starts),
+            starts,
+            cuts: Some(Cuts { firsts, long }),
+            has_empty_row,
+        })
     }
 
     pub fn count(&self) -> usize {

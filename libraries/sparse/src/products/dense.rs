@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use spelter::{Scalar, Settings};
+use spelter::{Literal, Scalar, Settings};
 use spelter_table::series::{Code, Operand, Room, Series};
 use spelter_table::storage::Job;
 
@@ -23,6 +23,8 @@ pub struct Dense {
     pub values: Values,
     /// A function of an element's number that says whether it is there, unless all are.
     pub present: Option<Series>,
+    /// What the values are where an element is not there, if that is known.
+    pub filler: Option<Literal>,
 }
 
 #[derive(Default)]
@@ -88,8 +90,9 @@ pub fn with_dense(
         Values::Formula(series!("lookup(room, i64(lookup(of_row, i)))", room, of_row), scalar)
     };
     let has_entry = || series!("starts(i) < starts(i + 1L)", starts = pattern.starts());
-    let present = sums.found.map_or_else(has_entry, |found| by_row(found).at());
-    Ok(Dense { values: by_row(sums.values), present: Some(present) })
+    let present =
+        sums.found.map(|found| by_row(found).at()).or_else(|| chunks.has_empty_row.then(has_entry));
+    Ok(Dense { values: by_row(sums.values), present, filler: Some(ring.sum.identity) })
 }
 
 impl Layout {
@@ -145,7 +148,7 @@ impl Layout {
 }
 
 fn unread(values: &Values) -> Values {
-    Values::Same(spelter::Literal::from_bits(values.scalar(), 0))
+    Values::Same(Literal::from_bits(values.scalar(), 0))
 }
 
 /// The vector as the loops read it: functions of an index that is in range, with no check.
@@ -181,7 +184,7 @@ impl Elements {
             _ if !is_read => stored(&unread(&x.values)),
             // A user's function must not be run for an element that is not there.
             Some(present) if let Values::Formula(own, scalar) = &x.values => {
-                let zero = spelter::Literal::from_bits(*scalar, 0);
+                let zero = Literal::from_bits(*scalar, 0);
                 stored(&Values::Formula(
                     series!("if(present(i), own(i), zero)", present, own, zero),
                     *scalar,

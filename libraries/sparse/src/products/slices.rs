@@ -13,8 +13,8 @@ use crate::{Pattern, Result};
 
 /// Chunks are sorted within windows of so many, which keeps a row's sum near its place.
 const WINDOW: usize = 1 << 15;
-/// The elements of a vector of so many columns stay in the first cache in any order.
-const FEW_COLUMNS: usize = 1 << 12;
+/// Up to so many, passing a reordered vector between cores costs more than its order saves.
+const FEW_COLUMNS: usize = 1 << 15;
 
 pub(super) struct Slices {
     /// The chunks in a slice.

@@ -118,10 +118,13 @@ pub(crate) unsafe fn extract(
     shape: (usize, usize),
     settings: &Settings,
 ) -> Result<Form> {
-    if let (Form::Dense(_, Dense { values, present }), Index::All) = (form, rows) {
+    if let (Form::Dense(_, Dense { values, present, .. }), Index::All) = (form, rows) {
         let at = columns.at();
         let present = present.as_ref().map(|present| series!("present(at(i))", present, at));
-        return Ok(Form::Dense(shape.1, Dense { values: values.gathered(&at), present }));
+        return Ok(Form::Dense(
+            shape.1,
+            Dense { values: values.gathered(&at), present, filler: None },
+        ));
     }
     let matrix = some_rows(&form.rows(settings)?, rows, shape.0, settings)?;
     Ok(Form::Rows(match *columns {

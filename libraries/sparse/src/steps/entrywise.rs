@@ -70,9 +70,9 @@ pub(crate) fn select(form: &Form, test: &TypedOperator, settings: &Settings) -> 
 fn those_where(form: &Form, keeps: &Series, settings: &Settings) -> Result<Form> {
     Ok(match form {
         Form::Rows(matrix) => Form::Rows(matrix.filtered(keeps, settings)?),
-        Form::Dense(len, Dense { values, present }) => {
+        Form::Dense(len, Dense { values, present, .. }) => {
             let present = Some(series!("present(i) && keeps(i)", present, keeps));
-            Form::Dense(*len, Dense { values: values.clone(), present })
+            Form::Dense(*len, Dense { values: values.clone(), present, filler: None })
         }
     })
 }
@@ -164,7 +164,7 @@ pub(crate) fn pair(
                 let present = has_gaps.then(|| series!("has_a(i) | has_b(i)", has_a, has_b));
                 (Values::Formula(value, f.result), present)
             };
-            Ok(Form::Dense(*len, Dense { values, present }))
+            Ok(Form::Dense(*len, Dense { values, present, filler: None }))
         }
     }
 }
@@ -198,7 +198,7 @@ pub(crate) fn broadcast(
     f: &TypedOperator,
     settings: &Settings,
 ) -> Result<Form> {
-    let Dense { values, present } = vector.dense(settings)?;
+    let Dense { values, present, .. } = vector.dense(settings)?;
     let places = |matrix: &Compressed| match axis {
         Axis::Rows => matrix.pattern().entry_rows(settings),
         Axis::Columns => Ok(matrix.pattern().indices().clone()),

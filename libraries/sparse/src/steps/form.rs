@@ -30,7 +30,7 @@ impl Form {
         match self {
             Form::Rows(matrix) => Form::Rows(matrix.with_values(values)),
             Form::Dense(len, dense) => {
-                Form::Dense(*len, Dense { values, present: dense.present.clone() })
+                Form::Dense(*len, Dense { values, present: dense.present.clone(), filler: None })
             }
         }
     }
@@ -69,7 +69,7 @@ impl Form {
         };
         let flags = dense.present.as_ref().map(|it| it.stored(len, settings)).transpose()?;
         let present = flags.filter(|flags| flags.column().bytes().contains(&0));
-        let mut dense = Dense { values: dense.values.clone(), present };
+        let mut dense = Dense { values: dense.values.clone(), present, filler: None };
         if let Values::Formula(_, scalar) = dense.values {
             dense.values = dense.filled(zero(scalar)).kept(len, settings)?;
         }
@@ -111,14 +111,15 @@ impl Form {
         };
         let has_gaps = indices.len() < len;
         let present = has_gaps.then(|| scattered(&series!("true"), Scalar::Bool)).transpose()?;
-        Ok(Dense { values, present })
+        Ok(Dense { values, present, filler: None })
     }
 }
 
 impl Dense {
     /// A value for every element. `fill` has their type.
     pub(crate) fn filled(&self, fill: Literal) -> Values {
-        let Some(present) = &self.present else { return self.values.clone() };
+        let present = self.present.as_ref().filter(|_| self.filler != Some(fill));
+        let Some(present) = present else { return self.values.clone() };
         let value = self.values.at();
         Values::Formula(
             series!("if(present(i), value(i), fill)", present, value, fill),

@@ -67,7 +67,7 @@ pub(crate) fn column_sums(
     let code =
         code!(text, width = len, count, column, value, add = sum.add, identity = sum.identity);
     let [sums, found] = code.fields(settings)?;
-    Ok(Form::Dense(len, Dense { values: Values::Stored(sums), present: Some(found) }))
+    Ok(Form::Dense(len, Dense { values: Values::Stored(sums), present: Some(found), filler: None }))
 }
 
 /// The sum of all entries. `merger` is the IR's own name for the monoid, if it has one.
