@@ -8,7 +8,7 @@
 //! | `comprehension` | Bindings, filters, heads and monoids |
 //! | `callables` | Users' functions and aggregates |
 //! | `arrays`, `array_terms`, `query_rows`, `relations` | Columns as arrays and arrays as tables, with the feature `arrays` |
-//! | `render` | Rows as text and HTML |
+//! | `render`, `shown` | Rows as text and HTML |
 
 mod aggregates;
 mod algebra;
@@ -29,6 +29,7 @@ mod query_rows;
 #[cfg(feature = "arrays")]
 mod relations;
 mod render;
+pub mod shown;
 mod strings;
 mod table;
 mod times;

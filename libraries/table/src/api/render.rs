@@ -8,20 +8,17 @@ use std::ops::Range;
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_schema::DataType as ArrowType;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
+use super::shown::{ELLIPSIS, MAX_CHARACTERS, escaped, grouped, printable, shortened};
 use crate::storage::{Batch, Item, Vector};
 use crate::{DataType, Field, functions};
 
-/// No more of a value is kept than any screen could show.
-const MAX_CHARACTERS: usize = 1000;
 /// Columns are narrowed this far before any is left out.
 const NARROWEST: usize = 20;
 /// The border and the spaces that each column adds.
 const PADDING: usize = 3;
 const MAX_HTML_COLUMNS: usize = 60;
-const MAX_HTML_WIDTH: usize = 100;
-const ELLIPSIS: &str = "…";
 
 /// The rows in a box of at most `width` characters. Of more than `most_rows`, it shows the first
 /// and the last.
@@ -266,41 +263,4 @@ fn nested(array: &dyn Array, row: usize) -> Option<String> {
             _ => format!("<{ty}>"),
         },
     })
-}
-
-/// With control characters, and those that turn the direction of text, spelt out.
-fn printable(text: &str) -> String {
-    let mut out = String::new();
-    for character in text.chars().take(MAX_CHARACTERS) {
-        let turns = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        match character.is_control() || turns {
-            true => out.extend(character.escape_default()),
-            false => out.push(character),
-        }
-    }
-    if text.chars().nth(MAX_CHARACTERS).is_some() { out + ELLIPSIS } else { out }
-}
-
-fn shortened(text: &str, width: usize) -> String {
-    if text.width() <= width {
-        return text.into();
-    }
-    let mut used = 0;
-    let fits = |character: &char| {
-        used += character.width().unwrap_or(0);
-        used < width
-    };
-    text.chars().take_while(fits).collect::<String>() + ELLIPSIS
-}
-
-fn escaped(text: &str) -> String {
-    let text = shortened(text, MAX_HTML_WIDTH);
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
-
-fn grouped(count: usize) -> String {
-    match count {
-        ..1000 => count.to_string(),
-        _ => format!("{},{:03}", grouped(count / 1000), count % 1000),
-    }
 }

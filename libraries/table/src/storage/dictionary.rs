@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use arrow_buffer::Buffer;
 use spelter::{Scalar, Settings};
 
-use super::copy::{code_scalar, recode, scalars, validity};
-use super::job::{Job, pieces, take_front, total_rows};
+use super::copy::{code_scalar, hull, recode, scalars, validity};
+use super::job::{Job, PIECE_ROWS, pieces, take_front, total_rows};
 use super::numbering::Numbering;
 use super::string_order::rank;
 use super::strings::Strings;
@@ -98,22 +98,36 @@ fn ranked(
     });
     let scalar = code_scalar(ranking.distinct.len());
     let codes = scalars(&shares.collect::<Vec<_>>(), scalar, 0, job)?;
-    let values = Arc::new(sorted_values(ty, &ranking.distinct, job)?);
+    let values =
+        Arc::new(sorted_values(ty, ranking.distinct.len(), &|at| ranking.distinct[at], job)?);
     Ok(Some(Layout::Coded { scalar, codes, base: 0, values }))
 }
 
-fn sorted_values(ty: &DataType, distinct: &[&[u8]], job: &Job) -> Result<Vector> {
-    let lengths = || distinct.iter().map(|text| text.len() as i64);
-    // It needs no owners, as it is dropped while `distinct` is still borrowed.
-    let spans = Layout::Spans {
-        addresses: distinct.iter().map(|text| text.as_ptr().expose_provenance() as i64).collect(),
-        lengths: lengths().collect(),
-        owners: Arc::new([]),
-    };
-    let borrowed = [Arc::new(Vector::plain(ty.clone(), distinct.len(), spans))];
+/// A copy of `len` strings that rise.
+pub(super) fn sorted_values<'a>(
+    ty: &DataType,
+    len: usize,
+    text: &(impl Fn(usize) -> &'a [u8] + Sync),
+    job: &Job,
+) -> Result<Vector> {
+    let (mut addresses, mut lengths) = (job.allocate::<i64>(len)?, job.allocate::<i64>(len)?);
+    let pieces = addresses.chunks_mut(PIECE_ROWS).zip(lengths.chunks_mut(PIECE_ROWS)).enumerate();
+    let each = job.map(len, pieces.collect(), |(piece, (addresses, lengths))| {
+        let mut bounds = (i64::MAX, 0);
+        for ((address, length), at) in addresses.iter_mut().zip(lengths).zip(piece * PIECE_ROWS..) {
+            let text = text(at);
+            (*address, *length) = (text.as_ptr().expose_provenance() as i64, text.len() as i64);
+            bounds = (bounds.0.min(*length), bounds.1.max(*length));
+        }
+        Some((bounds.0.into(), bounds.1.into()))
+    })?;
+    // It needs no owners, as it is dropped while the strings are still borrowed.
+    let (addresses, lengths) = (addresses.finish(), lengths.finish());
+    let spans = Layout::Spans { addresses, lengths, owners: Arc::new([]) };
+    let borrowed = [Arc::new(Vector::plain(ty.clone(), len, spans))];
     let layout = Strings::measure(&borrowed, job)?.copy(job)?;
-    let bounds = (lengths().min().unwrap_or(0).into(), lengths().max().unwrap_or(0).into());
-    let facts =
-        Facts { bounds: Some(bounds), is_sorted: true, is_unique: true, ..Facts::default() };
-    Ok(Vector { facts, ..Vector::plain(ty.clone(), distinct.len(), layout) })
+    job.release(16 * len);
+    let bounds = hull(each.into_iter()).or(Some((0, 0)));
+    let facts = Facts { bounds, is_sorted: true, is_unique: true, ..Facts::default() };
+    Ok(Vector { facts, ..Vector::plain(ty.clone(), len, layout) })
 }

@@ -6,6 +6,7 @@
 //! | `blocks`, `job`, `copy`, `strings`, `deal` | Reading any layout a block at a time, and writing new vectors in parallel |
 //! | `arrow_types`, `import`, `export`, `tensors`, `plain` | To and from Arrow, and hosts that keep each column apart |
 //! | `numbering`, `dictionary`, `string_order`, `compact`, `ascent` | The form that `load` makes, and its facts |
+//! | `set`, `set_search` | Distinct values in order, as keys |
 //! | `resident`, `statistics` | Tables in memory as sources |
 
 mod arrow_types;
@@ -23,6 +24,8 @@ mod numbering;
 mod plain;
 mod resident;
 mod select;
+mod set;
+mod set_search;
 mod statistics;
 mod string_order;
 mod strings;
@@ -36,6 +39,7 @@ pub(crate) use deal::{Deal, counting_order};
 pub use job::{Fresh, Job};
 pub use plain::Plain;
 pub use resident::Resident;
+pub use set::{Ranked, SortedSet};
 pub use statistics::statistics;
 pub(crate) use tensors::Packed;
 pub(crate) use values::Item;
