@@ -25,6 +25,7 @@ FAMILIES = (
     "algebra",
     "sparse_products",
     "graphs",
+    "assoc",
     "transducers",
     "mixing",
 )

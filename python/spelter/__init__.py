@@ -17,6 +17,7 @@ from spelter._native import Array, StrictError, __version__, evaluate
 if TYPE_CHECKING:
     from spelter import graph as graph
     from spelter import sparse as sparse
+    from spelter._assoc import Assoc, contains, startswith
     from spelter._explain import explain
     from spelter._kernel import KernelError, kernel, reduce, run, scan
     from spelter._table.callables import Aggregate, udf
@@ -99,6 +100,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Aggregate",
     "Array",
+    "Assoc",
     "Binary",
     "Boolean",
     "ColumnNotFoundError",
@@ -141,6 +143,7 @@ __all__ = [
     "comprehension",
     "concat",
     "concat_str",
+    "contains",
     "corr",
     "count",
     "date",
@@ -169,6 +172,7 @@ __all__ = [
     "scan",
     "settings",
     "sql",
+    "startswith",
     "std",
     "sum_horizontal",
     "table",
@@ -181,6 +185,7 @@ __all__ = [
 
 # Imported at first use, which keeps `import spelter` quick.
 _MODULES = {
+    "_assoc": "Assoc contains startswith",
     "_explain": "explain",
     "_kernel": "KernelError kernel reduce run scan",
     "_table.callables": "Aggregate udf",

@@ -8,11 +8,13 @@
 //! | `products` | Products over a semiring |
 //! | `graph` | Vertex programs, and algorithms on graphs |
 //! | `lazy`, `steps` | The handles, and what their steps do to entries |
+//! | `assoc` | Associative arrays: matrices with keys |
 
 #[macro_use]
 extern crate spelter_table;
 
 mod arrange;
+pub mod assoc;
 mod build;
 mod compressed;
 mod filtered;
@@ -24,6 +26,7 @@ pub mod products;
 mod semiring;
 mod steps;
 
+pub use assoc::Assoc;
 pub use compressed::{Compressed, MAX_EXTENT, Pattern, Values};
 pub use lazy::{EntryColumns, Masking, Matrix, Vector, extent_of};
 pub use operator::{Operator, TypedOperator, promoted};

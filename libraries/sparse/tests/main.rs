@@ -1,3 +1,4 @@
+mod assoc;
 mod building;
 mod graphs;
 mod lazy;

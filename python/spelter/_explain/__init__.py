@@ -39,7 +39,7 @@ def explain(*arrays: Any) -> Any:
     For a fused function, use `function.explain(*args)`, which also names each call's line.
     Given a table, a column or a sparse matrix, it runs nothing, and gives the plan.
     """
-    if len(arrays) == 1 and hasattr(type(arrays[0]), "_as_sparse"):
+    if len(arrays) == 1 and any(hasattr(type(arrays[0]), it) for it in ("_as_sparse", "_as_keyed")):
         return arrays[0].explain()
     if len(arrays) == 1 and hasattr(type(arrays[0]), "_as_frame"):
         from spelter._table.frames import Table

@@ -47,7 +47,7 @@ fn values_of(object: &Object<'_>) -> PyResult<Values> {
 }
 
 /// `None`, a tuple of a start, a length and a step, or an array.
-fn index_of(object: &Object<'_>) -> PyResult<Index> {
+pub(super) fn index_of(object: &Object<'_>) -> PyResult<Index> {
     if object.is_none() {
         return Ok(Index::All);
     }

@@ -3,11 +3,13 @@
 //! | Module | Job |
 //! |---|---|
 //! | `matrix` | The one handle of matrices and vectors |
+//! | `assoc` | The handle of associative arrays |
 //! | `operators` | Names and Python's functions as operators, monoids and semirings |
 //! | `graph` | Algorithms and vertex programs |
 //! | `arrays` | NumPy's arrays and scalars, in and out |
 
 mod arrays;
+mod assoc;
 mod graph;
 mod matrix;
 mod operators;
@@ -54,6 +56,7 @@ pub fn vector_object(py: Python<'_>, vector: Vector) -> PyResult<Object<'_>> {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<assoc::Keyed>()?;
     module.add_class::<Sparse>()?;
     module.add_class::<graph::Graph>()?;
     Ok(())

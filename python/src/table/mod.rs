@@ -33,7 +33,9 @@ use spelter::Settings;
 use spelter_table::{Error, ErrorKind, Result};
 
 pub use self::frame::Frame;
+pub use self::node::Node;
 pub use self::offers::offered;
+pub use self::values::{literal, plain_values};
 use crate::error::OrRaise;
 
 type Object<'py> = Bound<'py, PyAny>;
