@@ -28,6 +28,7 @@ FAMILIES = (
     "assoc",
     "transducers",
     "mixing",
+    "recursion",
 )
 INPUTS = ("loaded", "arrow", "parquet")
 THREAD_VARIABLES = (

@@ -26,6 +26,7 @@ mod explain;
 mod lazy;
 mod program;
 mod results;
+mod rounds;
 mod routine;
 mod settings;
 
@@ -35,7 +36,8 @@ pub use data::{Array, Column, Data, Element};
 pub use error::Error;
 pub use lazy::*;
 pub use program::{Program, load_library, trust_process};
-pub use routine::{LoopReport, Routine, Sources};
+pub use rounds::{Carried, Failure, Loop, State, Unsettled};
+pub use routine::{LoopReport, Routine, Sources, compiled_routines};
 pub use settings::Settings;
 pub use spelter_codegen::{Isa, Stats, mapped_code_bytes};
 pub use spelter_ir as ir;

@@ -3,6 +3,7 @@
 //! It is for planners that keep their own cache and own their memory: nothing is looked up, checked
 //! or copied on the way in, and results may be written in place.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use spelter_codegen::word_types;
@@ -12,6 +13,13 @@ use crate::compiled::{Compiled, Options};
 use crate::error::Source;
 use crate::explain::{Profile, observe};
 use crate::{Data, Error, Settings};
+
+static COMPILED: AtomicU64 = AtomicU64::new(0);
+
+/// How many routines this process has compiled.
+pub fn compiled_routines() -> u64 {
+    COMPILED.load(Relaxed)
+}
 
 /// The texts of the fragments that were [copied into](crate::Fragment::copy_into) a function.
 #[derive(Clone, Debug, Default)]
@@ -88,6 +96,7 @@ impl Routine {
         function.set_access(access.iter().copied());
         let options = Options::of(settings);
         let compiled = Compiled::new(&function, options, &source)?;
+        COMPILED.fetch_add(1, Relaxed);
         let param_words = compiled.params.iter().map(|(_, ty)| word_types(ty).len()).sum();
         Ok(Routine { function, source, options, compiled, param_words })
     }

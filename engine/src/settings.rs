@@ -17,6 +17,8 @@ pub struct Settings {
     /// The most bytes that one run may hold in results and intermediate vectors. By default, three
     /// quarters of the machine's or the container's memory.
     pub memory_limit: u64,
+    /// A recursive query fails if it still gives rows after this many rounds. By default, a million.
+    pub max_rounds: u64,
     pub optimize: bool,
     /// The rows in each piece of a loop that threads share. By default, that follows from its cost.
     pub grain: Option<u64>,
@@ -33,6 +35,7 @@ impl Default for Settings {
             threads: *CORES.get(),
             isa: Isa::best(),
             memory_limit: machine_memory() / 4 * 3,
+            max_rounds: 1_000_000,
             optimize: true,
             grain: None,
             cancel: Cancel::default(),
@@ -41,10 +44,11 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// The defaults, changed by `SPELTER_THREADS`, `SPELTER_ISA` and `SPELTER_MEMORY_LIMIT`.
+    /// The defaults, changed by `SPELTER_THREADS`, `SPELTER_ISA`, `SPELTER_MEMORY_LIMIT` and
+    /// `SPELTER_MAX_ROUNDS`.
     pub fn from_env() -> Result<Settings, Error> {
         let mut settings = Settings::default();
-        for name in ["threads", "isa", "memory_limit"] {
+        for name in ["threads", "isa", "memory_limit", "max_rounds"] {
             let variable = format!("SPELTER_{}", name.to_uppercase());
             if let Some(text) = std::env::var_os(&variable).filter(|text| !text.is_empty()) {
                 settings
@@ -55,7 +59,7 @@ impl Settings {
         Ok(settings)
     }
 
-    /// Sets `threads`, `isa` or `memory_limit` from text such as `4`, `avx2` or `1.5GiB`.
+    /// Sets `threads`, `isa`, `memory_limit` or `max_rounds` from text such as `4`, `avx2` or `1.5GiB`.
     pub fn set(&mut self, name: &str, text: &str) -> Result<(), Error> {
         self.parse(name, text).map_err(Error::Usage)
     }
@@ -97,6 +101,10 @@ impl Settings {
             "memory_limit" => {
                 self.memory_limit = parse_bytes(text)
                     .ok_or(format!("`{text}` is not a size such as 500000, 800MB or 1.5GiB"))?;
+            }
+            "max_rounds" => {
+                self.max_rounds =
+                    text.parse().map_err(|_| format!("`{text}` is not a number of rounds"))?;
             }
             _ => return Err(format!("there is no setting `{name}`")),
         }

@@ -209,7 +209,7 @@ fn ufunc_source(name: &str, dtype: &Object<'_>) -> PyResult<Option<String>> {
 /// How many plans this process has compiled.
 #[pyfunction]
 fn compilations() -> u64 {
-    spelter_array::compiled_kernels() + spelter::compiled_plans()
+    spelter::compiled_routines() + spelter::compiled_plans()
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

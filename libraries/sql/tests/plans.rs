@@ -132,6 +132,7 @@ fn shape_of(plan: &Plan) -> String {
         Operation::Transduce(_) => "transduce".into(),
         Operation::Limit { .. } => "limit".into(),
         Operation::Union(_) => "union".into(),
+        Operation::Iterate(_) => "iterate".into(),
         Operation::Shared(_) => "shared".into(),
         Operation::Repeat { .. } => "repeat".into(),
     };

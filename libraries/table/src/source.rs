@@ -1,5 +1,6 @@
 //! Where a scan's rows come from: memory, or a stream such as a file.
 
+use std::any::Any;
 use std::fmt::Debug;
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use spelter::Settings;
 use crate::storage::Batch;
 use crate::{Field, Result, Value};
 
-pub trait Source: Debug + Send + Sync {
+pub trait Source: Any + Debug + Send + Sync {
     /// What `explain` calls it.
     fn name(&self) -> String;
 

@@ -3,6 +3,7 @@
 mod api;
 mod execution;
 mod functions;
+mod loops;
 mod optimizer;
 mod order;
 mod storage;

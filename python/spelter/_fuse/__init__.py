@@ -116,13 +116,18 @@ def asarray(data: Any, /, dtype: Any = None, *, copy: bool | None = None) -> _na
 
 @contextmanager
 def settings(
-    *, threads: int | None = None, isa: str | None = None, memory_limit: int | str | None = None
+    *,
+    threads: int | None = None,
+    isa: str | None = None,
+    memory_limit: int | str | None = None,
+    max_rounds: int | None = None,
 ) -> Iterator[None]:
     """Change settings for this thread, within a `with` block.
 
-    The defaults come from `SPELTER_THREADS`, `SPELTER_ISA` and `SPELTER_MEMORY_LIMIT`.
+    The defaults come from `SPELTER_THREADS`, `SPELTER_ISA`, `SPELTER_MEMORY_LIMIT` and
+    `SPELTER_MAX_ROUNDS`.
     """
-    given = {"threads": threads, "isa": isa, "memory_limit": memory_limit}
+    given = {"threads": threads, "isa": isa, "memory_limit": memory_limit, "max_rounds": max_rounds}
     _native.push_settings([(name, str(to)) for name, to in given.items() if to is not None])
     try:
         yield

@@ -2,7 +2,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `table`, `positions`, `verbs`, `joins`, `transduce` | The handle, its rows' order, and the methods that make plans |
+//! | `table`, `positions`, `verbs`, `joins`, `transduce`, `iterate` | The handle, its rows' order, and the methods that make plans |
 //! | `expr`, `methods`, `strings`, `times`, `algebra`, `type_names` | Expressions, before they have types |
 //! | `bind`, `meanings`, `aggregates` | From those to terms, with Polars's meaning |
 //! | `comprehension` | Bindings, filters, heads and monoids |
@@ -20,6 +20,7 @@ mod bind;
 mod callables;
 mod comprehension;
 mod expr;
+mod iterate;
 mod joins;
 mod meanings;
 mod methods;
@@ -44,6 +45,7 @@ pub use expr::{
     Expr, IntoColumn, SortBy, Then, When, all, all_except, col, cols, function, len, lit, when,
 };
 pub use expr::{number_term, type_of};
+pub use iterate::{Rounds, Together, iterate_together};
 pub use joins::{How, JoinOn, concat, concat_diagonal};
 pub use methods::{
     across, all_horizontal, any_horizontal, coalesce, concat_str, max_horizontal, mean_horizontal,

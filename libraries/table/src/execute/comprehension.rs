@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use spelter::ir::BinaryOp;
 
 use super::index::Index;
+use super::rounds::Recursion;
 use crate::native::Native;
 use crate::source::Source;
 use crate::storage::{Batch, Vector};
@@ -27,6 +28,7 @@ pub(super) enum Rows {
     Scan(Arc<dyn Source>, Vec<usize>),
     /// The results of these, one after another.
     Union(Vec<(Comprehension, Vec<Term>)>),
+    Rounds(Box<Recursion>),
 }
 
 pub(super) type Definitions = FxHashMap<Column, Definition>;

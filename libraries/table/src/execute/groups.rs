@@ -49,6 +49,7 @@ impl Execution<'_> {
             (Fold { args, filter, ..fold.clone() }, column.ty.clone())
         };
         let (folds, log): (Vec<Typed>, _) = (folds.iter().map(own).collect(), self.log(plan));
+        let rows = self.whole_if_kept(rows)?;
         let scan = rows.scan();
         let spread = || Spread::of(&scan, &body, &keys);
         let mut grouped = match self.read(rows, &body)? {

@@ -8,6 +8,7 @@ use super::comprehension::{Body, Comprehension, Definition, Probe, Rows, Run, St
 use super::hoist::hash_of;
 use super::index::{Index, Ordinals, Packing, has_words};
 use super::kernel::Form;
+use super::rounds::Bound;
 use super::{Execution, Sieve, compute};
 use crate::native::Native;
 use crate::plan::{Join, JoinKey, JoinKind, Operation, Plan};
@@ -16,7 +17,8 @@ use crate::term::{Column, Op, Term};
 use crate::{Class, DataType, Error, Result, Value};
 
 /// The right side of a join, as the left looks in it.
-struct Indexed {
+#[derive(Clone)]
+pub(super) struct Indexed {
     batch: Batch,
     columns: Vec<Column>,
     index: Arc<Index>,
@@ -96,8 +98,8 @@ impl Execution<'_> {
         let keys = strict_keys(&join.keys);
         let ([mut to_left, mut to_right], rest) =
             deal(sieves, &keys, plan, join.kind == JoinKind::Inner);
-        let mut early = None;
-        if join.runs_left_first {
+        let (mut early, invariant) = (None, Bound::invariant(right));
+        if join.runs_left_first && invariant.is_none() {
             let own: Vec<Term> = keys
                 .iter()
                 .map(|[key, _]| key.clone())
@@ -111,7 +113,13 @@ impl Execution<'_> {
             early = Some(batch);
         }
         let probes = early.as_ref().map_or_else(|| size_of(left), |batch| batch.len() as u64);
-        let indexed = self.indexed(right, join, &keys, to_right, probes, &mut to_left)?;
+        let indexed = match invariant {
+            // It serves all rounds, so no one round's keys may narrow it.
+            Some(invariant) => invariant.indexed(|probes| {
+                self.indexed(right, join, &keys, Vec::new(), probes, &mut Vec::new())
+            })?,
+            None => self.indexed(right, join, &keys, to_right, probes, &mut to_left)?,
+        };
         let mut rows = match early {
             Some(batch) => Comprehension::over(Rows::Batch(batch), left.columns()),
             None => self.open(left, to_left)?,

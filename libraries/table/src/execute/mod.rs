@@ -8,6 +8,7 @@
 //! | `hoist`, `sample`, `schedule`, `blocks` | From a comprehension and its rows to the loops that suit them |
 //! | `kernel` | From those to the loop IR |
 //! | `pieces`, `relay`, `stream_groups` | Streams |
+//! | `rounds`, `steady` | Loops, and the layout of their rows |
 //! | `row`, `report`, `observer` | Terms on single rows; progress and profiles; a host's record of queries |
 
 mod blocks;
@@ -24,9 +25,11 @@ mod pieces;
 mod ranges;
 mod relay;
 mod report;
+mod rounds;
 mod row;
 mod sample;
 mod schedule;
+mod steady;
 mod stream_groups;
 mod transduce;
 
@@ -46,6 +49,7 @@ use self::operations::Sieve;
 use self::pieces::{Pieces, Slices, Taker};
 use self::report::Log;
 pub use self::report::{Progress, Stage};
+pub(crate) use self::rounds::last_states;
 use self::schedule::Schedule;
 use crate::plan::Plan;
 use crate::storage::{Batch, Job, Layout, Vector};
@@ -157,7 +161,7 @@ impl<'a> Execution<'a> {
                     .try_for_each(|batch| take(work(vec![batch], self.settings)?).map(drop))
             }
             // All the results are kept, and no one piece's run knows of the others.
-            pieces @ Pieces::Stream(_) if first_rows.is_none() => {
+            pieces @ (Pieces::Stream(_) | Pieces::Rounds(_)) if first_rows.is_none() => {
                 let kept = Job::new(self.settings);
                 let mut keep = |batch: Batch| kept.hold(batch.bytes()).and_then(|()| take(batch));
                 self.each_piece(pieces, None, &work, &mut keep).map(drop)
@@ -221,8 +225,12 @@ fn empty(columns: &[Column]) -> Batch {
 fn passed(body: &Body, batch: &Batch, (term, form): &(Term, Form)) -> Option<Arc<Vector>> {
     let &Definition::Field(field) = body.definitions.get(term.as_column()?)? else { return None };
     let vector = &batch.columns[field];
-    (*form != Form::Flat || !matches!(vector.layout, Layout::Coded { .. } | Layout::Halves { .. }))
-        .then(|| vector.clone())
+    let will_do = match form {
+        Form::Late | Form::Typed => true,
+        Form::Flat => !matches!(vector.layout, Layout::Coded { .. } | Layout::Halves { .. }),
+        Form::Steady => false,
+    };
+    will_do.then(|| vector.clone())
 }
 
 /// Runs a comprehension into a list.

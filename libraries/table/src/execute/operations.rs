@@ -62,7 +62,7 @@ impl Execution<'_> {
         deeper(|| self.operation(plan, sieves))
     }
 
-    fn run(&self, plan: &Plan, sieves: Vec<Sieve>) -> Result<Batch> {
+    pub(super) fn run(&self, plan: &Plan, sieves: Vec<Sieve>) -> Result<Batch> {
         self.stored(plan, self.open(plan, sieves)?)
     }
 
@@ -116,6 +116,7 @@ impl Execution<'_> {
                 self.in_order(plan, self.run(input(), Vec::new())?, window)?
             }
             Operation::Transduce(call) => self.transduce(plan, call)?,
+            Operation::Iterate(it) => self.iterate(plan, it)?,
             Operation::Sort { keys, limit } => {
                 let passed = if limit.is_none() { std::mem::take(&mut sieves) } else { Vec::new() };
                 let batch = self.candidates(input(), self.open(input(), passed)?, keys, *limit)?;

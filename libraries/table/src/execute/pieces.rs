@@ -7,6 +7,7 @@ use spelter::Settings;
 use super::blocks::limits;
 use super::comprehension::{Body, Comprehension, Rows};
 use super::kernel::Form;
+use super::rounds::Recursion;
 use super::{Execution, Log, collect, relay};
 use crate::source::{Limit, Part, Scan};
 use crate::storage::Batch;
@@ -41,6 +42,7 @@ pub(super) enum Pieces {
     Whole(Vec<Batch>),
     Stream(Vec<Part>),
     Union(Vec<(Comprehension, Vec<Term>)>),
+    Rounds(Box<Recursion>),
 }
 
 impl Pieces {
@@ -61,6 +63,7 @@ impl Execution<'_> {
         let (source, fields) = match rows {
             Rows::Batch(batch) => return Ok(Pieces::Whole(vec![batch])),
             Rows::Union(inputs) => return Ok(Pieces::Union(inputs)),
+            Rows::Rounds(recursion) => return Ok(Pieces::Rounds(recursion)),
             Rows::Scan(source, fields) => (source, fields),
         };
         let limits = limits(body.steps.iter(), &body.definitions).into_iter();
@@ -125,6 +128,11 @@ impl Execution<'_> {
                     work(vec![batch], settings)?.owned(settings)
                 };
                 return relay::run(parts, self.settings, &counted, take);
+            }
+            (Pieces::Rounds(recursion), _) => {
+                let mut each =
+                    |rows| self.each_piece(Pieces::Whole(vec![rows]), slices, work, take);
+                return recursion.run(self, slices.is_some(), &mut each);
             }
             (Pieces::Union(inputs), _) => {
                 for (Comprehension { rows, body }, terms) in inputs {

@@ -43,6 +43,10 @@ pub(super) struct Schedule {
     pub most_rows: u64,
     /// Whether the first output is sorted, and no two blocks have one value of it.
     pub keeps_runs_whole: bool,
+    /// The most rows that a block should have.
+    pub block_rows: usize,
+    /// Whether its one batch only stands for those that the kernel will be given.
+    pub is_repeated: bool,
 }
 
 pub(super) struct Planned {
@@ -103,6 +107,8 @@ impl Schedule {
             blocks: None,
             most_rows: rows as u64,
             keeps_runs_whole: false,
+            block_rows: ZONE_ROWS,
+            is_repeated: false,
         };
         let runs = || {
             steps.iter().filter_map(|step| {
@@ -120,6 +126,7 @@ impl Schedule {
         let block_rows = (EXPANDED_ROWS / growth).clamp(1, most_rows).next_power_of_two();
         let blocks =
             Blocks::of(&schedule.batches, &limits(steps.iter(), &schedule.definitions), block_rows);
+        schedule.block_rows = block_rows;
         (schedule.steps, schedule.last.share) = schedule.ordered(steps);
         let has_phases = schedule.place_cuts(monoid_cost);
         schedule.blocks =

@@ -12,10 +12,12 @@ use super::cost;
 use super::selectivity::{as_number, selectivity};
 use super::simplify::implied;
 use super::terms::{ColumnSet, as_key, is_costly, sole_column};
-use crate::plan::{Join, JoinKind, Monoid, Operation, Plan};
+use crate::plan::{Gives, Join, JoinKind, Monoid, Operation, Plan};
 use crate::source::Statistics;
 use crate::term::{Column, Op, Term};
 use crate::{Class, Value};
+
+const USUAL_ROUNDS: f64 = 100.0;
 
 #[derive(Clone, Copy)]
 pub(super) struct Estimate {
@@ -180,6 +182,11 @@ impl Estimator {
             Operation::Scan(source, _) => return scan(source.rows() as f64),
             Operation::Unit => return scan(1.0),
             Operation::Shared(_) => return scan(below.rows),
+            Operation::Iterate(it) => {
+                let rounds = if it.gives == Gives::Last { 1.0 } else { USUAL_ROUNDS };
+                let rows = self.rows(&inputs[0]) * rounds;
+                return Estimate { work: below.work * rounds, ..scan(rows) };
+            }
             Operation::Join(join) => {
                 let (left, right) = (self.rows(&inputs[0]), self.rows(&inputs[1]));
                 let rows = left * self.matching(plan, join).growth(&join.kind);

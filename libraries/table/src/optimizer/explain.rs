@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::estimate::Estimator;
 use crate::execute::Stage;
-use crate::plan::{Fold, Join, JoinKind, Monoid, Operation, Plan, SortKey, WindowFunction};
+use crate::plan::{Fold, Gives, Join, JoinKind, Monoid, Operation, Plan, SortKey, WindowFunction};
 use crate::term::{Column, Term};
 
 /// Past these, lines are indented no further, and lists are cut short.
@@ -45,7 +45,7 @@ pub fn explain(plan: &Plan, stages: &[Stage]) -> String {
             };
             waiting.push((
                 input,
-                format!("{indent}{branch}"),
+                format!("{indent}{branch}{}", role(plan, position)),
                 format!("{indent}{line}"),
                 level + 1,
             ));
@@ -138,7 +138,23 @@ fn describe(plan: &Plan) -> String {
         }
         Operation::Union(_) => "Union".into(),
         Operation::Shared(_) => "Shared".into(),
+        Operation::Iterate(it) => {
+            let gives = match it.gives {
+                Gives::All => "all rows",
+                Gives::Distinct => "distinct rows",
+                Gives::Last => "the last rows",
+            };
+            let bound =
+                it.bound.map_or(String::new(), |most| format!(", in at most {most} rounds"));
+            format!("Iterate {}, for {gives}{bound}", it.name())
+        }
     }
+}
+
+/// What an input of a loop is to that loop.
+fn role(plan: &Plan, input: usize) -> &'static str {
+    let Operation::Iterate(it) = plan.operation() else { return "" };
+    ["First: ", "Each round: ", "While any: "][(input / it.states.len()).min(2)]
 }
 
 fn describe_join(join: &Join) -> String {

@@ -5,7 +5,7 @@
 use spelter::ir::BinaryOp;
 
 use super::terms::{ColumnSet, as_equality, as_truth, is_null_literal, reads};
-use crate::plan::{Join, JoinKind, Monoid, Operation, Plan, WindowFunction};
+use crate::plan::{Gives, Join, JoinKind, Monoid, Operation, Plan, WindowFunction};
 use crate::term::{Column, Op, Term};
 
 struct Search {
@@ -24,7 +24,7 @@ impl Search {
 }
 
 /// Whether no two rows agree in all these terms. Two nulls agree.
-pub(super) fn is_unique<'a>(plan: &Plan, terms: impl IntoIterator<Item = &'a Term>) -> bool {
+pub(crate) fn is_unique<'a>(plan: &Plan, terms: impl IntoIterator<Item = &'a Term>) -> bool {
     Search::new().is_unique(plan, terms.into_iter().filter_map(Term::as_column).collect())
 }
 
@@ -52,6 +52,7 @@ pub(super) fn has_order(mut plan: &Plan) -> bool {
             Operation::Scan(..)
             | Operation::Sort { .. }
             | Operation::Union(_)
+            | Operation::Iterate(_)
             | Operation::Transduce(_) => return true,
             _ => &plan.inputs()[0],
         };
@@ -94,6 +95,10 @@ impl Search {
             }
             Operation::Union(_) | Operation::Repeat { .. } | Operation::Transduce(_) => {
                 return false;
+            }
+            Operation::Iterate(it) => {
+                return it.gives == Gives::Distinct
+                    && it.columns.iter().all(|it| fixed.contains(it));
             }
             Operation::Filter(predicate) => fix_equated(&mut fixed, plan, predicate.conjuncts()),
             Operation::Project(terms) => {
@@ -177,6 +182,7 @@ impl Search {
                                 && self.is_never_null(&inputs[0], &fold.args[0])
                     }
                 },
+                Operation::Iterate(_) => false,
                 Operation::Union(_) | Operation::Shared(_) => inputs
                     .iter()
                     .all(|input| self.is_column_never_null(input, &input.columns()[position])),

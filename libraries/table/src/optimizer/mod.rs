@@ -6,7 +6,7 @@
 //! | Sharing | `sharing` | Puts back shared plans that need no sharing |
 //! | Linear algebra | `tensors` | Turns small vectors and matrices into their elements |
 //! | Pruning | `prune` | Drops what nothing reads. It runs again at the end |
-//! | Planning | `pushdown`, `region`, `graph`, `condition`, `model`, `search`, `left_first`, `groups`, `eager`, `limits`, `declared_order` | Moves filters down, orders joins, and splits groups |
+//! | Planning | `pushdown`, `region`, `graph`, `condition`, `model`, `search`, `left_first`, `groups`, `eager`, `limits`, `declared_order`, `loops` | Moves filters down, orders joins, and splits groups |
 //!
 //! `facts` and `safety` say what is certain, and `estimate`, `selectivity` and `cost` what is likely.
 //! Only the first kind may decide whether a rule is right.
@@ -23,6 +23,7 @@ mod graph;
 mod groups;
 mod left_first;
 mod limits;
+mod loops;
 mod model;
 mod one_row;
 mod prune;
@@ -42,6 +43,7 @@ use crate::plan::Plan;
 pub use explain::explain;
 #[cfg(feature = "arrays")]
 pub(crate) use facts::is_never_null;
+pub(crate) use facts::is_unique;
 use prune::{Spent, prune};
 use pushdown::{Order, Planner};
 use sharing::inline_shared;

@@ -68,6 +68,8 @@ pub(super) struct Tree {
     /// Those of its last join's left side. A leaf has none.
     pub left: Relations,
     pub runs_left_first: bool,
+    /// The greatest [level](crate::plan::Plan::level) of its relations.
+    level: u64,
 }
 
 impl<'a> Model<'a> {
@@ -190,6 +192,7 @@ impl<'a> Model<'a> {
             neighbours,
             left: 0,
             runs_left_first: false,
+            level: self.graph.relations[relation].plan.level(),
         }
     }
 
@@ -216,10 +219,13 @@ impl<'a> Model<'a> {
         self.leaves[tree.stream].attached.as_ref()
     }
 
-    /// Whether they may be the left and the right side of a join.
+    /// Whether they may be the left and the right side of a join. Within a loop, the side that
+    /// changes less is the one to index.
     pub fn may_join(&self, left: &Tree, right: &Tree) -> bool {
         self.attached(left).is_none()
-            && self.attached(right).is_none_or(|it| it.needs & !left.set == 0)
+            && self
+                .attached(right)
+                .map_or(left.level >= right.level, |it| it.needs & !left.set == 0)
     }
 
     /// `rows` are those of both together.
@@ -237,6 +243,7 @@ impl<'a> Model<'a> {
             neighbours: left.neighbours | right.neighbours,
             left: left.set,
             runs_left_first,
+            level: left.level.max(right.level),
         }
     }
 
@@ -324,7 +331,7 @@ impl<'a> Model<'a> {
         let (right_first, left_first) =
             (right.cost + building, keys_first + work + share * building);
         // It holds the left side, so it has to be clearly better.
-        if left_first < 0.7 * right_first {
+        if left_first < 0.7 * right_first && left.level <= right.level {
             (probing + left_first, true)
         } else {
             (probing + right_first, false)

@@ -101,6 +101,9 @@ impl Pruner {
             }
             Operation::Join(join) => return self.join(plan, join),
             Operation::Shared(columns) => return self.shared(plan, columns),
+            Operation::Iterate(_) => {
+                return plan.with_inputs(inputs.iter().map(|it| self.exactly(it, it.columns())));
+            }
             Operation::Union(columns) => {
                 let is_read: Vec<bool> =
                     columns.iter().map(|it| self.needed.contains(it)).collect();

@@ -106,6 +106,7 @@ impl Planner {
                 limited(input, *offset, *count)
             }
             Operation::Union(columns) => return self.union(inputs, columns, &filters, order),
+            Operation::Iterate(it) => return self.iteration(plan, it, filters),
             Operation::Shared(_) => {
                 if !self.shared.contains_key(&inputs[0]) {
                     let input = self.plan(&inputs[0], Vec::new(), Order::Seen);

@@ -5,6 +5,7 @@
 use spelter::ir::deeper;
 
 use super::facts::{has_order, is_unique, rejects_nulls};
+use super::loops::as_inner;
 use super::pushdown::Order;
 use super::safety::is_movable;
 use super::simplify::{null_safe_equality, simplified};
@@ -155,7 +156,13 @@ impl Gatherer {
         if kind == JoinKind::Left && !condition.iter().any(Term::is_volatile) {
             kind = self.strengthened(right, &mut condition);
         }
-        if kind == JoinKind::Inner {
+        if kind == JoinKind::Semi
+            && self.region.order == Order::Unseen
+            && let Some((keys, condition)) = as_inner(&plan.inputs()[0], right, &condition)
+        {
+            self.tests(&condition);
+            self.region.steps.push(Step::Relation(keys));
+        } else if kind == JoinKind::Inner {
             self.tests(&condition);
             deeper(|| self.add(right));
         } else {

@@ -18,8 +18,9 @@ pub(super) fn shared_as_is(plan: &Plan) -> Plan {
 /// Filters and keys can then reach it.
 pub(super) fn inline_shared(root: &Plan) -> Plan {
     let mut uses: FxHashMap<Plan, u32> = FxHashMap::default();
-    let mut waiting = vec![root];
+    let (mut waiting, mut has_loop) = (vec![root], false);
     while let Some(plan) = waiting.pop() {
+        has_loop |= matches!(plan.operation(), Operation::Iterate(_));
         if let Operation::Shared(_) = plan.operation() {
             let uses = uses.entry(plan.inputs()[0].clone()).or_default();
             *uses += 1;
@@ -32,6 +33,8 @@ pub(super) fn inline_shared(root: &Plan) -> Plan {
     if uses.is_empty() {
         return root.clone();
     }
+    // Each round of a loop is a use, and all have to see one draw.
+    uses.iter_mut().filter(|it| has_loop && it.0.is_volatile()).for_each(|it| *it.1 += 1);
     Inliner { uses, kept: FxHashMap::default() }.plan(root)
 }
 

@@ -67,7 +67,7 @@ impl Decorrelator {
                 }
                 Ok(plan.with_inputs([self.shared[&inputs[0]].clone()]))
             }
-            Operation::Union(_) => {
+            Operation::Union(_) | Operation::Iterate(_) => {
                 let inputs: Result<Vec<Plan>> = inputs.iter().map(|it| self.rewrite(it)).collect();
                 Ok(plan.with_inputs(inputs?))
             }

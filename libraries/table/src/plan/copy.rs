@@ -86,6 +86,7 @@ impl Copier {
             Operation::Union(columns) | Operation::Shared(columns) => {
                 columns.iter_mut().for_each(rename);
             }
+            Operation::Iterate(it) => it.columns.iter_mut().for_each(rename),
             Operation::Unit
             | Operation::Filter(_)
             | Operation::Join(_)

@@ -7,6 +7,7 @@
 mod asof;
 mod copy;
 mod display;
+mod iterate;
 mod quantile;
 mod sets;
 mod walk;
@@ -23,6 +24,7 @@ use crate::storage::Vector;
 use crate::term::{Column, Term};
 use crate::transducer::Transduce;
 pub use asof::Nearest;
+pub use iterate::{Gives, Iterate, State};
 pub use quantile::Quantile;
 pub(crate) use quantile::between;
 pub use sets::SetOperation;
@@ -38,6 +40,9 @@ struct Node {
     columns: Vec<Column>,
     depth: u32,
     has_tensor: bool,
+    is_volatile: bool,
+    /// The levels of the states that it reads of the loops around it, in order.
+    states: Vec<u64>,
 }
 
 /// Each variant lists its inputs. All but joins and groupings keep the order of their rows, and
@@ -74,6 +79,9 @@ pub enum Operation {
     /// `[xs]`, as these columns, by position. It reads no outer columns. Within one query, all that
     /// have clones of one plan as their input share one run of it.
     Shared(Vec<Column>),
+    /// `[firsts.., steps.., tests..]`: the rows of `first`, `step(first)`, `step(step(first))` and so
+    /// on, or only the last of those.
+    Iterate(Box<Iterate>),
 }
 
 /// Rows `l` and `r` match if each pair of keys is equal, and then the condition is true.
@@ -269,12 +277,16 @@ impl Plan {
                 passed(0).collect()
             }
             Operation::Union(columns) | Operation::Shared(columns) => columns.clone(),
+            Operation::Iterate(it) => it.columns.clone(),
         };
         let depth = 1 + inputs.iter().map(Plan::depth).max().unwrap_or(0);
         let has_tensor = inputs.iter().any(Plan::has_tensor)
             || columns.iter().any(|column| column.ty.as_tensor().is_some())
             || operation.any_term(Term::has_tensor);
-        Plan(Arc::new(Node { operation, inputs, columns, depth, has_tensor }))
+        let is_volatile = !matches!(operation, Operation::Shared(_))
+            && (inputs.iter().any(Plan::is_volatile) || operation.any_term(Term::is_volatile));
+        let states = iterate::open_states(&operation, &inputs);
+        Plan(Arc::new(Node { operation, inputs, columns, depth, has_tensor, is_volatile, states }))
     }
 
     /// All fields of `source`, as new columns.
@@ -330,6 +342,11 @@ impl Plan {
     /// Whether there is a vector or a matrix anywhere in it.
     pub fn has_tensor(&self) -> bool {
         self.0.has_tensor
+    }
+
+    /// Whether two runs within one query may differ, as by `random()`.
+    pub(crate) fn is_volatile(&self) -> bool {
+        self.0.is_volatile
     }
 }
 

@@ -100,6 +100,7 @@ macro_rules! term_walk {
                 | Operation::Unit
                 | Operation::Limit { .. }
                 | Operation::Union(_)
+                | Operation::Iterate(_)
                 | Operation::Shared(_) => {}
             }
         }

@@ -17,7 +17,7 @@ use crate::Result;
 use crate::storage::Job;
 pub use loops::FEW_ROWS;
 use program::Program;
-pub(crate) use program::forget_routines;
+pub(crate) use program::{forget_routines, routine};
 pub use room::Room;
 
 /// `code!(text, a, b = value)` is a [`Code`] whose text may use the names `a` and `b`.
@@ -198,6 +198,12 @@ impl Code {
     /// The program that would run, in the text form.
     pub fn text(&self) -> String {
         Program::of(self).text()
+    }
+
+    /// Its text and its arguments. Two that agree in them do the same, while both are alive.
+    pub fn identity(&self) -> (String, Vec<u64>) {
+        let program = Program::of(self);
+        (program.text(), program.words)
     }
 
     /// Runs it, for a vector or a number.

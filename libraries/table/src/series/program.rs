@@ -19,7 +19,7 @@ const MAX_ROUTINES: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 pub(super) struct Program<'a> {
     params: String,
     body: String,
-    words: Vec<u64>,
+    pub words: Vec<u64>,
     access: Vec<Access>,
     /// What each parameter stands for. One that is named twice is passed once, and so read once.
     passed: Vec<&'a Node>,
@@ -102,23 +102,29 @@ impl<'a> Program<'a> {
     }
 
     pub fn run(self, settings: &Settings) -> Result<Data<'static>> {
-        let key = (self.text(), self.access, settings.isa, settings.optimize, settings.grain);
-        let found = routines().get(&key).cloned();
-        let routine = match found {
-            Some(routine) => routine,
-            None => {
-                // Only a user's function has asserts or comments, and a fault is shown in its line.
-                let is_shown = key.0.contains("assert(") || key.0.contains('#');
-                let shown = is_shown.then(|| Sources::of_text("function", &key.0));
-                let (function, sources) = (ir::text::parse(&key.0)?, shown.unwrap_or_default());
-                let routine = Routine::compile_with(function, &key.1, sources, settings)?;
-                routines().get_or_insert(key, || Arc::new(routine)).clone()
-            }
-        };
+        let routine = routine(self.text(), self.access, settings)?;
         // SAFETY: the words are those of the parameters, with true lengths. Whoever made one that is
         // trusted or in place has vouched for its use.
         Ok(unsafe { routine.run(&self.words, settings) }?)
     }
+}
+
+/// A whole function, compiled once for each text. It suits a caller that runs it very often.
+pub(crate) fn routine(
+    text: String,
+    access: Vec<Access>,
+    settings: &Settings,
+) -> Result<Arc<Routine>> {
+    let key = (text, access, settings.isa, settings.optimize, settings.grain);
+    if let Some(routine) = routines().get(&key) {
+        return Ok(routine.clone());
+    }
+    // Only a user's function has asserts or comments, and a fault is shown in its line.
+    let is_shown = key.0.contains("assert(") || key.0.contains('#');
+    let shown = is_shown.then(|| Sources::of_text("function", &key.0));
+    let (function, sources) = (ir::text::parse(&key.0)?, shown.unwrap_or_default());
+    let routine = Routine::compile_with(function, &key.1, sources, settings)?;
+    Ok(routines().get_or_insert(key, || Arc::new(routine)).clone())
 }
 
 type Routines =

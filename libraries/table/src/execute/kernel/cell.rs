@@ -42,7 +42,7 @@ pub(super) struct Integer {
 }
 
 /// The narrowest type that kernels hold these integers in.
-pub(super) fn width_for((least, greatest): (i128, i128)) -> Type {
+pub(in crate::execute) fn width_for((least, greatest): (i128, i128)) -> Type {
     let holds = |scalar: &Scalar| {
         let (low, high) = scalar.integer_range();
         low <= least && greatest <= high

@@ -9,6 +9,7 @@ use spelter::{Array, Data, MergeOp, Scalar, Settings, Type};
 
 use super::Emitter;
 use super::cell::{Cell, Held, width_for};
+use super::phases::Sink;
 use crate::execute::schedule::Schedule;
 use crate::storage::{Batch, Facts, Flags, Layout, Owner, Vector};
 use crate::{DataType, Result};
@@ -22,6 +23,8 @@ pub(in crate::execute) enum Form {
     Flat,
     /// As Arrow holds it, if it is a number.
     Typed,
+    /// In the one layout that [its type has](crate::execute::steady), whatever its values.
+    Steady,
 }
 
 /// The values that a row stores, each once.
@@ -37,79 +40,67 @@ impl Fields {
     }
 }
 
+/// Where an output is among a row's fields: its words, and whether it is not null.
+pub(super) type Stored = ([usize; 2], Option<usize>, Held);
+
 /// Gives a column for each output of the schedule.
 pub(in crate::execute) fn collect(
     schedule: &Schedule,
     forms: &[Form],
     settings: &Settings,
 ) -> Result<Batch> {
-    let (mut emitter, mut fields) = (Emitter::begin(schedule, settings), Fields::default());
-    let mut stored = Vec::new();
-    for (term, &form) in schedule.outputs.iter().zip(forms) {
-        let cell = emitter.cell(term);
-        let cell = emitter.in_form(cell, term.ty(), form);
-        emitter.raise(cell.fault);
-        let words = match cell.held {
-            Held::Bytes { address, length } => {
-                emitter.host.0.keeps_texts.store(true, Relaxed);
-                [address, emitter.draft.cast(length.value, Scalar::I64)]
-            }
-            _ if emitter.draft.ty(cell.value()) == Type::I128 => emitter.halved(cell.value()),
-            _ => [cell.value(); 2],
-        };
-        stored.push((
-            words.map(|word| fields.add(word)),
-            cell.valid.map(|valid| fields.add(valid)),
-            cell.held,
-        ));
-    }
-    let sink = if fields.0.is_empty() {
-        (BuilderType::Merger(Type::I64, MergeOp::Add.into()), emitter.draft.constant(1i64))
-    } else {
-        let row = emitter.draft.structure(&fields.0);
-        (BuilderType::Appender(emitter.draft.ty(row)), row)
-    };
+    let mut emitter = Emitter::begin(schedule, settings);
+    let (sink, stored) = emitter.list(forms);
     let (data, owners) = emitter.end(vec![sink], |_, results| results[0], settings)?;
+    Ok(listed(schedule, &stored, data, &owners.into()))
+}
+
+/// The rows that a run of a [list](Emitter::list) gave.
+pub(super) fn listed(
+    schedule: &Schedule,
+    stored: &[Stored],
+    data: Data<'static>,
+    owners: &Arc<[Owner]>,
+) -> Batch {
     let rows = match data {
-        Data::Scalar(count) => return Ok(Batch::new(count.as_integer() as usize, Vec::new())),
+        Data::Scalar(count) => return Batch::new(count.as_integer() as usize, Vec::new()),
         Data::Vector(rows) => rows,
         Data::Struct(_) => unreachable!("it is the result of one builder"),
     };
-    let (len, owners) = (rows.len(), Arc::<[Owner]>::from(owners));
+    let len = rows.len();
     let Array::Structs(columns) = rows else { unreachable!("rows are structs") };
     let buffers: Vec<(Scalar, Buffer)> = columns.into_iter().map(buffer_of).collect();
-    let vector =
-        |(term, (words, valid, held)): (&crate::term::Term, ([usize; 2], Option<usize>, Held))| {
-            let [(scalar, first), (_, second)] = words.map(|word| buffers[word].clone());
-            let (layout, bounds) = match held {
-                Held::Bool(_) => (Layout::Bools(Flags::Bytes(first)), None),
-                Held::Float(_) => (Layout::Numbers { scalar, buffer: first, base: 0 }, None),
-                Held::Integer(it) if words[0] == words[1] => {
-                    (Layout::Numbers { scalar, buffer: first, base: 0 }, Some(it.bounds()))
-                }
-                Held::Integer(it) => {
-                    (Layout::Halves { low: first, high: second, stride: 1 }, Some(it.bounds()))
-                }
-                Held::Bytes { length, .. } => (
-                    Layout::Spans { addresses: first, lengths: second, owners: owners.clone() },
-                    Some(length.bounds()),
-                ),
-                Held::Coded(_, values) => {
-                    let bounds = values.facts.bounds;
-                    (Layout::Coded { scalar, codes: first, base: 0, values }, bounds)
-                }
-            };
-            let valid = valid.map(|valid| &buffers[valid].1).filter(|flags| flags.contains(&0));
-            let facts = Facts { bounds, ..schedule.order_facts(term) };
-            Arc::new(Vector {
-                ty: term.ty().clone(),
-                len,
-                layout,
-                valid: valid.cloned().map(Flags::Bytes),
-                facts,
-            })
+    let vector = |(term, (words, valid, held)): (&crate::term::Term, &Stored)| {
+        let [(scalar, first), (_, second)] = words.map(|word| buffers[word].clone());
+        let (layout, bounds) = match held {
+            Held::Bool(_) => (Layout::Bools(Flags::Bytes(first)), None),
+            Held::Float(_) => (Layout::Numbers { scalar, buffer: first, base: 0 }, None),
+            Held::Integer(it) if words[0] == words[1] => {
+                (Layout::Numbers { scalar, buffer: first, base: 0 }, Some(it.bounds()))
+            }
+            Held::Integer(it) => {
+                (Layout::Halves { low: first, high: second, stride: 1 }, Some(it.bounds()))
+            }
+            Held::Bytes { length, .. } => (
+                Layout::Spans { addresses: first, lengths: second, owners: owners.clone() },
+                Some(length.bounds()),
+            ),
+            Held::Coded(_, values) => {
+                let (bounds, values) = (values.facts.bounds, values.clone());
+                (Layout::Coded { scalar, codes: first, base: 0, values }, bounds)
+            }
         };
-    Ok(Batch::new(len, schedule.outputs.iter().zip(stored).map(vector).collect()))
+        let valid = valid.map(|valid| &buffers[valid].1).filter(|flags| flags.contains(&0));
+        let facts = Facts { bounds, ..schedule.order_facts(term) };
+        Arc::new(Vector {
+            ty: term.ty().clone(),
+            len,
+            layout,
+            valid: valid.cloned().map(Flags::Bytes),
+            facts,
+        })
+    };
+    Batch::new(len, schedule.outputs.iter().zip(stored).map(vector).collect())
 }
 
 /// The memory that a run wrote, with no copy.
@@ -130,12 +121,48 @@ pub(super) fn buffer_of(column: Array<'static>) -> (Scalar, Buffer) {
 }
 
 impl Emitter<'_> {
+    /// The builder that takes each row's outputs.
+    pub(super) fn list(&mut self, forms: &[Form]) -> (Sink, Vec<Stored>) {
+        let (mut fields, mut stored) = (Fields::default(), Vec::new());
+        for (term, &form) in self.schedule.outputs.iter().zip(forms) {
+            let cell = self.cell(term);
+            let cell = self.in_form(cell, term.ty(), form);
+            self.raise(cell.fault);
+            let words = match cell.held {
+                Held::Bytes { address, length } => {
+                    self.host.0.keeps_texts.store(true, Relaxed);
+                    [address, self.draft.cast(length.value, Scalar::I64)]
+                }
+                _ if self.draft.ty(cell.value()) == Type::I128 => self.halved(cell.value()),
+                _ => [cell.value(); 2],
+            };
+            stored.push((
+                words.map(|word| fields.add(word)),
+                cell.valid.map(|valid| fields.add(valid)),
+                cell.held,
+            ));
+        }
+        let sink = if fields.0.is_empty() {
+            (BuilderType::Merger(Type::I64, MergeOp::Add.into()), self.draft.constant(1i64))
+        } else {
+            let row = self.draft.structure(&fields.0);
+            (BuilderType::Appender(self.draft.ty(row)), row)
+        };
+        (sink, stored)
+    }
+
     fn in_form(&mut self, cell: Cell, ty: &DataType, form: Form) -> Cell {
         let is_number = !matches!(ty.class(), crate::Class::Bytes | crate::Class::Opaque);
-        if form == Form::Late || form == Form::Typed && !is_number {
+        if form == Form::Late
+            || form == Form::Typed && !is_number
+            || form == Form::Steady && ty.class() == crate::Class::Opaque
+        {
             return cell;
         }
         let mut cell = self.resolve(cell);
+        if let (Held::Integer(integer), Form::Steady) = (&mut cell.held, form) {
+            integer.value = self.draft.cast_to(integer.value, &width_for(ty.bounds()));
+        }
         if let (Held::Integer(integer), Form::Typed) = (&mut cell.held, form) {
             let own = match ty {
                 DataType::Integer(scalar) => (*scalar).into(),

@@ -45,6 +45,8 @@ pub(super) struct Draft {
     /// What the words point into.
     pub owners: Vec<Owner>,
     buffers: FxHashMap<(usize, Scalar), Value>,
+    /// The words that are their addresses.
+    addresses: Vec<usize>,
     /// Each node that can be used again, with the depth and the serial of its region. Equal terms so
     /// have one value, which is carried or stored once.
     shared: FxHashMap<Node, (usize, usize, Value)>,
@@ -160,6 +162,7 @@ impl Draft {
         let words = [i64::MAX as u64, address as u64];
         let param = self.param(Type::vector(scalar.into()), Access::InRange, &words);
         self.buffers.insert((address, scalar), param);
+        self.addresses.push(self.words.len() - 1);
         param
     }
 
@@ -371,16 +374,7 @@ impl Draft {
         });
     }
 
-    /// Gives the result, and what keeps alive the memory that it may point into.
-    ///
-    /// # Safety
-    /// Each lookup in a [buffer](Self::buffer) or in [memory](Self::memory) is in range, for dead
-    /// and null rows too, and each [callable](Self::callable) takes what it is called with.
-    pub unsafe fn run(
-        self,
-        result: Value,
-        settings: &Settings,
-    ) -> Result<(Data<'static>, Vec<Owner>)> {
+    pub fn compile(self, result: Value, settings: &Settings) -> Result<Compiled> {
         self.error.map_or(Ok(()), Err)?;
         let key = (
             self.b.finish(result)?,
@@ -400,9 +394,30 @@ impl Draft {
                 routine
             }
         };
+        let Draft { words, addresses, owners, faults, .. } = self;
+        Ok(Compiled { routine, words, addresses, owners, faults })
+    }
+}
+
+/// A function with its arguments.
+pub(super) struct Compiled {
+    routine: Arc<Routine>,
+    pub words: Vec<u64>,
+    /// The words that are the addresses of [buffers](Draft::buffer).
+    pub addresses: Vec<usize>,
+    /// They keep alive all that the words and the result may point into.
+    pub owners: Vec<Owner>,
+    faults: Vec<Fault>,
+}
+
+impl Compiled {
+    /// # Safety
+    /// Each lookup in a [buffer](Draft::buffer) or in [memory](Draft::memory) is in range, for dead
+    /// and null rows too, and each [callable](Draft::callable) takes what it is called with.
+    pub unsafe fn run(&self, settings: &Settings) -> Result<Data<'static>> {
         // SAFETY: by this function's contract. The owners keep the buffers alive, and nothing writes them.
-        let outcome = unsafe { routine.run(&self.words, settings) };
-        let data = outcome.map_err(|error| {
+        let outcome = unsafe { self.routine.run(&self.words, settings) };
+        outcome.map_err(|error| {
             let own = match error.fault_kind() {
                 Some(FaultKind::IndexOutOfRange { index, length: 0 }) => {
                     self.faults.get(index.wrapping_sub(FIRST_FAULT + 1) as usize)
@@ -410,7 +425,6 @@ impl Draft {
                 _ => None,
             };
             own.map_or_else(|| error.into(), |fault| fault())
-        })?;
-        Ok((data, self.owners))
+        })
     }
 }

@@ -10,6 +10,7 @@ use std::thread::ThreadId;
 use spelter::Settings;
 
 use crate::native::{Arguments, Native, Results, Words};
+use crate::storage::Owner;
 use crate::{Class, Error, ErrorKind, Place, Result};
 
 /// The most pairs in one reply.
@@ -46,6 +47,13 @@ impl Host {
     /// Why a native stopped the run.
     pub fn error(&self) -> Option<Error> {
         self.state().error.take()
+    }
+
+    /// Hands over the strings that natives have written, so that the next run starts with none.
+    pub fn take_texts(&self) -> Owner {
+        let mut state = self.state();
+        state.bytes = 0;
+        Arc::new(std::mem::take(&mut state.texts))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

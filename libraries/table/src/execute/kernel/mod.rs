@@ -7,6 +7,7 @@
 //! | `terms`, `integers`, `strings`, `elements`, `probes` | Terms, as operations on cells |
 //! | `phases`, `host` | The loops of a block, and the calls between them |
 //! | `collect`, `fold`, `runs` | The monoids that rows end in |
+//! | `repeated` | A kernel that is built once, for all rounds of a loop |
 
 mod cell;
 mod collect;
@@ -18,6 +19,7 @@ mod integers;
 mod loads;
 mod phases;
 mod probes;
+mod repeated;
 mod runs;
 mod strings;
 mod terms;
@@ -27,9 +29,11 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use spelter::ir::Value;
 
+pub(super) use cell::width_for;
 pub(super) use collect::{Form, collect};
 pub(crate) use draft::forget_routines;
 pub(super) use fold::{Accumulator, fold};
+pub(super) use repeated::Repeated;
 
 use self::cell::Cell;
 use self::draft::Draft;

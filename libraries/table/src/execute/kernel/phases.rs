@@ -7,12 +7,13 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use spelter::ir::BinaryOp::{Add, And, Ge, Max};
+use spelter::ir::BinaryOp::{Add, And, Ge, Max, Min, Mul, Sub};
 use spelter::ir::schedule::Hints;
 use spelter::ir::{BuilderType, Foreign, Op, Value};
 use spelter::{Data, MergeOp, Scalar, Settings, Type};
 
 use super::cell::{Cell, Held, Integer, width_for};
+use super::draft::Compiled;
 use super::host::{self, Host, Site, WINDOW};
 use super::{Draft, Emitter, Phase};
 use crate::execute::comprehension::{Definition, Run, Step};
@@ -68,18 +69,29 @@ impl<'a> Emitter<'a> {
 
     /// Merges each row into `sinks`, and runs the kernel. `outcome` makes its result of theirs.
     pub(super) fn end(
-        mut self,
+        self,
         sinks: Vec<Sink>,
         outcome: impl FnOnce(&mut Draft, Vec<Value>) -> Value,
         settings: &Settings,
     ) -> Result<(Data<'static>, Vec<Owner>)> {
+        let (compiled, host) = self.compile(sinks, outcome, settings)?;
+        // SAFETY: vectors are sound, and are read at rows of a block, at codes, and at slots and
+        // positions of an index, which cells keep in range. Calls are made as `host` wants them.
+        let outcome = unsafe { compiled.run(settings) };
+        Ok((outcome.map_err(|error| host.error().unwrap_or(error))?, compiled.owners))
+    }
+
+    /// As [`Self::end`], but it is not yet run.
+    pub(super) fn compile(
+        mut self,
+        sinks: Vec<Sink>,
+        outcome: impl FnOnce(&mut Draft, Vec<Value>) -> Value,
+        settings: &Settings,
+    ) -> Result<(Compiled, Host)> {
         let results = self.close_loops(self.loops.len(), sinks);
         let result = outcome(&mut self.draft, results);
         self.draft.owners.push(self.host.0.clone());
-        // SAFETY: vectors are sound, and are read at rows of a block, at codes, and at slots and
-        // positions of an index, which cells keep in range. Calls are made as `host` wants them.
-        let outcome = unsafe { self.draft.run(result, settings) };
-        outcome.map_err(|error| self.host.error().unwrap_or(error))
+        Ok((self.draft.compile(result, settings)?, self.host))
     }
 
     pub(super) fn open_loop(&mut self, inputs: Vec<Value>, hints: Hints) -> Vec<Value> {
@@ -104,6 +116,9 @@ impl<'a> Emitter<'a> {
         let schedule = self.schedule;
         let threads =
             (schedule.rows() < SHARED_ROWS && schedule.most_rows < SHARED_ROWS as u64).then_some(1);
+        if schedule.is_repeated {
+            return self.open_even_blocks();
+        }
         let Some(blocks) = &schedule.blocks else {
             let (start, rows) =
                 (self.draft.constant(0i64), self.draft.argument(schedule.rows() as i64));
@@ -113,15 +128,7 @@ impl<'a> Emitter<'a> {
             return self.begin_contiguous(start, row);
         };
         let count = self.draft.argument(blocks.starts.len() as i64);
-        let (all, block_rows) = (self.range(count, 1), Some(schedule.yield_of_a_block()));
-        let hints = Hints {
-            threads,
-            grain: Some(BLOCKS_IN_A_PIECE),
-            lanes: Some(1),
-            block_rows,
-            ..Hints::default()
-        };
-        let block = self.open_loop(vec![all], hints)[0];
+        let block = self.open_blocks(count, threads);
         let mut own = |numbers: &Vec<i64>| {
             let table = self.draft.table(numbers.clone());
             self.draft.lookup(table, block)
@@ -133,8 +140,34 @@ impl<'a> Emitter<'a> {
         self.begin_contiguous(start, within);
     }
 
+    /// Gives the number of the block.
+    fn open_blocks(&mut self, count: Value, threads: Option<u32>) -> Value {
+        let (all, block_rows) = (self.range(count, 1), Some(self.schedule.yield_of_a_block()));
+        let hints = Hints {
+            threads,
+            grain: Some(BLOCKS_IN_A_PIECE),
+            lanes: Some(1),
+            block_rows,
+            ..Hints::default()
+        };
+        self.open_loop(vec![all], hints)[0]
+    }
+
+    /// The first three arguments are the rows, the number of blocks, and the rows in all but the last.
+    fn open_even_blocks(&mut self) {
+        let [rows, count, each] = [0i64; 3].map(|number| self.draft.argument(number));
+        let block = self.open_blocks(count, None);
+        let start = self.draft.binary(Mul, block, each);
+        let left = self.draft.binary(Sub, rows, start);
+        let own = self.draft.binary(Min, left, each);
+        let all = self.range(own, 1);
+        let within = self.open_loop(vec![all], self.phase_hints())[0];
+        self.begin_contiguous(start, within);
+    }
+
     fn begin_contiguous(&mut self, start: Value, within: Value) {
         let longest = self.schedule.batches.iter().map(|batch| batch.len).max().unwrap_or(0);
+        let longest = if self.schedule.is_repeated { i32::MAX as usize } else { longest };
         let (row, bounds) =
             (self.draft.binary(Add, start, within), (0, longest.max(1) as i128 - 1));
         let position = Integer::new(self.draft.cast_to(row, &width_for(bounds)), bounds);
