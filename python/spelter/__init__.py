@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from spelter import sparse as sparse
     from spelter._assoc import Assoc, contains, startswith
     from spelter._explain import explain
+    from spelter._iterate import iterate
     from spelter._kernel import KernelError, kernel, reduce, run, scan
     from spelter._table.callables import Aggregate, udf
     from spelter._table.comprehensions import Monoid, comprehension, each
@@ -154,6 +155,7 @@ __all__ = [
     "first",
     "function",
     "fuse",
+    "iterate",
     "kernel",
     "last",
     "lit",
@@ -187,6 +189,7 @@ __all__ = [
 _MODULES = {
     "_assoc": "Assoc contains startswith",
     "_explain": "explain",
+    "_iterate": "iterate",
     "_kernel": "KernelError kernel reduce run scan",
     "_table.callables": "Aggregate udf",
     "_table.comprehensions": "Monoid comprehension each",

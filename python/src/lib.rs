@@ -9,6 +9,7 @@
 //! | `hooks`, `quick_hook`, `memo` | What the rewritten code of a fused function asks |
 //! | `stand_in`, `dispatch`, `functions`, `hand_over` | NumPy's functions: dispatched, compiled or handed over |
 //! | `kernel`, `guards`, `text`, `explain` | Calls of kernels, scans and text programs; what `explain` presents |
+//! | `rounds` | The arrays that `iterate` carries |
 //! | `proxies` | What is lazy in a fused call but is no array, such as a pandas frame |
 //! | `table` | Tables, SQL and files |
 //! | `sparse` | Sparse matrices, and what is built on them |
@@ -45,6 +46,7 @@ mod other_names;
 mod proxies;
 mod quick_hook;
 mod readers;
+mod rounds;
 mod runner;
 mod scope;
 mod sparse;
@@ -89,6 +91,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<handle::Handle>()?;
     module.add_class::<fuse::Fused>()?;
     module.add_class::<text::Text>()?;
+    module.add_class::<rounds::CarriedArrays>()?;
+    module.add("USUAL_LIMIT", spelter::Loop::USUAL_LIMIT)?;
     attributes::install(py)?;
 
     macro_rules! add {

@@ -10,6 +10,7 @@
 //! | `evaluate`, `plan` | From a graph to loop nests, and the caches of both |
 //! | `memory`, `independent`, `context`, `report` | Stored values, graphs over copies of them, the host's settings, and `explain` |
 //! | `columns` | Another library's columns as arrays, and element-wise graphs as its kernels |
+//! | `rounds` | Arrays as the state of a loop |
 //! | `rows` | Another library's rows as the first axis of arrays, and arrays some rows at a time |
 
 mod array;
@@ -28,6 +29,7 @@ mod primitives;
 mod programs;
 mod ranges;
 mod report;
+mod rounds;
 mod rows;
 mod selection;
 mod view;
@@ -47,6 +49,7 @@ pub use plan::{clear_caches, compiled_kernels};
 pub use primitives::{Argument, Fold, broadcast_shapes};
 pub use ranges::elements_may_change;
 pub use report::{Call, Cause, Loop, Report, Step};
+pub use rounds::Invariants;
 pub use rows::{Batches, Formula, OPEN, Part, Request, Supplier, Token, Total};
 pub use view::View;
 

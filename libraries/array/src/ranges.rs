@@ -38,6 +38,11 @@ pub fn elements_may_change() {
     EPOCH.fetch_add(1, Ordering::Relaxed);
 }
 
+/// It stays the same until elements may change.
+pub(crate) fn epoch() -> u64 {
+    EPOCH.load(Ordering::Relaxed)
+}
+
 impl Array<'_> {
     /// What `measure` gives, or last gave for these very elements.
     pub(crate) fn measured_range(&self, measure: impl FnOnce() -> Result<Range>) -> Result<Range> {

@@ -3,6 +3,7 @@
 mod counting;
 mod evaluation;
 mod indexing;
+mod loops;
 mod maths;
 mod planning;
 mod products;

@@ -28,7 +28,7 @@ mod steps;
 
 pub use assoc::Assoc;
 pub use compressed::{Compressed, MAX_EXTENT, Pattern, Values};
-pub use lazy::{EntryColumns, Masking, Matrix, Vector, extent_of};
+pub use lazy::{EntryColumns, Invariants, Masking, Matrix, Vector, extent_of};
 pub use operator::{Operator, TypedOperator, promoted};
 pub use semiring::{Monoid, Semiring, TypedMonoid, TypedSemiring};
 pub use spelter_table::{Error, ErrorKind, Result};

@@ -2,4 +2,5 @@ mod assoc;
 mod building;
 mod graphs;
 mod lazy;
+mod loops;
 mod semirings;

@@ -6,6 +6,7 @@
 //! | `assoc` | The handle of associative arrays |
 //! | `operators` | Names and Python's functions as operators, monoids and semirings |
 //! | `graph` | Algorithms and vertex programs |
+//! | `rounds` | The state of `iterate` |
 //! | `arrays` | NumPy's arrays and scalars, in and out |
 
 mod arrays;
@@ -13,6 +14,7 @@ mod assoc;
 mod graph;
 mod matrix;
 mod operators;
+mod rounds;
 
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -59,5 +61,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<assoc::Keyed>()?;
     module.add_class::<Sparse>()?;
     module.add_class::<graph::Graph>()?;
+    module.add_class::<rounds::CarriedSparse>()?;
     Ok(())
 }

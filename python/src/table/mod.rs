@@ -2,7 +2,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `frame`, `node`, `comprehension` | Tables, expressions and comprehensions |
+//! | `frame`, `node`, `comprehension`, `iterate` | Tables, expressions, comprehensions and loops |
 //! | `stored` | Single columns in and out, for pandas |
 //! | `queries`, `session`, `callables` | SQL and files, and users' functions in SQL |
 //! | `transducers`, `interrupts` | Users' operators, and Ctrl-C on the threads that run them |
@@ -15,6 +15,7 @@ mod capsules;
 mod comprehension;
 mod frame;
 mod interrupts;
+mod iterate;
 mod node;
 mod offers;
 mod open;
@@ -107,6 +108,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<stored::Chunks>()?;
     module.add_class::<open::Open>()?;
     module.add_class::<open::Rows>()?;
+    module.add_function(wrap_pyfunction!(iterate::iterate_frames, module)?)?;
+    module.add_function(wrap_pyfunction!(iterate::settle_frame, module)?)?;
     offers::register(module)?;
     module.add_class::<comprehension::Tail>()?;
     module.add_class::<comprehension::Rows>()?;

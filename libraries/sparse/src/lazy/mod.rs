@@ -6,6 +6,7 @@
 //! | `node`, `step` | The graph and its walk, and what one node does |
 //! | `rewrite` | Masks and sums that move into products |
 //! | `convert`, `files` | From and to dense arrays, tables and files |
+//! | `rounds` | The handles as the state of a loop |
 //! | `show` | `explain`, and printing |
 
 mod convert;
@@ -14,6 +15,7 @@ mod files;
 mod matrix;
 mod node;
 mod rewrite;
+mod rounds;
 mod shared;
 mod show;
 mod step;
@@ -23,5 +25,6 @@ pub use convert::{EntryColumns, extent_of};
 #[cfg(feature = "files")]
 pub use files::MtxOptions;
 pub use matrix::Matrix;
+pub use rounds::Invariants;
 pub use shared::Masking;
 pub use vector::Vector;

@@ -65,7 +65,7 @@ impl Node {
         if let State::Waiting(step) = &*self.lock() { Some(step.clone()) } else { None }
     }
 
-    fn keep(&self, value: Value) {
+    pub fn keep(&self, value: Value) {
         let replaced = std::mem::replace(&mut *self.lock(), State::Ready(value));
         deeper(|| drop(replaced));
     }

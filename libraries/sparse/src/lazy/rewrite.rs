@@ -25,7 +25,7 @@ fn lone_step(input: &Matrix) -> Option<Step> {
     input.node.step().filter(|_| input.node.readers() <= 1)
 }
 
-fn is_from_product(input: &Matrix) -> bool {
+pub(super) fn is_from_product(input: &Matrix) -> bool {
     let below = |step: &Step| match step.op {
         Op::Apply(_) | Op::Select(_) if !step.inputs[0].is_transposed => lone_step(&step.inputs[0]),
         _ => None,

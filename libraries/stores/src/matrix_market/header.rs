@@ -83,7 +83,10 @@ impl Banner {
             "pattern" => None,
             "complex" => return Err("complex numbers are not supported".into()),
             _ => {
-                return Err(format!("the field is real, integer or pattern, not {}", quoted(field)));
+                return Err(format!(
+                    "the field is real, integer or pattern, not {}",
+                    quoted(field)
+                ));
             }
         };
         Banner { style: Style { is_array, symmetry: Symmetry::named(symmetry)? }, field }.checked()

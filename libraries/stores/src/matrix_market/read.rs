@@ -162,7 +162,11 @@ impl Header {
                 self.add(row, column, value.map(|it| self.value(it)).transpose()?, part)?;
             }
             _ => {
-                return Err(format!("expected {}, not {}", counted(wanted, "number"), quoted(line)));
+                return Err(format!(
+                    "expected {}, not {}",
+                    counted(wanted, "number"),
+                    quoted(line)
+                ));
             }
         }
         Ok(())
