@@ -52,8 +52,13 @@ impl Chunks {
         objects: PyReadonlyArray1<'_, Py<PyAny>>,
         missing: &Object<'_>,
     ) -> PyResult<Option<(Chunks, bool)>> {
+        const SAMPLED: usize = 64;
         let (py, objects) = (missing.py(), objects.as_array());
-        let mut strings = LargeStringBuilder::with_capacity(objects.len(), 8 * objects.len());
+        let length =
+            |it: &Py<PyAny>| it.cast_bound::<PyString>(py).map_or(0, |it| it.len().unwrap_or(0));
+        let sampled: usize = objects.iter().step_by(objects.len() / SAMPLED + 1).map(length).sum();
+        let bytes = objects.len() * (sampled / objects.len().clamp(1, SAMPLED) + 2).min(256);
+        let mut strings = LargeStringBuilder::with_capacity(objects.len(), bytes);
         for object in objects.iter().map(|it| it.bind(py)) {
             if let Ok(text) = object.cast_exact::<PyString>() {
                 let Ok(text) = text.to_str() else { return Ok(None) };

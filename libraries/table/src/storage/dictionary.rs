@@ -12,7 +12,7 @@ use spelter::{Scalar, Settings};
 use super::copy::{code_scalar, hull, recode, scalars, validity};
 use super::job::{Job, PIECE_ROWS, pieces, take_front, total_rows};
 use super::numbering::Numbering;
-use super::string_order::rank;
+use super::string_order::{Lists, Ranking, rank};
 use super::strings::Strings;
 use super::{Facts, Flags, Layout, Vector};
 use crate::{Class, DataType, Error, Result};
@@ -80,15 +80,16 @@ fn ranked(
     most: usize,
     job: &Job,
 ) -> Result<Option<Layout>> {
-    let texts: Vec<&[u8]> = met.iter().flat_map(|(_, texts)| texts).copied().collect();
-    let mut ranking = rank(&texts, job)?;
-    if ranking.distinct.len() > most {
+    let lists: Vec<&[&[u8]]> = met.iter().map(|(_, texts)| &texts[..]).collect();
+    let Ranking { distinct, ranks } = rank(Lists(&lists), job)?;
+    let (count, scratch) = (ranks.len(), size_of_val(&*distinct) + size_of_val(&*ranks));
+    if distinct.len() > most {
+        job.release(scratch);
         return Ok(None);
     }
-    // A null is numbered 0, even in a last share that met no string.
-    ranking.ranks.push(0);
-    let ranks = Layout::Numbers { scalar: Scalar::U32, buffer: ranking.ranks.into(), base: 0 };
-    let ranks = Arc::new(Vector::plain(DataType::I64, texts.len() + 1, ranks));
+    // A null is numbered 0, even in a last share that met no string. That is the spare rank.
+    let ranks = Layout::Numbers { scalar: Scalar::U32, buffer: ranks.finish(), base: 0 };
+    let ranks = Arc::new(Vector::plain(DataType::I64, count, ranks));
     let (mut row, mut base) = (0, 0);
     let shares = met.iter().map(|(rows, texts)| {
         let codes = numbers.slice(4 * row);
@@ -96,11 +97,12 @@ fn ranked(
         (row, base) = (row + rows, base + texts.len() as i64);
         Arc::new(Vector::plain(DataType::I64, *rows, layout))
     });
-    let scalar = code_scalar(ranking.distinct.len());
+    let scalar = code_scalar(distinct.len());
     let codes = scalars(&shares.collect::<Vec<_>>(), scalar, 0, job)?;
-    let values =
-        Arc::new(sorted_values(ty, ranking.distinct.len(), &|at| ranking.distinct[at], job)?);
-    Ok(Some(Layout::Coded { scalar, codes, base: 0, values }))
+    let names = &distinct[..];
+    let values = sorted_values(ty, names.len(), &|at| Lists(&lists).get(names[at]), job)?;
+    job.release(scratch);
+    Ok(Some(Layout::Coded { scalar, codes, base: 0, values: Arc::new(values) }))
 }
 
 /// A copy of `len` strings that rise.

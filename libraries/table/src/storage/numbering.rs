@@ -10,6 +10,8 @@ use super::job::{Piece, take_front};
 const SHORT_BYTES: usize = 16;
 /// A table of more strings is out of cache. If few rows repeat, sorting finds those more cheaply.
 const CACHED_STRINGS: usize = 1 << 16;
+/// A table of more strings is out of the nearest cache.
+const NEAR_STRINGS: usize = 1 << 9;
 const UNKNOWN: u32 = u32::MAX;
 /// While there are no more strings than this, their views are remembered.
 const REMEMBERED_STRINGS: usize = 64;
@@ -24,6 +26,8 @@ pub(super) struct Numbering<'a> {
     /// Whether equal strings may be given different numbers, if that is quicker.
     may_repeat: bool,
     looked_up: usize,
+    /// How many it will be given.
+    rows: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -34,6 +38,9 @@ struct Slot {
     number: u32,
 }
 
+/// A string's words, and their hash.
+type Sought = ([u64; 2], usize);
+
 const EMPTY: Slot = Slot { words: [0; 2], len: 0, number: UNKNOWN };
 
 impl<'a> Numbering<'a> {
@@ -41,7 +48,7 @@ impl<'a> Numbering<'a> {
         let slots = vec![EMPTY; (4 * rows).clamp(4, 1024).next_power_of_two()];
         let secret = RandomState::new();
         let seed = [0, 1].map(|word| secret.hash_one(word));
-        Numbering { texts: Vec::new(), slots, seed, may_repeat, looked_up: 0 }
+        Numbering { texts: Vec::new(), slots, seed, may_repeat, looked_up: 0, rows }
     }
 
     /// `is_over` is told how many strings there are so far, before each piece and at the end.
@@ -75,23 +82,56 @@ impl<'a> Numbering<'a> {
     }
 
     fn number_strings(&mut self, piece: &Piece<'a>, out: &mut [u32]) {
-        let mut texts = Vec::new();
+        let (mut texts, mut sought) = (Vec::new(), Vec::new());
         piece.vector.blocks(piece.rows.clone(), &mut |mut block| {
             block.strings(&mut texts);
             let out = &mut out[block.span.clone()];
             let mut flags = block.valid().unwrap_or_default().iter();
             let met = self.texts.len();
             if self.may_repeat && met > CACHED_STRINGS && met > self.looked_up / 8 * 7 {
+                self.texts.reserve_exact(self.rows - met);
                 for (to, text) in out.iter_mut().zip(&texts) {
                     *to = if flags.next() == Some(&0) { 0 } else { self.add(text) };
                 }
                 return;
             }
             self.looked_up += texts.len();
+            if met > NEAR_STRINGS && flags.len() == 0 {
+                return self.number_together(&texts, &mut sought, out);
+            }
             for (to, text) in out.iter_mut().zip(&texts) {
                 *to = if flags.next() == Some(&0) { 0 } else { self.number(text) };
             }
         });
+    }
+
+    /// In passes that do not branch on what they fetch, so that their cache misses overlap.
+    fn number_together(&mut self, texts: &[&'a [u8]], sought: &mut Vec<Sought>, out: &mut [u32]) {
+        sought.clear();
+        sought.extend(texts.iter().map(|text| self.sought(text)));
+        let (mask, mut longest) = (self.slots.len() - 1, 0);
+        for ((to, (words, hash)), text) in out.iter_mut().zip(&*sought).zip(texts) {
+            let number = |place: usize| {
+                let slot = &self.slots[place & mask];
+                let differs = (slot.words[0] ^ words[0]) | (slot.words[1] ^ words[1]);
+                let is_same = differs | u64::from(slot.len ^ text.len() as u32) == 0;
+                std::hint::select_unpredictable(is_same, slot.number, UNKNOWN)
+            };
+            (*to, longest) =
+                (number(*hash).min(number(hash.wrapping_add(1))), longest.max(text.len()));
+        }
+        if longest > SHORT_BYTES {
+            for (to, text) in out.iter_mut().zip(texts) {
+                if self.texts.get(*to as usize) != Some(text) {
+                    *to = UNKNOWN;
+                }
+            }
+        }
+        for ((to, sought), text) in out.iter_mut().zip(&*sought).zip(texts) {
+            if *to == UNKNOWN {
+                *to = self.find(text, *sought);
+            }
+        }
     }
 
     /// Equal views are of equal strings, so a row whose view was seen lately is not looked into.
@@ -139,8 +179,19 @@ impl<'a> Numbering<'a> {
 
     #[inline]
     fn number(&mut self, text: &'a [u8]) -> u32 {
-        let (words, mask) = (self.words(text), self.slots.len() - 1);
-        let mut place = self.hash(words) & mask;
+        self.find(text, self.sought(text))
+    }
+
+    #[inline]
+    fn sought(&self, text: &[u8]) -> Sought {
+        let words = self.words(text);
+        (words, self.hash(words))
+    }
+
+    #[inline]
+    fn find(&mut self, text: &'a [u8], (words, hash): Sought) -> u32 {
+        let mask = self.slots.len() - 1;
+        let mut place = hash & mask;
         loop {
             let slot = &self.slots[place];
             if slot.number == UNKNOWN {

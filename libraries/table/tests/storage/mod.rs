@@ -2,6 +2,7 @@
 
 mod arrow;
 mod load;
+mod sets;
 mod statistics;
 
 use std::sync::Arc;
