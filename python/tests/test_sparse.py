@@ -90,7 +90,7 @@ def test_bad_input_is_named():
         (lambda: sparse.vector({5: 1.0}, 3), "entry 0 is at 5"),
         (lambda: sparse.eye(2) + sparse.eye(3), r"\(2, 2\) and \(3, 3\)"),
         (lambda: sparse.eye(2) @ np.ones(3), "vector of 3"),
-        (lambda: sparse.eye(2) @ np.ones((3, 2)), "vector of 3"),
+        (lambda: sparse.eye(2) @ np.ones((3, 2)), "as 3 x 2"),
         (lambda: sparse.eye(2) @ sparse.eye(3), "2 x 2 by one of 3 x 3"),
         (lambda: sparse.eye(2) + 1, "every place"),
         (lambda: sparse.eye(2) < 1, "every place"),

@@ -75,6 +75,11 @@ def test_products_with_matrices_and_every_mask(ring, add, multiply, identity):
         keep, expected = drawn((rows, columns), 0.2, 2), product(a, b, add, multiply, identity)
         left, right, mask = handle(a), handle(b.T).T, handle(keep)
         assert_array_equal(left.dot(right, ring).to_numpy(np.nan), expected)
+        full = np.nan_to_num(b)
+        dense = np.nan_to_num(product(a, full, add, multiply, identity), nan=identity)
+        assert_array_equal(left.dot(full, ring), dense)
+        dense = np.nan_to_num(product(full.T, a.T, add, multiply, identity), nan=identity)
+        assert_array_equal(sparse.matmul(full.T, left.T, ring), dense)
         has, is_set = ~np.isnan(keep), np.nan_to_num(keep) != 0
         for given, passes in [(mask.S, has), (~mask.S, ~has), (mask, is_set), (~mask.V, ~is_set)]:
             kept = np.where(passes, expected, np.nan)

@@ -1,15 +1,12 @@
-//! Entries put in the order of their rows and columns: building, sorting and transposing.
+//! Entries put in the order of their rows and columns: building and sorting.
 //!
-//! Each is the engine's stable sort of one word for each entry, so its time follows the number of
+//! That is the engine's stable sort of one word for each entry, so its time follows the number of
 //! entries, however they are spread over the rows.
-
-use std::sync::{Arc, Weak};
 
 use spelter::{Scalar, Settings};
 use spelter_table::series::{Room, Series};
 use spelter_table::storage::Job;
 
-use crate::compressed::Derived;
 use crate::parts::Parts;
 use crate::{Compressed, Monoid, Pattern, Result, Values};
 
@@ -27,11 +24,6 @@ struct Order {
     sources: Option<Series>,
 }
 
-/// A matrix holds its transpose, which points back weakly, so that no chain of them grows.
-struct Transposed(Compressed);
-struct TransposedFrom(Weak<Pattern>, Values, Weak<Derived>);
-struct TransposedPattern(Arc<Pattern>);
-struct TransposedFromPattern(Weak<Pattern>);
 struct Sorted(Compressed);
 
 impl Entries {
@@ -117,7 +109,7 @@ impl Order {
     }
 }
 
-fn has_same_bytes(a: &Series, b: &Series) -> bool {
+pub(crate) fn has_same_bytes(a: &Series, b: &Series) -> bool {
     a.column().bytes() == b.column().bytes()
 }
 
@@ -144,22 +136,39 @@ pub(crate) unsafe fn starts_of(
     unsafe { code!(text, rows, count, extent).written(Scalar::I64, extent + 1, settings) }
 }
 
+/// `item(row, position)`, which is a `scalar`, stored for each entry.
+///
+/// # Safety
+/// `starts` are as a pattern's.
+pub(crate) unsafe fn for_entries(
+    starts: &Series,
+    item: &Series,
+    scalar: Scalar,
+    settings: &Settings,
+) -> Result<Series> {
+    let slice: &[i64] = starts.column().as_slice().expect("they are i64");
+    let room = Room::new(scalar, slice[slice.len() - 1] as usize, &Job::new(settings))?;
+    let text = format!(
+        "len(result(for(rangeiter(first, last, 1L), vecmerger[{scalar}, last](out), |b, n, r|
+        for(rangeiter(starts(r), starts(r + 1L), 1L), b, |c, k, p| merge(c, {{p, item(r, p)}})))))"
+    );
+    Parts::of(slice).map(settings, |part, alone| {
+        // SAFETY: each entry is in one row, and each row in one part.
+        let out = unsafe { room.in_place() };
+        code!(text.clone(), first = part.rows.start, last = part.rows.end, starts, out, item)
+            .vector(alone)
+    })?;
+    // SAFETY: every part has run.
+    Ok(unsafe { room.finish() })
+}
+
 /// The row of each entry, as stored `i32`.
 ///
 /// # Safety
 /// `starts` are as a pattern's.
 pub(crate) unsafe fn entry_rows(starts: &Series, settings: &Settings) -> Result<Series> {
-    let slice: &[i64] = starts.column().as_slice().expect("they are i64");
-    let room = Room::new(Scalar::I32, slice[slice.len() - 1] as usize, &Job::new(settings))?;
-    let text = "len(result(for(rangeiter(first, last, 1L), vecmerger[i32, last](out), |b, n, r|
-        for(rangeiter(starts(r), starts(r + 1L), 1L), b, |c, k, p| merge(c, {p, i32(r)})))))";
-    Parts::of(slice).map(settings, |part, alone| {
-        // SAFETY: each entry is in one row, and each row in one part.
-        let out = unsafe { room.in_place() };
-        code!(text, first = part.rows.start, last = part.rows.end, starts, out).vector(alone)
-    })?;
-    // SAFETY: every part has run.
-    Ok(unsafe { room.finish() })
+    // SAFETY: by this function's contract.
+    unsafe { for_entries(starts, &Series::definition("|r, p| i32(r)"), Scalar::I32, settings) }
 }
 
 impl Pattern {
@@ -179,62 +188,6 @@ impl Pattern {
 }
 
 impl Compressed {
-    /// Its rows are sorted. It is made once, and kept as long as this matrix or a clone of it.
-    /// A symmetric matrix is its own, and so shares its layouts.
-    pub fn transposed(&self, settings: &Settings) -> Result<Compressed> {
-        if let Some(TransposedFrom(pattern, values, derived)) = self.derived.get().as_deref()
-            && let (Some(pattern), Some(derived)) = (pattern.upgrade(), derived.upgrade())
-        {
-            let mut source = Compressed::new(pattern, values.clone());
-            source.derived = derived;
-            return Ok(source);
-        } else if let Some(kept) = self.derived.get::<Transposed>() {
-            return Ok(kept.0.clone());
-        }
-        let made = self.new_transposed(settings)?;
-        let has_same_values = || match (self.values(), made.values()) {
-            (Values::Stored(own), Values::Stored(new)) => has_same_bytes(own, new),
-            (own, _) => matches!(own, Values::Same(_)),
-        };
-        let is_symmetric = Arc::ptr_eq(self.pattern(), made.pattern()) && has_same_values();
-        let made = match is_symmetric {
-            true => self.clone(),
-            false => self.derived.get_or_make(|| Ok(Transposed(made)))?.0.clone(),
-        };
-        if self.pattern().is_sorted() {
-            let (pattern, derived) =
-                (Arc::downgrade(self.pattern()), Arc::downgrade(&self.derived));
-            made.derived
-                .get_or_make(|| Ok(TransposedFrom(pattern, self.values().clone(), derived)))?;
-        }
-        Ok(made)
-    }
-
-    fn new_transposed(&self, settings: &Settings) -> Result<Compressed> {
-        let (pattern, (height, width)) = (self.pattern(), self.shape());
-        let source = pattern.derived.get::<TransposedFromPattern>().and_then(|it| it.0.upgrade());
-        let known = source.or_else(|| Some(pattern.derived.get::<TransposedPattern>()?.0.clone()));
-        if let (Some(known), Values::Same(_)) = (&known, self.values()) {
-            return Ok(Compressed::new(known.clone(), self.values().clone()));
-        }
-        let Entries { count, rows, columns, values } = self.entries(settings)?;
-        let swapped = Entries { count, rows: columns, columns: rows, values };
-        // SAFETY: they are a matrix's entries.
-        let made = unsafe { swapped.arranged((width, height), None, settings) }?;
-        let shared = match known {
-            Some(known) => known,
-            None if pattern.is_sorted() && pattern.is_same(made.pattern()) => pattern.clone(),
-            None => {
-                let own = || Ok(TransposedPattern(made.pattern().clone()));
-                pattern.derived.get_or_make(own)?.0.clone()
-            }
-        };
-        if pattern.is_sorted() {
-            shared.derived.get_or_make(|| Ok(TransposedFromPattern(Arc::downgrade(pattern))))?;
-        }
-        Ok(Compressed::new(shared, made.values().clone()))
-    }
-
     /// The same with columns that rise within each row. It is kept, as a transpose is.
     pub fn sorted(&self, settings: &Settings) -> Result<Compressed> {
         if self.pattern().is_sorted() {

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `operator`, `semiring` | Functions on values, built in or the user's, as code |
 //! | `compressed`, `parts` | Entries in memory, and how threads share them |
-//! | `build`, `arrange` | Checking a caller's entries, and putting entries in order |
+//! | `build`, `arrange`, `transpose`, `filtered` | Checking a caller's entries, and putting entries in order |
 //! | `products` | Products over a semiring |
 //! | `graph` | Vertex programs, and algorithms on graphs |
 //! | `lazy`, `steps` | The handles, and what their steps do to entries |
@@ -25,6 +25,7 @@ mod parts;
 pub mod products;
 mod semiring;
 mod steps;
+mod transpose;
 
 pub use assoc::Assoc;
 pub use compressed::{Compressed, MAX_EXTENT, Pattern, Values};

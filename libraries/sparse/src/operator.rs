@@ -185,6 +185,10 @@ impl Operator {
 
     /// The same with its two operands the other way round.
     pub fn flipped(&self) -> Operator {
+        if self.is(&Operator::PAIR) {
+            // A semiring knows it by name.
+            return Operator::PAIR;
+        }
         let own = self.clone();
         Operator::new(&format!("flipped {self}"), move |operands| match *operands {
             [a, b] => Ok(own.at(&[b, a])?.flipped()),

@@ -39,8 +39,8 @@ class Arithmetic(Entries):
         if self.ndim == 1:
             return type(self)(self._handle.filled(self.dtype.type(0)))
         raise ValueError(
-            f"`{ufunc.__name__}` would give the matrix an entry at every place; use `apply` or "
-            "`select` for the entries that it has, or `toarray()`"
+            f"`{ufunc.__name__}` would give the matrix an entry at every place; use `apply`, "
+            "`select` or `intersection` on the entries that it has, or `toarray()`"
         )
 
     def _unary(self, ufunc: np.ufunc) -> Self:

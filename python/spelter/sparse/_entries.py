@@ -89,6 +89,9 @@ class Entries:
         """A mask of the places that have an entry other than zero."""
         return Mask(self, by_value=True, is_complement=False)
 
+    def __invert__(self) -> Mask:
+        return ~self.V
+
     def load(self) -> Self:
         """Evaluates it. A matrix that was in memory is laid out for many products with vectors."""
         return type(self)(self._handle.load(self.ndim == 1))

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from spelter._native import Array, is_fusing
 from spelter.sparse._arithmetic import Arithmetic, is_dense, is_scipy
 from spelter.sparse._entries import Entries, Mask, sources
 from spelter.sparse._indexing import index_of, is_single, position
@@ -49,7 +48,7 @@ class Matrix(Arithmetic):
     mxm = mxv = matmul = dot
 
     def __matmul__(self, other: Any) -> Any:
-        if type(other) is np.ndarray and other.ndim == 1 and other.dtype.itemsize > 2:
+        if type(other) is np.ndarray and other.dtype.char in "df":
             return self._handle.times_array(other, "plus_times", False)
         return self.dot(other)
 
@@ -62,7 +61,7 @@ class Matrix(Arithmetic):
         if not isinstance(other, Entries):
             other = as_array(other)
             if mask is None:
-                return self._times_array(other, semiring, is_on_left)
+                return self._handle.times_array(other, semiring, is_on_left)
             other = sources().vector(other)
         result: Entries
         if isinstance(other, Vector):
@@ -71,20 +70,6 @@ class Matrix(Arithmetic):
             left, right = (other, self) if is_on_left else (self, other)
             result = Matrix(left._handle.product(right._handle, semiring))
         return result if mask is None else result.mask(mask)
-
-    def _times_array(self, x: Any, semiring: Any, is_on_left: bool) -> Any:
-        if x.ndim == 1:
-            return self._handle.times_array(x, semiring, is_on_left)
-        if x.ndim != 2:
-            raise ValueError(f"a sparse matrix multiplies arrays of 1 or 2 axes, not {x.ndim}")
-        is_lazy = type(x) is Array or is_fusing()
-        vectors = np.ascontiguousarray(x if is_on_left else x.T)
-        # With no vectors, one of zeros checks the length and gives the dtype.
-        listed = vectors if len(vectors) else np.zeros((1, vectors.shape[1]), vectors.dtype)
-        products = [np.asarray(self._handle.times_array(it, semiring, is_on_left)) for it in listed]
-        stacked = np.stack(products)[: len(vectors)]
-        result = stacked if is_on_left else np.ascontiguousarray(stacked.T)
-        return sources().lazy(result) if is_lazy else result
 
     def _with_dense(self, ufunc: np.ufunc, other: Any, is_reflected: bool) -> Any:
         """A product or a quotient keeps the matrix's places. The rest are NumPy's."""

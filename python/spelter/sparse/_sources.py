@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from spelter._native import Sparse
-from spelter._native import lazy as lazy
 from spelter.sparse._arithmetic import is_scipy
 from spelter.sparse._entries import Entries
 from spelter.sparse._matrix import Matrix as Matrix

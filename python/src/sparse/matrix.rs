@@ -5,16 +5,17 @@ use std::path::PathBuf;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use spelter::{Column, Settings};
+use spelter_array::View;
 use spelter_sparse::{
-    Compressed, EntryColumns, Index, Masking, Matrix, MtxOptions, Result, Symmetry, Values, Vector,
-    extent_of,
+    Compressed, EntryColumns, Index, Masking, Matrix, MtxOptions, Result, Semiring, Symmetry,
+    Values, Vector, extent_of,
 };
 
 use super::arrays::{array_taking, borrowed, numpy_sharing};
 use super::{Object, column_of, literal_of, monoid_of, numpy_of, numpy_taking, operator_of};
 use super::{scalar_object, semiring_of};
 use crate::error::OrRaise;
-use crate::handle::{Handle, wrap};
+use crate::handle::{Handle, Lazy, wrap};
 use crate::scope::{self, Mode};
 use crate::table::{Frame, Raise, run};
 use crate::{dtype, export};
@@ -68,6 +69,33 @@ impl Sparse {
         let size =
             self.0.known_count().map_or(u64::MAX, |count| 8 * (count + rows + columns) as u64);
         spelter_array::run_hosted(size, work).or_raise()?.raise()
+    }
+
+    fn times_vector(&self, x: &Lazy, ring: &Semiring, is_on_left: bool) -> PyResult<Lazy> {
+        let vector = Vector::dense(x.to_column().or_raise()?).raise()?;
+        let product =
+            if is_on_left { vector.times(&self.0, ring) } else { self.0.times(&vector, ring) }
+                .raise()?;
+        let identity = ring.add.at(product.scalar()).raise()?.identity;
+        let work = |settings: &Settings| product.to_dense(identity, settings);
+        // A user's function may take any time.
+        let is_brief = ring.multiply.is_built_in() && ring.add.operator().is_built_in();
+        let sums = if is_brief { self.pass(work) } else { run(work) }?;
+        // SAFETY: the product was computed just now, and its handle goes no further.
+        Ok(unsafe { array_taking(sums) })
+    }
+
+    fn times_block(&self, x: &Lazy, ring: &Semiring, is_on_left: bool) -> PyResult<Lazy> {
+        if is_on_left {
+            let turned = |it: &Lazy| it.view(&View::whole(it.shape()?).permute(&[1, 0])?);
+            let flipped = Semiring::new(ring.add.clone(), ring.multiply.flipped());
+            let product = self.transpose().times_block(&turned(x).or_raise()?, &flipped, false)?;
+            return turned(&product).or_raise();
+        }
+        let (shape, elements) = (x.shape().or_raise()?, x.to_column().or_raise()?);
+        let sums = run(|it| self.0.times_dense((shape[0], shape[1]), elements.clone(), ring, it))?;
+        // SAFETY: the product was computed just now.
+        unsafe { array_taking(sums) }.reshape(&[self.0.shape().0, shape[1]]).or_raise()
     }
 }
 
@@ -209,27 +237,20 @@ impl Sparse {
         semiring: &Object<'_>,
         is_on_left: bool,
     ) -> PyResult<Object<'py>> {
-        let ring = semiring_of(semiring)?;
-        let sums = {
-            let elements = borrowed(x)?;
-            if elements.ndim() != 1 {
-                return Err(PyValueError::new_err("the vector must have one axis"));
+        let (ring, elements) = (semiring_of(semiring)?, borrowed(x)?);
+        let result = match *elements.shape().or_raise()? {
+            [_] => self.times_vector(&elements, &ring, is_on_left)?,
+            [_, _] => self.times_block(&elements, &ring, is_on_left)?,
+            ref shape => {
+                let why = format!(
+                    "a sparse matrix multiplies arrays of 1 or 2 axes, not {}",
+                    shape.len()
+                );
+                return Err(PyValueError::new_err(why));
             }
-            let vector = Vector::dense(elements.to_column().or_raise()?).raise()?;
-            let product = if is_on_left {
-                vector.times(&self.0, &ring)
-            } else {
-                self.0.times(&vector, &ring)
-            };
-            let product = product.raise()?;
-            let identity = ring.add.at(product.scalar()).raise()?.identity;
-            let work = |settings: &Settings| product.to_dense(identity, settings);
-            // A user's function may take any time.
-            let is_brief = ring.multiply.is_built_in() && ring.add.operator().is_built_in();
-            if is_brief { self.pass(work) } else { run(work) }?
         };
-        // SAFETY: the product was computed just now, and its handle is gone.
-        let result = wrap(x.py(), unsafe { array_taking(sums) })?;
+        drop(elements);
+        let result = wrap(x.py(), result)?;
         let is_lazy = x.is_exact_instance_of::<Handle>() || scope::mode() != Mode::Plain;
         if is_lazy { Ok(result.into_any()) } else { export::real(&result) }
     }
@@ -341,7 +362,10 @@ impl Sparse {
         row: usize,
         column: usize,
     ) -> PyResult<Option<Object<'py>>> {
-        let found = self.pass(|settings| self.0.get(row, column, settings))?;
+        let work = if self.0.known_count().is_some() { 0 } else { u64::MAX };
+        let found = spelter_array::run_hosted(work, |it| self.0.get(row, column, it))
+            .or_raise()?
+            .raise()?;
         found.map(|value| scalar_object(py, value)).transpose()
     }
 

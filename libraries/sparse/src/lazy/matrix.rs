@@ -8,7 +8,7 @@ use super::Vector;
 use super::node::{Node, State, Value};
 use super::step::{Op, Step};
 use crate::build::check_shape;
-use crate::steps::{Axis, Form, Index};
+use crate::steps::{self, Axis, Form, Index};
 use crate::{Compressed, Error, Monoid, Operator, Result, Semiring, TypedOperator, products};
 
 /// A sparse matrix that is computed when it is first needed, and then kept. It never changes, and
@@ -143,11 +143,14 @@ impl Matrix {
 
     /// The entry at one place, if there is one.
     pub fn get(&self, row: usize, column: usize, settings: &Settings) -> Result<Option<Literal>> {
-        let one = |at: usize| Index::Range { start: at, len: 1, step: 1 };
-        let chosen = self.extract(&one(row), &one(column))?;
-        let matrix = chosen.node.value(true, settings)?.form.rows(settings)?;
-        let values = matrix.values().stored(matrix.pattern().entries(), settings)?;
-        Ok((!values.is_empty()).then(|| values.column().get(0)))
+        let (rows, columns) = self.shape();
+        if row >= rows || column >= columns {
+            let why =
+                format!("row {row}, column {column} is outside a matrix of {rows} x {columns}");
+            return Err(Error::query(why));
+        }
+        let (row, column) = if self.is_transposed { (column, row) } else { (row, column) };
+        Ok(self.node.value(true, settings)?.form.get(row, column))
     }
 
     /// Each entry is the sum of its terms, and there is none where there are no terms.
@@ -172,6 +175,32 @@ impl Matrix {
         let (label, op) =
             (format!("product {semiring}"), Op::Product(semiring.add.clone(), ring, None));
         Ok(Vector(Matrix::made(label, op, &[&vector.0, &self.transpose()], result)))
+    }
+
+    /// Evaluates its product with a dense matrix of this shape. Both that and the result are in row
+    /// order, and an element with no term is the identity.
+    pub fn times_dense(
+        &self,
+        (height, width): (usize, usize),
+        elements: Column<'static>,
+        semiring: &Semiring,
+        settings: &Settings,
+    ) -> Result<Column<'static>> {
+        let (rows, inner) = self.shape();
+        if inner != height || height.checked_mul(width) != Some(elements.len()) {
+            return Err(Error::query(format!(
+                "cannot multiply a matrix of {rows} x {inner} by {} elements as {height} x {width}",
+                elements.len()
+            )));
+        }
+        let ring = semiring.at(self.scalar(), elements.scalar())?;
+        let sums = steps::times_dense(
+            &self.compressed(settings)?,
+            (&elements.into(), width),
+            &ring,
+            settings,
+        )?;
+        Ok(sums.column().clone())
     }
 
     pub(super) fn expect_length(&self, vector: &Vector, axis: Axis, verb: &str) -> Result<()> {

@@ -141,7 +141,8 @@ impl Vector {
 
     /// One element, if it is present.
     pub fn get(&self, index: usize, settings: &Settings) -> Result<Option<Literal>> {
-        self.extract(&Index::Range { start: index, len: 1, step: 1 })?.0.get(0, 0, settings)
+        Index::Range { start: index, len: 1, step: 1 }.checked(self.len(), "element")?;
+        self.0.get(0, index, settings)
     }
 
     /// Evaluates it, and keeps it.

@@ -8,7 +8,7 @@ use spelter::{Column, Element, Scalar, Settings};
 use spelter_table::series::Series;
 
 use super::form::Form;
-use crate::arrange::{Entries, entry_rows};
+use crate::arrange::{Entries, entry_rows, for_entries};
 use crate::products::{self, Dense};
 use crate::{Compressed, Error, MAX_EXTENT, Monoid, Operator, Pattern, Result, Semiring};
 use crate::{TypedOperator, Values};
@@ -130,18 +130,44 @@ pub(crate) unsafe fn extract(
     Ok(Form::Rows(match *columns {
         Index::All => matrix,
         Index::Range { start, len, step } => {
-            some_columns(&matrix, start, len, step as i64, settings)?
+            let quotient = if step == 1 { "distance" } else { "distance / step" };
+            let text = format!(
+                "let distance = i - start; let new = {quotient};
+                i32(select(new * step == distance & new >= 0L & new < width, new, -1L))"
+            );
+            let new = series!(text, start, step = step as i64, width = len);
+            // SAFETY: that is the range's inverse.
+            unsafe { renumbered(&matrix, &new, len, step > 0, settings) }?
         }
-        Index::List(_) => {
-            let (rows, columns, values) = (columns.at(), series!("i"), Values::Same(true.into()));
-            let chooser = Entries { count: shape.1, rows, columns, values };
-            // SAFETY: by this function's contract. No two are in one column.
-            let chooser = unsafe { chooser.arranged((matrix.shape().1, shape.1), None, settings) }?;
-            let copy =
-                Semiring::new(Monoid::ANY, Operator::FIRST).at(matrix.scalar(), Scalar::Bool)?;
-            products::with_sparse(&matrix, &chooser, &copy, None, settings)?
-        }
+        // SAFETY: by this function's contract.
+        Index::List(_) => unsafe { listed_columns(&matrix, &columns.at(), shape.1, settings) }?,
     }))
+}
+
+/// # Safety
+/// The first `len` of `list` are columns.
+unsafe fn listed_columns(
+    matrix: &Compressed,
+    list: &Series,
+    len: usize,
+    settings: &Settings,
+) -> Result<Compressed> {
+    let (width, values) = (matrix.shape().1, Values::Same(true.into()));
+    let chooser = Entries { count: len, rows: list.clone(), columns: series!("i"), values };
+    // SAFETY: by this function's contract. No two are in one column.
+    let chooser = unsafe { chooser.arranged((width, len), None, settings) }?;
+    let (starts, places) = (chooser.pattern().starts(), chooser.pattern().indices());
+    if !series!("starts(i + 1L) - starts(i) < 2L", starts).holds(width, settings)? {
+        let copy = Semiring::new(Monoid::ANY, Operator::FIRST).at(matrix.scalar(), Scalar::Bool)?;
+        return products::with_sparse(matrix, &chooser, &copy, None, settings);
+    }
+    let new =
+        series!("i32(if(starts(i) < starts(i + 1L), places(starts(i)), -1L))", starts, places);
+    let rises = series!("list(i) < list(i + 1L)", list).holds(len.saturating_sub(1), settings)?;
+    // SAFETY: that is the inverse of a list in which no column repeats.
+    unsafe {
+        renumbered(matrix, &Values::Stored(new.stored(width, settings)?).at(), len, rises, settings)
+    }
 }
 
 fn some_rows(
@@ -151,50 +177,47 @@ fn some_rows(
     settings: &Settings,
 ) -> Result<Compressed> {
     let (pattern, old) = (matrix.pattern(), matrix.pattern().starts());
-    let (starts, sources) = match *rows {
-        Index::All => return Ok(matrix.clone()),
-        Index::Range { start, step: 1, .. } => {
-            let offset = old.count_at(start);
-            let starts = series!("old(start + i) - offset", old, start, offset);
-            (starts.stored(len + 1, settings)?, series!("i + offset", offset))
-        }
-        _ => {
-            let lengths = series!("old(row(i) + 1L) - old(row(i))", old, row = rows.at());
-            let starts = lengths.totals(Scalar::I64, len, settings)?;
-            let shifts = series!("old(row(i)) - starts(i)", old, starts, row = rows.at());
-            // SAFETY: they are the totals of lengths, which are too few and too small to wrap.
-            let own = unsafe { entry_rows(&starts, settings) }?;
-            (starts, series!("i + shifts(own(i))", own, shifts = shifts.stored(len, settings)?))
-        }
+    if let Index::All = rows {
+        return Ok(matrix.clone());
+    }
+    let lengths = series!("old(row(i) + 1L) - old(row(i))", old, row = rows.at());
+    let starts = lengths.totals(Scalar::I64, len, settings)?;
+    let shifts = series!("old(row(i)) - starts(i)", old, starts, row = rows.at());
+    let shifts = shifts.stored(len, settings)?;
+    // SAFETY: the starts are the totals of lengths, which are too few and too small to wrap. Each
+    // row has a shift, which leads from its positions to those of the row that it copies.
+    let copied = |own: &Values| unsafe {
+        let item =
+            code!("own(p + lookup(shifts, r))", own = own.trusted_at(), shifts = shifts.trusted());
+        for_entries(&starts, &item.function("r, p"), own.scalar(), settings)
     };
-    let count = starts.count_at(len);
-    let indices = series!("i32(old(sources(i)))", old = pattern.indices(), sources);
-    let indices = indices.stored(count, settings)?;
+    let indices = copied(&Values::Stored(pattern.indices().clone()))?;
+    let values = match matrix.values() {
+        same @ Values::Same(_) => same.clone(),
+        own => Values::Stored(copied(own)?),
+    };
     // SAFETY: each row is a copy of one of a pattern's.
     let pattern = unsafe { Pattern::new(pattern.columns(), starts, indices, pattern.is_sorted()) };
-    Ok(Compressed::new(pattern, matrix.values().gathered(&sources).kept(count, settings)?))
+    Ok(Compressed::new(pattern, values))
 }
 
-fn some_columns(
+/// Column `c` becomes the `i32` `new(c)`, or is dropped if that is negative.
+///
+/// # Safety
+/// The new numbers differ, are below `len`, and keep their order if it `rises`.
+unsafe fn renumbered(
     matrix: &Compressed,
-    start: usize,
+    new: &Series,
     len: usize,
-    step: i64,
+    rises: bool,
     settings: &Settings,
 ) -> Result<Compressed> {
-    let renumbered = |matrix: &Compressed| {
-        let quotient = if step == 1 { "distance" } else { "distance / step" };
-        let text = format!(
-            "let distance = old(i) - start; let new = {quotient};
-            i32(select(new * step == distance & new >= 0L & new < width, new, -1L))"
-        );
-        series!(text, old = matrix.pattern().indices(), start, step, width = len)
-    };
-    let kept = matrix.filtered(&series!("new(i) >= 0", new = renumbered(matrix)), settings)?;
+    let of = |matrix: &Compressed| series!("new(old(i))", new, old = matrix.pattern().indices());
+    let kept = matrix.filtered(&series!("new(i) >= 0", new = of(matrix)), settings)?;
     let (starts, is_sorted) = (kept.pattern().starts().clone(), kept.pattern().is_sorted());
-    let indices = renumbered(&kept).stored(kept.pattern().entries(), settings)?;
-    // SAFETY: the columns that remain have different numbers below `len`, which rise if the step does.
-    let pattern = unsafe { Pattern::new(len, starts, indices, is_sorted && step > 0) };
+    let indices = of(&kept).stored(kept.pattern().entries(), settings)?;
+    // SAFETY: by this function's contract.
+    let pattern = unsafe { Pattern::new(len, starts, indices, is_sorted && rises) };
     Ok(Compressed::new(pattern, kept.values().clone()))
 }
 

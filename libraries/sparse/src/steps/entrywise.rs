@@ -95,9 +95,9 @@ pub(crate) fn mask(
             let own = code!("own(p)", own = merge.first.values().at()).function("tag, p, q");
             let values = match a.values() {
                 same @ Values::Same(_) => same.clone(),
-                _ => Values::Stored(merge.stored(&own, a.scalar())?),
+                _ => Values::Formula(own, a.scalar()),
             };
-            merge.with_values(values).map(Form::Rows)
+            merge.finish(values).map(Form::Rows)
         }
         (Form::Rows(a), Form::Dense(_, Dense { present, .. })) => {
             let present = series!("present(column(i))", present, column = a.pattern().indices());
@@ -139,9 +139,9 @@ pub(crate) fn pair(
             } else {
                 let either = either(merge.first.values(), merge.second.values(), f, pairing);
                 let value = code!("either(tag != 2L, tag != 1L, p, q)", either);
-                Values::Stored(merge.stored(&value.function("tag, p, q"), f.result)?)
+                Values::Formula(value.function("tag, p, q"), f.result)
             };
-            merge.with_values(values).map(Form::Rows)
+            merge.finish(values).map(Form::Rows)
         }
         (Form::Rows(a), Form::Dense(..), Pairing::Dropped) => {
             broadcast(a, second, Axis::Columns, f, settings)

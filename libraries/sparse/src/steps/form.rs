@@ -76,6 +76,33 @@ impl Form {
         Ok(Form::Dense(len, dense))
     }
 
+    /// # Panics
+    /// If it has a formula, or the place is outside it.
+    pub fn get(&self, row: usize, column: usize) -> Option<Literal> {
+        let position = match self {
+            Form::Dense(_, Dense { present, .. }) => present
+                .as_ref()
+                .is_none_or(|it| it.column().get(column).is_true())
+                .then_some(column),
+            Form::Rows(matrix) => {
+                let (pattern, column) = (matrix.pattern(), column as i32);
+                let [start, end] = [row, row + 1].map(|it| pattern.starts().count_at(it));
+                let own: &[i32] =
+                    &pattern.indices().column().as_slice().expect("they are i32")[start..end];
+                let found = match pattern.is_sorted() {
+                    true => own.binary_search(&column).ok(),
+                    false => own.iter().position(|&it| it == column),
+                };
+                found.map(|at| start + at)
+            }
+        }?;
+        match self.values() {
+            Values::Same(value) => Some(*value),
+            Values::Stored(values) => Some(values.column().get(position)),
+            Values::Formula(..) => panic!("it is settled"),
+        }
+    }
+
     pub fn rows(&self, settings: &Settings) -> Result<Compressed> {
         let (len, dense) = match self {
             Form::Rows(matrix) => return Ok(matrix.clone()),

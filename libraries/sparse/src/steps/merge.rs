@@ -2,7 +2,7 @@
 //!
 //! One scalar pass, with no branch on the data, leaves a *tag* for each place: 1 if only the first
 //! has it, 2 if only the second, and 3 if both. The entries at positions `p` and `q` have theirs at
-//! `p + q`, so a 3 is followed by a 0. Passes over the tags then write the result, in lanes.
+//! `p + q`, so a 3 is followed by a 0. A pass over the tags then writes the result, in lanes.
 
 use spelter::{Scalar, Settings};
 use spelter_table::series::{Room, Series};
@@ -81,38 +81,44 @@ impl<'a> Merge<'a> {
         self.starts.count_at(self.starts.len() - 1)
     }
 
-    /// `value(tag, p, q)` for each place that is kept. A position is valid only if the tag says so.
-    pub fn stored(&self, value: &Series, scalar: Scalar) -> Result<Series> {
+    /// The places that are kept. A formula of their values takes a tag and the two positions, each
+    /// of which is valid only if the tag says so.
+    pub fn finish(self, values: Values) -> Result<Compressed> {
+        let (a, b, job) = (self.first.pattern(), self.second.pattern(), Job::new(self.settings));
+        let (scalar, is_same) = (values.scalar(), matches!(values, Values::Same(_)));
+        let written = if is_same { "out.$1" } else { "merge(out.$1, {place, value(tag, p, q)})" };
         let text = format!(
-            "let builders = {{vecmerger[{scalar}, last](out), merger[i64, +](from_p), merger[i64, +](from_out)}};
-            len(result(for(rangeiter(from, to, 1L), builders, |b, n, at|
-                let tag = tags(at); let kept = kept_tags >> tag & 1L;
-                let p = peek(b.$1); let place = peek(b.$2);
-                {{if(kept == 1L, merge(b.$0, {{place.$1, value(tag, p.$1, at - p.$1)}}), b.$0),
-                    merge(p.$0, tag & 1L), merge(place.$0, kept)}}).$0))"
+            "let firsts = scan(map(rangeiter(from, to, 1L), |at| tags(at) & 1L), merger[i64, +]);
+            let kept = filter(rangeiter(from, to, 1L), |at| (kept_tags >> tags(at) & 1L) == 1L);
+            let ended = for(kept, {{vecmerger[i32, last](columns), vecmerger[{scalar}, last](stored)}}, |out, n, at|
+                let tag = tags(at); let p = from_p + lookup(firsts, at - from) - (tag & 1L);
+                let q = at - p; let place = from_place + n;
+                {{merge(out.$0, {{place, i32(if(tag == 2L, b(q), a(p)))}}), {written}}});
+            len(result(ended.$0)) + len(result(ended.$1))"
         );
-        let room = Room::new(scalar, self.count(), &Job::new(self.settings))?;
+        let columns = Room::new(Scalar::I32, self.count(), &job)?;
+        let stored = Room::new(scalar, if is_same { 0 } else { self.count() }, &job)?;
         self.parts.map(self.settings, |part, alone| {
             let [from, to] =
                 [part.rows.start, part.rows.end].map(|it| self.tag_starts.count_at(it));
-            let from_p = self.first.pattern().starts().count_at(part.rows.start);
-            let from_out = self.starts.count_at(part.rows.start);
+            let [from_p, from_place] =
+                [a.starts(), &self.starts].map(|it| it.count_at(part.rows.start));
             // SAFETY: the starts counted the same tags, so each place is written once, by one part.
-            let out = unsafe { room.in_place() };
-            let (tags, kept_tags) = (&self.tags, self.kept_tags);
-            code!(text.clone(), from, to, from_p, from_out, out, tags, kept_tags, value)
+            let (columns, stored) = unsafe { (columns.in_place(), stored.in_place()) };
+            code!(text.clone(), from, to, from_p, from_place, columns, stored, value = values.at())
+                .with("tags", &self.tags)
+                .with("kept_tags", &self.kept_tags)
+                .with("a", a.indices())
+                .with("b", b.indices())
                 .vector(alone)
         })?;
-        // SAFETY: every part has run.
-        Ok(unsafe { room.finish() })
-    }
-
-    pub fn with_values(&self, values: Values) -> Result<Compressed> {
-        let (a, b) = (self.first.pattern(), self.second.pattern());
-        let column = code!("i32(if(tag == 2L, b(q), a(p)))", a = a.indices(), b = b.indices());
-        let indices = self.stored(&column.function("tag, p, q"), Scalar::I32)?;
-        // SAFETY: they are some of two rising rows' columns, in order and each once.
-        let pattern = unsafe { Pattern::new(a.columns(), self.starts.clone(), indices, true) };
-        Ok(Compressed::new(pattern, values))
+        // SAFETY: every part has run. A row has some of two rising rows' columns, in order and once.
+        unsafe {
+            let values = if is_same { values } else { Values::Stored(stored.finish()) };
+            Ok(Compressed::new(
+                Pattern::new(a.columns(), self.starts, columns.finish(), true),
+                values,
+            ))
+        }
     }
 }

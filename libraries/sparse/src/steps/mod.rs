@@ -17,4 +17,4 @@ pub use choose::Index;
 pub(crate) use choose::{extract, kronecker, spread};
 pub(crate) use entrywise::{Axis, Pairing, apply, broadcast, mask, pair, select};
 pub(crate) use form::{Form, zero};
-pub(crate) use sums::{column_sums, product, sum};
+pub(crate) use sums::{column_sums, product, sum, times_dense};

@@ -1,9 +1,12 @@
 //! Which kernel a product goes to, and reductions. The choice follows from the data alone.
 
 use spelter::{Literal, MergeOp, Scalar, Settings};
+use spelter_table::series::{Room, Series};
+use spelter_table::storage::Job;
 
 use super::entrywise;
 use super::form::Form;
+use crate::parts::Parts;
 use crate::products::{self, Dense, Mask};
 use crate::{Compressed, Result, TypedMonoid, TypedSemiring, Values};
 
@@ -45,6 +48,50 @@ pub(crate) fn product(
             masked(Form::Dense(matrix.shape().0, sums))
         }
     }
+}
+
+/// A matrix times a dense one that has `width` columns, in row order. Lanes take those columns.
+///
+/// # Panics
+/// If the elements are not `width` for each of the matrix's columns.
+pub(crate) fn times_dense(
+    matrix: &Compressed,
+    (elements, width): (&Series, usize),
+    ring: &TypedSemiring,
+    settings: &Settings,
+) -> Result<Series> {
+    let (pattern, scalar) = (matrix.pattern(), ring.scalar());
+    assert_eq!(Some(elements.len()), pattern.columns().checked_mul(width));
+    let text = format!(
+        "len(result(for(rangeiter(first, last, 1L), vecmerger[{scalar}, last](out), |b, n, r|
+            let from = lookup(starts, r); let to = lookup(starts, r + 1L);
+            for(rangeiter(0L, width, 1L), b, |b, n, j|
+                let sum = for(rangeiter(from, to, 1L), merger[?, last](identity), |sum, n, p|
+                    let term = multiply(value(p), lookup(x, i64(lookup(columns, p)) * width + j));
+                    let so_far = peek(sum); merge(so_far.$0, add(so_far.$1, term)));
+                merge(b, {{r * width + j, result(sum)}})))))"
+    );
+    let room = Room::new(scalar, pattern.rows().saturating_mul(width), &Job::new(settings))?;
+    Parts::of(pattern.start_slice()).map(settings, |part, alone| {
+        // SAFETY: a part reads its own entries and their columns' rows of `x`, and writes its own rows.
+        let code = unsafe {
+            code!(
+                text.clone(),
+                first = part.rows.start,
+                last = part.rows.end,
+                width,
+                out = room.in_place()
+            )
+            .with("starts", &pattern.starts().trusted())
+            .with("columns", &pattern.indices().trusted())
+            .with("value", &matrix.values().trusted_at())
+            .with("x", &elements.trusted())
+        };
+        let (multiply, TypedMonoid { add, identity, .. }) = (&ring.multiply.function, &ring.sum);
+        code.with("multiply", multiply).with("add", add).with("identity", identity).vector(alone)
+    })?;
+    // SAFETY: every part has run.
+    Ok(unsafe { room.finish() })
 }
 
 /// One pass in the order of the entries, which costs far less than a transpose.
