@@ -24,6 +24,7 @@ FAMILIES = (
     "queries",
     "algebra",
     "sparse_products",
+    "sparse_steps",
     "graphs",
     "assoc",
     "transducers",

@@ -165,6 +165,8 @@ def test_methods_skip_places_with_no_entry():
     assert listed(m.apply("-", left=1)) == [(0, 0, 3), (0, 1, 1), (1, 1, 5)]
     assert listed(m.apply(lambda x, r, c: x + 10 * c - r)) == [(0, 0, -2), (0, 1, 10), (1, 1, 5)]
     assert listed(m.select("<", 0)) == listed(m.select(lambda x: x)) == [(0, 0, -2), (1, 1, -4)]
+    assert listed(m[np.eye(2, dtype=bool)]) == [(0, 0, -2), (1, 1, -4)]
+    assert (sparse.from_coo([0], [1], shape=(2, 2)) * sparse.eye(2)).nnz == 0
     assert listed(m.select("offdiag")) == [(0, 1, 0)]
     assert listed(other.mask(m.S)) == [(0, 0, 5), (1, 1, 1)]
     assert listed(m[~other.V]) == listed(m.mask(m, complement=True)) == [(0, 1, 0)]

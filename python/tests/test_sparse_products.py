@@ -9,6 +9,7 @@ import traceback
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import scipy.sparse.linalg
 from numpy.testing import assert_allclose, assert_array_equal
 
 import spelter
@@ -128,6 +129,12 @@ def test_arrays_of_any_layout_on_either_side():
     assert type(m @ lazy[:, 0]) is type(lazy[0] @ m) is type(m @ lazy) is spelter.Array
     assert_allclose(np.asarray(m @ (lazy + 1)), a @ (block + 1))
     assert_allclose((a.T @ m).toarray(), (a.T @ a).toarray())
+
+
+def test_scipys_solvers_take_a_matrix():
+    a = sp.random_array((40, 40), density=0.1, rng=0) + 9 * sp.eye_array(40)
+    x = scipy.sparse.linalg.lsqr(sparse.matrix(a), np.ones(40), atol=1e-12, btol=1e-12)[0]
+    assert_allclose(a @ x, np.ones(40))
 
 
 def test_products_mix_with_numpy_code_under_fuse():

@@ -22,7 +22,7 @@ pub mod graph;
 mod lazy;
 mod operator;
 mod parts;
-pub mod products;
+mod products;
 mod semiring;
 mod steps;
 mod transpose;

@@ -105,8 +105,8 @@ class Entries:
         return self._handle.explain()
 
     def astype(self, dtype: Any) -> Self:
-        if np.dtype(dtype) == np.float16:
-            raise TypeError("a sparse matrix cannot hold float16; use float32")
+        if np.dtype(dtype).char not in "?bBhHiIlLqQfd":
+            raise TypeError(f"a sparse matrix cannot hold {np.dtype(dtype)}")
         return type(self)(self._handle.cast(dtype))
 
     def apply(self, function: Operator, right: Any = None, *, left: Any = None) -> Self:
@@ -136,7 +136,7 @@ class Entries:
 
     def _entrywise(self, function: Operator, *, selects: bool) -> Self:
         if name := name_of(function):
-            raise TypeError(f"`{name}` is no function of one value; give a number with it")
+            raise TypeError(f"give a function, or an operator and a number, not {name!r} alone")
         operands = operands_of(function)
         if operands not in (1, self.ndim + 1):
             indices = "a row and a column" if self.ndim == 2 else "an index"
@@ -194,7 +194,10 @@ class Entries:
         wide = self._handle.cast(np.result_type(self.dtype, fill))
         return wide.to_dense(fill).reshape(self.shape)
 
-    toarray = todense = to_dense = to_numpy
+    toarray = todense = to_numpy
+
+    def to_dense(self, fill_value: Any = 0) -> np.ndarray[Any, Any]:
+        return self.to_numpy(fill_value)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if copy is False:

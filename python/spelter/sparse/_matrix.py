@@ -31,8 +31,10 @@ class Matrix(Arithmetic):
     def ncols(self) -> int:
         return self.shape[1]
 
-    def transpose(self) -> "Matrix":
+    def transpose(self, axes: None = None) -> "Matrix":
         """Nothing moves unless a step needs it to, and then only once."""
+        if axes not in (None, (1, 0)):
+            raise ValueError(f"a matrix has one transpose, not one by the axes {axes}")
         return Matrix(self._handle.transpose())
 
     T = property(transpose)
@@ -45,7 +47,11 @@ class Matrix(Arithmetic):
         """
         return self._product(other, semiring, mask, is_on_left=False)
 
-    mxm = mxv = matmul = dot
+    mxm = mxv = matmul = matvec = dot
+
+    def rmatvec(self, x: Any) -> Any:
+        """`m.T @ x`. With this and `matvec`, SciPy's iterative solvers take the matrix."""
+        return self.T @ x
 
     def __matmul__(self, other: Any) -> Any:
         if type(other) is np.ndarray and other.dtype.char in "df":
@@ -98,7 +104,7 @@ class Matrix(Arithmetic):
 
         One row or column is a vector, and one of each a number. A mask keeps some entries.
         """
-        if isinstance(key, Matrix | Mask) or (is_scipy(key) and key.ndim == 2):
+        if isinstance(key, Matrix | Mask) or (getattr(key, "ndim", 0) == 2 and key.dtype == bool):
             return self.mask(key)
         key = key if isinstance(key, tuple) else (key, ...)
         if len(key) != 2:
@@ -191,6 +197,10 @@ class Matrix(Arithmetic):
         if not copy:
             made.has_canonical_format = True
         return made.asformat(format)
+
+    def to_csr(self, *, sort: bool = True) -> tuple[np.ndarray[Any, Any], ...]:
+        """The arrays `indptr, indices, values`, as in python-graphblas."""
+        return tuple(it.copy() if sort else it for it in self._handle.to_rows(sort))
 
     def tocsr(self) -> Any:
         return self.to_scipy("csr")

@@ -18,12 +18,11 @@ mod rounds;
 
 use pyo3::intern;
 use pyo3::prelude::*;
-use spelter_sparse::{Matrix, Vector};
+use spelter_sparse::Matrix;
 
 pub use self::arrays::{column_of, literal_of, numpy_of, numpy_taking, scalar_object};
 use self::matrix::Sparse;
 pub use self::operators::{monoid_of, operator_of, semiring_of};
-use crate::table::Raise;
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -34,27 +33,14 @@ pub fn is_sparse(object: &Object<'_>) -> bool {
     object.get_type().hasattr(intern!(object.py(), "_as_sparse")).unwrap_or(false)
 }
 
-fn made_by(function: &str, object: &Object<'_>) -> PyResult<Matrix> {
-    let made = object.py().import(MODULE)?.call_method1(function, (object,))?;
-    Ok(made.getattr(intern!(object.py(), "_handle"))?.cast::<Sparse>()?.get().0.clone())
-}
-
 /// From whatever `spelter.sparse.matrix` takes.
 pub fn matrix_of(object: &Object<'_>) -> PyResult<Matrix> {
-    made_by("matrix", object)
-}
-
-/// From whatever `spelter.sparse.vector` takes.
-pub fn vector_of(object: &Object<'_>) -> PyResult<Vector> {
-    made_by("vector", object)?.to_vector().raise()
+    let made = object.py().import(MODULE)?.call_method1("matrix", (object,))?;
+    Ok(made.getattr(intern!(object.py(), "_handle"))?.cast::<Sparse>()?.get().0.clone())
 }
 
 pub fn matrix_object(py: Python<'_>, matrix: Matrix) -> PyResult<Object<'_>> {
     py.import(MODULE)?.call_method1("Matrix", (Sparse(matrix),))
-}
-
-pub fn vector_object(py: Python<'_>, vector: Vector) -> PyResult<Object<'_>> {
-    py.import(MODULE)?.call_method1("Vector", (Sparse::from(vector),))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -134,7 +134,7 @@ pub(crate) fn pair(
         (Form::Rows(a), Form::Rows(b), _) => {
             let lone = if pairing == Pairing::Dropped { 0 } else { ONLY_FIRST | ONLY_SECOND };
             let merge = Merge::new(a, b, BOTH | lone, settings)?;
-            let values = if are_same && pairing == Pairing::Dropped {
+            let values = if are_same && pairing == Pairing::Dropped && merge.count() > 0 {
                 aligned(a.values(), b.values(), Some(merge.count()))?
             } else {
                 let either = either(merge.first.values(), merge.second.values(), f, pairing);
