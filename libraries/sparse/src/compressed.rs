@@ -142,8 +142,8 @@ impl Values {
     /// Code calls it only on positions that there are.
     pub(crate) unsafe fn trusted_at(&self) -> Series {
         match self {
-            // SAFETY: by this function's contract.
             Values::Stored(values) => {
+                // SAFETY: by this function's contract.
                 series!("lookup(values, i)", values = unsafe { values.trusted() })
             }
             _ => self.at(),

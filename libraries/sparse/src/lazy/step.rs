@@ -114,8 +114,8 @@ impl Step {
             Op::Broadcast(f, axis) => steps::broadcast(&rows(0)?, &inputs[1], *axis, f, settings),
             // SAFETY: the indices were checked as the handle was made.
             Op::Extract(r, c) => unsafe { steps::extract(&inputs[0], (r, c), shape, settings) },
-            // SAFETY: likewise.
             Op::Spread(r, c) => {
+                // SAFETY: likewise.
                 unsafe { steps::spread(&rows(0)?, (r, c), shape, settings) }.map(Form::Rows)
             }
             Op::Kronecker(f) => steps::kronecker(&rows(0)?, &rows(1)?, f, settings).map(Form::Rows),
