@@ -27,6 +27,10 @@ impl Value {
         if let Value::Integer(integer) = self { Some(*integer) } else { None }
     }
 
+    pub fn as_float(&self) -> Option<f64> {
+        if let Value::Float(float) = self { Some(*float) } else { None }
+    }
+
     pub fn as_text(&self) -> Option<&str> {
         if let Value::Bytes(bytes) = self { str::from_utf8(bytes).ok() } else { None }
     }
@@ -53,6 +57,31 @@ impl Value {
             Value::Float(float) => (3, float.to_bits().into(), None),
             Value::Bytes(bytes) => (4, 0, Some(bytes)),
         }
+    }
+}
+
+macro_rules! values_from {
+    ($($rust:ty => $variant:ident),*) => {$(
+        impl From<$rust> for Value {
+            fn from(value: $rust) -> Value {
+                Value::$variant(value.into())
+            }
+        }
+    )*};
+}
+
+values_from!(bool => Bool, f64 => Float);
+values_from!(i32 => Integer, i64 => Integer, u64 => Integer, i128 => Integer);
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Value {
+        Value::text(text)
+    }
+}
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    fn from(value: Option<T>) -> Value {
+        value.map_or(Value::Null, Into::into)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The one test binary of this crate.
 
 mod api;
+mod bsp;
 mod execution;
 mod functions;
 mod loops;

@@ -19,12 +19,12 @@ fn batch(columns: &[(&str, &[i64])]) -> RecordBatch {
     RecordBatch::try_from_iter(columns.iter().map(|(name, items)| (name, array(items)))).unwrap()
 }
 
-fn table(columns: &[(&str, &[i64])]) -> Table {
+pub fn table(columns: &[(&str, &[i64])]) -> Table {
     let batch = batch(columns);
     Table::from_arrow(batch.schema(), &[batch]).unwrap()
 }
 
-fn columns(table: &Table, threads: usize) -> Result<Vec<Vec<i64>>> {
+pub fn columns(table: &Table, threads: usize) -> Result<Vec<Vec<i64>>> {
     let mut settings = Settings::default();
     settings.threads = threads;
     let mut all = vec![Vec::new(); table.columns().len()];

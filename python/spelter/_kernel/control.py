@@ -5,7 +5,10 @@ values are chosen by those conditions where paths meet. `break`, `continue`, `re
 `or` are all just edges.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import reduce
+from types import CodeType
 from typing import NamedTuple
 
 from spelter._kernel.arithmetic import compare
@@ -84,16 +87,29 @@ class Translator:
         self._depth, self._copies = 0, 1
 
     def inline(self, function: int, arguments: dict[str, Value]) -> Value:
+        with self._entered(function) as code:
+            frame = Frame(tuple(arguments.get(name, UNASSIGNED) for name in code.co_varnames), ())
+            if not (returns := self._region(blocks_of(code), [Edge(Path(), frame)]).get(END)):
+                raise UnreachableError
+            return self._meet(returns, END, needs_path=False).frame.stack[0]
+
+    def exits(
+        self, function: int, blocks: list[Block], frame: Frame
+    ) -> dict[Block, tuple[Scalar, Frame]]:
+        """Writes some blocks of a function. Gives the rows that leave for each other block."""
+        with self._entered(function):
+            edges = self._region(blocks, [Edge(Path(), frame)])
+            met = {target: self._meet(each, target) for target, each in edges.items()}
+            return {target: (path.within(self.w), frame) for target, (path, frame) in met.items()}
+
+    @contextmanager
+    def _entered(self, function: int) -> Iterator[CodeType]:
         if self._depth == MAX_DEPTH:
             raise UnsupportedError(f"recurse, or nest calls more than {MAX_DEPTH} deep")
         caller, code = self.call, self.outside.objects[function].__code__
-        blocks = blocks_of(code)
         self.call, self._depth = caller._replace(function=function, code=code), self._depth + 1
         try:
-            frame = Frame(tuple(arguments.get(name, UNASSIGNED) for name in code.co_varnames), ())
-            if not (returns := self._region(blocks, [Edge(Path(), frame)]).get(END)):
-                raise UnreachableError
-            return self._meet(returns, END, needs_path=False).frame.stack[0]
+            yield code
         finally:
             self.call, self._depth = caller, self._depth - 1
 
@@ -172,7 +188,8 @@ class Translator:
         return FALSE if yes.only_raises else TRUE
 
     def _loop(self, head: Block, edge: Edge) -> Edges:
-        w, cursor = self.w, edge.frame.stack[-1] if head.instructions[0].name == "advance" else None
+        owns_iterator = head.instructions[0].name == "advance" and not head.keeps_iterator
+        w, cursor = self.w, edge.frame.stack[-1] if owns_iterator else None
         count = cursor.length.known if cursor and not cursor.origin else None
         if cursor and count and (count * self._copies <= MAX_COPIES or _has_tuple(cursor.sequence)):
             return self._unrolled(head, edge, int(count))
@@ -207,12 +224,14 @@ class Translator:
         exits: Edges = {}
         entries, copies = [edge], self._copies
         self._copies *= count
-        while entries:
-            edges = self._region(head.loop, entries)
-            entries = edges.pop(head, [])
-            for target, leaving in edges.items():
-                exits.setdefault(target, []).extend(leaving)
-        self._copies = copies
+        try:
+            while entries:
+                edges = self._region(head.loop, entries)
+                entries = edges.pop(head, [])
+                for target, leaving in edges.items():
+                    exits.setdefault(target, []).extend(leaving)
+        finally:
+            self._copies = copies
         return exits
 
 

@@ -15,7 +15,7 @@ from spelter._kernel.bytecode import Instruction, Node, decode
 class Block:
     """Instructions that run together. With two successors, it leaves a condition on the stack."""
 
-    __slots__ = ("instructions", "live", "loop", "successors")
+    __slots__ = ("instructions", "keeps_iterator", "live", "loop", "successors")
 
     def __init__(self) -> None:
         self.instructions: list[Instruction] = []
@@ -24,6 +24,8 @@ class Block:
         """The variables that may be read, from its start on, before they are assigned."""
         self.loop: list[Block] = []
         """If it heads a loop, the loop's blocks in order."""
+        self.keeps_iterator = False
+        """Whether it heads a loop that may be suspended, and so be left and resumed half way."""
 
     @property
     def only_raises(self) -> bool:
@@ -41,11 +43,27 @@ def blocks_of(code: CodeType) -> list[Block]:
 
 @lru_cache(maxsize=512)
 def _blocks_of(code: CodeType, file: str) -> list[Block]:
-    entry = _merge_copies(decode(code))
-    blocks = _in_order(_group(entry))
-    _find_loops(blocks)
+    blocks = arranged(_group(_merge_copies(decode(code))))
     _find_live(blocks)
     return blocks
+
+
+def arranged(first: Block) -> list[Block]:
+    """The blocks that `first` leads to, in order and with their loops."""
+    blocks = _in_order(first)
+    _find_loops(blocks)
+    return blocks
+
+
+def live_before(block: Block, index: int) -> set[str]:
+    """The variables that are live before an instruction, by those of the block's successors."""
+    live = set[str]().union(*(successor.live for successor in block.successors))
+    for name, variable, _ in reversed(block.instructions[index:]):
+        if name == "store":
+            live.discard(variable)
+        elif name == "load":
+            live.add(variable)
+    return live
 
 
 def _merge_copies(nodes: list[Node]) -> Node:
@@ -140,11 +158,6 @@ def _find_live(blocks: list[Block]) -> None:
     while changed:
         changed = False
         for block in reversed(blocks):
-            live = set[str]().union(*(successor.live for successor in block.successors))
-            for name, variable, _ in reversed(block.instructions):
-                if name == "store":
-                    live.discard(variable)
-                elif name == "load":
-                    live.add(variable)
+            live = live_before(block, 0)
             changed |= live != block.live
             block.live = live

@@ -107,56 +107,69 @@ def _as_python(w: Writer, number: Scalar) -> Scalar:
     return convert(w, number, {"b": BOOL, "f": FLOAT}.get(number.type.kind, widest))
 
 
+def columns_of(vector: str, fields: tuple[Field, ...], with_nulls: set[str]) -> list[str]:
+    """A parameter for each field, from which `row_at` reads."""
+    elements = (field.element(field.name in with_nulls) for field in fields)
+    return [f"{vector}{at}: vec[{element}]" for at, element in enumerate(elements)]
+
+
+def row_at(
+    vector: str, fields: tuple[Field, ...], with_nulls: set[str], w: Writer, position: Scalar
+) -> Value:
+    values = []
+    for at, field in enumerate(fields):
+        w.bind(cell := w.name(), f"lookup({vector}{at}, {position})", COSTLY + 1)
+        has_nulls = field.name in with_nulls
+        value = field.value(w, w.let(f"{cell}.$0" if has_nulls else cell, field.held_as()))
+        values.append(Nullable(w.test(f"{cell}.$1"), value) if has_nulls else value)
+    return values[0] if len(values) == 1 else Items(tuple(values), tuple(it.name for it in fields))
+
+
+def cells_of(
+    w: Writer, fields: tuple[Field, ...], with_nulls: set[str], row: Value, noun: str
+) -> list[str]:
+    """What is stored for a row. Adds to `with_nulls` the fields that may be None."""
+    if len(fields) > 1:
+        row = present(w, row)
+    values = row.parts if isinstance(row, Items) else (row,)
+    names, cells = [field.name for field in fields], []
+    if len(values) != len(names):
+        raise TypeError(f"a {noun} has to be ({', '.join(names)}), not {describe(row)}")
+    if isinstance(row, Items) and set(row.fields) == set(names):
+        values = tuple(values[row.fields.index(name)] for name in names)
+    for field, given in zip(fields, values, strict=True):
+        (is_present, value), held = nullable(given, ZERO), field.held_as()
+        number = constant(0, held) if is_none(given) else field.stored(w, value)
+        if number is None:
+            raise TypeError(f"`{field.name}` has to be a {field.type}, not {describe(value)}")
+        if is_present != TRUE:
+            with_nulls.add(field.name)
+        number = field.narrowed(w, number, is_present)
+        cells.append(struct([number, is_present]) if field.name in with_nulls else str(number))
+    return cells
+
+
 class Signature(NamedTuple):
     inputs: tuple[Field, ...]
     outputs: tuple[Field, ...]
     has_nulls: bool
     """Whether the inputs may. A program for those that do not has far less to check."""
 
-    def row(self, w: Writer, position: Scalar) -> Value:
-        values = []
-        for at, field in enumerate(self.inputs):
-            w.bind(cell := w.name(), f"lookup(column{at}, {position})", COSTLY + 1)
-            stored = w.let(f"{cell}.$0" if self.has_nulls else cell, field.held_as())
-            value = field.value(w, stored)
-            values.append(Nullable(w.test(f"{cell}.$1"), value) if self.has_nulls else value)
-        names = tuple(field.name for field in self.inputs)
-        return values[0] if len(values) == 1 else Items(tuple(values), names)
-
     def emit(self, w: Writer, with_nulls: set[str], row: Value) -> None:
-        """Adds to `with_nulls` the outputs that may be None."""
-        if len(self.outputs) > 1:
-            row = present(w, row)
-        values = row.parts if isinstance(row, Items) else (row,)
-        names = [field.name for field in self.outputs]
-        if len(values) != len(names):
-            raise TypeError(f"a row has to be ({', '.join(names)}), not {describe(row)}")
-        if isinstance(row, Items) and set(row.fields) == set(names):
-            values = tuple(values[row.fields.index(name)] for name in names)
-        cells = ["i32(partition)"]
-        for field, given in zip(self.outputs, values, strict=True):
-            (is_present, value), held = nullable(given, ZERO), field.held_as()
-            number = constant(0, held) if is_none(given) else field.stored(w, value)
-            if number is None:
-                raise TypeError(f"`{field.name}` has to be a {field.type}, not {describe(value)}")
-            if is_present != TRUE:
-                with_nulls.add(field.name)
-            number = field.narrowed(w, number, is_present)
-            cells.append(struct([number, is_present]) if field.name in with_nulls else str(number))
-        w.append(struct(cells))
+        w.append(struct(["i32(partition)", *cells_of(w, self.outputs, with_nulls, row, "row")]))
 
     def write(self, t: Translator) -> tuple[Value, str]:
         """The roots are the generator function, and the arguments and keywords after its rows."""
         w, outside, with_nulls = t.w, t.outside, set[str]()
-        outside.parameters.append("bounds: vec[i32]")
-        for at, field in enumerate(self.inputs):
-            outside.parameters.append(f"column{at}: vec[{field.element(self.has_nulls)}]")
+        may_be_null = {it.name for it in self.inputs if self.has_nulls}
+        outside.parameters += ["bounds: vec[i32]", *columns_of("column", self.inputs, may_be_null)]
+        read = functools.partial(row_at, "column", self.inputs, may_be_null)
         t.call = t.call._replace(emit=functools.partial(self.emit, w, with_nulls))
 
         def write_partition() -> None:
             first = w.let("i64(lookup(bounds, partition))", INT, natural=True)
             count = w.let(f"i64(lookup(bounds, partition + 1L)) - {first}", INT, natural=True)
-            args = [Rows(self.row, Range(first, ONE, count))] if self.inputs else []
+            args = [Rows(read, Range(first, ONE, count))] if self.inputs else []
             args += [outside.load(slot) for slot in outside.items(1)]
             keywords = {key: outside.load(slot) for key, slot in outside.entries(2).items()}
             w.out = "out"
@@ -174,22 +187,24 @@ class Signature(NamedTuple):
 
 
 @functools.lru_cache(maxsize=512)
-def _variants(signature: Signature, code: object, home: Place) -> Any:
+def _variants(signature: Any, code: object, home: Place) -> Any:
     translate = functools.partial(programs.translate, signature.write, home, name=home.function)
     return _native.Variants(translate, is_elementwise=False)
 
 
 def kernels(
     function: Callable[..., Any],
-    inputs: tuple[Field, ...],
-    outputs: tuple[Field, ...],
+    signature: Any,
     args: tuple[Any, ...],
     keywords: dict[str, Any],
 ) -> list[tuple[str, str, list[Any]]]:
-    """The name, text and arguments of each version. Arrays are copied, as a query runs later."""
+    """The name, text and arguments of each version. Arrays are copied, as a query runs later.
+
+    The signature is this module's or that of `supersteps`, for inputs with no nulls.
+    """
     versions = []
-    for has_nulls in (False, True) if inputs else (False,):
-        variants = _variants(Signature(inputs, outputs, has_nulls), *programs.home_of(function))
+    for has_nulls in (False, True) if signature.inputs else (False,):
+        variants = _variants(signature._replace(has_nulls=has_nulls), *programs.home_of(function))
         program, parameters = variants.fit(function, args, keywords)
         arguments: list[Any] = []
         for array in (np.array(it, order="C") for it in parameters):

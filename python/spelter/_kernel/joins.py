@@ -133,48 +133,52 @@ class Rounds(NamedTuple, Generic[T]):
     result: T
 
 
-def settle(w: Writer, start: Value, write: Callable[[Value], tuple[Value, T]]) -> Rounds[T]:
-    """Writes a body, which takes a state and gives the next, until the state's types hold still.
+class Variables:
+    """Names for the parts of a state that change. Its other parts stay what they were."""
 
-    Only the parts that change become variables, so the others stay constants.
-    """
-    state, variables, changed = start, set[str](), False
+    def __init__(self, w: Writer) -> None:
+        self._w, self.names = w, set[str]()
 
-    def widen(old: Scalar, new: Scalar) -> Scalar:
-        nonlocal changed
+    def like(self, value: Scalar) -> Scalar:
+        self.names.add(name := self._w.name())
+        return Scalar(name, value.type, natural=value.natural)
+
+    def widened(self, old: Scalar, new: Scalar) -> Scalar:
+        """A part of the state that can be either."""
         if old == new:
             return old
         type, natural = common_type(old, new, narrows=True), old.natural and new.natural
-        if old.text in variables and (type, natural) == (old.type, old.natural):
+        if old.text in self.names and (type, natural) == (old.type, old.natural):
             return old
-        changed = True
-        variables.add(name := w.name())
-        return Scalar(name, type, natural=natural)
+        return self.like(Scalar("", type, natural=natural))
 
-    while True:
-        changed = False
-        body, (following, result) = w.apart(lambda state=state: write(state))  # type: ignore[misc]
-        widened = zip_scalars(widen, state, following)
-        if not changed and widened == state:
-            break
-        state = widened
-
-    def parts(source: Value) -> list[tuple[Scalar, Scalar]]:
+    def pairs(self, state: Value, source: Value) -> list[tuple[Scalar, Scalar]]:
+        """Each variable of the state, and its value in `source`."""
         pairs = []
 
         def note(variable: Scalar, value: Scalar) -> Scalar:
-            if variable.text in variables:
-                pairs.append((variable, cast(w, value, variable.type)))
+            if variable.text in self.names:
+                pairs.append((variable, cast(self._w, value, variable.type)))
             return variable
 
         # A copy, so that the walk also visits the parts that are unchanged.
         zip_scalars(note, state, map_scalars(lambda each: each.retyped(each.type), source))
         return pairs
 
-    first = parts(start)
+
+def settle(w: Writer, start: Value, write: Callable[[Value], tuple[Value, T]]) -> Rounds[T]:
+    """Writes a body, which takes a state and gives the next, until the state's types hold still."""
+    state, variables = start, Variables(w)
+    while True:
+        body, (following, result) = w.apart(lambda state=state: write(state))  # type: ignore[misc]
+        widened = zip_scalars(variables.widened, state, following)
+        if widened == state:
+            break
+        state = widened
+    first = variables.pairs(state, start)
     outer, w.scope = w.scope, body
     try:
-        after = parts(following)
+        after = variables.pairs(state, following)
     finally:
         w.scope = outer
     names = [variable for variable, _ in first]

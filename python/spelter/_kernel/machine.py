@@ -19,6 +19,7 @@ from spelter._kernel.values import (
     ONE,
     Cursor,
     Generator,
+    Intrinsic,
     Items,
     Maybe,
     Message,
@@ -163,6 +164,8 @@ class Machine:
         owner = self._operand(AttributeError)
         if isinstance(owner, Time):
             return times.attribute(self._w, owner, name)
+        if isinstance(owner, Thing) and isinstance(owner.value, Intrinsic):
+            return owner.value.attribute(name)
         if isinstance(owner, Thing) and owner.slot is not None:
             return self._outside.load(self._outside.attribute(owner.slot, name))
         return sequences.attribute(self._w, owner, name)
@@ -279,6 +282,8 @@ def has_own_call(target: Any) -> bool:
 
 
 def call(by: Activation, function: Value, args: list[Value], keywords: dict[str, Value]) -> Value:
+    if isinstance(function, Thing) and type(function.value) is Intrinsic:
+        return function.value.write(*args, **keywords)
     if not isinstance(function, Thing) or not callable(function.value):
         raise TypeError(f"{describe(function)} is not callable")
     outside, target, slot = by.outside, function.value, function.slot

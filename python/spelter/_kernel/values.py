@@ -220,6 +220,23 @@ class Generator(NamedTuple):
     arguments: tuple[Value, ...]
 
 
+class Sync(NamedTuple):
+    """What `bsp.sync` gives, and the place where it was called."""
+
+    halts: Scalar
+    place: Any
+
+
+class Intrinsic:
+    """The object of a `Thing` that only translation has. A call gets its arguments as they are."""
+
+    def __init__(self, write: Callable[..., Value]) -> None:
+        self.write, self.__name__ = write, write.__name__
+
+    def attribute(self, name: str) -> Value:
+        raise AttributeError(f"a function has no attribute {name!r}")
+
+
 class Message(str):
     """A string whose `{fields}` are left out, which will do only for an exception."""
 
@@ -279,6 +296,8 @@ def describe(value: Value) -> str:
             return f"a {kind}"
         case Cursor():
             return "an iterator"
+        case Sync():
+            return "a sync; write `yield bsp.sync(..)`"
         case Rows():
             return "a list of rows"
         case Thing(value=Message()):

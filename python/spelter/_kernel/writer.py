@@ -96,12 +96,17 @@ class Writer:
         passes = " | ".join([str(holds), *(f"!{each}" for each in self.conditions)])
         self.bind(self.name(), f"assert({passes})", 1, f" {mark(Fault(kind, why, self.place))}")
 
-    def append(self, item: str) -> None:
-        """It too needs no branch, which would often be mispredicted."""
+    def append(self, item: str, which: int | None = None) -> None:
+        """To the appender, or to one of a pair. It too needs no branch, which would often be
+        mispredicted."""
         is_reached = reduce(self.both, self.conditions, TRUE)
         before, self.out = self.out, self.name()
-        merged = f"merge({before}, {item})"
-        self.bind(self.out, merged if is_reached.known else f"if({is_reached}, {merged}, {before})")
+        own = before if which is None else f"{before}.${which}"
+        merged = f"merge({own}, {item})"
+        merged = merged if is_reached.known else f"if({is_reached}, {merged}, {own})"
+        if which is not None:
+            merged = struct(merged if at == which else f"{before}.${at}" for at in range(2))
+        self.bind(self.out, merged)
 
     def fail(self, kind: type[BaseException], why: str) -> NoReturn:
         """Raises for the rows that get here, if any do."""

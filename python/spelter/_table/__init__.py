@@ -12,6 +12,6 @@
 | `query_arrays`, `lengths`, `blindness`, `subscripts` | Arrays over rows that are not counted |
 | `relations` | Arrays as tables |
 | `comprehensions` | `each`, `comprehension` and `Monoid` |
-| `transducers`, `yields` | `transducer`, and the running of one in Python |
+| `transducers`, `yields`, `supersteps` | `transducer`, and the running of one in Python |
 | `inputs`, `values`, `types`, `errors` | Python's data, values, types and exceptions |
 """

@@ -3,12 +3,13 @@
 import decimal
 import functools
 import inspect
+import operator
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from spelter._native import Frame, Operator
-from spelter._table import types, yields
+from spelter._table import supersteps, types, yields
 from spelter._table.frames import Table
 from spelter._table.inputs import frame_of
 from spelter._table.operands import Flags, column_nodes, sort_keys
@@ -24,22 +25,45 @@ class _Body(NamedTuple):
     """How Python is given the rows, unless the function is compiled."""
     inputs: Pairs
     outputs: Pairs
+    messages: Pairs | None
+    """None unless it is bulk-synchronous."""
+    batch_size: int | None
 
     def bound(self, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
         """What the extension runs for these constants."""
+        given = [None] * (bool(self.inputs) + (self.messages is not None))
         try:
-            inspect.signature(self.function).bind(*self.inputs[:1], *args, **keywords)
+            inspect.signature(self.function).bind(*given, *args, **keywords)
         except TypeError as error:
             raise TypeError(f"{self.name}(): {error}") from None
+        if self.messages is not None:
+            return functools.partial(self._addressed, args, keywords)
         if self.read:
             return functools.partial(self._run, args, keywords)
+        from spelter._kernel.generators import Signature
+
+        signature = Signature(_fields(self.inputs), _fields(self.outputs), False)
+        return self._compiled(signature, args, keywords)
+
+    def _addressed(self, args: Sequence[Any], keywords: dict[str, Any], address: str) -> Any:
+        columns = self.inputs, self.outputs, self.messages or ()
+        if self.read:
+            inputs, outputs, messages = ([name for name, _ in each] for each in columns)
+            declared = supersteps.Declared(self.name, inputs, outputs, messages, self.batch_size)
+            return functools.partial(
+                supersteps.Run, declared, lambda *given: self.function(*given, *args, **keywords)
+            )
+        from spelter._kernel.supersteps import Signature
+
+        read, given, sent, (to,) = map(_fields, (*columns, (("to", address),)))
+        return self._compiled(Signature(read, given, sent, to, False), args, keywords)
+
+    def _compiled(self, signature: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
         from spelter._kernel import KernelError, generators
 
-        inputs, outputs = (
-            tuple(generators.Field(*it) for it in each) for each in (self.inputs, self.outputs)
-        )
+        inputs = signature.inputs
         try:
-            return generators.kernels(self.function, inputs, outputs, tuple(args), keywords)
+            return generators.kernels(self.function, signature, tuple(args), keywords)
         except (KernelError, TypeError) as error:
             if isinstance(error, KernelError):
                 error.msg += " (with `compile=False`, Python runs the transducer)"
@@ -66,6 +90,16 @@ class _Body(NamedTuple):
         return yields.frames_of(
             self.name, names, items, first_rows, self.read is yields.read_batches
         )
+
+
+def _fields(columns: Pairs) -> tuple[Any, ...]:
+    from spelter._kernel.generators import Field
+
+    return tuple(Field(*it) for it in columns)
+
+
+def _spelled(columns: list[tuple[str, str]]) -> Pairs:
+    return tuple((name, Operator.type_named(kind)) for name, kind in columns)
 
 
 def _declared(what: str, columns: Columns) -> list[tuple[str, str]]:
@@ -96,11 +130,19 @@ class Transducer:
         descending: Flags = False,
         size: float | None = None,
         ratio: float | None = None,
+        messages: Columns | None = None,
+        peers: int | None = None,
+        max_supersteps: int | None = None,
     ) -> None:
         if not callable(function):
             raise TypeError(f"expected a generator function, not {type(function).__name__}")
         if batch_size is not None and batch_size < 1:
             raise ValueError(f"`batch_size` is a number of rows from 1, not {batch_size}")
+        for option, count in (("peers", peers), ("max_supersteps", max_supersteps)):
+            if count is not None and messages is None:
+                raise TypeError(f"`{option}` is for a transducer that declares its `messages`")
+            if count is not None and not 1 <= operator.index(count) < 2**63:
+                raise ValueError(f"`{option}` is a number from 1, not {count}")
         functools.update_wrapper(self, function, updated=())
         name = getattr(function, "__name__", "transducer")
         columns = _declared("inputs", inputs), _declared("outputs", outputs)
@@ -111,12 +153,13 @@ class Transducer:
         guess = None if size is None and ratio is None else (size or 0.0, ratio or 0.0)
         read: yields.Reader | None = None
         if batches or batch_size:
-            read = yields.read_batches
+            read, batch_size = yields.read_batches, batch_size or 1 << 16
         elif not compile:
-            read = yields.row_reader([name for name, _ in columns[0]])
-        spelled = (tuple((it, Operator.type_named(kind)) for it, kind in each) for each in columns)
-        self._body = body = _Body(function, name, read, *spelled)
-        self._operator = Operator(name, columns, order, guess, batch_size, body.bound_in_sql)
+            read = yields.row_reader(tuple(name for name, _ in columns[0]))
+        bsp = None if messages is None else (_declared("messages", messages), peers, max_supersteps)
+        spelled = _spelled(columns[0]), _spelled(columns[1]), _spelled(bsp[0]) if bsp else None
+        self._body = body = _Body(function, name, read, *spelled, batch_size)
+        self._operator = Operator(name, columns, order, guess, batch_size, bsp, body.bound_in_sql)
 
     @property
     def _native(self) -> Operator:
@@ -174,6 +217,10 @@ def transducer(function: Callable[..., Any] | None = None, /, **options: Any) ->
     `inputs` and `outputs` are dicts of names and types. The generator is compiled as a kernel is.
     With `batches=True` Python runs it on pyarrow's batches, and with `compile=False` on rows.
     `sorted_by`, `size` and `ratio` tell the optimizer of its output.
+
+    With `messages`, a dict of their fields, it is bulk-synchronous. It then takes a `bsp` after its
+    rows, for `bsp.send(to, ..)`, `bsp.receive()` and `done = yield bsp.sync(halt)`. It runs as
+    some number of `peers`, or else once for each partition, for at most `max_supersteps`.
 
     >>> @transducer(inputs={"x": int}, outputs={"total": int})
     ... def running(rows, total=0):

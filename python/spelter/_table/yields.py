@@ -2,6 +2,7 @@
 
 from collections import namedtuple
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from spelter._table.frames import Table
 
 MOST_ROWS = 4096
 """Rows that are yielded one by one are handed on once they are this many."""
-_PLAIN = {bool, int, float, str, type(None)}
+PLAIN = {bool, int, float, str, type(None)}
 
 Reader = Callable[[Iterator[Frame]], Any]
 
@@ -25,7 +26,8 @@ def read_batches(frames: Iterator[Frame]) -> Iterator[Any]:
         yield from pyarrow.RecordBatchReader.from_stream(Table(frame))
 
 
-def row_reader(names: list[str]) -> Reader:
+@lru_cache(maxsize=256)
+def row_reader(names: tuple[str, ...]) -> Reader:
     """It gives the list that a kernel's rows stand for."""
     row = namedtuple("Row", names, rename=True)  # type: ignore[misc]
 
@@ -52,13 +54,11 @@ def frames_of(
 
     def waiting() -> Iterator[Frame]:
         if rows:
-            yield _checked(name, _of_columns, outputs, [list(it) for it in zip(*rows, strict=True)])
+            yield of_rows(name, outputs, rows)
             rows.clear()
 
     for item in items:
-        is_plain = type(item) is tuple and len(item) == len(outputs)
-        if not (is_plain and _PLAIN.issuperset(map(type, item))):
-            item = _checked(name, _row_or_frame if takes_columns else _row, outputs, item)
+        item = item_of(name, outputs, item, takes_columns)
         if isinstance(item, Frame):
             yield from waiting()
             yield item
@@ -70,14 +70,27 @@ def frames_of(
     yield from waiting()
 
 
-def _checked(name: str, convert: Callable[..., Any], outputs: list[str], item: Any) -> Any:
+def item_of(name: str, outputs: list[str], item: Any, takes_columns: bool) -> Any:
+    """The values of one row, or else a frame."""
+    if type(item) is tuple and len(item) == len(outputs) and PLAIN.issuperset(map(type, item)):
+        return item
+    return checked(name, row_or_frame if takes_columns else row_of, outputs, item)
+
+
+def of_rows(name: str, outputs: list[str], rows: list[Any]) -> Frame:
+    return checked(name, of_columns, outputs, [list(it) for it in zip(*rows, strict=True)])
+
+
+def checked(
+    name: str, convert: Callable[..., Any], outputs: list[str], item: Any, verb: str = "give"
+) -> Any:
     try:
         return convert(outputs, item)
     except (TypeError, ValueError, OverflowError) as error:
-        raise ComputeError(f"`{name}` has to give ({', '.join(outputs)}): {error}") from None
+        raise ComputeError(f"`{name}` has to {verb} ({', '.join(outputs)}): {error}") from None
 
 
-def _row(outputs: list[str], item: Any) -> list[Any]:
+def row_of(outputs: list[str], item: Any) -> list[Any]:
     if set(getattr(item, "_fields", ())) == set(outputs):
         item = item._asdict()
     if isinstance(item, Mapping):
@@ -87,11 +100,11 @@ def _row(outputs: list[str], item: Any) -> list[Any]:
     is_row = isinstance(item, tuple) or (isinstance(item, list) and len(outputs) > 1)
     values = item if is_row else [item]
     if len(values) != len(outputs):
-        raise ValueError(f"it yielded {len(values)} value(s)")
-    return [_own(value) for value in values]
+        raise ValueError(f"this is {len(values)} value(s)")
+    return [own(value) for value in values]
 
 
-def _own(value: Any) -> Any:
+def own(value: Any) -> Any:
     """A value that the generator cannot go on to change."""
     if isinstance(value, np.ndarray) and not value.ndim:
         return value[()]
@@ -100,7 +113,7 @@ def _own(value: Any) -> Any:
     return value.as_py() if hasattr(value, "as_py") else value
 
 
-def _row_or_frame(outputs: list[str], item: Any) -> Any:
+def row_or_frame(outputs: list[str], item: Any) -> Any:
     if isinstance(item, list) and (not item or isinstance(item[0], Mapping)):
         return inputs.frame_of(item)
     if hasattr(type(item), "columns") or hasattr(type(item), "column_names"):
@@ -109,13 +122,13 @@ def _row_or_frame(outputs: list[str], item: Any) -> Any:
         item = tuple(list(column) for column in zip(*item, strict=True))
     elif isinstance(item, np.ndarray) and item.ndim == 2 and item.shape[1] == len(outputs):
         item = tuple(item.T)
-    values = _row(outputs, item)
+    values = row_of(outputs, item)
     counts = [len(value) for value in values if inputs.is_column(value)]
     if not counts:
         return values
-    return _of_columns(outputs, [it if inputs.is_column(it) else [it] * counts[0] for it in values])
+    return of_columns(outputs, [it if inputs.is_column(it) else [it] * counts[0] for it in values])
 
 
-def _of_columns(outputs: list[str], columns: list[Any]) -> Frame:
+def of_columns(outputs: list[str], columns: list[Any]) -> Frame:
     """They are copied, since a generator may fill the same memory again."""
     return inputs.frame_of(dict(zip(outputs, columns, strict=True)), copy=True)

@@ -5,7 +5,7 @@
 //! | `frame`, `node`, `comprehension`, `iterate` | Tables, expressions, comprehensions and loops |
 //! | `stored` | Single columns in and out, for pandas |
 //! | `queries`, `session`, `callables` | SQL and files, and users' functions in SQL |
-//! | `transducers`, `interrupts` | Users' operators, and Ctrl-C on the threads that run them |
+//! | `transducers`, `supersteps`, `interrupts` | Users' operators, and Ctrl-C on the threads that run them |
 //! | `capsules`, `values`, `arrays` | Arrow's protocol, Python's values, and arrays, in and out |
 //! | `open`, `offers`, `relations` | Queries as lazy arrays, and lazy arrays as tables |
 
@@ -23,6 +23,7 @@ mod queries;
 mod relations;
 mod session;
 mod stored;
+mod supersteps;
 mod transducers;
 mod values;
 

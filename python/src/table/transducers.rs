@@ -8,13 +8,13 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use spelter::{Data, Fragment, Settings};
 use spelter_table::storage::Vector;
-use spelter_table::transducer::{Argument, Batches, Body, Constant, Kernel, Output, Size};
+use spelter_table::transducer::{Argument, Batches, Body, Bsp, Constant, Kernel, Output, Size};
 use spelter_table::{DataType, Error, Result, Table, Transducer};
 
 use super::frame::Frame;
 use super::interrupts::Interruptible;
 use super::node::{Key, Node, exprs, sort_keys};
-use super::{Object, Raise, arrays, values};
+use super::{Object, Raise, arrays, supersteps, values};
 use crate::ndarray;
 
 #[pyclass(frozen, module = "spelter._native")]
@@ -35,7 +35,8 @@ fn typed(columns: &Columns) -> PyResult<Vec<(&str, DataType)>> {
 
 #[pymethods]
 impl Operator {
-    /// `bind(args, keywords)` gives the body for the constants of a call in SQL.
+    /// `bind(args, keywords)` gives the body for the constants of a call in SQL. `bsp` has the
+    /// fields of messages, the number of peers, and the most supersteps.
     #[new]
     fn new(
         name: &str,
@@ -43,16 +44,23 @@ impl Operator {
         sorted_by: Vec<(String, bool)>,
         size: Option<(f64, f64)>,
         batch_rows: Option<usize>,
+        bsp: Option<(Columns, Option<usize>, Option<u64>)>,
         bind: Py<PyAny>,
     ) -> PyResult<Operator> {
+        let exchanges = bsp.is_some();
         let bind = move |constants: &[Constant]| {
-            Python::attach(|py| bound(bind.bind(py), constants)).map_err(Error::caused_by)
+            Python::attach(|py| body_of(&bound(bind.bind(py), constants)?, exchanges))
+                .map_err(Error::caused_by)
         };
         let sorted_by: Vec<_> = sorted_by.iter().map(|(name, it)| (&**name, *it)).collect();
         let made = Transducer::new(name, &typed(&columns.0)?, &typed(&columns.1)?, bind);
         let mut made = made.and_then(|it| it.sorted_by(&sorted_by)).raise()?;
         if let Some((per_partition, per_input_row)) = size {
             made = made.sized(Size { per_partition, per_input_row }).raise()?;
+        }
+        if let Some((messages, peers, most)) = bsp {
+            let bsp = peers.into_iter().try_fold(Bsp::new(&typed(&messages)?).raise()?, Bsp::peers);
+            made = made.exchanging(most.into_iter().fold(bsp.raise()?, Bsp::max_supersteps));
         }
         Ok(Operator(batch_rows.into_iter().fold(made, Transducer::batch_rows)))
     }
@@ -72,14 +80,14 @@ impl Operator {
         partition: Vec<PyRef<Node>>,
         order: Vec<Key>,
     ) -> PyResult<Frame> {
-        let call = self.0.with_body(body_of(body)?).call();
+        let call = self.0.with_body(body_of(body, self.0.is_exchanging())?).call();
         let call = if inputs.is_empty() { call } else { call.on(exprs(&inputs)) };
         let call = call.partition_by(exprs(&partition)).order_by(sort_keys(&order));
         frame.map_or_else(|| call.table(), |frame| frame.0.transduce(&call)).map(Frame).raise()
     }
 }
 
-fn bound(bind: &Object<'_>, constants: &[Constant]) -> PyResult<Body> {
+fn bound<'py>(bind: &Object<'py>, constants: &[Constant]) -> PyResult<Object<'py>> {
     let (py, mut args) = (bind.py(), Vec::new());
     let keywords = PyDict::new(py);
     for (name, value, ty) in constants {
@@ -90,21 +98,41 @@ fn bound(bind: &Object<'_>, constants: &[Constant]) -> PyResult<Body> {
             None => args.push(object),
         }
     }
-    body_of(&bind.call1((args, keywords))?)
+    bind.call1((args, keywords))
 }
 
-/// A function from an iterator of frames to another, or else each kernel's name, text and arguments.
-fn body_of(body: &Object<'_>) -> PyResult<Body> {
-    if body.is_callable() {
-        let function = body.clone().unbind();
-        return Ok(Body::Batches(Arc::new(move |input, output| drive(&function, input, output))));
+/// A function from an iterator of frames to another, or else kernels. If it `exchanges`, it is a
+/// function from the type of addresses to one that starts a run, or to kernels.
+fn body_of(body: &Object<'_>, exchanges: bool) -> PyResult<Body> {
+    let function = body.clone().unbind();
+    Ok(if exchanges {
+        Body::Addressed(Arc::new(move |address| {
+            Python::attach(|py| addressed(function.bind(py), address)).map_err(Error::caused_by)
+        }))
+    } else if body.is_callable() {
+        Body::Batches(Arc::new(move |input, output| drive(&function, input, output)))
+    } else {
+        Body::Kernels(kernels(body)?)
+    })
+}
+
+fn addressed(function: &Object<'_>, address: &DataType) -> PyResult<Body> {
+    let body = function.call1((address.to_string(),))?;
+    if !body.is_callable() {
+        return kernels(&body).map(Body::Steps);
     }
+    let start = body.unbind();
+    Ok(Body::Instances(Arc::new(move |roster| supersteps::started(&start, roster))))
+}
+
+/// From each one's name, text and arguments.
+fn kernels(body: &Object<'_>) -> PyResult<Vec<Kernel>> {
     let kernel = |(name, text, arguments): (String, String, Vec<Object>)| {
         let fragment = Fragment::parse(&name, &text).map_err(Error::from).raise()?;
         let arguments = arguments.iter().map(argument).collect::<PyResult<_>>()?;
         Ok(Kernel::of_partitions(fragment, arguments))
     };
-    body.extract::<Vec<_>>()?.into_iter().map(kernel).collect::<PyResult<_>>().map(Body::Kernels)
+    body.extract::<Vec<_>>()?.into_iter().map(kernel).collect()
 }
 
 /// A string, or a private array: a vector, or with no axes a number.

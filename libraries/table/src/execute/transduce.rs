@@ -3,7 +3,6 @@
 
 use std::fmt;
 use std::ops::ControlFlow;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -18,7 +17,7 @@ use crate::plan::Plan;
 use crate::source::{Consumer, Limit, Part, Scan, Source, Statistics};
 use crate::storage::{Batch, Job, Vector};
 use crate::term::Term;
-use crate::transducer::{Batches, Body, Feed, Kernel, Output, Strings, Transduce};
+use crate::transducer::{self, Batches, Body, Feed, Kernel, Output, Strings, Transduce};
 use crate::{DataType, Error, Field, Result};
 
 /// A call of a kernel costs about as much as this many rows do.
@@ -55,6 +54,8 @@ struct Tally {
     rows_in: usize,
     rows_out: usize,
     time: Duration,
+    /// What a bulk-synchronous run says in place of the number of partitions.
+    account: Option<String>,
     /// Those of a flowing input.
     stages: Vec<Stage>,
 }
@@ -71,7 +72,8 @@ impl Execution<'_> {
         let late = |term: &Term| (rows.body.own(term), Form::Late);
         let mut terms: Vec<_> = call.args.iter().map(late).collect();
         let is_kernel = matches!(call.body, Body::Kernels(_));
-        let unread = if !is_kernel && call.partition.is_empty() && call.order.is_empty() {
+        let pulls = matches!(call.body, Body::Batches(_));
+        let unread = if pulls && call.partition.is_empty() && call.order.is_empty() {
             Input::Flowing(Box::new(rows), terms)
         } else {
             // A kernel's strings become their ranks, so they can be no keys.
@@ -94,7 +96,7 @@ impl Execution<'_> {
                 strings = Some(Strings::rank(kernels, args, keys, settings)?);
             }
             tally.rows_in = if call.args.is_empty() { 0 } else { batch.len };
-            let least_rows = if is_kernel { LEAST_KERNEL_ROWS } else { 1 };
+            let least_rows = if pulls { 1 } else { LEAST_KERNEL_ROWS };
             let stretches = order::stretches(batch, roles, least_rows, settings)?;
             tally.time = began.elapsed();
             Input::Stretches(stretches)
@@ -139,6 +141,9 @@ impl Source for Results {
     fn scan(&self, _: &[usize], _: &[Limit], settings: &Settings) -> Result<Scan> {
         let mut settings = settings.clone();
         let stretches = match lock(&self.0.unread).take().expect("it is scanned once") {
+            Input::Stretches(stretches) if self.0.call.transducer.is_exchanging() => {
+                return Ok(Scan::Stream(vec![self.part(settings, |it| it.exchange(stretches))]));
+            }
             Input::Stretches(stretches) => stretches,
             Input::Flowing(rows, terms) => {
                 return Ok(Scan::Stream(vec![
@@ -183,10 +188,11 @@ impl fmt::Debug for Results {
 impl Drop for Run {
     fn drop(&mut self) {
         let Some((stages, at)) = &self.stages else { return };
-        let Tally { partitions, rows_in, rows_out, time, stages: mut own } =
+        let Tally { partitions, rows_in, rows_out, time, account, stages: mut own } =
             std::mem::take(&mut *lock(&self.tally));
         let (name, plural) = (self.call.transducer.name(), if partitions == 1 { "" } else { "s" });
-        let steps = vec![format!("run {name} on {partitions} partition{plural}")];
+        let account = account.unwrap_or_else(|| format!("{partitions} partition{plural}"));
+        let steps = vec![format!("run {name} on {account}")];
         let (plan, rows_in, rows_out) = (self.plan.clone(), rows_in as u64, rows_out as u64);
         own.push(Stage { plan, steps, rows_in, rows_out, time });
         lock(stages).splice(at..at, own);
@@ -255,9 +261,22 @@ impl<'a, 'c> Worker<'a, 'c> {
         let bounds: &[i32] = bounds.as_slice().expect("bounds are i32");
         for (ends, number) in bounds.windows(2).zip(0..) {
             let own = rows.slice(ends[0] as usize, (ends[1] - ends[0]) as usize);
-            self.partition(number, Box::new([Ok(own)].into_iter()))?;
+            match &run.call.body {
+                Body::Whole(code) => self.keep(number, code(own, settings)?, false)?,
+                _ => self.partition(number, Box::new([Ok(own)].into_iter()))?,
+            }
         }
         self.flush()
+    }
+
+    /// Instances that send one another messages all run together.
+    fn exchange(&mut self, stretches: Vec<Stretch>) -> Result<()> {
+        let (Transduce { transducer, body, .. }, settings) = (&self.run.call, self.settings);
+        let Some(partitions) = Partitions::of_all(stretches, settings)? else { return Ok(()) };
+        self.keys = partitions.keys.clone();
+        let exchanged = transducer::exchange(transducer, body, partitions, settings)?;
+        lock(&self.run.tally).account = Some(exchanged.account);
+        self.hand_on(exchanged.numbers.into(), exchanged.rows)
     }
 
     /// The input is pushed and the body pulls, so the input's query gets a thread of its own.
@@ -313,15 +332,10 @@ impl<'a, 'c> Worker<'a, 'c> {
             outcome.inspect_err(|error| _ = refusal.get_or_insert_with(|| error.clone()))
         };
         let (batches, take) = (Batches::new(transducer, feed, settings), &mut take);
-        let outcome = catch_unwind(AssertUnwindSafe(|| {
+        let outcome = transducer::guarded(transducer.name(), || {
             code(batches, &mut Output { transducer, settings, take })
-        }));
-        refusal.map_or(Ok(()), Err)?;
-        outcome.unwrap_or_else(|panic| {
-            let why = panic.downcast_ref::<String>().map(String::as_str);
-            let why = why.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-            Err(Error::fault(format!("`{}` panicked: {why}", transducer.name())))
-        })?;
+        });
+        refusal.map_or(outcome, Err)?;
         if self.numbers.len() >= MOST_PENDING_ROWS { self.flush() } else { self.check() }
     }
 

@@ -27,6 +27,7 @@ mod window;
 
 use std::sync::Arc;
 
+pub use numbers::shared;
 pub use ordered::group;
 pub use partitions::{Partitions, Roles, Stretch, is_in_order, stretches};
 pub use sort::sort;

@@ -13,7 +13,7 @@ use super::keys::{Key, Keys};
 use super::numbers::positions;
 use crate::plan::SortKey;
 use crate::series::Series;
-use crate::storage::{Batch, Deal, Vector};
+use crate::storage::{Batch, Deal, Job, Vector};
 use crate::{Class, Result};
 
 /// About the most rows of a stretch, unless one partition has more.
@@ -189,6 +189,27 @@ impl Stretch {
         let keys = Batch::new(count, roles.keys.iter().map(key).collect::<Result<_>>()?);
         let args = roles.args.iter().map(|&at| batch.columns[at].clone());
         Ok(Partitions { keys, rows: Batch::new(batch.len, args.collect()), bounds })
+    }
+}
+
+impl Partitions {
+    /// Those of all the stretches, end to end, unless there is none.
+    pub fn of_all(stretches: Vec<Stretch>, settings: &Settings) -> Result<Option<Partitions>> {
+        let (rows, mut own) = (stretches.iter().map(|it| it.batch.len).sum(), settings.clone());
+        own.threads = (settings.threads / stretches.len().max(1)).max(1);
+        let (mut keys, mut args, mut all) = (Vec::new(), Vec::new(), vec![0]);
+        for partitions in Job::new(settings).map(rows, stretches, |it| it.partitions(&own))? {
+            let (partitions, before) = (partitions?, all[all.len() - 1]);
+            let bounds: &[i32] = partitions.bounds.as_slice().expect("bounds are i32");
+            all.extend(bounds[1..].iter().map(|bound| before + bound));
+            keys.push(partitions.keys);
+            args.push(partitions.rows);
+        }
+        if keys.is_empty() {
+            return Ok(None);
+        }
+        let [keys, rows] = [keys, args].map(|parts| Batch::concatenate(&parts, settings));
+        Ok(Some(Partitions { keys: keys?, rows: rows?, bounds: all.into() }))
     }
 }
 

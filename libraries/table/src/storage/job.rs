@@ -86,6 +86,11 @@ impl Job {
         self.held.fetch_update(Relaxed, Relaxed, within).map(drop).map_err(|_| self.refusal(bytes))
     }
 
+    /// The bytes that count against the limit so far.
+    pub fn held(&self) -> u64 {
+        self.held.load(Relaxed)
+    }
+
     fn refusal(&self, wanted: u64) -> Error {
         let kind = FaultKind::OutOfMemory { wanted, limit: self.limit };
         Error::new(ErrorKind::OutOfMemory, kind.to_string())

@@ -50,6 +50,25 @@ fn integer(scalar: Scalar, buffer: &Buffer, base: i64, row: usize) -> i128 {
     with_integer!(scalar, S => i128::from(typed::<S>(buffer)[row])) + i128::from(base)
 }
 
+impl DataType {
+    /// Whether a column of this type can have the value.
+    pub fn holds(&self, value: &Value) -> bool {
+        match (value, self.class()) {
+            (Value::Null, _) | (Value::Bool(_), Class::Bool) => true,
+            (Value::Float(_), Class::Float(_)) => true,
+            (Value::Integer(integer), Class::Integer) => {
+                let (least, greatest) = self.bounds();
+                (least..=greatest).contains(integer)
+            }
+            (Value::Bytes(bytes), _) if let DataType::Tensor(it) = self => it.split(bytes).is_ok(),
+            (Value::Bytes(_), Class::Bytes) => {
+                *self == DataType::Binary || value.as_text().is_some()
+            }
+            _ => false,
+        }
+    }
+}
+
 impl Vector {
     /// With no nulls and no facts.
     pub(crate) fn plain(ty: DataType, len: usize, layout: Layout) -> Vector {
@@ -97,16 +116,8 @@ impl Vector {
     /// # Panics
     /// If a value is neither null nor one that `ty` can hold.
     pub fn from_values(ty: DataType, values: &[Value]) -> Vector {
-        let ((least, greatest), class) = (ty.bounds(), ty.class());
-        let is_held = |value: &Value| match (value, class) {
-            (Value::Null, _) | (Value::Bool(_), Class::Bool) => true,
-            (Value::Float(_), Class::Float(_)) => true,
-            (Value::Integer(integer), Class::Integer) => (least..=greatest).contains(integer),
-            (Value::Bytes(bytes), _) if let DataType::Tensor(it) = ty => it.split(bytes).is_ok(),
-            (Value::Bytes(_), Class::Bytes) => ty == DataType::Binary || value.as_text().is_some(),
-            _ => false,
-        };
-        if let Some(value) = values.iter().find(|value| !is_held(value)) {
+        let class = ty.class();
+        if let Some(value) = values.iter().find(|value| !ty.holds(value)) {
             panic!("{value:?} is not a {ty}");
         }
         let flags = |test: fn(&Value) -> bool| {

@@ -1,5 +1,6 @@
 //! What a transducer in ordinary code reads and writes: Arrow batches, checked as they come back.
 
+use std::fmt;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -75,31 +76,62 @@ impl Output<'_> {
 
     fn emit_batch(&mut self, fields: &[Field], batch: Batch) -> Result<()> {
         // Empty columns often have no type of their own.
-        let checked = if batch.is_empty() { batch } else { self.as_declared(fields, batch)? };
-        (self.take)(checked)
+        if batch.is_empty() {
+            return (self.take)(batch);
+        }
+        let declared = Declared::given(self.transducer);
+        (self.take)(declared.cast(declared.matched(fields, batch)?, self.settings)?)
+    }
+}
+
+/// The columns that a transducer has said it will give, or send.
+#[derive(Clone, Copy)]
+pub(super) struct Declared<'a> {
+    name: &'a str,
+    verb: &'static str,
+    noun: &'static str,
+    pub fields: &'a [Field],
+}
+
+impl<'a> Declared<'a> {
+    pub fn given(transducer: &'a Transducer) -> Declared<'a> {
+        let (name, fields) = (transducer.name(), transducer.outputs());
+        Declared { name, verb: "give", noun: "the output", fields }
     }
 
-    fn as_declared(&self, fields: &[Field], batch: Batch) -> Result<Batch> {
-        let (name, outputs) = (self.transducer.name(), self.transducer.outputs());
-        let position = |output: &Field| fields.iter().position(|it| it.name == output.name);
-        let positions: Option<Vec<usize>> = outputs.iter().map(position).collect();
+    pub fn sent(transducer: &'a Transducer, fields: &'a [Field]) -> Declared<'a> {
+        Declared { name: transducer.name(), verb: "send", noun: "a message", fields }
+    }
+
+    pub fn refusal(self, found: fmt::Arguments) -> Error {
+        let (Declared { name, verb, .. }, wanted) = (self, names_of(self.fields));
+        Error::fault(format!("`{name}` has to {verb} ({wanted}), not {found}"))
+    }
+
+    /// The columns of a batch with these `fields`, in the order of the declaration.
+    pub fn matched(self, fields: &[Field], batch: Batch) -> Result<Batch> {
+        let position = |wanted: &Field| fields.iter().position(|it| it.name == wanted.name);
+        let positions: Option<Vec<usize>> = self.fields.iter().map(position).collect();
         let Some(positions) = positions.filter(|it| it.len() == fields.len()) else {
-            let (wanted, found) = (names_of(outputs), names_of(fields));
-            return Err(Error::fault(format!("`{name}` has to give ({wanted}), not ({found})")));
+            return Err(self.refusal(format_args!("({})", names_of(fields))));
         };
-        let batch =
-            Batch::new(batch.len, positions.iter().map(|&at| batch.columns[at].clone()).collect());
-        if batch.columns.iter().zip(outputs).all(|(found, wanted)| found.ty == wanted.ty) {
+        Ok(Batch::new(batch.len, positions.iter().map(|&at| batch.columns[at].clone()).collect()))
+    }
+
+    /// The columns, which are in order, as their declared types.
+    pub fn cast(self, batch: Batch, settings: &Settings) -> Result<Batch> {
+        let Declared { name, verb, noun, fields } = self;
+        if batch.columns.iter().zip(fields).all(|(found, wanted)| found.ty == wanted.ty) {
             return Ok(batch);
         }
         let columns: Vec<_> =
             batch.columns.iter().map(|it| Column::new("", it.ty.clone())).collect();
-        let subject = format!("`{name}` has to give");
-        let terms = columns.iter().zip(outputs).map(|(it, to)| passed_as(it.term(), to, &subject));
+        let subject = format!("`{name}` has to {verb}");
+        let terms = columns.iter().zip(fields).map(|(it, to)| passed_as(it.term(), to, &subject));
         let terms = terms.collect::<Result<Vec<_>>>();
         let terms = terms.map_err(|why| Error { kind: ErrorKind::Fault, ..why })?;
-        execute::compute(&batch, &columns, &terms, self.settings).map_err(|why| Error {
-            message: format!("in the output of `{name}`: {}", why.message),
+        execute::compute(&batch, &columns, &terms, settings).map_err(|why| Error {
+            message: format!("in {noun} of `{name}`: {}", why.message),
             ..why
         })
     }

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use spelter::ir::{BinaryOp, Builder, BuilderType, CompileError, Op};
+use spelter::ir::{self, BinaryOp, Builder, BuilderType, CompileError, Op};
 use spelter::{AnyLazy, Array, Column, Data, Fragment, Literal, Scalar, Settings, Sources, Type};
 
 use super::{Constant, Transducer, passed_as};
@@ -26,8 +26,8 @@ pub enum Argument {
 
 #[derive(Clone)]
 pub struct Kernel {
-    fragment: Fragment,
-    arguments: Vec<Argument>,
+    pub(super) fragment: Fragment,
+    pub(super) arguments: Vec<Argument>,
 }
 
 impl Kernel {
@@ -52,35 +52,60 @@ impl Kernel {
     }
 
     pub(super) fn check(&self, transducer: &Transducer) -> Result<()> {
-        let (name, inputs, outputs) =
-            (transducer.name(), transducer.inputs(), transducer.outputs());
-        let params: Vec<&Type> = self.fragment.signature().map(|(_, ty)| ty).collect();
-        let row = self.fragment.result_type().element().map_or(&[][..], Type::fields);
-        if params.len() != 1 + inputs.len() + self.arguments.len() {
+        let (name, inputs) = (transducer.name(), transducer.inputs());
+        if self.fragment.signature().len() != 1 + inputs.len() + self.arguments.len() {
             return Err(Error::query(format!("`{name}` needs a parameter for each input")));
         }
-        if row.len() != 1 + outputs.len() || row[0] != Scalar::I32.into() {
-            return Err(Error::query(format!("`{name}` needs a field for each output")));
+        for (field, (_, found)) in inputs.iter().zip(self.fragment.signature().skip(1)) {
+            check_column(name, field, found.element())?;
         }
-        let elements = params[1..].iter().map(|ty| ty.element());
-        let columns =
-            inputs.iter().zip(elements).chain(outputs.iter().zip(row[1..].iter().map(Some)));
-        for (Field { name: column, ty }, found) in columns {
-            let why = || format!("the kernel `{name}` cannot hold `{column}`, a {ty}");
-            let scalar = held_as(ty).ok_or_else(|| Error::query(why()))?;
-            let with_nulls = Type::structure([scalar.into(), Scalar::Bool.into()]);
-            if found.is_none_or(|found| *found != scalar.into() && *found != with_nulls) {
-                return Err(Error::query(format!(
-                    "`{name}` has to hold `{column}`, a {ty}, in a vector of {scalar} or {with_nulls}"
-                )));
-            }
-        }
-        Ok(())
+        check_outputs(transducer, self.fragment.result_type().element())
     }
 
-    fn takes_nulls(&self) -> impl Iterator<Item = bool> {
+    /// For each parameter after the bounds.
+    pub(super) fn takes_nulls(&self) -> impl Iterator<Item = bool> {
         let columns = self.fragment.signature().skip(1);
         columns.map(|(_, ty)| ty.element().is_some_and(|it| it.as_scalar().is_none()))
+    }
+
+    /// The first that takes nulls wherever the rows have them, and their columns as it takes them.
+    pub(super) fn fitting<'k>(
+        kernels: &'k [Kernel],
+        transducer: &Transducer,
+        rows: &Batch,
+        settings: &Settings,
+    ) -> Result<(&'k Kernel, Vec<Data<'static>>)> {
+        let flat = rows.columns.iter().map(|column| column.flat(settings));
+        let flat: Vec<_> = flat.collect::<Result<_>>()?;
+        let valid: Vec<_> = flat.iter().map(|it| it.validity(settings)).collect::<Result<_>>()?;
+        let misfit = |kernel: &Kernel| {
+            valid.iter().zip(kernel.takes_nulls()).position(|(it, takes)| it.is_some() && !takes)
+        };
+        let kernel = kernels.iter().find(|kernel| misfit(kernel).is_none()).ok_or_else(|| {
+            let input = kernels.last().and_then(misfit).map(|at| &*transducer.inputs()[at].name);
+            let (name, input) = (transducer.name(), input.unwrap_or_default());
+            Error::fault(format!("`{name}` takes no nulls in `{input}`"))
+        })?;
+        let columns = flat.iter().zip(kernel.takes_nulls());
+        let columns = columns.map(|(column, takes_nulls)| data_of(column, takes_nulls, settings));
+        Ok((kernel, columns.collect::<Result<_>>()?))
+    }
+
+    pub(super) fn arguments(&self, strings: &Strings) -> impl Iterator<Item = Data<'static>> {
+        self.arguments.iter().map(|argument| match argument {
+            Argument::Data(data) => data.clone(),
+            Argument::Text(text) => strings.rank_of(text).into(),
+        })
+    }
+
+    pub(super) fn call<'a>(
+        &self,
+        args: impl IntoIterator<Item = &'a AnyLazy<'static>>,
+        settings: &Settings,
+    ) -> Result<Data<'static>> {
+        let call = AnyLazy::apply(&self.fragment, &args.into_iter().collect::<Vec<_>>())?;
+        let result = settings.evaluate_any(&[&call])?.remove(0);
+        Ok(result.data().expect("it was evaluated").clone())
     }
 
     /// The partition of each row that the first fitting kernel gives, and those rows.
@@ -91,50 +116,80 @@ impl Kernel {
         strings: &Strings,
         settings: &Settings,
     ) -> Result<(Column<'static>, Batch)> {
-        let (name, rows) = (transducer.name(), partitions.rows.len);
-        let flat = partitions.rows.columns.iter().map(|column| column.flat(settings));
-        let flat: Vec<_> = flat.collect::<Result<_>>()?;
-        let valid: Vec<_> = flat.iter().map(|it| it.validity(settings)).collect::<Result<_>>()?;
-        let misfit = |kernel: &Kernel| {
-            valid.iter().zip(kernel.takes_nulls()).position(|(it, takes)| it.is_some() && !takes)
-        };
-        let kernel = kernels.iter().find(|kernel| misfit(kernel).is_none()).ok_or_else(|| {
-            let input = kernels.last().and_then(misfit).map(|at| &*transducer.inputs()[at].name);
-            Error::fault(format!("`{name}` takes no nulls in `{}`", input.unwrap_or_default()))
-        })?;
-        let mut args = vec![Data::from(partitions.bounds.clone())];
-        for ((column, valid), takes_nulls) in flat.iter().zip(valid).zip(kernel.takes_nulls()) {
-            let values = Array::Scalars(column.to_column(settings)?);
-            args.push(Data::Vector(if takes_nulls {
-                let shared = |it| Column::shared(Scalar::Bool, Arc::new(Bytes::from(it)));
-                let valid = valid.map_or_else(|| vec![true; rows].into(), shared);
-                Array::Structs(vec![values, Array::Scalars(valid)])
-            } else {
-                values
-            }));
-        }
-        args.extend(kernel.arguments.iter().map(|argument| match argument {
-            Argument::Data(data) => data.clone(),
-            Argument::Text(text) => strings.rank_of(text).into(),
-        }));
-        let args = args.into_iter().map(AnyLazy::from_data).collect::<Result<Vec<_>, _>>()?;
-        let call = AnyLazy::apply(&kernel.fragment, &args.iter().collect::<Vec<_>>())?;
-        let result = settings.evaluate_any(&[&call])?.remove(0);
-        let Some(Data::Vector(Array::Structs(fields))) = result.data() else {
-            unreachable!("its type was checked")
-        };
-        let (numbers, outputs) = (scalars(&fields[0]).clone(), &fields[1..]);
+        let (kernel, columns) = Kernel::fitting(kernels, transducer, &partitions.rows, settings)?;
+        let args = [partitions.bounds.clone().into()].into_iter().chain(columns);
+        let result = kernel.call(&lazies(args.chain(kernel.arguments(strings)))?, settings)?;
+        let (name, fields) = (transducer.name(), fields(&result));
+        let numbers = scalars(&fields[0]).clone();
         let all: &[i32] = numbers.as_slice().expect("its type was checked");
         let falls = all.iter().zip(all.iter().skip(1)).fold(false, |falls, (a, b)| falls | (a > b));
         let is_outside = |number: &i32| !(0..partitions.keys.len as i32).contains(number);
         if falls || all.first().into_iter().chain(all.last()).any(is_outside) {
             return Err(Error::fault(format!("`{name}` gave wrong numbers of partitions")));
         }
-        let output = |(array, field)| strings.output(array, field).map(Arc::new);
-        let outputs =
-            outputs.iter().zip(transducer.outputs()).map(output).collect::<Result<_>>()?;
-        Ok((numbers.clone(), Batch::new(numbers.len(), outputs)))
+        Ok((numbers, strings.outputs(&fields[1..], transducer)?))
     }
+}
+
+/// `found` is the element of the vector that holds it.
+pub(super) fn check_column(name: &str, field: &Field, found: Option<&Type>) -> Result<()> {
+    let Field { name: column, ty } = field;
+    let why = || format!("the kernel `{name}` cannot hold `{column}`, a {ty}");
+    let scalar = held_as(ty).ok_or_else(|| Error::query(why()))?;
+    let with_nulls = Type::structure([scalar.into(), Scalar::Bool.into()]);
+    if found.is_none_or(|found| *found != scalar.into() && *found != with_nulls) {
+        return Err(Error::query(format!(
+            "`{name}` has to hold `{column}`, a {ty}, in a vector of {scalar} or {with_nulls}"
+        )));
+    }
+    Ok(())
+}
+
+/// A row has the number of its partition, and then the outputs.
+pub(super) fn check_outputs(transducer: &Transducer, row: Option<&Type>) -> Result<()> {
+    let (name, outputs) = (transducer.name(), transducer.outputs());
+    let row = row.map_or(&[][..], Type::fields);
+    if row.len() != 1 + outputs.len() || row[0] != Scalar::I32.into() {
+        return Err(Error::query(format!("`{name}` needs a field for each output")));
+    }
+    outputs.iter().zip(&row[1..]).try_for_each(|(it, found)| check_column(name, it, Some(found)))
+}
+
+pub(super) fn lazies(
+    data: impl IntoIterator<Item = Data<'static>>,
+) -> Result<Vec<AnyLazy<'static>>> {
+    Ok(data.into_iter().map(AnyLazy::from_data).collect::<Result<_, _>>()?)
+}
+
+/// A column of numbers as a kernel takes it.
+pub(super) fn data_of(
+    column: &Arc<Vector>,
+    takes_nulls: bool,
+    settings: &Settings,
+) -> Result<Data<'static>> {
+    let values = Array::Scalars(column.to_column(settings)?);
+    if !takes_nulls {
+        return Ok(Data::Vector(values));
+    }
+    let shared = |it| Column::shared(Scalar::Bool, Arc::new(Bytes::from(it)));
+    let valid = column.validity(settings)?.map_or_else(|| vec![true; column.len].into(), shared);
+    Ok(Data::Vector(Array::Structs(vec![values, Array::Scalars(valid)])))
+}
+
+/// The reverse of [`data_of`].
+pub(super) fn vector_of(array: &Array<'static>, ty: DataType) -> Vector {
+    let (values, valid) = match array {
+        Array::Structs(parts) => (scalars(&parts[0]), Some(scalars(&parts[1]))),
+        _ => (scalars(array), None),
+    };
+    let valid = valid.filter(|it| it.bytes().contains(&0)).map(flags);
+    Vector { valid, ..Vector::from_column(ty, values.clone()) }
+}
+
+/// Those of a vector of structs.
+pub(super) fn fields<'a>(rows: &'a Data<'static>) -> &'a [Array<'static>] {
+    let Data::Vector(Array::Structs(fields)) = rows else { unreachable!("its type was checked") };
+    fields
 }
 
 /// The scalar that stands for a type. Any value of it must be one of the type, or else be checked.
@@ -146,7 +201,7 @@ fn held_as(ty: &DataType) -> Option<Scalar> {
     }
 }
 
-fn scalars<'a>(array: &'a Array<'static>) -> &'a Column<'static> {
+pub(super) fn scalars<'a>(array: &'a Array<'static>) -> &'a Column<'static> {
     let Array::Scalars(column) = array else { unreachable!("its type was checked") };
     column
 }
@@ -169,28 +224,49 @@ fn for_each_partition(
     let numbers = b.push(Op::Range, &[zero, count, one])?;
     let out = b.for_each(out, &[numbers], |b, round| {
         let (out, number) = (round[0], round[1]);
-        let next = b.binary(BinaryOp::Add, number, one)?;
-        let mut bound = |at| {
-            let narrow = b.push(Op::Lookup, &[bounds, at])?;
-            b.push(Op::Cast(Scalar::I64), &[narrow])
-        };
-        let (start, end) = (bound(number)?, bound(next)?);
-        let rows = b.binary(BinaryOp::Sub, end, start)?;
+        let [start, rows] = span_of(b, bounds, number)?;
         for column in &mut args[..columns] {
             *column = b.push(Op::Slice, &[*column, start, rows])?;
         }
         let given = fragment.copy_into(b, &args, sources)?;
-        b.for_each(out, &[given], |b, round| {
-            let mut fields = vec![b.push(Op::Cast(Scalar::I32), &[number])?];
-            for at in 0..row.len() {
-                fields.push(b.field(round[2], at)?);
-            }
-            let item = b.push(Op::Struct, &fields)?;
-            b.push(Op::Merge, &[round[0], item])
-        })
+        let number = b.push(Op::Cast(Scalar::I32), &[number])?;
+        append_each(b, out, Some(number), given)
     })?;
     let result = b.push(Op::Result, &[out])?;
     b.finish(result)
+}
+
+/// Where the part `at` starts by some `i32` bounds, and its length.
+pub(super) fn span_of(
+    b: &mut Builder,
+    bounds: ir::Value,
+    at: ir::Value,
+) -> Result<[ir::Value; 2], CompileError> {
+    let one = b.literal(1i64)?;
+    let next = b.binary(BinaryOp::Add, at, one)?;
+    let mut bound = |at| {
+        let narrow = b.push(Op::Lookup, &[bounds, at])?;
+        b.push(Op::Cast(Scalar::I64), &[narrow])
+    };
+    let (start, end) = (bound(at)?, bound(next)?);
+    Ok([start, b.binary(BinaryOp::Sub, end, start)?])
+}
+
+/// Merges each struct of `rows`, with `first` before its fields.
+pub(super) fn append_each(
+    b: &mut Builder,
+    out: ir::Value,
+    first: Option<ir::Value>,
+    rows: ir::Value,
+) -> Result<ir::Value, CompileError> {
+    b.for_each(out, &[rows], |b, round| {
+        let mut fields = Vec::from_iter(first);
+        for at in 0..b.ty(round[2]).fields().len() {
+            fields.push(b.field(round[2], at)?);
+        }
+        let item = b.push(Op::Struct, &fields)?;
+        b.push(Op::Merge, &[round[0], item])
+    })
 }
 
 /// The constants of a call, by position or name, for the scalar parameters after some `columns`.
@@ -274,17 +350,23 @@ impl Strings {
         low as i64
     }
 
+    pub(super) fn of_rank(&self, rank: i128) -> Option<Value> {
+        (0..self.0.len as i128).contains(&rank).then(|| self.0.get(rank as usize))
+    }
+
+    /// The rows whose columns a kernel gave.
+    pub(super) fn outputs(&self, arrays: &[Array<'static>], by: &Transducer) -> Result<Batch> {
+        let output = |(array, field)| self.output(array, field).map(Arc::new);
+        let outputs = arrays.iter().zip(by.outputs()).map(output).collect::<Result<_>>()?;
+        Ok(Batch::new(arrays[0].len(), outputs))
+    }
+
     fn output(&self, array: &Array<'static>, Field { name, ty }: &Field) -> Result<Vector> {
-        let (values, valid) = match array {
-            Array::Structs(parts) => (scalars(&parts[0]), Some(scalars(&parts[1]))),
-            _ => (scalars(array), None),
-        };
-        let held = if *ty == DataType::String { DataType::I64 } else { ty.clone() };
-        let mut vector = Vector::from_column(held, values.clone());
-        vector.valid = valid.filter(|it| it.bytes().contains(&0)).map(flags);
         if *ty != DataType::String {
-            return Ok(vector);
+            return Ok(vector_of(array, ty.clone()));
         }
+        let vector = vector_of(array, DataType::I64);
+        let values = scalars(if let Array::Structs(parts) = array { &parts[0] } else { array });
         let is_wrong = |(row, &rank): (usize, &i64)| {
             rank as u64 >= self.0.len as u64 && vector.valid.as_ref().is_none_or(|it| it.get(row))
         };

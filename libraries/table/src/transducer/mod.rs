@@ -4,24 +4,30 @@
 //! |---|---|
 //! | `kernel` | A body in the loop IR, and its run on whole partitions |
 //! | `batches` | What a body in ordinary code reads and writes |
+//! | `bsp` | Those whose instances send one another messages |
 //!
 //! `order::partitions` puts their input in order, and `execute::transduce` runs them.
 
 mod batches;
+mod bsp;
 mod kernel;
 
 use std::fmt;
 use std::mem::discriminant;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 pub(crate) use batches::Feed;
 pub use batches::{Batches, Output};
+pub(crate) use bsp::exchange;
+pub use bsp::{Bsp, Instances, Outbox, Peer, Roster, Superstep, Vote};
 pub(crate) use kernel::Strings;
 pub use kernel::{Argument, Kernel};
 use rustc_hash::FxHashSet;
-use spelter::Fragment;
+use spelter::{Fragment, Settings};
 
 use crate::plan::{Operation, Plan, SortKey};
+use crate::storage::Batch;
 use crate::term::{Column, Term};
 use crate::{Class, DataType, Error, Field, Result, Value, functions};
 
@@ -30,6 +36,9 @@ pub type Constant = (Option<String>, Value, DataType);
 
 type Bind = dyn Fn(&[Constant]) -> Result<Body> + Send + Sync;
 type Code = dyn Fn(Batches, &mut Output) -> Result<()> + Send + Sync;
+type Whole = dyn Fn(Batch, &Settings) -> Result<Batch> + Send + Sync;
+type Start = dyn Fn(&Roster) -> Result<Box<dyn Instances>> + Send + Sync;
+type Addressed = dyn Fn(&DataType) -> Result<Body> + Send + Sync;
 
 /// What a transducer does with the rows of one partition.
 #[derive(Clone)]
@@ -38,6 +47,14 @@ pub enum Body {
     Kernels(Vec<Kernel>),
     /// It is called once for each partition, on any thread.
     Batches(Arc<Code>),
+    /// A library's own operation, from all of a partition's inputs to its outputs, in any layouts.
+    Whole(Arc<Whole>),
+    /// Versions of one kernel that is a superstep. This and the rest are bulk-synchronous.
+    Steps(Vec<Kernel>),
+    /// It is called once for each run.
+    Instances(Arc<Start>),
+    /// It gives one of those two, for the type of the instances' addresses.
+    Addressed(Arc<Addressed>),
 }
 
 /// A user's operator. It runs once for each partition of its input, and takes that partition's rows
@@ -52,6 +69,7 @@ pub struct Transducer {
     pub(crate) sorted_by: Vec<(usize, bool)>,
     pub(crate) size: Size,
     pub(crate) batch_rows: usize,
+    bsp: Option<Bsp>,
 }
 
 /// About how many rows a transducer gives: the sum of these two. It is only a guess.
@@ -96,6 +114,7 @@ impl Transducer {
             sorted_by: Vec::new(),
             size,
             batch_rows: 1 << 16,
+            bsp: None,
         })
     }
 
@@ -106,7 +125,17 @@ impl Transducer {
         outputs: &[(&str, DataType)],
         code: impl Fn(Batches, &mut Output) -> Result<()> + Send + Sync + 'static,
     ) -> Result<Transducer> {
-        let (body, refusal) = (Body::Batches(Arc::new(code)), format!("`{name}` has no constants"));
+        Transducer::of_body(name, inputs, outputs, Body::Batches(Arc::new(code)))
+    }
+
+    /// One with no constants.
+    pub fn of_body(
+        name: &str,
+        inputs: &[(&str, DataType)],
+        outputs: &[(&str, DataType)],
+        body: Body,
+    ) -> Result<Transducer> {
+        let refusal = format!("`{name}` has no constants");
         Transducer::new(name, inputs, outputs, move |constants| match constants {
             [] => Ok(body.clone()),
             _ => Err(Error::query(&refusal)),
@@ -192,16 +221,41 @@ impl Transducer {
         }
         let arg = |(arg, field)| passed_as(arg, field, &format!("`{name}` takes"));
         let args = args.into_iter().zip(self.inputs()).map(arg).collect::<Result<_>>()?;
-        let body = (self.bind)(constants)?;
-        if let Body::Kernels(kernels) = &body {
-            kernels.iter().try_for_each(|kernel| kernel.check(self))?;
-        }
+        let body = self.body(constants, &partition)?;
         let outputs = self.outputs.iter().map(|it| Column::new(it.name.clone(), it.ty.clone()));
         let (transducer, outputs) = (self.clone(), outputs.collect());
         let call = Transduce { transducer, body, args, partition, order, outputs };
         let input = input.unwrap_or_else(|| Plan::new(Operation::Unit, []));
         Ok(Plan::new(Operation::Transduce(Box::new(call)), [input]))
     }
+
+    fn body(&self, constants: &[Constant], partition: &[(Column, Term)]) -> Result<Body> {
+        let address =
+            self.bsp.as_ref().map(|bsp| bsp.address(&self.name, partition)).transpose()?;
+        let body = match ((self.bind)(constants)?, &address) {
+            (Body::Addressed(make), Some(address)) => make(address)?,
+            (body, _) => body,
+        };
+        match (&body, address) {
+            (Body::Kernels(all), None) => all.iter().try_for_each(|it| it.check(self))?,
+            (Body::Steps(all), Some(_)) => all.iter().try_for_each(|it| it.check_step(self))?,
+            (Body::Batches(_) | Body::Whole(_), None) | (Body::Instances(_), Some(_)) => {}
+            _ => {
+                let why = "needs both a `Bsp` and a body of steps or instances, or neither";
+                return Err(Error::query(format!("`{}` {why}", self.name)));
+            }
+        }
+        Ok(body)
+    }
+}
+
+/// Runs a user's code, whose panic becomes an error.
+pub(crate) fn guarded<T>(name: &str, code: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(code)).unwrap_or_else(|panic| {
+        let why = panic.downcast_ref::<String>().map(String::as_str);
+        let why = why.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        Err(Error::fault(format!("`{name}` panicked: {why}")))
+    })
 }
 
 fn declared(transducer: &str, columns: &[(&str, DataType)]) -> Result<Arc<[Field]>> {
@@ -218,7 +272,7 @@ fn names_of(fields: &[Field]) -> String {
 
 /// The term as the field's type, unless that is of a narrower kind: no float becomes an integer
 /// unasked, and no number a string. `subject` starts the error's sentence.
-fn passed_as(term: Term, Field { name, ty }: &Field, subject: &str) -> Result<Term> {
+pub fn passed_as(term: Term, Field { name, ty }: &Field, subject: &str) -> Result<Term> {
     let kind = |ty: &DataType| match ty {
         DataType::HugeInt => discriminant(&DataType::I64),
         DataType::Interval => discriminant(&DataType::Duration(crate::TimeUnit::Second)),
@@ -237,6 +291,9 @@ impl Body {
         match self {
             Body::Kernels(_) => "compiled",
             Body::Batches(_) => "not compiled",
+            Body::Whole(_) => "built in",
+            Body::Steps(_) => "in supersteps, compiled",
+            Body::Instances(_) | Body::Addressed(_) => "in supersteps, not compiled",
         }
     }
 }
