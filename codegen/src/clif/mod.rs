@@ -9,7 +9,7 @@ mod memory;
 mod variables;
 
 use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F32, F64, I8, I8X16, I32, I64};
 use cranelift_codegen::ir::{
     Block, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, Type, Value,
@@ -212,14 +212,36 @@ impl Translator<'_> {
         self.b.switch_to_block(block);
     }
 
-    fn branch(&mut self, test: Cmp, args: &[Value], yes: Block, no: Block) {
+    fn condition(&mut self, test: Cmp, args: &[Value]) -> Value {
         let is_mask = self.type_of(args[0]) == I8;
-        let condition =
-            if is_mask { args[0] } else { self.b.ins().icmp(integer_test(test), args[0], args[1]) };
+        if is_mask { args[0] } else { self.b.ins().icmp(integer_test(test), args[0], args[1]) }
+    }
+
+    fn branch(&mut self, test: Cmp, args: &[Value], yes: Block, no: Block) {
+        let condition = self.condition(test, args);
         match self.negated(condition) {
             Some(opposite) => self.b.ins().brif(opposite, no, &[], yes, &[]),
             None => self.b.ins().brif(condition, yes, &[], no, &[]),
         };
+    }
+
+    /// Cranelift lays out a branch's first target last. Were that `next`, the loop would seem to
+    /// last to the end of the function, and hold its registers so long.
+    fn leave_loop(&mut self, test: Cmp, args: &[Value], end: Block, next: Block) {
+        let mut leaves = self.condition(test, args);
+        if let Some(stays) = self.negated(leaves) {
+            let dfg = &self.b.func.dfg;
+            leaves = match dfg.value_def(stays).inst().map(|inst| dfg.insts[inst]) {
+                Some(InstructionData::IntCompare { cond, args: [a, b], .. }) => {
+                    self.b.ins().icmp(cond.complement(), a, b)
+                }
+                _ => {
+                    let zero = self.b.ins().iconst(I8, 0);
+                    self.b.ins().icmp(IntCC::Equal, stays, zero)
+                }
+            };
+        }
+        self.b.ins().brif(leaves, end, &[], next, &[]);
     }
 
     /// The `x` of a mask `!x`. Cranelift joins a comparison to a branch only if nothing is between.
@@ -275,7 +297,7 @@ impl Translator<'_> {
                     self.open.iter().rfind(|open| open.is_loop).expect("a loop is open").end,
                     self.block(false),
                 );
-                self.branch(test, args, end, next);
+                self.leave_loop(test, args, end, next);
                 self.enter(next);
             }
             Op::EndLoop => {
