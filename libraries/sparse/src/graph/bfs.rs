@@ -24,7 +24,7 @@ static ROUNDS: LazyLock<String> = LazyLock::new(|| {
             {ENQUEUE}
         }}"
     );
-    Round { along: &along, ..Round::default() }.text()
+    Round { along: &along, is_unrolled: true, ..Round::default() }.text()
 });
 
 /// Stored `i32`, for each vertex: of those with an edge to it, the one that has the most edges to it

@@ -28,12 +28,14 @@ pub(super) struct Round<'a> {
     /// For each of its edges, which is `at` a position and leads `to` a vertex.
     pub along: &'a str,
     pub after: &'a str,
+    /// That pays only if `along` is very short.
+    pub is_unrolled: bool,
 }
 
 /// When pushing stops, short of an empty frontier.
 pub(super) struct Until {
     pub round: u64,
-    /// Once so many vertices and edges have been visited.
+    /// See [`Frontier::spent`].
     pub spent: i64,
     /// When the frontier has more edges than this, less the `i64` `discount(spent)`.
     pub edges: usize,
@@ -52,29 +54,30 @@ pub(super) struct Frontier<'a> {
     /// Two halves, for this round and the next.
     queue: Room,
     first: i64,
-    /// At least the number of edges from its vertices.
-    edges: i64,
+    /// The edges from its vertices, or 0 if they were too few to count.
+    pub edges: i64,
     pub count: usize,
     /// How many rounds have run.
     pub round: u64,
+    /// The vertices of all rounds so far, the edges that were counted, and what scripts have added.
     pub spent: i64,
 }
 
 impl Round<'_> {
     /// The text for [`Frontier::push`].
     pub fn text(&self) -> String {
-        let Round { before, leaving, along, after } = self;
+        let Round { before, leaving, along, after, is_unrolled } = self;
+        let copies = if *is_unrolled { 4 } else { 1 };
         let script = format!(
             "while count > 0L & round < last_round & spent < budget & edges <= most - discount(spent) {{
                 let next = vertices + 1L - first
                 let end = next
-                spent += count
+                spent += count + edges
                 {before}
                 for k in first .. first + count {{
                     let from = i64(queue[k])
-                    spent += degree(from)
                     {leaving}
-                    for at in start(from) .. start(from + 1L) {{
+                    for at in start(from) .. start(from + 1L) unrolled {copies} {{
                         let to = target(at)
                         {along}
                     }}
@@ -84,9 +87,8 @@ impl Round<'_> {
                 count = end - next
                 round += 1L
                 # Edges are counted only if they may be too many, which in a mesh they never are.
-                edges = count * most_edges
-                if edges > most - discount(spent) {{
-                    edges = 0L
+                edges = 0L
+                if count * most_edges > most - discount(spent) {{
                     for k in first .. end {{
                         edges += degree(i64(queue[k]))
                     }}
@@ -124,6 +126,12 @@ impl<'a> Frontier<'a> {
     ) -> Result<Frontier<'a>> {
         // SAFETY: by this function's contract.
         unsafe { Frontier::new(pattern, &Column::from(vec![source as i32]).into(), job, settings) }
+    }
+
+    /// From now on it pushes along the edges of another graph on the same vertices.
+    pub fn move_to(&mut self, pattern: &'a Pattern) {
+        assert_eq!([pattern.rows(), pattern.columns()], [self.pattern.rows(); 2]);
+        self.pattern = pattern;
     }
 
     /// Runs the code of a [`Round`].

@@ -3,7 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `program`, `kernel`, `rounds` | Gather, apply and scatter, from the user's functions |
-//! | `bfs`, `paths`, `pagerank`, `components`, `triangles` | One algorithm each |
+//! | `bfs`, `paths`, `dijkstra`, `pagerank`, `components`, `triangles` | One algorithm each |
 //! | `frontier` | The active vertices, and the loop that pushes from them round after round |
 //! | `edges` | A graph as code reads it, and its reverse |
 //! | `procedure` | Steps that run in order on arrays in place, as text in the IR |
@@ -22,6 +22,7 @@
 
 mod bfs;
 mod components;
+mod dijkstra;
 mod edges;
 mod frontier;
 mod kernel;

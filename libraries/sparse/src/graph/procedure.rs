@@ -6,6 +6,7 @@
 //! | `let x = e`, `x = e`, `x += e` | A variable of this block, or a new value for one |
 //! | `a[i] = e` | A store. `a` is a room in place, which any expression may read as `a[i]` |
 //! | `if c {`, `} else {`, `while c {`, `for i in first .. end {`, `}` | As in Rust |
+//! | `for i in first .. end unrolled 4 {` | The same, with so many copies of the block to a round |
 //! | `# words` | A comment |
 //!
 //! Expressions are the IR's. Their loads come first, so they run even in the side of an `if(..)`
@@ -53,7 +54,7 @@ struct Writer<'a, 's> {
     names: usize,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Block {
     /// A run of `let`s.
     text: String,
@@ -122,18 +123,26 @@ impl Writer<'_, '_> {
                 let (body, _) = self.block();
                 self.repeat(test, body, block)
             }
-            Some(("for", range)) => {
-                let (counter, range) = range.split_once(" in ").expect("a `for` has `in`");
-                let (first, end) = range.split_once(" .. ").expect("a `for` has `..`");
-                let (first, end) = (self.loaded(first, block), self.loaded(end, block));
-                let (bound, (mut body, _)) = (self.fresh_name(), self.block());
-                block.declare(&bound, &end);
-                block.declare(counter, &first);
-                body.assign(counter, &format!("{counter} + 1L"));
-                self.repeat(&format!("{counter} < {bound}"), body, block)
-            }
+            Some(("for", range)) => self.count(range, block),
             _ => self.assignment(line, block),
         }
+    }
+
+    fn count(&mut self, range: &str, block: &mut Block) {
+        let (range, copies) = range.split_once(" unrolled ").unwrap_or((range, "1"));
+        let copies: usize = copies.parse().expect("it is a number");
+        let (counter, range) = range.split_once(" in ").expect("a `for` has `in`");
+        let (first, end) = range.split_once(" .. ").expect("a `for` has `..`");
+        let (first, end) = (self.loaded(first, block), self.loaded(end, block));
+        let (bound, (mut body, _)) = (self.fresh_name(), self.block());
+        block.declare(&bound, &end);
+        block.declare(counter, &first);
+        body.assign(counter, &format!("{counter} + 1L"));
+        if copies > 1 {
+            let several = Block { text: body.text.repeat(copies), ..body.clone() };
+            self.repeat(&format!("{counter} + {copies}L <= {bound}"), several, block);
+        }
+        self.repeat(&format!("{counter} < {bound}"), body, block)
     }
 
     fn assignment(&mut self, line: &str, block: &mut Block) {

@@ -232,7 +232,8 @@ impl<'a> Run<'a> {
         );
         let leaving = format!("let sender = {}", state_at("from"));
         Ok(Inboxes {
-            text: Round { before: "", leaving: &leaving, along: &along, after: &after }.text(),
+            text: Round { leaving: &leaving, along: &along, after: &after, ..Round::default() }
+                .text(),
             has_mail: self.no_flags()?,
             sums: Room::new(self.typed.sum.scalar(), self.graph.shape().0, &self.job)?,
         })
