@@ -56,6 +56,7 @@ GRAPHS = {
     "float32": lambda: skewed(300, 2000).astype(np.float32),
     "bools": lambda: skewed(300, 2000).astype(bool),
     "same weights": lambda: skewed(300, 2000).astype(bool) * 0.1,
+    "one hub": lambda: sp.random_array((9000, 9000), density=0.002, rng=0) + GRAPHS["star"]() * 9,
     "grid": lambda: grid(60),
     "path": lambda: shuffled(path(3000)),
     "star": lambda: sp.csr_array(

@@ -77,7 +77,7 @@ class VertexProgram:
         gives those of the first round: vertices, a mask, or `True` for all.
 
         It raises `ComputeError` if it has not settled in `max_rounds`. By default that is 10,000
-        more than there are vertices, or 10,000 rounds that are over all of them.
+        more than there are vertices, or about the work of 10,000 rounds over the whole graph.
         """
         if rounds is not None and max_rounds is not None:
             raise TypeError(

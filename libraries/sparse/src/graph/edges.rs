@@ -103,7 +103,8 @@ pub(super) unsafe fn having_an_edge(
 /// Whether this was asked before. One walk over a graph does not repay finding its reverse.
 pub(super) fn is_walked_again(pattern: &Pattern) -> Result<bool> {
     let walked = pattern.derived.get_or_make(|| Ok(Walked::default()))?;
-    Ok(walked.0.swap(true, Relaxed) || pattern.derived.get::<SymmetricPattern>().is_some())
+    Ok(walked.0.swap(true, Relaxed)
+        || pattern.derived.get::<SymmetricPattern>().is_some_and(|it| it.0))
 }
 
 /// Whether each edge has one that leads back. Rows that are not sorted are taken not to.

@@ -213,8 +213,12 @@ impl Search<'_> {
             unsafe {
                 let known = walk.distances.trusted();
                 let values = Values::Formula(series!("lookup(known, i)", known), Scalar::F64);
-                let offers =
-                    with_dense(&reverse, &Dense { values, present: None }, &ring, settings)?;
+                let offers = with_dense(
+                    &reverse,
+                    &Dense { values, present: None, filler: None },
+                    &ring,
+                    settings,
+                )?;
                 let (distances, is_queued) = (walk.distances.in_place(), walk.is_queued.in_place());
                 let [nearer] =
                     code!(text, known, distances, is_queued, offers = offers.values.at())

@@ -58,7 +58,8 @@ pub enum Active {
 /// How long a program may run. It always stops once it has settled.
 #[derive(Clone, Copy, Debug)]
 pub enum Rounds {
-    /// It is an error to take 10,000 rounds more than there are vertices, or 10,000 over all of them.
+    /// It is an error to take 10,000 rounds more than there are vertices, or about the work of
+    /// 10,000 over the whole graph.
     UntilSettled,
     /// It is an error not to settle in so many.
     Within(u64),

@@ -70,12 +70,17 @@ impl<'a> Run<'a> {
     /// `first` is stored `i32` vertices, none twice.
     pub unsafe fn through(self, first: &Series, rounds: Rounds) -> Result<Outcome> {
         let (pattern, settings) = (self.graph.pattern(), self.settings);
-        let (last, most_pulls) = match rounds {
-            Rounds::UntilSettled => (pattern.rows() as u64 + PATIENCE, PATIENCE),
-            Rounds::Within(last) | Rounds::AtMost(last) => (last, last),
+        let size = pattern.rows() + pattern.entries();
+        let (last, most_pulls, spent) = match rounds {
+            Rounds::UntilSettled => (
+                pattern.rows() as u64 + PATIENCE,
+                PATIENCE,
+                PATIENCE as i64 * (size + FEW_EDGES) as i64,
+            ),
+            Rounds::Within(last) | Rounds::AtMost(last) => (last, last, i64::MAX),
         };
-        let edges = FEW_EDGES + (pattern.rows() + pattern.entries()) / PULL_FROM;
-        let until = Until { round: last, edges, ..Until::default() };
+        let until =
+            Until { round: last, spent, edges: FEW_EDGES + size / PULL_FROM, ..Until::default() };
         // SAFETY: by this function's contract.
         let mut frontier = unsafe { Frontier::new(pattern, first, &self.job, settings) }?;
         let inboxes = (!self.is_always).then(|| self.inboxes()).transpose()?;
@@ -83,7 +88,8 @@ impl<'a> Run<'a> {
             if let Some(inboxes) = &inboxes {
                 inboxes.push(&self, &mut frontier, &until)?;
             }
-            if frontier.count == 0 || frontier.round == last || pulls == most_pulls {
+            let is_over = frontier.round == last || pulls == most_pulls || frontier.spent >= spent;
+            if frontier.count == 0 || is_over {
                 break;
             }
             let activated = self.applied(&self.pulled(&frontier)?)?;
