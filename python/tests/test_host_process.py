@@ -99,3 +99,16 @@ def test_ctrl_c_stops_a_long_run():
             assert child.communicate(timeout=60)[0] == b"stopped True 2999999.0\n"
         finally:
             child.kill()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the setting is Linux's")
+def test_importing_leaves_the_process_its_huge_pages():
+    code = """
+import ctypes
+prctl, set_disabled, get_disabled = ctypes.CDLL(None).prctl, 41, 42
+prctl(set_disabled, 0, 0, 0, 0)
+before = prctl(get_disabled, 0, 0, 0, 0)
+import spelter
+assert prctl(get_disabled, 0, 0, 0, 0) == before
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
