@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use spelter::Settings;
+use spelter_table::series::{Code, Series};
 use spelter_table::storage::Job;
 
 use crate::Result;
@@ -17,7 +18,6 @@ const MOST_PARTS: usize = 1024;
 /// Some consecutive rows.
 #[derive(Clone, Debug)]
 pub(crate) struct Part {
-    pub number: usize,
     pub rows: Range<usize>,
 }
 
@@ -38,7 +38,7 @@ impl Parts {
                 let middle = low.midpoint(high);
                 if before(middle) - before(first) < each { low = middle + 1 } else { high = middle }
             }
-            all.push(Part { number: all.len(), rows: first..low });
+            all.push(Part { rows: first..low });
             first = low;
         }
         Parts { all, work: before(rows) }
@@ -50,27 +50,47 @@ impl Parts {
         settings: &Settings,
         work: impl Fn(&Part, &Settings) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        self.map_with(settings, |_| Ok(()), |part, (), alone| work(part, alone))
+        self.map_with(settings, |_, _| Ok(()), |part, (), alone| work(part, alone))
     }
 
-    /// As [`Self::map`], with scratch that is made once for each thread and serves its parts in turn.
-    pub fn map_with<S: Send, R: Send>(
+    /// The results of code that is made once for each thread, with its number and settings of one
+    /// thread, and so may have scratch. It runs for each part, whose rows it has as `first` and `end`.
+    pub fn run(
         &self,
         settings: &Settings,
-        make: impl Fn(&Settings) -> Result<S> + Sync,
-        work: impl Fn(&Part, &mut S, &Settings) -> Result<R> + Sync,
+        make: impl Fn(usize, &Settings) -> Result<Code> + Sync,
+    ) -> Result<Vec<Series>> {
+        let prepare = |seat, alone: &Settings| make(seat, alone)?.prepared(["first", "end"], alone);
+        self.map_with(settings, prepare, |Part { rows }, code, alone| {
+            code.run([rows.start, rows.end], alone)
+        })
+    }
+
+    /// The most threads that share them.
+    pub fn threads(&self, settings: &Settings) -> usize {
+        Job::new(settings).threads(self.work).min(self.all.len()).max(1)
+    }
+
+    fn map_with<S: Send, R: Send>(
+        &self,
+        settings: &Settings,
+        make: impl Fn(usize, &Settings) -> Result<S> + Sync,
+        work: impl Fn(&Part, &S, &Settings) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        let (mut alone, idle) = (settings.clone(), Mutex::new(Vec::new()));
+        let mut alone = settings.clone();
         alone.threads = 1;
-        let idle = || idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let run = |part| {
-            let found = idle().pop();
-            let mut scratch = found.map_or_else(|| make(&alone), Ok)?;
-            // After an error it may be in any state, so it is dropped.
-            let result = work(part, &mut scratch, &alone)?;
-            idle().push(scratch);
+        let seats: Vec<_> = (0..self.threads(settings)).map(|_| Mutex::new(None)).collect();
+        let run = |seat: usize, part| {
+            let mut kept = seats[seat].lock().unwrap_or_else(PoisonError::into_inner);
+            let own = kept.take().map_or_else(|| make(seat, &alone), Ok)?;
+            // After an error its scratch may be in any state, so it is dropped.
+            let result = work(part, &own, &alone)?;
+            *kept = Some(own);
             Ok(result)
         };
-        Job::new(settings).map(self.work, self.all.iter().collect(), run)?.into_iter().collect()
+        Job::new(settings)
+            .map_seated(self.work, self.all.iter().collect(), run)?
+            .into_iter()
+            .collect()
     }
 }

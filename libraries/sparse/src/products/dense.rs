@@ -9,13 +9,17 @@ use spelter_table::series::{Code, Operand, Room, Series};
 use spelter_table::storage::Job;
 
 use super::chunks::{Chunks, Places};
+use super::elements::{Elements, Lookups, unread};
 use super::slices::Slices;
 use crate::compressed::Derived;
-use crate::{Compressed, ErrorKind, Result, TypedSemiring, Values};
+use crate::{Compressed, ErrorKind, Pattern, Result, TypedSemiring, Values};
 
 const PRODUCTS_BEFORE_LAYOUT: u32 = 2;
 /// A smaller matrix takes less time than a call does.
 const LEAST_LAID_OUT: usize = 1 << 11;
+/// Each thread reorders the vector for itself, if all those copies have at most an element for so many
+/// entries. Cores that share no cache would otherwise pass its every line to and fro in each product.
+const ENTRIES_PER_COPIED: usize = 12;
 
 /// A vector with a place for every element.
 #[derive(Clone)]
@@ -71,18 +75,19 @@ pub fn with_dense(
         values: room(ring.scalar())?,
         found: x.present.as_ref().map(|_| room(Scalar::Bool)).transpose()?,
     };
-    let order = layout.as_ref().and_then(|it| it.slices.columns.as_ref());
-    let x = Elements::of(x, ring.multiply.reads[1], pattern.columns(), order, settings)?;
+    let x = Elements::of(x, ring.multiply.reads[1]);
     match &layout {
-        Some(layout) => sums.of_slices(layout, &x),
-        None => sums.of_chunks(matrix, &chunks, &x),
+        Some(layout) => sums.in_lanes(layout, &x, pattern, settings)?,
+        None => {
+            let x = x.in_order(pattern.columns(), settings)?;
+            sums.of_chunks(matrix, &chunks, &x).vector(settings)?;
+        }
     }
-    .vector(settings)?;
     sums.total_long_rows(&chunks, &places, settings)?;
     let by_row = |room: Room| {
         let Some(of_row) = &places.of_row else {
             // SAFETY: all code that writes it has run.
-            return Values::Stored(unsafe { room.first(pattern.rows()).finish() });
+            return Values::Stored(unsafe { room.slice(0, pattern.rows()).finish() });
         };
         // SAFETY: likewise. Each row's place is in the room, and whoever reads a formula of the
         // rows reads only those.
@@ -147,73 +152,6 @@ impl Layout {
     }
 }
 
-fn unread(values: &Values) -> Values {
-    Values::Same(Literal::from_bits(values.scalar(), 0))
-}
-
-/// The vector as the loops read it: functions of an index that is in range, with no check.
-struct Elements {
-    value: Series,
-    is_there: Option<Series>,
-}
-
-impl Elements {
-    /// `order` has the column that each index stands for, if not itself.
-    fn of(
-        x: &Dense,
-        is_read: bool,
-        columns: usize,
-        order: Option<&Series>,
-        settings: &Settings,
-    ) -> Result<Elements> {
-        let stored = |values: &Values| -> Result<Series> {
-            let stored = match (values, order) {
-                (Values::Same(_), _) => values.clone(),
-                (_, None) => Values::Stored(values.stored(columns, settings)?),
-                (_, Some(order)) => {
-                    // SAFETY: the order is read up to its length, and holds only columns.
-                    let (own, listed) = unsafe { (values.trusted_at(), order.trusted()) };
-                    let moved = series!("own(i64(lookup(listed, i)))", own, listed);
-                    Values::Stored(in_huge_pages(&moved, values.scalar(), order.len(), settings)?)
-                }
-            };
-            // SAFETY: the loops pass only the indices of entries.
-            Ok(unsafe { stored.trusted_at() })
-        };
-        let value = match &x.present {
-            _ if !is_read => stored(&unread(&x.values)),
-            // A user's function must not be run for an element that is not there.
-            Some(present) if let Values::Formula(own, scalar) = &x.values => {
-                let zero = Literal::from_bits(*scalar, 0);
-                stored(&Values::Formula(
-                    series!("if(present(i), own(i), zero)", present, own, zero),
-                    *scalar,
-                ))
-            }
-            _ => stored(&x.values),
-        }?;
-        let flags = |present: &Series| stored(&Values::Formula(present.clone(), Scalar::Bool));
-        Ok(Elements { value, is_there: x.present.as_ref().map(flags).transpose()? })
-    }
-}
-
-/// The first `len` of a formula. Reads at random would otherwise outrun the cache of addresses.
-fn in_huge_pages(
-    formula: &Series,
-    scalar: Scalar,
-    len: usize,
-    settings: &Settings,
-) -> Result<Series> {
-    let (bytes, page) = (len * scalar.bytes(), 2 << 20);
-    let whole = if bytes < page / 8 { len } else { bytes.next_multiple_of(page) / scalar.bytes() };
-    let room = Room::new(scalar, whole, &Job::new(settings))?.first(len);
-    // SAFETY: nothing else has the room, and it is then only read.
-    unsafe {
-        room.fill(formula, settings)?;
-        Ok(room.finish())
-    }
-}
-
 /// The sum of each chunk, and if the vector has gaps, whether it has any term.
 struct Sums<'a> {
     ring: &'a TypedSemiring,
@@ -227,7 +165,7 @@ impl Sums<'_> {
     ///
     /// # Safety
     /// It puts each place once, and only those of chunks.
-    unsafe fn code(&self, x: &Elements, around: impl FnOnce(&str) -> String) -> Code {
+    unsafe fn code(&self, x: &Lookups, around: impl FnOnce(&str) -> String) -> Code {
         let sums = format!("vecmerger[{}, last](sums)", self.values.scalar());
         let text = match &self.found {
             // Padding repeats an entry, so its term can be worked out, with no mask.
@@ -257,7 +195,7 @@ impl Sums<'_> {
             .with("multiply", &multiply.function)
     }
 
-    fn of_chunks(&self, matrix: &Compressed, chunks: &Chunks, x: &Elements) -> Code {
+    fn of_chunks(&self, matrix: &Compressed, chunks: &Chunks, x: &Lookups) -> Code {
         let around = |builder: &str| {
             format!(
                 "@(grain: 1) for(rangeiter(0L, len(parts) - 1L, 1L), {builder}, |out, n, part|
@@ -279,7 +217,37 @@ impl Sums<'_> {
         }
     }
 
-    fn of_slices(&self, Layout { slices, values }: &Layout, x: &Elements) -> Code {
+    fn in_lanes(
+        &self,
+        layout: &Layout,
+        x: &Elements,
+        pattern: &Pattern,
+        settings: &Settings,
+    ) -> Result<()> {
+        let slices = &layout.slices;
+        let Some(order) = &slices.columns else {
+            return slices.run_all(
+                self.of_slices(layout, &x.in_order(pattern.columns(), settings)?),
+                settings,
+            );
+        };
+        let batches = slices.batches();
+        let threads = batches.threads(settings);
+        let has_copies = threads * order.len() <= pattern.entries() / ENTRIES_PER_COPIED;
+        let copies = x.reordering(order, if has_copies { threads } else { 1 }, settings)?;
+        if !has_copies {
+            // SAFETY: there is one copy, and it is made once.
+            return slices
+                .run_all(self.of_slices(layout, &unsafe { copies.make(0, settings) }?), settings);
+        }
+        // SAFETY: each thread makes its own, and only once it has dropped any earlier one.
+        let own = |seat, alone: &Settings| {
+            Ok(self.of_slices(layout, &unsafe { copies.make(seat, alone) }?))
+        };
+        batches.run(settings, own).map(drop)
+    }
+
+    fn of_slices(&self, Layout { slices, values }: &Layout, x: &Lookups) -> Code {
         let lane = format!(
             "let length = lookup(lengths, own); let base = lookup(bases, s);
             let sum = for(rangeiter(0L, steps, 1L), merger[?, last](empty), |sum, n, k|

@@ -10,7 +10,7 @@ use spelter_table::series::{Code, Operand, Room, Series};
 use spelter_table::storage::Job;
 
 use super::sparse::{Mask, are_few, by_sorting};
-use super::terms::{Terms, each_entry, each_row, filled, reached, with_pattern, within};
+use super::terms::{Terms, each_entry, each_row, filled, reached, with_pattern};
 use crate::parts::Parts;
 use crate::{Compressed, Pattern, Result, TypedMonoid, TypedSemiring, Values};
 
@@ -95,17 +95,15 @@ fn total_of_rows(terms: &Terms, mask: &Pattern, settings: &Settings) -> Result<L
         &format!("let added = {add}; {{{}, added.$1}}", marked("added.$0", "false")),
     );
     let text = format!("result({all}.$1)");
-    let scratch = |alone: &Settings| filled(false.into(), mask.columns(), &job, alone);
-    let totals = terms.parts().map_with(settings, scratch, |part, wanted, alone| {
-        // SAFETY: the scratch is this worker's and has every column; the rows are this part's.
-        let code = unsafe {
+    let totals = terms.parts().run(settings, |_, alone| {
+        let wanted = filled(false.into(), mask.columns(), &job, alone)?;
+        // SAFETY: the scratch is this worker's and has every column; the rows are its part's.
+        Ok(unsafe {
             with_pattern(terms.code(text.clone()), "mask", mask).with("wanted", &wanted.in_place())
-        };
-        within(code, part).vector(alone)
+        })
     })?;
     let join = |a, b| code!("add(a, b)", add = sum.add, a, b).vector(settings);
-    let none = sum.identity.operand();
-    Ok(totals.into_iter().try_fold(none, join)?.literal())
+    Ok(totals.into_iter().try_fold(sum.identity.operand(), join)?.literal())
 }
 
 impl Dots {
@@ -144,15 +142,13 @@ impl Sums {
         let names = ["values", "flags", "sums", "found"];
         let builders = names.map(|name| format!("vecmerger[?, last]({name})")).join(", ");
         let text = format!("len(result({}.$3))", each_row(&format!("{{{builders}}}"), row));
-        let scratch = |alone: &Settings| {
-            Ok([filled(first_value, width, job, alone)?, filled(false.into(), width, job, alone)?])
-        };
-        parts.map_with(settings, scratch, |part, [values, flags], alone| {
-            let rooms = names.into_iter().zip([&*values, flags, &self.values, &self.found]);
+        parts.run(settings, |_, alone| {
+            let (values, flags) =
+                (filled(first_value, width, job, alone)?, filled(false.into(), width, job, alone)?);
+            let rooms = names.into_iter().zip([&values, &flags, &self.values, &self.found]);
             // SAFETY: by this function's contract, and the scratch is this worker's.
             let in_place = rooms.map(|(name, room)| (name, unsafe { room.in_place() }));
-            within(in_place.fold(code(text.clone()), |code, (name, it)| code.with(name, &it)), part)
-                .vector(alone)
+            Ok(in_place.fold(code(text.clone()), |code, (name, it)| code.with(name, &it)))
         })?;
         Ok(())
     }

@@ -2,13 +2,14 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `dense` | A matrix times a vector that has a place for every element |
+//! | `dense`, `elements` | A matrix times a vector that has a place for every element, and that vector |
 //! | `chunks`, `slices` | Long rows cut short, and the layout in which lanes sum them |
 //! | `sparse`, `terms` | A matrix times a matrix, and the loops over that product's terms |
 //! | `masked` | Only some entries of such a product, or their sum |
 
 mod chunks;
 mod dense;
+mod elements;
 mod masked;
 mod slices;
 mod sparse;

@@ -9,6 +9,7 @@ use spelter_table::series::{Code, Room, Series};
 use spelter_table::storage::Job;
 
 use super::chunks::{CHUNK_ENTRIES, Chunks, Places, part_bounds};
+use crate::parts::Parts;
 use crate::{Pattern, Result};
 
 /// Chunks are sorted within windows of so many, which keeps a row's sum near its place.
@@ -128,10 +129,10 @@ impl Slices {
         let room =
             Room::new(scalar, self.starts.count_at(self.starts.len() - 1), &Job::new(settings))?;
         let lane = format!(
-            "let first = sources(own); let last = max(0L, lengths(own) - 1L);
+            "let source = sources(own); let last = max(0L, lengths(own) - 1L);
             for(rangeiter(0L, steps, 1L), out, |out, n, k|
                 let place = start + k * {}L + lane;
-                merge(out, {{place, item(s, place, first + min(k, last))}}))",
+                merge(out, {{place, item(s, place, source + min(k, last))}}))",
             self.width
         );
         let text = format!(
@@ -147,18 +148,19 @@ impl Slices {
                 lengths = self.lengths,
                 room = room.in_place()
             );
-            self.with_slices(code).vector(settings)?;
+            self.run_all(self.with_slices(code), settings)?;
             Ok(room.finish())
         }
     }
 
     /// A loop into `builder` that runs `body` for every lane of every slice, on all threads. It has
     /// `out`, the builder; `s`, the slice, with its `start` and its `steps`; the `lane`; and that
-    /// lane's `own` number among all. The code needs [`Self::with_slices`].
+    /// lane's `own` number among all. The code needs [`Self::with_slices`], and the
+    /// `first` and `end` of the parts to run.
     pub fn each_lane(&self, builder: &str, body: &str) -> String {
         let (width, shift) = (self.width, self.width.ilog2());
         format!(
-            "@(grain: 1) for(rangeiter(0L, len(parts) - 1L, 1L), {builder}, |out, n, part|
+            "@(grain: 1) for(rangeiter(first, end, 1L), {builder}, |out, n, part|
                 iterate({{out, lookup(parts, part)}}, |state|
                     let s = state.$1; let start = lookup(slice_starts, s);
                     let steps = (lookup(slice_starts, s + 1L) - start) >> {shift}L;
@@ -166,6 +168,16 @@ impl Slices {
                         let own = s * {width}L + lane; {body});
                     {{{{out, s + 1L}}, s + 1L < lookup(parts, part + 1L)}}).$0)"
         )
+    }
+
+    pub fn run_all(&self, code: Code, settings: &Settings) -> Result<()> {
+        code.with("first", &0i64).with("end", &(self.parts.len() - 1)).vector(settings).map(drop)
+    }
+
+    /// The parts as the rows of larger parts, for threads that each run their own code.
+    pub fn batches(&self) -> Parts {
+        let before = |part| self.starts.count_at(self.parts.count_at(part)) as i64;
+        Parts::of(&(0..self.parts.len()).map(before).collect::<Vec<_>>())
     }
 
     pub fn with_slices(&self, code: Code) -> Code {

@@ -11,7 +11,7 @@ use spelter_table::series::{Code, Room, Series};
 use spelter_table::storage::Job;
 
 use super::masked;
-use super::terms::{Terms, each_entry, each_row, filled, with_pattern, within};
+use super::terms::{Terms, each_entry, each_row, filled, with_pattern};
 use crate::arrange::Entries;
 use crate::{Compressed, Pattern, Result, TypedSemiring, Values};
 
@@ -139,15 +139,14 @@ impl Scattering<'_> {
             ),
         );
         let text = format!("len(result({all}.$1))");
-        let scratch = |alone: &Settings| filled((-1i32).into(), columns, job, alone);
-        self.terms.parts().map_with(settings, scratch, |part, seen, alone| {
-            // SAFETY: the scratch is this worker's and has every column; the rows are this part's.
-            let code = unsafe {
+        self.terms.parts().run(settings, |_, alone| {
+            let seen = filled((-1i32).into(), columns, job, alone)?;
+            // SAFETY: the scratch is this worker's and has every column; the rows are its part's.
+            Ok(unsafe {
                 self.code(text.clone())
                     .with("seen", &seen.in_place())
                     .with("lengths", &lengths.in_place())
-            };
-            within(code, part).vector(alone)
+            })
         })?;
         // SAFETY: every part has run.
         Ok(unsafe { lengths.finish() })
@@ -184,23 +183,17 @@ impl Scattering<'_> {
         let builders = names.map(|name| format!("vecmerger[?, last]({name})")).join(", ");
         let text = format!("len(result({}.$4))", each_row(&format!("{{{builders}}}"), &row));
         let (columns, identity) = (self.terms.shape().1, self.terms.ring.sum.identity);
-        let scratch = |alone: &Settings| {
+        self.terms.parts().run(settings, |_, alone| {
+            let (sums, unseen) =
+                (filled(identity, columns, job, alone)?, filled(1u8.into(), columns, job, alone)?);
             let list = Room::new(Scalar::I32, columns + 1, job)?;
-            Ok([
-                filled(identity, columns, job, alone)?,
-                filled(1u8.into(), columns, job, alone)?,
-                list,
-            ])
-        };
-        self.terms.parts().map_with(settings, scratch, |part, [sums, unseen, list], alone| {
-            let rooms = names.into_iter().zip([&*sums, unseen, list, indices, values]);
+            let rooms = names.into_iter().zip([&sums, &unseen, &list, indices, values]);
             // SAFETY: the scratch is this worker's, and the list has one place more than there are
-            // columns. This part's rows have as many entries as were counted.
-            let code = unsafe {
+            // columns. Its part's rows have as many entries as were counted.
+            Ok(unsafe {
                 let code = self.code(text.clone()).with("starts", &starts.trusted());
                 rooms.fold(code, |code, (name, room)| code.with(name, &room.in_place()))
-            };
-            within(code, part).vector(alone)
+            })
         })?;
         Ok(())
     }

@@ -4,7 +4,7 @@ use spelter::{Literal, Scalar, Settings};
 use spelter_table::series::{Code, Room, Series};
 use spelter_table::storage::Job;
 
-use crate::parts::{Part, Parts};
+use crate::parts::Parts;
 use crate::{Compressed, Pattern, Result, TypedSemiring};
 
 pub(super) struct Terms<'a> {
@@ -39,13 +39,9 @@ pub(super) fn each_entry(name: &str, row: &str, state: &str, body: &str) -> Stri
     )
 }
 
-/// A loop into `state` over each `row` of a part, for code that is given one by [`within`].
+/// A loop into `state` over each `row` of a part, for code that [`Parts::run`] runs.
 pub(super) fn each_row(state: &str, body: &str) -> String {
     format!("@(lanes: 1, threads: 1) for(rangeiter(first, end, 1L), {state}, |s, n, row| {body})")
-}
-
-pub(super) fn within(code: Code, part: &Part) -> Code {
-    code.with("first", &part.rows.start).with("end", &part.rows.end)
 }
 
 /// Names a pattern for [`each_entry`].

@@ -16,6 +16,7 @@ use spelter::{Access, Array, Column, Data, Literal, Scalar, Settings};
 use crate::Result;
 use crate::storage::Job;
 pub use loops::FEW_ROWS;
+pub use program::Prepared;
 use program::Program;
 pub(crate) use program::{forget_routines, routine};
 pub use room::Room;

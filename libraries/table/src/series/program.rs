@@ -109,6 +109,38 @@ impl<'a> Program<'a> {
     }
 }
 
+/// Code that is ready to run again and again, with `N` numbers given each time.
+pub struct Prepared<const N: usize> {
+    routine: Arc<Routine>,
+    /// Those after the numbers.
+    words: Vec<u64>,
+    _owner: Code,
+}
+
+impl Code {
+    /// Each of `names` is an `i64` in the code's text.
+    pub fn prepared<const N: usize>(
+        self,
+        names: [&str; N],
+        settings: &Settings,
+    ) -> Result<Prepared<N>> {
+        let mut program = Program::of(&self);
+        program.params.insert_str(0, &names.map(|name| format!("{name}: i64, ")).concat());
+        let (text, Program { words, access, .. }) = (program.text(), program);
+        let routine = routine(text, [&[Access::Checked; N], &access[..]].concat(), settings)?;
+        Ok(Prepared { routine, words, _owner: self })
+    }
+}
+
+impl<const N: usize> Prepared<N> {
+    /// Runs it, for a vector or a number.
+    pub fn run(&self, numbers: [usize; N], settings: &Settings) -> Result<Series> {
+        let words = [&numbers.map(|it| it as u64), &self.words[..]].concat();
+        // SAFETY: as in `Program::run`; the code that it owns keeps the vectors alive.
+        Ok(Series::of(unsafe { self.routine.run(&words, settings) }?))
+    }
+}
+
 /// A whole function, compiled once for each text. It suits a caller that runs it very often.
 pub(crate) fn routine(
     text: String,

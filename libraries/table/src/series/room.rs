@@ -74,9 +74,11 @@ impl Room {
         code!(text, values, room = unsafe { self.in_place() }).vector(settings).map(drop)
     }
 
-    /// Its first `len` scalars.
-    pub fn first(&self, len: usize) -> Room {
-        Room { owner: self.owner.slice_with_length(0, len * self.scalar.bytes()), len, ..*self }
+    /// `len` of its scalars, from number `start` on.
+    pub fn slice(&self, start: usize, len: usize) -> Room {
+        let size = self.scalar.bytes();
+        let owner = self.owner.slice_with_length(start * size, len * size);
+        Room { owner, address: self.address + (start * size) as u64, scalar: self.scalar, len }
     }
 
     /// The stored series.

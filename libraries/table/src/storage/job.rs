@@ -126,6 +126,16 @@ impl Job {
         items: Vec<I>,
         work: impl Fn(I) -> R + Sync,
     ) -> Result<Vec<R>> {
+        self.map_seated(rows, items, |_, item| work(item))
+    }
+
+    /// As [`Self::map`]. `work` is also given its thread's number, below [`Self::threads`].
+    pub fn map_seated<I: Send, R: Send>(
+        &self,
+        rows: usize,
+        items: Vec<I>,
+        work: impl Fn(usize, I) -> R + Sync,
+    ) -> Result<Vec<R>> {
         let threads = self.threads(rows).min(items.len());
         let mut results: Vec<Option<R>> = items.iter().map(|_| None).collect();
         let queue = Mutex::new(items.into_iter().zip(&mut results));
@@ -136,7 +146,7 @@ impl Job {
         };
         share_unwinding(threads, &|seat| {
             while let Some((item, result)) = next(seat).filter(|_| !self.is_cancelled()) {
-                *result = Some(work(item));
+                *result = Some(work(seat, item));
             }
         });
         self.check_cancel()?;
