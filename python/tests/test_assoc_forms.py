@@ -68,7 +68,9 @@ def test_other_spellings():
     ]:
         assert Assoc(ROWS, COLS, VALUES, how)["b", "x"] == value
     assert sum([WORDS, Assoc()]).equals(WORDS)
-    assert pickle.loads(pickle.dumps(WORDS)).equals(WORDS)
+    instants = Assoc(np.array([1, 2], "M8[ns]"), "x", [np.inf, 1])
+    for array in WORDS, Assoc(), instants - instants / 2:
+        assert pickle.loads(pickle.dumps(array)).equals(array)
 
 
 def test_d4m_selections():
@@ -90,6 +92,7 @@ def test_scalars_and_functions():
     assert ((A - 1).values, (12 / A).values) == ([1, 2, 3], [12, 6, 4, 3])
     assert (A**2).values == A.apply(lambda it: it * it).values == [1, 4, 9, 16]
     assert abs(-A).equals(A)
+    assert (np.sum(A), A.sqout().diag().values) == (10, [5, 9, 16])
     assert A.filter(lambda it: it % 2 == 0).values == [2, 4]
     assert A.union(A, lambda a, b: a * b + 1).values == [2, 5, 10, 17]
     assert A.reduce(lambda a, b: a | b, 0, identity=0, key="or").triples()[1] == ("or", "y", 3)

@@ -55,7 +55,10 @@ def _comparison(name: str) -> Any:
 
 
 def _reduction(name: str, doc: str) -> Callable[..., Any]:
-    def method(self: "Assoc", axis: int | None = None, *, key: Any = 0) -> Any:
+    def method(self: "Assoc", axis: int | None = None, *, key: Any = 0, **numpys: None) -> Any:
+        for option, given in numpys.items():
+            if option not in ("dtype", "out") or given is not None:
+                raise TypeError(f"a reduction of an Assoc takes `axis` and `key`, not `{option}`")
         return self.reduce(name, axis, key=key)
 
     method.__doc__ = doc
@@ -185,6 +188,11 @@ class Assoc(Forms):
     def mask(self, mask: "Assoc", *, complement: bool = False) -> Self:
         """Its entries where `mask` has one, or with `complement` where that has none."""
         return self._of(self._handle.mask(_handle_of(mask), complement))
+
+    def diag(self) -> Self:
+        """The entries whose row and column have one key."""
+        keys = self._handle.keys(0)
+        return self._of(self._handle.mask(Keyed.of_triples([keys, keys, 1], (None, False)), False))
 
     def apply(self, function: Callable[[Any], Any]) -> Self:
         """`function(value)` for each entry. It is compiled as a kernel."""

@@ -51,7 +51,7 @@ def _keyed_frame(data: Any, key: str | None) -> tuple[Frame, str | None]:
     """With no `key`, the index of a DataFrame serves."""
     if key is None and is_pandas(data) and hasattr(data, "columns"):
         key = "_" + max(map(str, data.columns), key=len, default="")
-        data = data.rename_axis(key)
+        data = data.rename(columns=str).rename_axis(key)
     return frame_of(data), key
 
 
@@ -285,8 +285,10 @@ class Forms:
         return self.to_matrix().to_scipy()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        rows, cols, values = self._handle.to_table().lists()
-        return _restored, (type(self), rows, cols, values, self._handle.keeps_zeros())
+        # Python's own times have no nanoseconds.
+        pairs = zip(self.to_table(), self._handle.types(), strict=True)
+        parts = [it._evaluated() if "_NS" in kind else it.to_list() for it, kind in pairs]
+        return _restored, (type(self), *parts, self._handle.keeps_zeros())
 
     def copy(self) -> Self:
         """Itself, since it never changes."""
@@ -327,4 +329,9 @@ class Forms:
 
 
 def _restored(kind: Any, rows: Any, cols: Any, values: Any, keep_zeros: bool) -> Any:
-    return kind(rows, cols, values, keep_zeros=keep_zeros)
+    made = kind(rows, cols, values, keep_zeros=keep_zeros)
+    # A NaN that is given is no entry, so those that were computed are computed again.
+    odd = [at for at, it in enumerate(values) if it != it]
+    if not odd:
+        return made
+    return made + kind([rows[at] for at in odd], [cols[at] for at in odd], np.inf) * 0.0
