@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow_array::builder::LargeStringBuilder;
-use arrow_buffer::Buffer;
+use arrow_array::LargeStringArray;
+use arrow_buffer::{Buffer, NullBufferBuilder, OffsetBuffer};
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyString};
 use rustc_hash::FxHashMap;
 use spelter::Scalar;
 use spelter_array::DType;
-use spelter_table::storage::{Plain, Resident, Vector};
+use spelter_table::storage::{Job, Plain, Resident, Vector};
 use spelter_table::{Result, Table};
 
 use super::frame::Frame;
@@ -52,27 +52,46 @@ impl Chunks {
         objects: PyReadonlyArray1<'_, Py<PyAny>>,
         missing: &Object<'_>,
     ) -> PyResult<Option<(Chunks, bool)>> {
-        const SAMPLED: usize = 64;
-        let (py, objects) = (missing.py(), objects.as_array());
-        let length =
-            |it: &Py<PyAny>| it.cast_bound::<PyString>(py).map_or(0, |it| it.len().unwrap_or(0));
-        let sampled: usize = objects.iter().step_by(objects.len() / SAMPLED + 1).map(length).sum();
-        let bytes = objects.len() * (sampled / objects.len().clamp(1, SAMPLED) + 2).min(256);
-        let mut strings = LargeStringBuilder::with_capacity(objects.len(), bytes);
-        for object in objects.iter().map(|it| it.bind(py)) {
+        let (py, objects, job) = (missing.py(), objects.as_array(), Job::alone());
+        let (mut ends, mut nulls) = (
+            job.allocate::<i64>(objects.len() + 1).raise()?,
+            NullBufferBuilder::new(objects.len()),
+        );
+        let (mut bytes, mut used) = (job.allocate::<u8>(8 * objects.len().min(1024)).raise()?, 0);
+        ends[0] = 0;
+        for (object, count) in objects.iter().map(|it| it.bind(py)).zip(1..) {
             if let Ok(text) = object.cast_exact::<PyString>() {
                 let Ok(text) = text.to_str() else { return Ok(None) };
-                strings.append_value(text);
+                let end = used + text.len();
+                if end > bytes.len() {
+                    // The rest are taken to be a little longer than those so far, within reason.
+                    let rest = (objects.len() - count) * (end / count + 2).min(256);
+                    let mut more = job.allocate((end + rest).max(2 * end)).raise()?;
+                    more[..used].copy_from_slice(&bytes[..used]);
+                    bytes = more;
+                }
+                bytes[std::mem::replace(&mut used, end)..end].copy_from_slice(text.as_bytes());
+                nulls.append_non_null();
             } else if object.is_none()
                 || object.is(missing)
                 || object.cast::<PyFloat>().is_ok_and(|it| it.value().is_nan())
             {
-                strings.append_null();
+                nulls.append_null();
             } else {
                 return Ok(None);
             }
+            ends[count] = used as i64;
         }
-        let vector = Vector::from_arrow(&strings.finish()).raise()?;
+        // SAFETY: the offsets rise from 0, and between each two are the bytes of a `str`.
+        let strings = unsafe {
+            let offsets = OffsetBuffer::new_unchecked(ends.finish().into());
+            LargeStringArray::new_unchecked(
+                offsets,
+                bytes.finish().slice_with_length(0, used),
+                nulls.finish(),
+            )
+        };
+        let vector = Vector::from_arrow(&strings).raise()?;
         let has_nulls = vector.may_be_null();
         Ok(Some((Chunks(vec![Arc::new(vector)]), has_nulls)))
     }

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use arrow_buffer::Buffer;
 use spelter::{Scalar, Settings};
 
+use super::borrowed::Borrowed;
 use super::copy::{code_scalar, hull, recode, scalars, validity};
 use super::job::{Job, PIECE_ROWS, pieces, take_front, total_rows};
 use super::numbering::Numbering;
@@ -76,7 +77,7 @@ pub(super) fn encode(
 fn ranked(
     ty: &DataType,
     numbers: Buffer,
-    met: &[(usize, Vec<&[u8]>)],
+    met: &[(usize, Borrowed)],
     most: usize,
     job: &Job,
 ) -> Result<Option<Layout>> {

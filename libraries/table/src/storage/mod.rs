@@ -5,13 +5,14 @@
 //! | `vector`, `values`, `select` | Layouts, single values, and views of some rows |
 //! | `blocks`, `job`, `copy`, `strings`, `deal` | Reading any layout a block at a time, and writing new vectors in parallel |
 //! | `arrow_types`, `import`, `export`, `tensors`, `plain` | To and from Arrow, and hosts that keep each column apart |
-//! | `numbering`, `dictionary`, `string_order`, `compact`, `ascent` | The form that `load` makes, and its facts |
+//! | `borrowed`, `numbering`, `dictionary`, `string_order`, `compact`, `ascent` | The form that `load` makes, and its facts |
 //! | `set`, `set_search` | Distinct values in order, as keys |
 //! | `resident`, `statistics` | Tables in memory as sources |
 
 mod arrow_types;
 mod ascent;
 mod blocks;
+mod borrowed;
 mod compact;
 mod copy;
 mod deal;

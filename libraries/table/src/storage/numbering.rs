@@ -1,10 +1,12 @@
 //! A hash table that numbers strings as they are met. Its seed is secret, so no keys make it slow.
 
 use std::hash::{BuildHasher, RandomState};
+use std::hint::{black_box, select_unpredictable};
 
 use super::Layout;
 use super::blocks::typed;
-use super::job::{Piece, take_front};
+use super::borrowed::{Borrowed, scratch};
+use super::job::{Fresh, Piece, take_front};
 
 /// Two words tell strings of up to this length apart.
 const SHORT_BYTES: usize = 16;
@@ -12,6 +14,8 @@ const SHORT_BYTES: usize = 16;
 const CACHED_STRINGS: usize = 1 << 16;
 /// A table of more strings is out of the nearest cache.
 const NEAR_STRINGS: usize = 1 << 9;
+/// A table of more is worth fetching from ahead, in a loop that does nothing else.
+const FAR_STRINGS: usize = 1 << 13;
 const UNKNOWN: u32 = u32::MAX;
 /// While there are no more strings than this, their views are remembered.
 const REMEMBERED_STRINGS: usize = 64;
@@ -19,9 +23,9 @@ const REMEMBERED_BITS: u32 = 10;
 
 pub(super) struct Numbering<'a> {
     /// The string that each number stands for.
-    pub texts: Vec<&'a [u8]>,
+    pub texts: Borrowed<'a>,
     /// At most a quarter full, while it is in cache, so that the first slot is nearly always right.
-    slots: Vec<Slot>,
+    slots: Fresh<Slot>,
     seed: [u64; 2],
     /// Whether equal strings may be given different numbers, if that is quicker.
     may_repeat: bool,
@@ -31,6 +35,7 @@ pub(super) struct Numbering<'a> {
 }
 
 #[derive(Clone, Copy)]
+#[repr(C)]
 struct Slot {
     words: [u64; 2],
     /// The low bits of the length.
@@ -38,17 +43,26 @@ struct Slot {
     number: u32,
 }
 
+// SAFETY: it is integers with no padding, so any bits are one.
+unsafe impl bytemuck::Zeroable for Slot {}
+// SAFETY: as above.
+unsafe impl bytemuck::Pod for Slot {}
+
 /// A string's words, and their hash.
 type Sought = ([u64; 2], usize);
 
-const EMPTY: Slot = Slot { words: [0; 2], len: 0, number: UNKNOWN };
+fn empty_slots(count: usize) -> Fresh<Slot> {
+    let mut slots = scratch(count);
+    slots.fill(Slot { words: [0; 2], len: 0, number: UNKNOWN });
+    slots
+}
 
 impl<'a> Numbering<'a> {
     pub fn new(rows: usize, may_repeat: bool) -> Numbering<'a> {
-        let slots = vec![EMPTY; (4 * rows).clamp(4, 1024).next_power_of_two()];
+        let slots = empty_slots((4 * rows).clamp(4, 1024).next_power_of_two());
         let secret = RandomState::new();
         let seed = [0, 1].map(|word| secret.hash_one(word));
-        Numbering { texts: Vec::new(), slots, seed, may_repeat, looked_up: 0, rows }
+        Numbering { texts: Borrowed::new(), slots, seed, may_repeat, looked_up: 0, rows }
     }
 
     /// `is_over` is told how many strings there are so far, before each piece and at the end.
@@ -89,7 +103,7 @@ impl<'a> Numbering<'a> {
             let mut flags = block.valid().unwrap_or_default().iter();
             let met = self.texts.len();
             if self.may_repeat && met > CACHED_STRINGS && met > self.looked_up / 8 * 7 {
-                self.texts.reserve_exact(self.rows - met);
+                self.texts.reserve(self.rows);
                 for (to, text) in out.iter_mut().zip(&texts) {
                     *to = if flags.next() == Some(&0) { 0 } else { self.add(text) };
                 }
@@ -109,22 +123,31 @@ impl<'a> Numbering<'a> {
     fn number_together(&mut self, texts: &[&'a [u8]], sought: &mut Vec<Sought>, out: &mut [u32]) {
         sought.clear();
         sought.extend(texts.iter().map(|text| self.sought(text)));
-        let (mask, mut longest) = (self.slots.len() - 1, 0);
+        let (slots, known, mut longest) = (&self.slots[..], &self.texts[..], 0);
+        let slot = |place: usize| &slots[place & (slots.len() - 1)];
+        let is_far = known.len() > FAR_STRINGS;
+        if is_far {
+            let ends = |hash: usize| slot(hash).words[0] ^ slot(hash.wrapping_add(1)).words[1];
+            black_box(sought.iter().fold(0, |any, (_, hash)| any | ends(*hash)));
+        }
         for ((to, (words, hash)), text) in out.iter_mut().zip(&*sought).zip(texts) {
-            let number = |place: usize| {
-                let slot = &self.slots[place & mask];
+            let number = |slot: &Slot| {
                 let differs = (slot.words[0] ^ words[0]) | (slot.words[1] ^ words[1]);
                 let is_same = differs | u64::from(slot.len ^ text.len() as u32) == 0;
-                std::hint::select_unpredictable(is_same, slot.number, UNKNOWN)
+                select_unpredictable(is_same, slot.number, UNKNOWN)
             };
-            (*to, longest) =
-                (number(*hash).min(number(hash.wrapping_add(1))), longest.max(text.len()));
+            *to = number(slot(*hash)).min(number(slot(hash.wrapping_add(1))));
+            longest = longest.max(text.len());
         }
         if longest > SHORT_BYTES {
-            for (to, text) in out.iter_mut().zip(texts) {
-                if self.texts.get(*to as usize) != Some(text) {
-                    *to = UNKNOWN;
-                }
+            let candidate = |number: &u32| known[(*number as usize).min(known.len() - 1)];
+            let candidates: Vec<&[u8]> = out.iter().map(candidate).collect();
+            if is_far {
+                let ends = |text: &[u8]| text.first().unwrap_or(&0) | text.last().unwrap_or(&0);
+                black_box(candidates.iter().fold(0, |any, text| any | ends(text)));
+            }
+            for ((to, text), candidate) in out.iter_mut().zip(texts).zip(candidates) {
+                *to = if *text == candidate { *to } else { UNKNOWN };
             }
         }
         for ((to, sought), text) in out.iter_mut().zip(&*sought).zip(texts) {
@@ -212,13 +235,14 @@ impl<'a> Numbering<'a> {
         self.slots[place] = Slot { words, len: text.len() as u32, number };
         let (met, room) = (self.texts.len(), self.slots.len());
         if met * if room < CACHED_STRINGS { 4 } else { 2 } > room {
-            let old = std::mem::replace(&mut self.slots, vec![EMPTY; 2 * room]);
-            for slot in old.into_iter().filter(|slot| slot.number != UNKNOWN) {
-                let mut place = self.hash(slot.words) & (2 * room - 1);
+            let room = room * if room <= CACHED_STRINGS { 4 } else { 2 };
+            let old = std::mem::replace(&mut self.slots, empty_slots(room));
+            for slot in old.iter().filter(|slot| slot.number != UNKNOWN) {
+                let mut place = self.hash(slot.words) & (room - 1);
                 while self.slots[place].number != UNKNOWN {
-                    place = (place + 1) & (2 * room - 1);
+                    place = (place + 1) & (room - 1);
                 }
-                self.slots[place] = slot;
+                self.slots[place] = *slot;
             }
         }
         number

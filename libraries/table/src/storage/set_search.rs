@@ -12,12 +12,15 @@ use spelter::{Column, Scalar, Settings};
 use super::blocks::typed;
 use super::dictionary::sorted_values;
 use super::job::{Job, PIECE_ROWS};
+use super::string_order::{goes_on, key};
 use super::{Batch, Item, Layout, SortedSet, Vector};
 use crate::series::Series;
 use crate::{Class, DataType, Error, Result};
 
 /// A search takes this many single steps before it leaps.
 const STEPS: usize = 4;
+/// Leaping pays where there are this many values for each that is sought.
+const DENSER: usize = 8;
 
 /// The strings of a set.
 #[derive(Clone, Copy)]
@@ -73,6 +76,43 @@ fn seek(mut low: usize, len: usize, compare: impl Fn(usize) -> Ordering) -> (usi
     (low, false)
 }
 
+/// Finds as many values as `out` has, among those at some places.
+fn walk(mut places: Range<usize>, out: &mut [i32], compare: impl Fn(usize, usize) -> Ordering) {
+    for (sought, to) in out.iter_mut().enumerate() {
+        let (place, is_found) = seek(places.start, places.end, |at| compare(at, sought));
+        *to = if is_found { place as i32 } else { !(place as i32) };
+        places.start = place + usize::from(is_found);
+    }
+}
+
+/// Finds those of `theirs` from `first` on. Where both are as dense, it compares the bytes that follow
+/// what all of them share, as integers and with no branch.
+fn find_texts((own, len): (Texts, usize), (theirs, first): (Texts, usize), out: &mut [i32]) {
+    let (least, greatest) = (theirs.get(first), theirs.get(first + out.len() - 1));
+    let start = seek(0, len, |at| own.get(at).cmp(least)).0;
+    let end = seek(start, len, |at| own.get(at).cmp(greatest).then(Ordering::Less)).0;
+    let compare = |at: usize, other: usize| own.get(at).cmp(theirs.get(first + other));
+    if end - start > DENSER * out.len() {
+        return walk(start..end, out, compare);
+    }
+    let depth = least.iter().zip(greatest).take_while(|(a, b)| a == b).count();
+    let keys = |texts: Texts, places: Range<usize>| -> Vec<u64> {
+        places.map(|at| key(&texts.get(at)[depth..])).collect()
+    };
+    let (own_keys, their_keys) = (keys(own, start..end), keys(theirs, first..first + out.len()));
+    let (mut at, mut other) = (0, 0);
+    while let (Some(&a), Some(&b)) = (own_keys.get(at), their_keys.get(other)) {
+        let (mut is_below, mut is_above) = (a < b, a > b);
+        if std::hint::select_unpredictable(a == b, goes_on(a), false) {
+            let order = compare(start + at, other);
+            (is_below, is_above) = (order.is_lt(), order.is_gt());
+        }
+        out[other] = (start + at) as i32 ^ -i32::from(is_above);
+        (at, other) = (at + usize::from(!is_above), other + usize::from(!is_below));
+    }
+    out[other..].fill(!(end as i32));
+}
+
 impl SortedSet {
     /// Whether its values can be sought among the other's with no cast.
     pub fn is_like(&self, other: &SortedSet) -> bool {
@@ -89,30 +129,18 @@ impl SortedSet {
             let (own, other) = (self.ty(), sought.ty());
             return Err(Error::query(format!("cannot look for a {other} among values of {own}")));
         }
-        let job = Job::new(settings);
-        if let (Some(own), Some(theirs)) = (Texts::of(self), Texts::of(sought)) {
-            return self.walk(sought.len(), &job, |at, other| own.get(at).cmp(theirs.get(other)));
-        }
-        let (own, theirs) = (self.vector(), sought.vector());
-        self.walk(sought.len(), &job, |at, other| compare_numbers(own.item(at), theirs.item(other)))
-    }
-
-    fn walk(
-        &self,
-        count: usize,
-        job: &Job,
-        compare: impl Fn(usize, usize) -> Ordering + Sync,
-    ) -> Result<Vec<i32>> {
-        job.hold(4 * count as u64)?;
-        let (mut found, len) = (vec![0; count], self.len());
+        let (job, len) = (Job::new(settings), self.len());
+        job.hold(4 * sought.len() as u64)?;
+        let mut found = vec![0; sought.len()];
         let pieces = found.chunks_mut(PIECE_ROWS).zip((0..).step_by(PIECE_ROWS)).collect();
-        job.map(count, pieces, |(out, first): (&mut [i32], usize)| {
-            let mut from = 0;
-            for (to, sought) in out.iter_mut().zip(first..) {
-                let (place, is_found) = seek(from, len, |at| compare(at, sought));
-                *to = if is_found { place as i32 } else { !(place as i32) };
-                from = place + usize::from(is_found);
+        job.map(sought.len(), pieces, |(out, first): (&mut [i32], usize)| {
+            if let (Some(own), Some(theirs)) = (Texts::of(self), Texts::of(sought)) {
+                return find_texts((own, len), (theirs, first), out);
             }
+            let (own, theirs) = (self.vector(), sought.vector());
+            walk(0..len, out, |at, other| {
+                compare_numbers(own.item(at), theirs.item(first + other))
+            });
         })?;
         Ok(found)
     }

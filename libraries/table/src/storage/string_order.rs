@@ -47,7 +47,7 @@ impl<'a> Lists<'_, 'a> {
 
 /// The first bytes, and then how many there are, up to one more than fit.
 #[inline]
-fn key(text: &[u8]) -> u64 {
+pub(super) fn key(text: &[u8]) -> u64 {
     let len = text.len();
     if let Some(eight) = text.first_chunk::<8>() {
         return u64::from_be_bytes(*eight) & !0xff | 8;
@@ -60,6 +60,12 @@ fn key(text: &[u8]) -> u64 {
         _ => text.iter().zip([56, 48, 40]).fold(0, |key, (byte, at)| key | u64::from(*byte) << at),
     };
     bytes | len as u64
+}
+
+/// Whether strings with this key may differ further on.
+#[inline]
+pub(super) fn goes_on(key: u64) -> bool {
+    usize::from(key as u8) > KEY_BYTES
 }
 
 pub(super) struct Ranking {
@@ -202,7 +208,6 @@ fn finish(
     has_keys: bool,
     job: &Job,
 ) -> Vec<(Range<usize>, usize)> {
-    let goes_on = |entry: &Entry| usize::from(entry[0] as u8) > KEY_BYTES;
     let (mut waiting, mut left) = (vec![(0..entries.len(), depth, has_keys)], Vec::new());
     while let Some((run, mut depth, has_keys)) = waiting.pop().filter(|_| !job.is_cancelled()) {
         let (mut start, entries) = (run.start, &mut entries[run]);
@@ -213,14 +218,14 @@ fn finish(
         entries.sort_unstable_by_key(|entry| entry[0]);
         if has_keys {
             // Reading the strings that tie all together lets their cache misses overlap.
-            let ties = entries.array_windows().filter(|[a, b]| a[0] == b[0] && goes_on(a));
+            let ties = entries.array_windows().filter(|[a, b]| a[0] == b[0] && goes_on(a[0]));
             let next = |entry: &Entry| lists.get(entry[1])[depth + KEY_BYTES];
             std::hint::black_box(ties.fold(0, |any, [a, b]| any | next(a) | next(b)));
         }
         for tied in entries.chunk_by_mut(|a, b| a[0] == b[0]) {
             let run = start..start + tied.len();
             start = run.end;
-            if tied.len() == 1 || !goes_on(&tied[0]) {
+            if tied.len() == 1 || !goes_on(tied[0][0]) {
                 tied[0][0] = 1;
                 tied[1..].iter_mut().for_each(|entry| entry[0] = 0);
             } else if tied.len() > FEW {
