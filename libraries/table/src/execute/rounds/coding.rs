@@ -5,15 +5,16 @@
 
 use std::sync::Arc;
 
+use arrow_buffer::Buffer;
 use rustc_hash::{FxHashMap, FxHashSet};
+use spelter::Settings;
 use spelter::ir::{BinaryOp, deeper};
 
 use super::binding::{Binding, Bound};
-use crate::execute::Execution;
-use crate::plan::{Join, JoinKey, JoinKind, Operation, Plan};
-use crate::storage::{Batch, Resident, Vector, statistics};
+use crate::plan::{Operation, Plan};
+use crate::storage::{Batch, Flags, Ranked, SortedSet, Vector, statistics};
 use crate::term::{Column, Op, Term};
-use crate::{Class, DataType, Field, Result};
+use crate::{Class, DataType, Result};
 
 /// With fewer first rows than this, or than a share of the rows to be coded, it might not pay.
 const LEAST_ROWS: usize = 256;
@@ -95,7 +96,7 @@ impl Classes {
 pub(super) fn encode(
     (step, binding): (&mut Plan, &mut Binding),
     (first, state): (&mut Vec<Batch>, &[Column]),
-    execution: &Execution,
+    settings: &Settings,
 ) -> Result<Vec<Option<Arc<Vector>>>> {
     let (mut classes, mut dictionaries) = (Classes::default(), vec![None; state.len()]);
     let first_rows: usize = first.iter().map(Batch::len).sum();
@@ -122,7 +123,7 @@ pub(super) fn encode(
         if !pays(&vectors, first_rows) {
             continue;
         }
-        let (dictionary, codes) = numbered(&vectors, execution)?;
+        let (dictionary, codes) = numbered(&vectors, settings)?;
         let mut codes = codes.into_iter();
         for rows in &mut *first {
             fields.iter().zip(&mut codes).for_each(|(&at, codes)| rows.columns[at] = codes);
@@ -146,38 +147,26 @@ fn pays(vectors: &[Arc<Vector>], first_rows: usize) -> bool {
         span.is_some_and(|span| span > SCATTERED * rows as u128)
     };
     rows <= (LEAST_SHARE * first_rows).min(i32::MAX as usize)
-        && (matches!(ty, DataType::String | DataType::Binary)
-            || ty.class() == Class::Integer && is_scattered())
-}
-
-fn scan_of(columns: Vec<Arc<Vector>>) -> Plan {
-    let fields =
-        columns.iter().map(|it| Field { name: "value".into(), ty: it.ty.clone() }).collect();
-    Plan::scan(Arc::new(Resident::from_batch(fields, Batch::new(columns[0].len, columns))))
+        && SortedSet::can_hold(ty)
+        && (ty.class() == Class::Bytes || ty.class() == Class::Integer && is_scattered())
 }
 
 /// Their different values, and for each of them the steady positions of its rows among those.
 fn numbered(
     vectors: &[Arc<Vector>],
-    around: &Execution,
+    settings: &Settings,
 ) -> Result<(Arc<Vector>, Vec<Arc<Vector>>)> {
-    let (execution, settings) = (around.apart(), around.settings);
     let parts: Vec<_> = vectors.iter().map(|it| Batch::new(it.len, vec![it.clone()])).collect();
-    let all = scan_of(Batch::concatenate(&parts, settings)?.columns);
-    let values =
-        execution.run(&all.clone().distinct(), Vec::new())?.owned(settings)?.columns.remove(0);
-    let positions = Vector::from_column(CODE, Vec::from_iter(0..values.len as i32).into());
-    let dictionary = scan_of(vec![values.clone(), Arc::new(positions)]);
-    let (left, right) = (all.columns()[0].term(), dictionary.columns()[0].term());
-    let keys = vec![JoinKey { left, right, nulls_match: false }];
-    let join = Join { kind: JoinKind::Left, keys, condition: None, runs_left_first: false };
-    let joined = Plan::new(Operation::Join(join), [all, dictionary.clone()]);
-    let codes = execution.steady(&joined.select(&dictionary.columns()[1..]))?.remove(0);
+    let all = Batch::concatenate(&parts, settings)?.columns.remove(0);
+    let Ranked { set, places, present } = SortedSet::rank(&all, settings)?;
+    let places = series!("i32(places(i))", places).stored(all.len, settings)?;
+    let valid = present.map(|it| Flags::Bytes(Buffer::from(it.column().bytes())));
+    let codes = Vector { valid, ..Vector::from_column(CODE, places.column().clone()) };
     let own = |start: &mut usize, vector: &Arc<Vector>| {
         *start += vector.len;
-        Some(codes.slice(*start - vector.len, vector.len).columns.remove(0))
+        Some(Arc::new(codes.slice(*start - vector.len, vector.len)))
     };
-    Ok((values, vectors.iter().scan(0, own).collect()))
+    Ok((set.vector().clone(), vectors.iter().scan(0, own).collect()))
 }
 
 struct Coder<'a> {

@@ -16,6 +16,8 @@ use crate::term::Column;
 use crate::{Class, DataType, Result};
 
 const LEAST_ROWS: usize = 256;
+/// So few rows take less time to copy than a program takes to start.
+const COPIED_ROWS: usize = 1 << 12;
 /// Below this many rows, columns grow fourfold, which copies less.
 const MANY_ROWS: usize = 1 << 22;
 /// Strings lie in chunks of this many words, but for a longer run of them.
@@ -139,7 +141,46 @@ impl History {
             return Ok(());
         }
         self.make_room(count)?;
-        let words = loop {
+        let has_strings = || rows.columns.iter().any(|it| it.ty.class() == Class::Bytes);
+        let words = if chosen.is_none() && count <= COPIED_ROWS && !has_strings() {
+            for ((_, rooms), column) in self.columns.iter_mut().zip(&rows.columns) {
+                for (room, (scalar, strand)) in rooms.iter_mut().zip(steady::strands(column)) {
+                    // SAFETY: rows that it does not yet have have not been shared.
+                    unsafe { room.write(self.held.len(), &strand[..count * scalar.bytes()]) };
+                }
+            }
+            0
+        } else {
+            // SAFETY: by this function's contract.
+            unsafe { self.append(rows, chosen, settings) }?
+        };
+        let nested = rows.columns.iter().filter(|it| it.ty.class() == Class::Opaque).cloned();
+        if let nested @ [_, ..] = &nested.collect::<Vec<_>>()[..] {
+            let own = Batch::new(count, nested.to_vec()).owned(settings)?;
+            self.job.hold(own.bytes())?;
+            self.bytes += own.bytes();
+            self.nested.push_back((self.len(), own));
+        }
+        let strands = self.columns.iter().flat_map(|(_, rooms)| rooms);
+        let width: usize = strands.map(|room| room.scalar.bytes()).sum();
+        self.bytes += (count * width.max(1) + 8 * words) as u64;
+        (self.held.end, self.used_words) = (self.held.end + count, self.used_words + words);
+        self.chunks.back_mut().expect("it has one").1 = self.held.end;
+        Ok(())
+    }
+
+    /// Writes the rows after its own, and gives the words that their strings take.
+    ///
+    /// # Safety
+    /// As for [`Self::add`], and it has room for them.
+    unsafe fn append(
+        &mut self,
+        rows: &Batch,
+        chosen: Option<Chosen>,
+        settings: &Settings,
+    ) -> Result<usize> {
+        let count = chosen.map_or(rows.len, |(_, count)| count);
+        loop {
             let (program, (chunk, _)) = (&mut self.append, self.chunks.back().expect("it has one"));
             program.count("count", count);
             chosen.iter().for_each(|&(address, _)| program.reads("chosen", Scalar::I32, address));
@@ -155,23 +196,10 @@ impl History {
             // been shared. It writes no string unless the chunk has room for all.
             let fields = unsafe { program.run(|| append_text(rows, chosen.is_some()), settings) }?;
             match integer(&fields[0]) as usize {
-                words if self.used_words + words <= chunk.len => break words,
+                words if self.used_words + words <= chunk.len => return Ok(words),
                 words => self.add_chunk(words, settings.memory_limit)?,
             }
-        };
-        let nested = rows.columns.iter().filter(|it| it.ty.class() == Class::Opaque).cloned();
-        if let nested @ [_, ..] = &nested.collect::<Vec<_>>()[..] {
-            let own = Batch::new(count, nested.to_vec()).owned(settings)?;
-            self.job.hold(own.bytes())?;
-            self.bytes += own.bytes();
-            self.nested.push_back((self.len(), own));
         }
-        let strands = self.columns.iter().flat_map(|(_, rooms)| rooms);
-        let width: usize = strands.map(|room| room.scalar.bytes()).sum();
-        self.bytes += (count * width.max(1) + 8 * words) as u64;
-        (self.held.end, self.used_words) = (self.held.end + count, self.used_words + words);
-        self.chunks.back_mut().expect("it has one").1 = self.held.end;
-        Ok(())
     }
 
     fn make_room(&mut self, count: usize) -> Result<()> {

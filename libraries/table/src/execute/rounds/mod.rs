@@ -53,12 +53,6 @@ impl Execution<'_> {
         })
     }
 
-    /// One that shares nothing with this, and reports nothing.
-    fn apart(&self) -> Self {
-        let (shared, progress) = (Mutex::default(), Progress::default());
-        Execution { settings: self.settings, shared, stages: None, progress }
-    }
-
     fn steady(&self, plan: &Plan) -> Result<Vec<Batch>> {
         let rows = self.open(plan, Vec::new())?;
         let outputs = in_form(&rows, plan, Form::Steady);
@@ -148,7 +142,9 @@ impl Tally {
 
     /// What is shared within a round is forgotten after it.
     fn round<R>(&mut self, around: &Execution, work: impl FnOnce(&Execution) -> R) -> R {
-        let round = Execution { stages: self.began.map(|_| Arc::default()), ..around.apart() };
+        let stages = self.began.map(|_| Arc::default());
+        let (shared, progress) = (Mutex::default(), Progress::default());
+        let round = Execution { settings: around.settings, shared, stages, progress };
         let result = work(&round);
         let stages = round.into_stages();
         for (at, stage) in stages.iter().enumerate() {

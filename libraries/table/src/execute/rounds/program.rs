@@ -124,6 +124,17 @@ impl Room {
         self.address + element * self.scalar.bytes()
     }
 
+    /// Copies bytes to its elements from `first` on.
+    ///
+    /// # Safety
+    /// Those have not been shared.
+    pub unsafe fn write(&mut self, first: usize, bytes: &[u8]) {
+        assert!(first * self.scalar.bytes() + bytes.len() <= self.buffer.len());
+        let start = std::ptr::with_exposed_provenance_mut(self.address_of(first));
+        // SAFETY: they are within the room, and by this function's contract nothing else has them.
+        unsafe { bytes.as_ptr().copy_to_nonoverlapping(start, bytes.len()) };
+    }
+
     pub fn shared(&self, first: usize, count: usize) -> Buffer {
         self.buffer.slice_with_length(first * self.scalar.bytes(), count * self.scalar.bytes())
     }

@@ -60,7 +60,9 @@ impl Recursion {
         let mut step =
             has_rounds.then(|| binding.bind(&plan.inputs()[1], execution)).transpose()?;
         let dictionaries = match &mut step {
-            Some(step) => encode((step, &mut binding), (&mut first, &it.columns), execution)?,
+            Some(step) => {
+                encode((step, &mut binding), (&mut first, &it.columns), execution.settings)?
+            }
             None => Vec::new(),
         };
         Ok(Recursion { plan: plan.clone(), first, binding, step, dictionaries })
