@@ -1,6 +1,7 @@
-"""`WITH RECURSIVE` on graphs of several shapes. Size is the number of vertices. DuckDB is the reference.
+"""`WITH RECURSIVE` on graphs of several shapes. Size is the number of vertices.
 
 Each query ends in totals that read every column, so that moving the result is not what is timed.
+DuckDB is the reference.
 """
 
 from collections.abc import Callable

@@ -45,9 +45,9 @@ def iterate(
     states. What a step computes from `args` alone is computed once.
 
     The loop ends after `rounds` rounds, or once `until(state)` or `until(before, after)` holds, or
-    once a round moves no float by more than `tolerance` and changes nothing else. With none of those,
-    it ends once a round changes nothing. Without `rounds`, it raises `ComputeError` after `limit`
-    rounds.
+    once a round moves no float by more than `tolerance` and changes nothing else. With none of
+    those, it ends once a round changes nothing. Without `rounds`, it raises `ComputeError` after
+    `limit` rounds.
 
     With `keep="all"` or `"distinct"`, it gives a table's rows from all rounds, as SQL's recursive
     `UNION ALL` and `UNION` do. A step then sees only the new rows of the round before.
@@ -213,7 +213,7 @@ class _Carried:
 
 
 def _settled(part: Any, before: Any, tolerance: float | None) -> tuple[Any, bool]:
-    """Works out what is no lazy array, and says whether it is within a tolerance of the one before."""
+    """Works out a table or a plain value, and says whether it is near the one before."""
     if _is_table(part):
         last = (
             (before._as_frame(), tolerance) if _is_table(before) and tolerance is not None else None
@@ -226,11 +226,10 @@ def _settled(part: Any, before: Any, tolerance: float | None) -> tuple[Any, bool
     part = part.copy() if isinstance(part, np.ndarray) else part
     if tolerance is None or not isinstance(before, (*_PLAIN, np.ndarray, np.generic)):
         return part, False
-    if np.shape(part) != np.shape(before):
-        return part, False
-    if all(np.asarray(it).dtype.kind in "fc" for it in (part, before)):
-        return part, bool(np.allclose(part, before, rtol=0, atol=tolerance, equal_nan=True))
-    return part, bool(np.all(part == before))
+    new, old = np.asarray(part), np.asarray(before)
+    if new.shape == old.shape and {new.dtype.kind, old.dtype.kind} <= {"f", "c"}:
+        return part, bool(np.allclose(new, old, rtol=0, atol=tolerance, equal_nan=True))
+    return part, np.array_equal(new, old)
 
 
 def _run(loop: _Loop, initial: Any, *args: Any) -> Any:

@@ -81,7 +81,8 @@ def test_a_closure_whose_set_grows_and_whose_rounds_are_sliced(scale, threads):
         "UNION SELECT x, b FROM t JOIN edge ON y = a AND x < b",
         "UNION SELECT x, b FROM t LEFT JOIN edge ON y IS NOT DISTINCT FROM a WHERE x IS NOT NULL",
         "UNION (SELECT y, x FROM t UNION ALL SELECT x, b FROM t JOIN edge ON y = a)",
-        "UNION SELECT x, b FROM t JOIN edge ON y = a WHERE b NOT IN (SELECT a FROM edge WHERE a = b)",
+        """UNION SELECT x, b FROM t JOIN edge ON y = a WHERE b NOT IN (SELECT a FROM edge
+            WHERE a = b)""",
         "UNION ALL SELECT NULL, b FROM t JOIN edge ON y = a WHERE x = b",
     ],
 )
@@ -97,7 +98,8 @@ STEPS = [
     "SELECT a, a FROM edge UNION SELECT x, y * 2 FROM t WHERE y < 1e9",
     # Nulls first come in a later round.
     "SELECT 1, 1 UNION SELECT (x + 1) % 9, CASE WHEN x < 5 THEN y END FROM t",
-    "SELECT 1, 'a' UNION ALL SELECT x + 1, CASE WHEN x % 4 < 3 THEN coalesce(y, '') || x END FROM t WHERE x < 900",
+    """SELECT 1, 'a' UNION ALL SELECT x + 1, CASE WHEN x % 4 < 3 THEN coalesce(y, '') || x END
+        FROM t WHERE x < 900""",
     "SELECT 0.0::DOUBLE, 'nan'::DOUBLE UNION SELECT abs(-x), -y * 0 FROM t",
     # Each kind of join.
     "FROM edge UNION SELECT a, y FROM edge JOIN t ON b = x",
@@ -107,14 +109,17 @@ STEPS = [
     "FROM edge UNION SELECT x, g.b FROM edge f, t, edge g WHERE y = f.a AND f.b = g.a AND g.b > 3",
     "SELECT 1, 1 UNION SELECT a, b FROM edge WHERE a IN (SELECT y FROM t)",
     "SELECT 1, 1 UNION SELECT a, b FROM edge WHERE EXISTS (FROM t WHERE y + 1 = a AND x <> b)",
-    "SELECT 0, 1 UNION SELECT x, y + 1 FROM t WHERE y + 1 NOT IN (SELECT a FROM edge WHERE a > 25)  AND y < 99",
+    """SELECT 0, 1 UNION SELECT x, y + 1 FROM t WHERE y + 1 NOT IN (SELECT a FROM edge WHERE a
+        > 25)  AND y < 99""",
     "SELECT 0, 1 UNION ALL SELECT x + 1, y FROM t WHERE x < (SELECT max(a) FROM edge)",
     "SELECT 0, 1 UNION ALL SELECT x + 1, (SELECT min(b) FROM edge WHERE a = y) FROM t WHERE x < 9",
     "SELECT 0, 1 UNION SELECT coalesce(x, 0), b FROM t FULL JOIN edge ON y = a",
     # Steps that are no one kernel.
     "FROM edge UNION SELECT p.x, q.y FROM t p JOIN t q ON p.y = q.x",
-    "FROM edge UNION (SELECT x, b FROM t JOIN edge ON y = a UNION SELECT x, a FROM t JOIN edge ON y = b)",
-    "SELECT 0, 1 UNION ALL (SELECT x + 1, y FROM t WHERE x < 6 UNION ALL SELECT x + 1, -y FROM t WHERE x < 5)",
+    """FROM edge UNION (SELECT x, b FROM t JOIN edge ON y = a UNION SELECT x, a FROM t JOIN
+        edge ON y = b)""",
+    """SELECT 0, 1 UNION ALL (SELECT x + 1, y FROM t WHERE x < 6 UNION ALL SELECT x + 1, -y
+        FROM t WHERE x < 5)""",
     "SELECT 0, 1 UNION ALL SELECT DISTINCT x + 1, b FROM t JOIN edge ON y = a WHERE x < 8",
     "SELECT a, b FROM edge UNION SELECT x, max(b) FROM t JOIN edge ON y = a GROUP BY x",
     "SELECT 0, a FROM edge UNION ALL SELECT x + 1, rank() OVER (ORDER BY y % 5) FROM t WHERE x < 3",
@@ -122,12 +127,14 @@ STEPS = [
     "SELECT a, b FROM edge WHERE a < 0 UNION SELECT x, y + 1 FROM t",
     # Loops within loops.
     """SELECT 0, 1 UNION ALL SELECT x + 1, (WITH RECURSIVE u(n) AS
-        (SELECT 1 UNION ALL SELECT n + 1 FROM u WHERE n < 5) SELECT sum(n) FROM u) FROM t WHERE x < 3""",
+        (SELECT 1 UNION ALL SELECT n + 1 FROM u WHERE n < 5) SELECT sum(n) FROM u) FROM t WHERE
+        x < 3""",
     """SELECT 0, 1 UNION FROM (WITH RECURSIVE u(p, q) AS
         (SELECT x + 1, y FROM t WHERE x < 3 UNION SELECT p, b FROM u JOIN edge ON q = a) FROM u)""",
     """SELECT 0, 1 UNION ALL FROM (WITH RECURSIVE u(n) AS
-        (SELECT 1 UNION ALL SELECT n + 1 FROM u, t WHERE n < y + 1) SELECT x + 1, max(n) FROM u, t WHERE x < 5 GROUP BY x)""",
-]  # fmt: skip
+        (SELECT 1 UNION ALL SELECT n + 1 FROM u, t WHERE n < y + 1) SELECT x + 1, max(n) FROM
+        u, t WHERE x < 5 GROUP BY x)""",
+]
 
 
 @pytest.mark.parametrize("body", STEPS)
@@ -141,6 +148,31 @@ def test_steps(body):
 def test_a_filter_on_the_result(body, test):
     edge = graph(pa.array(np.arange(30)), 55, seed=4, nulls=0.04)
     agrees(f"WITH RECURSIVE t(x, y) AS ({body}) FROM t WHERE {test}", edge=edge)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        """SELECT e.a + 1, 0 UNION ALL
+        SELECT if(x % 2 = 0, x // 2, 3 * x + 1), y + 1 FROM t WHERE x > 1""",
+        "SELECT 0, 0 UNION ALL SELECT x + 1, y + e.b FROM t WHERE x < e.a",
+        "SELECT e.a, 0 UNION SELECT f.b, y FROM t JOIN edge f ON x = f.a AND f.b <> e.b",
+        "SELECT e.a, 0 UNION SELECT f.b, 0 FROM edge f WHERE f.a IN (SELECT x FROM t)",
+        "SELECT e.a, 0 UNION SELECT p.x + q.x, 0 FROM t p, t q WHERE p.x < 40",
+    ],
+)
+def test_a_recursion_reads_the_query_around_it(body):
+    edge = graph(pa.array(np.arange(30)), 55, seed=4, nulls=0.04)
+    loop = f"WITH RECURSIVE t(x, y) AS ({body})"
+    agrees(f"SELECT *, ({loop} SELECT count(*) + sum(x + y) FROM t) FROM edge e", edge=edge)
+    agrees(f"FROM edge e, ({loop} FROM t WHERE x > (SELECT min(x) FROM t))", edge=edge)
+
+
+def test_the_rounds_for_each_outer_row_end_apart():
+    loop = """WITH RECURSIVE t(x) AS (SELECT range UNION ALL
+        SELECT coalesce(max(x), -1) - 1 FROM t HAVING coalesce(max(x), 1) > 0) FROM t"""
+    rows = spelter.sql(f"FROM range(4), ({loop})").rows()
+    assert bag(rows) == bag((n, x) for n in range(4) for x in range(n + 1))
 
 
 def test_recursions_read_each_other():
@@ -161,7 +193,8 @@ def test_nested_values_are_carried_but_not_compared():
             "at": pa.array([[1.0, 0.0]] * 2, pa.list_(pa.float64(), 2)),
         }
     )
-    query = "WITH RECURSIVE t AS (SELECT n, {0} AS v FROM rows UNION {1} SELECT n + 1, v FROM t WHERE n < 600) FROM t"
+    query = """WITH RECURSIVE t AS (SELECT n, {0} AS v FROM rows UNION {1} SELECT n + 1, v
+        FROM t WHERE n < 600) FROM t"""
     agrees(query.format("tags", "ALL"), rows=rows)
     assert len(spelter.sql(query.format('"at"', ""), rows=rows)) == 600
     with pytest.raises(spelter.QueryError, match="cannot be told apart by `v`"):
@@ -229,7 +262,8 @@ def test_a_long_union_all_holds_only_its_last_rounds():
 
 def test_all_rounds_see_one_draw_of_a_common_table():
     query = """WITH RECURSIVE once AS (SELECT random() AS r),
-        t(n, old, new) AS (SELECT 0, NULL::DOUBLE, NULL::DOUBLE UNION ALL SELECT n + 1, r, random() FROM t, once WHERE n < 20)
+        t(n, old, new) AS (SELECT 0, NULL::DOUBLE, NULL::DOUBLE UNION ALL SELECT n + 1, r,
+        random() FROM t, once WHERE n < 20)
         SELECT count(DISTINCT old), count(DISTINCT new) FROM t"""
     assert spelter.sql(query).row(0) == (1, 20)
 
@@ -258,7 +292,8 @@ def test_explain_shows_the_loop_and_that_its_invariants_run_once():
     edge = spelter.table({"a": np.arange(50), "b": np.arange(1, 51), "open": np.arange(50) != 20})
     query = spelter.sql(
         """WITH RECURSIVE path(a, b) AS (SELECT a, b FROM edge
-        UNION SELECT path.a, edge.b FROM edge JOIN path ON path.b = edge.a AND open) FROM path WHERE a = 4""",
+        UNION SELECT path.a, edge.b FROM edge JOIN path ON path.b = edge.a AND open) FROM path
+        WHERE a = 4""",
         edge=edge,
     )
     plan = str(query.explain())

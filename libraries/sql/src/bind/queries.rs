@@ -72,8 +72,8 @@ impl<'a> Binder<'a> {
             }
             let mut bound = self.watching(|this| this.query(&cte.query));
             if self.ctes.get(index).is_some_and(|it| it.reads_itself) {
-                let plan = self.recursive(cte, index);
-                bound = self.at(&cte.alias.name, plan).map(|plan| (plan, None));
+                bound = self.watching(|this| this.recursive(cte, index));
+                bound = self.at(&cte.alias.name, bound);
             }
             let (plan, outer) = bound?;
             let plan = Some(self.renamed(plan, self.column_aliases(&cte.alias)?)?);

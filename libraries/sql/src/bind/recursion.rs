@@ -6,7 +6,6 @@ use spelter_table::{DataType, Error, Field, Result};
 use sqlparser::ast::{Cte, SetExpr, SetOperator, SetQuantifier};
 
 use super::Binder;
-use crate::syntax::unsupported;
 
 impl<'a> Binder<'a> {
     /// `index` is its place among the `ctes`.
@@ -25,17 +24,12 @@ impl<'a> Binder<'a> {
         if query.order_by.is_some() || query.limit_clause.is_some() || query.fetch.is_some() {
             return Err(Error::query("a recursive query cannot have ORDER BY or LIMIT"));
         }
-        let ((first, step, state), outer) = self.watching(|this| {
-            query.with.iter().try_for_each(|with| this.with(with))?;
-            let first = this.body(left, None)?;
-            let first = this.renamed(first, this.column_aliases(&cte.alias)?)?;
-            let state = State::new(name, first.columns().iter().map(field).collect());
-            this.ctes[index].plan = Some(Plan::scan(state.clone()));
-            Ok((first, this.body(right, None)?, state))
-        })?;
-        if outer.is_some() {
-            return Err(unsupported("a recursive query that reads the query around it"));
-        }
+        query.with.iter().try_for_each(|with| self.with(with))?;
+        let first = self.body(left, None)?;
+        let first = self.renamed(first, self.column_aliases(&cte.alias)?)?;
+        let state = State::new(name, first.columns().iter().map(field).collect());
+        self.ctes[index].plan = Some(Plan::scan(state.clone()));
+        let step = self.body(right, None)?;
         let (first, step) = (state.conformed(first)?, self.at(&**right, state.conformed(step))?);
         let gives = if *quantifier == SetQuantifier::All { Gives::All } else { Gives::Distinct };
         let place = self.text.place(&cte.alias.name);

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use spelter::ir::{BinaryOp, deeper};
 
+use super::correlated_loops::for_all_values;
 use super::facts::is_unique;
 use super::safety::may_refuse;
 use super::sharing::shared_as_is;
@@ -217,6 +218,10 @@ impl Decorrelator {
         }
         match plan.operation() {
             Operation::Join(join) => return self.join_for_each_value(plan, &join.kind, domain),
+            Operation::Iterate(it) => {
+                let each = &mut |input: &Plan| deeper(|| self.for_each_value(input, domain));
+                return for_all_values((plan, it), &domain.outer, each);
+            }
             Operation::Union(columns) => {
                 let own: Vec<Column> = domain.outer.iter().map(Column::fresh).collect();
                 let inputs = plan.inputs().iter().map(|input| {

@@ -2,7 +2,7 @@
 //!
 //! | Pass | Modules | Does |
 //! |---|---|---|
-//! | Decorrelation | `subqueries`, `correlation`, `one_row`, `simplify` | Makes joins of subqueries, and folds constants |
+//! | Decorrelation | `subqueries`, `correlation`, `correlated_loops`, `one_row`, `simplify` | Makes joins of subqueries, and folds constants |
 //! | Sharing | `sharing` | Puts back shared plans that need no sharing |
 //! | Linear algebra | `tensors` | Turns small vectors and matrices into their elements |
 //! | Pruning | `prune` | Drops what nothing reads. It runs again at the end |
@@ -12,6 +12,7 @@
 //! Only the first kind may decide whether a rule is right.
 
 mod condition;
+mod correlated_loops;
 mod correlation;
 mod cost;
 mod declared_order;

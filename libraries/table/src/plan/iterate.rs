@@ -37,11 +37,12 @@ pub enum Gives {
 }
 
 /// Its inputs are the first rows of each state, then the step that makes each anew, then any tests.
-/// The loop ends after a round in which some test has no row. None reads outer columns.
+/// The loop ends after a round in which some test has no row.
 #[derive(Clone, Debug)]
 pub struct Iterate {
     pub gives: Gives,
-    /// Only a loop that gives its last rows has several, or tests. It gives those of the first.
+    /// Only a loop that gives its last rows has several, or tests, and it reads no outer columns. It
+    /// gives the rows of the first.
     pub states: Vec<Arc<State>>,
     /// What the steps gave, for the tests.
     pub results: Vec<Arc<State>>,
@@ -57,6 +58,13 @@ impl State {
     pub fn new(name: &str, fields: Vec<Field>) -> Arc<State> {
         static LAST: AtomicU64 = AtomicU64::new(0);
         Arc::new(State { level: LAST.fetch_add(1, Relaxed) + 1, name: name.into(), fields })
+    }
+
+    /// One to take its place, with these columns too.
+    pub(crate) fn with_more(&self, columns: &[Column]) -> Arc<State> {
+        let more = columns.iter().map(|it| Field { name: it.name.clone(), ty: it.ty.clone() });
+        let fields = self.fields.iter().cloned().chain(more).collect();
+        Arc::new(State { level: self.level, name: self.name.clone(), fields })
     }
 
     /// The one that this operation scans.
