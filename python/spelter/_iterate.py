@@ -11,7 +11,7 @@ import numpy as np
 
 from spelter import _native
 from spelter._fuse import asarray, fuse
-from spelter._table.errors import ComputeError
+from spelter._table.errors import ColumnNotFoundError, ComputeError
 
 _PLAIN = (bool, int, float, complex, str, bytes, type(None))
 _UNKNOWN_ROWS = "has rows only while its loop runs"
@@ -31,7 +31,6 @@ class _Loop:
 def iterate(
     step: Callable[..., Any],
     initial: Any,
-    /,
     *args: Any,
     rounds: int | None = None,
     until: Callable[..., Any] | None = None,
@@ -165,10 +164,11 @@ def _described(loop: _Loop, initial: Any, args: tuple[Any, ...], keep: str) -> A
 
     def until(before: list[_native.Frame], after: list[_native.Frame]) -> list[_native.Frame]:
         assert loop.until is not None
-        holds = loop.until(*map(state, [before, after] if loop.sees_before else [after]))
+        states = [state(it) for it in ([before, after] if loop.sees_before else [after])]
+        holds = loop.until(*states)
         if not hasattr(type(holds), "_as_frame"):
             raise TypeError(f"`until` has to give a column of the state, which {_UNKNOWN_ROWS}")
-        return [holds._as_frame()]
+        return [_frame_of(holds, states[-1])]
 
     firsts, test = [it._as_frame() for it in _parts(initial)], loop.until and until
     bounds = loop.rounds, loop.limit
@@ -213,16 +213,23 @@ class _Carried:
 
 
 def _settled(part: Any, before: Any, tolerance: float | None) -> tuple[Any, bool]:
-    """Works out a table or a plain value, and says whether it is near the one before."""
+    """Works out any other part, and says whether it is near the one before."""
     if _is_table(part):
         last = (
             (before._as_frame(), tolerance) if _is_table(before) and tolerance is not None else None
         )
         frame, is_near = _native.settle_frame(part._as_frame(), last)
         return type(part)(frame), is_near
+    if _is_a(part, "spelter._assoc.arrays", "Assoc"):
+        if tolerance:
+            raise TypeError("a tolerance cannot measure an associative array; use `until`")
+        return part.load(), tolerance is not None and part.equals(before)
     if not isinstance(part, (*_PLAIN, np.ndarray, np.generic)):
-        kinds = "arrays, numbers, and Spelter's tables and sparse matrices and vectors"
-        raise TypeError(f"a loop carries {kinds}, not {type(part).__name__}")
+        name = f"{type(part).__module__.partition('.')[0]}.{type(part).__name__}"
+        raise TypeError(
+            f"a loop cannot carry a {name}; it takes arrays, numbers, associative arrays, "
+            "and what `spelter.table` and `spelter.sparse` make"
+        )
     part = part.copy() if isinstance(part, np.ndarray) else part
     if tolerance is None or not isinstance(before, (*_PLAIN, np.ndarray, np.generic)):
         return part, False
@@ -242,7 +249,7 @@ def _run(loop: _Loop, initial: Any, *args: Any) -> Any:
         before = [carried.state()] if loop.sees_before else []
         if carried.next(step(carried.state(), *args), tolerance):
             return carried.state()
-        if until and _holds(until(*before, carried.state())):
+        if until and _holds(until(*before, after := carried.state()), after):
             return carried.state()
     if loop.rounds is None:
         why = f"the loop has not ended after {limit} rounds; a higher `limit` allows more"
@@ -254,10 +261,20 @@ def _fused(function: Callable[..., Any]) -> Callable[..., Any]:
     return fuse(function) if not isinstance(function, type | _native.Fused) else function
 
 
-def _holds(test: Any) -> bool:
+def _frame_of(test: Any, state: Any) -> _native.Frame:
+    """A column that is of no table is of the state."""
+    try:
+        return test._as_frame()
+    except ColumnNotFoundError:
+        if not _is_table(state):
+            raise
+        return state.select(test)._as_frame()
+
+
+def _holds(test: Any, state: Any) -> bool:
     """An array or a column has to be true throughout."""
     if hasattr(type(test), "_as_frame"):
-        return all(it is True for column in test._as_frame().lists() for it in column)
+        return all(it is True for column in _frame_of(test, state).lists() for it in column)
     return bool(test.all() if _is_array(test) else test)
 
 

@@ -195,9 +195,29 @@ def test_a_table_with_a_tolerance_a_test_or_wider_types():
         assert ended(rows, until=lambda t: t.select(col("x").max() < 10)) == 8
         assert ended(rows, until=lambda old, new: new.drop_nulls("x")["x"] < 1) == 0.5
         assert ended(rows, until=lambda t: t["x"].max() < 10) == 8
+        assert ended(rows, until=lambda t: col("x").max() < 10) == 8
         assert ended(rows) == 0
     repeats = spelter.iterate(lambda t: spelter.concat([t, t]).head(5), spelter.table({"x": [1]}))
     assert repeats.rows() == [(1,)] * 5
+
+
+def test_a_step_in_sql_or_with_a_loop_of_its_own():
+    start = spelter.table({"id": [1, 2], "x": [1.0, 9.0]})
+    newton = "SELECT id, (x + id / x) / 2 AS x FROM t"
+    roots = spelter.iterate(lambda t: spelter.sql(newton, t=t), start, tolerance=1e-14)
+    assert "Iterate" in roots.explain() and roots["x"].to_list() == pytest.approx([1, 2**0.5])
+
+    def step(t):
+        quarter = spelter.iterate(lambda u: u.with_columns(x=col("x") / 2), t, rounds=2)
+        return quarter.with_columns(x=col("x") + col("id") * 3)
+
+    assert spelter.iterate(step, start, tolerance=1e-13)["x"].to_list() == pytest.approx([4, 8])
+
+
+def test_an_associative_array():
+    edges = spelter.Assoc(["a", "b", "c"], ["b", "c", "d"], 1)
+    closure = spelter.iterate(lambda paths: (paths + paths @ edges).logical(), edges)
+    assert closure.equals(spelter.Assoc(list("aaabbc"), list("bcdcdd"), 1).logical())
 
 
 def test_the_rows_of_all_rounds():
@@ -359,7 +379,7 @@ def test_mistakes():
         (TypeError, "needs a Table", same, B, {"keep": "all"}),
         (TypeError, "given one value, but gives None", lambda x: None, B, {}),
         (TypeError, "given 2 values, but gives 3 values", lambda s: (*s, 1), (B, B), {}),
-        (TypeError, "a loop carries arrays.* not csr_array", same, GRAPH, {}),
+        (TypeError, "cannot carry a scipy.csr_array", same, GRAPH, {}),
         (ZeroDivisionError, "by zero", lambda t: 1 / 0, table, {}),
         (
             spelter.QueryError,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use spelter::Settings;
-use spelter_table::plan::{Operation, Plan};
+use spelter_table::plan::{Operation, Plan, State};
 use spelter_table::source::{Consumer, Limit, Part, Scan, Source, Statistics};
 use spelter_table::storage::{Batch, Resident, Vector};
 use spelter_table::{DataType, Error, Field, Result, Table, Value};
@@ -103,6 +103,10 @@ impl Source for Range {
 /// Has `EXPLAIN` show a table's name, if the table is no more than a source.
 pub(crate) fn labelled(name: &str, table: Table) -> Table {
     let Operation::Scan(source, fields) = table.plan().operation() else { return table };
+    // A loop knows its state by its source.
+    if State::scanned_by(table.plan().operation()).is_some() {
+        return table;
+    }
     let source = Arc::new(Labelled { name: name.into(), source: source.clone() });
     Table::from_plan(Plan::new(Operation::Scan(source, fields.clone()), []))
 }

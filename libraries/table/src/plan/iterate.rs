@@ -68,7 +68,7 @@ impl State {
     }
 
     /// The one that this operation scans.
-    pub(crate) fn scanned_by(operation: &Operation) -> Option<&State> {
+    pub fn scanned_by(operation: &Operation) -> Option<&State> {
         let Operation::Scan(source, _) = operation else { return None };
         (&**source as &dyn Any).downcast_ref()
     }
