@@ -26,6 +26,7 @@ FAMILIES = (
     "sparse_products",
     "sparse_steps",
     "graphs",
+    "graph_queries",
     "assoc",
     "transducers",
     "mixing",

@@ -7,6 +7,7 @@
 //! | `build`, `arrange`, `transpose`, `filtered` | Checking a caller's entries, and putting entries in order |
 //! | `products` | Products over a semiring |
 //! | `graph` | Vertex programs, and algorithms on graphs |
+//! | `edge_table` | Those algorithms on tables of edges |
 //! | `lazy`, `steps` | The handles, and what their steps do to entries |
 //! | `assoc` | Associative arrays: matrices with keys |
 
@@ -17,6 +18,7 @@ mod arrange;
 pub mod assoc;
 mod build;
 mod compressed;
+pub mod edge_table;
 mod filtered;
 pub mod graph;
 mod lazy;

@@ -2,6 +2,7 @@ mod algebra;
 mod callables;
 mod errors;
 mod files;
+mod graphs;
 mod hosts;
 mod limits;
 mod plans;

@@ -327,6 +327,38 @@ class Table(Results):
             self._frame, columns, (), partition_by=partition_by, **order, **constants
         )
 
+    def bfs(self, source: Any, **options: Any) -> "Table":
+        """Of a table of edges: each `vertex`, and the `hops` to it from `source`, or null.
+
+        The options of this and the next four are `directed`, and the names of the columns `src` and
+        `dst`. Those are the first two, unless two have such names.
+
+        >>> from spelter import table
+        >>> table({"a": ["x", "y", "z"], "b": ["y", "x", "x"]}).bfs("y").rows()
+        [('x', 1), ('y', 0), ('z', None)]
+        """
+        return self._graph_query("bfs", source=source, **options)
+
+    def sssp(self, source: Any, **options: Any) -> "Table":
+        """Each `vertex`, and its least `distance` from `source` by the column `weight`, or null."""
+        return self._graph_query("sssp", source=source, **options)
+
+    def pagerank(self, damping: float | None = None, **options: Any) -> "Table":
+        """Each `vertex` and its `rank`. It also takes `weight`, `iterations` and `tolerance`."""
+        given = {} if damping is None else {"damping": damping}
+        return self._graph_query("pagerank", **given, **options)
+
+    def components(self, **options: Any) -> "Table":
+        """Each `vertex`, and the number of its `component`, whatever the edges' direction."""
+        return self._graph_query("components", **options)
+
+    def triangles(self, **options: Any) -> "Table":
+        """One row, with the number of `triangles`."""
+        return self._graph_query("triangles", **options)
+
+    def _graph_query(self, name: str, /, **options: Any) -> "Table":
+        return Table(self._frame.graph_query(name, list(options.items())))
+
     def pipe(self, function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
         return function(self, *args, **keywords)
 

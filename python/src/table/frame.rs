@@ -5,6 +5,7 @@ use std::sync::Arc;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList};
+use spelter_sparse::edge_table::Query;
 use spelter_table::storage::Vector;
 use spelter_table::{How, JoinOn, Keep, Result, Shape, Table};
 
@@ -275,6 +276,15 @@ impl Frame {
     }
 
     /// A list of Python's values for each column.
+    /// A graph algorithm on these edges.
+    fn graph_query(&self, name: &str, options: Vec<(String, Object<'_>)>) -> PyResult<Frame> {
+        let query = Query::named(name).ok_or_else(|| PyValueError::new_err(name.to_owned()))?;
+        let constant =
+            |(name, object)| values::literal(&object).map(|(it, ty)| (Some(name), it, ty));
+        let constants = options.into_iter().map(constant).collect::<PyResult<Vec<_>>>()?;
+        made(query.with_constants(constants).on(&self.0))
+    }
+
     fn lists<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyList>>> {
         values::lists(py, &self.0)
     }

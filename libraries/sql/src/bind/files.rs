@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use spelter_sparse::edge_table::Query;
 use spelter_table::functions::cast;
 use spelter_table::plan::Plan;
 use spelter_table::source::Source;
@@ -64,9 +65,12 @@ impl<'a> Binder<'a> {
             }
             _ => {}
         }
+        if let Some(query) = Query::named(&name) {
+            return self.graph_query(&name, query, args, alias);
+        }
         let format = READERS.iter().find(|reader| reader.0 == name).map(|reader| reader.1);
         if !is_built_in(&name) {
-            let own = READERS.iter().map(|it| it.0).chain(GENERATORS);
+            let own = READERS.iter().map(|it| it.0).chain(GENERATORS).chain(Query::names());
             let known = self.context.callable_names(true).chain(own.map(|it| -> &str { it }));
             return Err(unknown("table function", &name, known));
         }

@@ -8,6 +8,7 @@ mod calls;
 mod columns;
 mod expressions;
 mod files;
+mod graphs;
 mod grouping;
 mod inserts;
 mod joins;

@@ -132,10 +132,18 @@ impl<'a> Binder<'a> {
     /// In new columns, as tables may share theirs. Also gives the name that the query knows it by.
     pub(super) fn named_table(&mut self, parts: &[&'a Ident]) -> Result<(Plan, &'a str)> {
         let written = unqualified(parts)?;
-        let (name, Context { session, guests, .. }) = (written.value.as_str(), self.context);
-        if parts.len() == 1
-            && let Some(plan) = self.cte(name)?
-        {
+        self.table_called(&written.value, parts.len() == 1, written.quote_style == Some('\''))
+    }
+
+    /// It `is_bare` if it has no schema, and `is_quoted` in single quotes.
+    pub(super) fn table_called(
+        &mut self,
+        name: &'a str,
+        is_bare: bool,
+        is_quoted: bool,
+    ) -> Result<(Plan, &'a str)> {
+        let Context { session, guests, .. } = self.context;
+        if is_bare && let Some(plan) = self.cte(name)? {
             return Ok((plan, name));
         }
         if let Some(table) = guests.get(name)? {
@@ -146,7 +154,7 @@ impl<'a> Binder<'a> {
                 stored.table(name, &session.settings)?.plan().fresh_copy()
             }
             Some(Relation::View { query, columns }) => self.view(name, query, columns)?,
-            None if written.quote_style == Some('\'') || name.contains(['.', '/']) => {
+            None if is_quoted || name.contains(['.', '/']) => {
                 return Ok((self.open(None, vec![name.into()], Vec::new())?, stem(name)));
             }
             None if self.context.callable(name).is_some() => {

@@ -2,7 +2,8 @@
 
 use spelter_table::plan::{Plan, SortKey};
 use spelter_table::term::{Column, Term};
-use spelter_table::{DataType, Error, Result, Transducer, Value};
+use spelter_table::transducer::Constant;
+use spelter_table::{Error, Result, Transducer};
 use sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
     OrderByExpr, TableAlias, TableFactor, WindowType,
@@ -20,14 +21,14 @@ type Written<'a> = Vec<(Option<&'a Ident>, &'a Expr)>;
 
 /// What a transducer is run on.
 #[derive(Default)]
-struct Feed {
-    rows: Option<Plan>,
-    args: Vec<Term>,
-    partition: Vec<(Column, Term)>,
-    order: Vec<SortKey>,
+pub(super) struct Feed {
+    pub rows: Option<Plan>,
+    pub args: Vec<Term>,
+    pub partition: Vec<(Column, Term)>,
+    pub order: Vec<SortKey>,
 }
 
-fn written(args: &[FunctionArg]) -> Result<Written<'_>> {
+pub(super) fn written(args: &[FunctionArg]) -> Result<Written<'_>> {
     let one = |arg| match arg {
         &FunctionArg::Named { ref name, arg: FunctionArgExpr::Expr(ref value), .. } => {
             Ok((Some(name), value))
@@ -55,16 +56,12 @@ impl<'a> Binder<'a> {
         alias: Option<&TableAlias>,
     ) -> Result<Relation> {
         let mut args = written(args)?;
-        let is_marked = |(_, arg): &(_, &Expr)| matches!(arg, Expr::Function(function) if Input::marked(function).is_some());
-        let at = args.iter().position(is_marked);
-        let at = at.or((!transducer.inputs().is_empty() && !args.is_empty()).then_some(0));
-        let table = at.map(|at| args.remove(at).1);
-        if let Some((_, second)) = args.iter().find(|arg| is_marked(arg)) {
-            return self.wrong(*second, format!("`{name}` takes only one table"));
-        }
+        let table = self.table_among(name, &mut args, !transducer.inputs().is_empty())?;
         let feed = match table.and_then(|table| Some((table, Input::of(table)?))) {
             Some((table, input)) => {
-                let feed = self.fed(name, transducer, input);
+                let feed = self.fed(input).and_then(|(feed, scope)| {
+                    Ok(Feed { args: matched(name, transducer, &scope, &feed)?, ..feed })
+                });
                 self.at(table, feed)?
             }
             None if transducer.inputs().is_empty() => Feed::default(),
@@ -77,15 +74,32 @@ impl<'a> Binder<'a> {
         self.relation(plan, name, alias)
     }
 
-    fn fed(&mut self, name: &str, transducer: &Transducer, input: Input<'a>) -> Result<Feed> {
+    /// Takes out the argument that is marked as a table, or else the first if one `is_needed`.
+    pub(super) fn table_among(
+        &self,
+        name: &str,
+        args: &mut Written<'a>,
+        is_needed: bool,
+    ) -> Result<Option<&'a Expr>> {
+        let is_marked = |(_, arg): &(_, &Expr)| matches!(arg, Expr::Function(function) if Input::marked(function).is_some());
+        let at = args.iter().position(is_marked).or((is_needed && !args.is_empty()).then_some(0));
+        let table = at.map(|at| args.remove(at).1);
+        match args.iter().find(|arg| is_marked(arg)) {
+            Some((_, second)) => self.wrong(*second, format!("`{name}` takes only one table")),
+            None => Ok(table),
+        }
+    }
+
+    /// It has no arguments yet. The scope has the table's columns.
+    pub(super) fn fed(&mut self, input: Input<'a>) -> Result<(Feed, Scope)> {
         let (feed, outer) = self.watching(|this| {
             let (rows, table) = match &input.rows {
                 Rows::Named(parts) => this.named_table(parts)?,
+                Rows::Quoted(name) => this.table_called(name, true, true)?,
                 Rows::Query(query) => (this.query(query)?, "unnamed_subquery"),
             };
             let scope = Scope::of_columns(Some(table), rows.columns());
-            let (feed, scope) = this.arranged((rows, scope), input.partition, input.order)?;
-            Ok(Feed { args: matched(name, transducer, &scope, &feed)?, ..feed })
+            this.arranged((rows, scope), input.partition, input.order)
         })?;
         outer.map_or(Ok(feed), |_| Err(correlated()))
     }
@@ -114,14 +128,25 @@ impl<'a> Binder<'a> {
         Ok((Feed { rows: Some(rows), args: Vec::new(), partition, order }, level.scope))
     }
 
+    pub(super) fn passed_constant(
+        &mut self,
+        name: Option<&Ident>,
+        expr: &'a Expr,
+    ) -> Result<Constant> {
+        let term = self.constant(expr, "a transducer's argument")?;
+        let value = term.as_literal().expect("it is a constant").clone();
+        Ok((name.map(|it| it.value.clone()), value, term.ty().clone()))
+    }
+
     /// Its columns are the partition's keys that no output is named after, and then the outputs.
-    fn applied(&mut self, transducer: &Transducer, feed: Feed, args: Written<'a>) -> Result<Plan> {
-        let mut constants: Vec<(Option<String>, Value, DataType)> = Vec::new();
-        for (name, expr) in args {
-            let term = self.constant(expr, "a transducer's argument")?;
-            let value = term.as_literal().expect("it is a constant").clone();
-            constants.push((name.map(|it| it.value.clone()), value, term.ty().clone()));
-        }
+    pub(super) fn applied(
+        &mut self,
+        transducer: &Transducer,
+        feed: Feed,
+        args: Written<'a>,
+    ) -> Result<Plan> {
+        let constants = args.into_iter().map(|(name, expr)| self.passed_constant(name, expr));
+        let constants = constants.collect::<Result<Vec<_>>>()?;
         let Feed { rows, args, partition, order } = feed;
         let keys = partition.len();
         let plan = transducer.apply(rows, args, partition, order, &constants)?;

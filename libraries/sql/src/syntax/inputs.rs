@@ -4,7 +4,7 @@
 //! expression can be written as. The word `TABLE` is put in where it has been left out.
 
 use sqlparser::ast::{
-    Expr, Function, FunctionArguments, Ident, ObjectName, OrderByExpr, Query, WindowSpec,
+    Expr, Function, FunctionArguments, Ident, ObjectName, OrderByExpr, Query, Value, WindowSpec,
     WindowType,
 };
 use sqlparser::keywords::Keyword as K;
@@ -24,6 +24,8 @@ pub(crate) struct Input<'a> {
 
 pub(crate) enum Rows<'a> {
     Named(Vec<&'a Ident>),
+    /// In single quotes, as a file's name is.
+    Quoted(&'a str),
     Query(&'a Query),
 }
 
@@ -33,6 +35,10 @@ impl<'a> Input<'a> {
         let plain = |rows| Some(Input { rows, partition: &[], order: &[] });
         match expr {
             Expr::Identifier(name) => plain(Rows::Named(vec![name])),
+            Expr::CompoundIdentifier(parts) => plain(Rows::Named(parts.iter().collect())),
+            Expr::Value(it) if let Value::SingleQuotedString(name) = &it.value => {
+                plain(Rows::Quoted(name))
+            }
             Expr::Subquery(query) => plain(Rows::Query(query)),
             Expr::Function(function) => Input::marked(function),
             _ => None,
