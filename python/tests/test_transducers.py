@@ -142,8 +142,8 @@ def test_what_may_be_yielded(item):
         ((1, "1"), "`b` as DOUBLE, not VARCHAR"),
         ((2**63, 1), "in the output of"),
         ((1, object()), "cannot hold a value of type object"),
-        ((1, 2, 3), "yielded 3 value"),
-        (None, "yielded 1 value"),
+        ((1, 2, 3), "gave 3 value"),
+        (None, "gave 1 value"),
     ],
 )
 def test_wrong_output_is_a_clear_error(item, words):

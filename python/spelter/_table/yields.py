@@ -100,7 +100,7 @@ def row_of(outputs: list[str], item: Any) -> list[Any]:
     is_row = isinstance(item, tuple) or (isinstance(item, list) and len(outputs) > 1)
     values = item if is_row else [item]
     if len(values) != len(outputs):
-        raise ValueError(f"this is {len(values)} value(s)")
+        raise ValueError(f"it gave {len(values)} value(s)")
     return [own(value) for value in values]
 
 
