@@ -38,8 +38,8 @@ class Keyed:
 class Triples(Workload):
     def canonical(self, result: Any) -> list[np.ndarray]:
         if not isinstance(result, Keyed):
-            keys = (pd.Index(it, dtype="str") for it in (result.row, result.col))
-            result = Keyed(*keys, result.to_scipy())
+            row, col = (pd.Index(it, dtype="str") for it in (result.row, result.col))
+            result = Keyed(row, col, result.to_scipy())
         matrix = result.matrix
         rows = np.flatnonzero(np.diff(matrix.indptr))
         cols = np.flatnonzero(np.bincount(matrix.indices))

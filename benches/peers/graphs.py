@@ -197,7 +197,7 @@ def _(data: Data) -> Run:
 
 @engine("spelter")
 def _(data: Data) -> Run:
-    options = {"weighted": False, "dangling": "drop", "iterations": ITERATIONS}
+    options: dict[str, Any] = {"weighted": False, "dangling": "drop", "iterations": ITERATIONS}
     return partial(spelter.graph.pagerank, data.load(load_spelter), DAMPING, **options)
 
 

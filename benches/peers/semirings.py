@@ -59,9 +59,8 @@ def readiness() -> None:
         engine(lambda a, b: a * b, lambda a, b: a - b, 1.0)
     for name, *ring in CASES:
         theirs, ours = (milliseconds(partial(engine, *ring)) for engine in engines)
-        print(
-            f"{name:12} ready: GraphBLAS {theirs:7.1f} ms, Spelter {ours:5.1f}, {theirs / ours:.0f}x"
-        )
+        times = f"GraphBLAS {theirs:7.1f} ms, Spelter {ours:5.1f}"
+        print(f"{name:12} ready: {times}, {theirs / ours:.0f}x")
 
 
 def square(a: Any, semiring: Any) -> Any:
@@ -79,9 +78,8 @@ def speed() -> None:
         np.testing.assert_array_equal(products["SpMV"](own), products["SpMV"](name))
         for kind, product in products.items():
             built_in, users = in_turns(partial(product, name), partial(product, own))
-            print(
-                f"{name:12} {kind:6} built in {built_in:6.2f} ms, a user's {users / built_in:.2f} of that"
-            )
+            times = f"built in {built_in:6.2f} ms, a user's {users / built_in:.2f} of that"
+            print(f"{name:12} {kind:6} {times}")
 
 
 if __name__ == "__main__":

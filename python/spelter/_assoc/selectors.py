@@ -29,7 +29,7 @@ class Keys:
 def _texts(given: tuple[Any, ...]) -> list[str]:
     """One text in D4M's form is a list; each of several is itself."""
     if len(given) == 1:
-        given = listed(given[0]) or (given if is_scalar(given[0]) else given[0])
+        given = tuple(listed(given[0]) or (given if is_scalar(given[0]) else given[0]))
     if not all(isinstance(it, str) for it in given):
         raise TypeError("only strings have prefixes and parts")
     return list(given)

@@ -82,6 +82,6 @@ class Resumable:
                 if site in self._suspending:
                     return site
                 steps = ("constant", site), ("build_tuple", 2)
-                copy.instructions += [Instruction(*step, instruction.line) for step in steps]
+                copy.instructions += [Instruction(a, b, instruction.line) for a, b in steps]
             copy.instructions.append(instruction)
         return None

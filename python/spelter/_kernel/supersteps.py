@@ -204,8 +204,8 @@ class _Step:
         if not exits and not site:
             raise UnreachableError
         for stop in (it for it in exits if it in stops):
-            condition, (variables, (*stack, sync)) = exits[stop]
-            frame = Frame(variables, tuple(stack))
+            condition, (variables, (*below, sync)) = exits[stop]
+            frame = Frame(variables, tuple(below))
             if self._peer.is_received(frame):
                 w.place = sync.place
                 raise UnsupportedError("keep the list that `receive` gave past a `sync`")
@@ -245,8 +245,8 @@ class _Step:
     def _emit(self, value: Value) -> None:
         site = None
         match value:
-            case Items((row, Thing(value=Site() as site))):
-                value = row
+            case Items((row, thing)) if isinstance(thing, Thing) and isinstance(thing.value, Site):
+                value, site = row, thing.value
         if isinstance(value, Sync):
             if not site:
                 raise UnsupportedError("sync in a generator that the transducer yields from")

@@ -148,7 +148,7 @@ class Run:
         return RETURN
 
     def _start(self, instance: int) -> Generator[Any, Any, Any]:
-        args = [Peer(self, self.ids[instance])]
+        args: list[Any] = [Peer(self, self.ids[instance])]
         if self._rows is not None:
             own, size = (
                 self._rows[slice(*self._bounds[instance : instance + 2])],
