@@ -30,6 +30,11 @@ fn extension(path: &Path) -> Option<String> {
     Some(path.extension()?.to_str()?.to_ascii_lowercase())
 }
 
+/// In lower case, and without any `.gz` or `.zst`.
+pub fn inner_extension(path: &Path) -> Option<String> {
+    extension(if Wrapping::of(path).is_some() { path.file_stem()?.as_ref() } else { path })
+}
+
 impl Wrapping {
     pub fn of(path: &Path) -> Option<Wrapping> {
         match extension(path)?.as_str() {

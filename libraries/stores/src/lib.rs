@@ -52,11 +52,14 @@ pub mod parts {
     pub use crate::arrow::messages::{Message, Messages, size as message_size};
     pub use crate::csv::records::{Field, Form, Record};
     pub use crate::csv::{HeadedCsv, totals};
+    pub use crate::format::inner_extension;
     pub use crate::guard::{abandon, guarded};
     pub use crate::input::check_extent;
-    pub use crate::problem::{Problem, counted, listed, quoted, unreadable};
+    pub use crate::paths::in_home;
+    pub use crate::problem::{Problem, counted, in_file, listed, quoted, unreadable};
     pub use crate::text::blocks::Flaw;
     pub use crate::text::encoding::as_text;
+    pub use crate::text::lines::TextFile;
     pub use crate::text::numbers::{DecimalMark, Notation, common_mark};
     pub use crate::text::words::{is_null_word, without_apostrophe};
 }

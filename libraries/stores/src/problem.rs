@@ -8,7 +8,8 @@ use spelter_table::Error;
 /// What is wrong with a file or a value, in words that follow its name.
 pub type Problem = Box<dyn std::error::Error + Send + Sync>;
 
-pub(crate) fn in_file(path: &Path, problem: impl Into<Problem>) -> Error {
+/// The error for a problem, with the name of its file.
+pub fn in_file(path: &Path, problem: impl Into<Problem>) -> Error {
     match problem.into().downcast::<Error>() {
         Ok(error) => Error::new(error.kind, format!("{}: {}", path.display(), error.message)),
         Err(problem) => Error::data(format!("{}: {problem}", path.display())),

@@ -8,6 +8,9 @@ use std::sync::Arc;
 use spelter::Settings;
 
 use crate::algebra::Algebra;
+use crate::functions::settled;
+use crate::storage::Vector;
+use crate::term::{Op, Term};
 use crate::{Class, DataType, Result, Value};
 
 type Body = dyn Fn(&Arguments, &mut Results) -> Result<()> + Send + Sync;
@@ -21,6 +24,8 @@ pub struct Native {
     may_fault: bool,
     is_volatile: bool,
     algebra: Option<Algebra>,
+    /// What a [lookup](Vector::lookup) reads. Kernels fetch from it, and make no call.
+    looked_in: Option<Arc<Vector>>,
 }
 
 /// What a native gives for one row, of the class of its term.
@@ -42,7 +47,7 @@ impl Native {
         body: impl Fn(&Arguments, &mut Results) -> Result<()> + Send + Sync + 'static,
     ) -> Native {
         let (name, body) = (name.into(), Arc::new(body));
-        Native { name, body, may_fault: false, is_volatile: false, algebra: None }
+        Native { name, body, may_fault: false, is_volatile: false, algebra: None, looked_in: None }
     }
 
     /// `body` gets each live row, and a text that it may add to but not otherwise change.
@@ -78,6 +83,10 @@ impl Native {
         self.algebra
     }
 
+    pub(crate) fn looked_in(&self) -> Option<&Arc<Vector>> {
+        self.looked_in.as_ref()
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -96,6 +105,10 @@ impl Native {
 
     /// The result, of type `ty`, for one row.
     pub fn apply(&self, args: &[&Value], ty: &DataType) -> Result<Value> {
+        if let Some(vector) = &self.looked_in {
+            let row = args[0].as_integer().filter(|row| (0..vector.len() as i128).contains(row));
+            return Ok(row.map_or(Value::Null, |row| vector.get(row as usize)));
+        }
         let words = |arg: &&Value| match arg {
             Value::Null => [0, 0],
             Value::Bool(truth) => [(*truth).into(), 0],
@@ -127,6 +140,16 @@ impl Native {
             Class::Bytes => Value::Bytes(results.text[first as usize..][..second as usize].into()),
             _ => Value::Integer(joined(first, second)),
         })
+    }
+}
+
+impl Vector {
+    /// Its value at an integer, or null if there is no such row. It costs what a join on a row's
+    /// number does, but stays a term.
+    pub fn lookup(self: &Arc<Self>, name: &str, row: Term) -> Term {
+        let refusal = |_: &Arguments, _: &mut Results| unreachable!("a lookup is never called");
+        let native = Native { looked_in: Some(self.clone()), ..Native::of_blocks(name, refusal) };
+        settled(Term::new(Op::Native(native), [row], self.ty().clone()))
     }
 }
 
@@ -286,6 +309,7 @@ pub(crate) unsafe fn bytes_at<'a>(address: i64, length: i64) -> &'a [u8] {
 impl PartialEq for Native {
     fn eq(&self, other: &Native) -> bool {
         self.name == other.name
+            && self.looked_in().map(Arc::as_ptr) == other.looked_in().map(Arc::as_ptr)
     }
 }
 

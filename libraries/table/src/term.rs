@@ -55,6 +55,13 @@ impl Hash for Column {
     }
 }
 
+impl Op {
+    /// Whether it runs a function, which may take many times as long as arithmetic.
+    pub(crate) fn is_call(&self) -> bool {
+        matches!(self, Op::Native(it) if it.looked_in().is_none()) || matches!(self, Op::Kernel(_))
+    }
+}
+
 /// What a term does. Each variant lists its arguments.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {

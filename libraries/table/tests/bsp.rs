@@ -1,5 +1,6 @@
 //! Bulk-synchronous transducers as a Rust user writes them, against a plain search.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
@@ -25,8 +26,8 @@ fn graph(vertices: i64) -> (Table, BTreeMap<i64, i64>) {
     }
     let (mut depths, mut queue) = (BTreeMap::new(), VecDeque::from([(0, 0)]));
     while let Some((vertex, depth)) = queue.pop_front() {
-        if !depths.contains_key(&vertex) {
-            depths.insert(vertex, depth);
+        if let Entry::Vacant(unseen) = depths.entry(vertex) {
+            unseen.insert(depth);
             queue.extend(neighbours[&vertex].iter().map(|&to| (to, depth + 1)));
         }
     }
@@ -55,8 +56,8 @@ async fn search(mut peer: Peer) -> Result<()> {
     peer.send(0, [0, 0])?;
     while !peer.sync(true).await {
         for [node, depth] in peer.receive().map(pair) {
-            if !depths.contains_key(&node) {
-                depths.insert(node, depth);
+            if let Entry::Vacant(unseen) = depths.entry(node) {
+                unseen.insert(depth);
                 graph[&node].iter().try_for_each(|&to| peer.send(to % peers, [to, depth + 1]))?;
             }
         }

@@ -240,8 +240,8 @@ impl Sums<'_> {
             return slices
                 .run_all(self.of_slices(layout, &unsafe { copies.make(0, settings) }?), settings);
         }
-        // SAFETY: each thread makes its own, and only once it has dropped any earlier one.
         let own = |seat, alone: &Settings| {
+            // SAFETY: each thread makes its own, and only once it has dropped any earlier one.
             Ok(self.of_slices(layout, &unsafe { copies.make(seat, alone) }?))
         };
         batches.run(settings, own).map(drop)

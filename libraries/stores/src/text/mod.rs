@@ -5,6 +5,7 @@ pub mod blocks;
 pub mod cells;
 pub mod encoding;
 pub mod evidence;
+pub mod lines;
 pub mod marks;
 pub mod moments;
 pub mod numbers;

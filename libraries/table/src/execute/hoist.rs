@@ -3,6 +3,7 @@
 //! | Before | After |
 //! |---|---|
 //! | `mode = 'MAIL'`, where `mode` is coded | Its value for each of the few strings, fetched by code |
+//! | A lookup in a vector | A fetch, whose row is null if it is out of range |
 //! | `x IN (..)`, with many values | A probe of an index of them |
 //! | `CASE WHEN c THEN native(x) END` | A call between phases, on `CASE WHEN c THEN x END` |
 
@@ -11,7 +12,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use spelter::Settings;
-use spelter::ir::deeper;
+use spelter::ir::{BinaryOp, deeper};
 
 use super::comprehension::{Body, Definition, Probe, Step};
 use super::index::{Index, has_words};
@@ -116,6 +117,15 @@ impl<'a> Hoister<'a> {
     }
 
     fn rewrite(&mut self, term: &Term, guard: Option<&Term>) -> Result<Term> {
+        if let Op::Native(native) = term.op()
+            && let Some(vector) = native.looked_in()
+        {
+            let row = self.guarded(&term.args()[0], guard)?;
+            let ends = [(BinaryOp::Ge, 0), (BinaryOp::Lt, vector.len() as i64)];
+            let fits = Term::all(ends.map(|(op, end)| row.clone().compare(op, Term::integer(end))));
+            let row = fits.choose(row.clone(), Term::null(row.ty().clone()));
+            return Ok(self.body.fetch(native.name(), &row, vector));
+        }
         if let Some(fetched) = self.on_dictionary(term)? {
             return Ok(fetched);
         }

@@ -295,7 +295,7 @@ fn as_union(plan: &Plan, join: &Join) -> Plan {
 fn can_attach(kind: &JoinKind, indexed: &Indexed) -> bool {
     let mut stays_in_lanes = !matches!(kind, JoinKind::Left | JoinKind::Single);
     indexed.condition.visit(&mut |term| {
-        stays_in_lanes &= !matches!(term.op(), Op::Native(_) | Op::Kernel(_));
+        stays_in_lanes &= !term.op().is_call();
         stays_in_lanes
     });
     *kind == JoinKind::Inner

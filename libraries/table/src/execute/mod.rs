@@ -95,6 +95,11 @@ pub fn constant(term: &Term) -> Result<Value> {
     })
 }
 
+/// A term's value in the one row whose columns `columns` gives. Nothing is compiled.
+pub fn on_row(term: &Term, columns: &mut dyn FnMut(&Column) -> Result<Value>) -> Result<Value> {
+    row::evaluate(term, columns)
+}
+
 /// A column for each term, on the batch whose columns these are.
 pub fn compute(
     batch: &Batch,

@@ -183,7 +183,7 @@ impl Num {
 }
 
 /// An operation on literals is done at once.
-pub(super) fn settled(term: Term) -> Term {
+pub fn settled(term: Term) -> Term {
     let is_known = term.args().iter().all(|arg| arg.as_literal().is_some());
     if is_known && !term.args().is_empty() { folded(term) } else { term }
 }

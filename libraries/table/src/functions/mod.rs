@@ -42,6 +42,7 @@ pub use casts::{cast, try_cast};
 pub use coercion::{common_type, condition, number};
 pub use comparison::comparable;
 pub use dates::at_one_time;
+pub use formula::settled;
 pub use kernels::{as_number, decoded, from_number, kernel, strictly};
 pub(crate) use kernels::{is_strict_in, unchecked};
 pub use logic::never_null;

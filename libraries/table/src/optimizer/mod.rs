@@ -55,6 +55,11 @@ pub(crate) fn narrowed(optimized: &Plan, columns: &[crate::term::Column]) -> Pla
     prune(optimized, columns, Spent::Dropped)
 }
 
+/// About how many rows a plan gives.
+pub fn expected_rows(written: &Plan) -> Result<f64> {
+    Ok(estimate::Estimator::default().rows(&optimize(written)?))
+}
+
 /// A plan with the same columns and rows that the executor can run.
 pub fn optimize(written: &Plan) -> Result<Plan> {
     let columns = written.columns();

@@ -155,7 +155,7 @@ pub(super) fn is_trivial(term: &Term) -> bool {
 
 /// Whether it calls a function, which may take many times as long as arithmetic.
 pub(super) fn is_costly(term: &Term) -> bool {
-    has_part(term, |part| matches!(part.op(), Op::Native(_) | Op::Kernel(_)))
+    has_part(term, |part| part.op().is_call())
 }
 
 pub(super) fn is_null_literal(term: &Term) -> bool {

@@ -184,7 +184,7 @@ fn deal(piece: &mut [Entry], lists: Lists, depth: usize, least: &[u64; BUCKETS])
     lists.set_keys(piece, depth);
     let bucket_of = |entry: &Entry| {
         let halve =
-            |at: usize, step| at | usize::from(least[(at | step) % BUCKETS] <= entry[0]) * step;
+            |at: usize, step| at | (usize::from(least[(at | step) % BUCKETS] <= entry[0]) * step);
         [128, 64, 32, 16, 8, 4, 2, 1].into_iter().fold(0, halve) as u8
     };
     let buckets: Vec<u8> = piece.iter().map(bucket_of).collect();

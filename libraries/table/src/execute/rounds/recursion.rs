@@ -76,7 +76,7 @@ impl Recursion {
     /// If `may_stop`, only the first rows may be wanted, and it goes no further than twice those.
     /// If not, one that keeps all its rows hands them over only at its end.
     pub fn run(
-        mut self: Box<Self>,
+        mut self,
         execution: &Execution,
         may_stop: bool,
         take: &mut Taker,
