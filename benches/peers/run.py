@@ -31,6 +31,7 @@ FAMILIES = (
     "transducers",
     "mixing",
     "recursion",
+    "sparql",
 )
 INPUTS = ("loaded", "arrow", "parquet")
 THREAD_VARIABLES = (

@@ -29,6 +29,14 @@ impl Error {
         Error::File { path: path.to_owned(), problem: problem.into() }
     }
 
+    /// With the script's name, if it has a place there.
+    pub fn in_script(path: &Path, error: Error) -> Error {
+        match error {
+            Error::Query(error) => Error::Script { path: path.to_owned(), error },
+            other => other,
+        }
+    }
+
     pub fn exit_code(&self) -> u8 {
         match self {
             Error::Engine(error) if error.is_fault() => 1,

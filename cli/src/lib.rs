@@ -12,6 +12,7 @@ mod hosted;
 mod interrupt;
 mod number;
 mod options;
+mod rdf;
 mod read;
 mod repl;
 mod run;
@@ -35,6 +36,10 @@ pub fn main() -> ExitCode {
         Command::Sql(options) => sql::command(&options).map(|()| ExitCode::SUCCESS),
         Command::Run(options) if format::has_extension(&options.program, "sql") => {
             sql::script(&options).map(|()| ExitCode::SUCCESS)
+        }
+        Command::Sparql(options) => rdf::command(&options).map(|()| ExitCode::SUCCESS),
+        Command::Run(options) if format::has_extension(&options.program, "syrql") => {
+            rdf::script(&options).map(|()| ExitCode::SUCCESS)
         }
         Command::Run(options) => run::run(&options).map(|()| ExitCode::SUCCESS),
         Command::Repl(options) => repl::run(&options),

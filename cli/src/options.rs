@@ -5,15 +5,18 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, ValueEnum};
 
+use crate::error::Error;
 use crate::read::DecimalMark;
 
 #[derive(Parser)]
 #[command(name = "spelter", version, about)]
 pub enum Command {
-    /// Run a Weld program, or a script of SQL
+    /// Run a Weld program, or a script of SQL or SYRql
     Run(RunOptions),
     /// Run SQL on Parquet, CSV, Arrow and JSON files
     Sql(SqlOptions),
+    /// Run a SPARQL query on RDF files
+    Sparql(SparqlOptions),
     /// Evaluate expressions and SQL one after another, keeping what they define
     Repl(ReplOptions),
 }
@@ -21,7 +24,7 @@ pub enum Command {
 #[derive(Args)]
 pub struct RunOptions {
     /// The program's file
-    #[arg(value_name = "PROGRAM.weld|SCRIPT.sql")]
+    #[arg(value_name = "PROGRAM.weld|SCRIPT.sql|SCRIPT.syrql")]
     pub program: PathBuf,
     /// A parameter's value: JSON, x.npy, t.parquet:column, t.csv:column or t.arrow:column
     #[arg(value_name = "NAME=VALUE")]
@@ -46,6 +49,18 @@ pub struct RunOptions {
     pub common: CommonOptions,
 }
 
+impl RunOptions {
+    /// `hint` says how a script gets its inputs.
+    pub fn refuse_weld_inputs(&self, hint: &str) -> Result<(), Error> {
+        match self.table.is_some() || self.args.is_some() {
+            true => {
+                Err(Error::Argument(format!("--table and --args are for a Weld program; {hint}")))
+            }
+            false => Ok(()),
+        }
+    }
+}
+
 #[derive(Args)]
 pub struct SqlOptions {
     /// One statement or several, such as "SELECT count(*) FROM 'trips.csv'"; `-` reads them from stdin
@@ -63,6 +78,57 @@ pub struct SqlOptions {
     pub timing: TimingOptions,
     #[command(flatten)]
     pub common: CommonOptions,
+}
+
+#[derive(Args)]
+pub struct SparqlOptions {
+    /// The query's file, or the query itself; `-` reads it from stdin
+    #[arg(value_name = "QUERY.rq")]
+    pub query: String,
+    /// Files of Turtle, N-Triples, N-Quads, TriG or RDF/XML, which may end in .gz or .zst
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    pub data: Vec<PathBuf>,
+    /// Files that are read as named graphs; without an IRI, the name is the file's own
+    #[arg(long, value_name = "[IRI=]FILE", num_args = 1..)]
+    pub named: Vec<String>,
+    /// ttl, nt, nq, trig or rdf [default: what each file's extension says]
+    #[arg(long, value_name = "FORMAT")]
+    pub data_format: Option<String>,
+    /// Take IRIs and language tags in the data that are not valid
+    #[arg(long)]
+    pub lenient: bool,
+    /// Put the triples of all named graphs in the default graph too
+    #[arg(long)]
+    pub merge: bool,
+    /// What the query's relative IRIs are resolved against [default: its own file]
+    #[arg(long, value_name = "IRI")]
+    pub base: Option<String>,
+    /// How the answer is written [default: table, nt for a graph, or what the extension of -o says]
+    #[arg(long)]
+    pub format: Option<AnswerFormat>,
+    /// The most rows that a table shows [default: 40 at a terminal, and else 1000]
+    #[arg(long, value_name = "N")]
+    pub max_rows: Option<usize>,
+    /// Write the answer as .csv, .tsv, .json, .xml, .parquet or .arrow, or a graph as RDF
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub timing: TimingOptions,
+    #[command(flatten)]
+    pub common: CommonOptions,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum AnswerFormat {
+    Table,
+    Csv,
+    Tsv,
+    Json,
+    Xml,
+    #[value(alias = "turtle")]
+    Ttl,
+    #[value(alias = "ntriples")]
+    Nt,
 }
 
 #[derive(Args, Clone, Default, PartialEq)]

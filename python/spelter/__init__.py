@@ -16,6 +16,7 @@ from spelter._native import Array, StrictError, __version__, evaluate
 
 if TYPE_CHECKING:
     from spelter import graph as graph
+    from spelter import rdf as rdf
     from spelter import sparse as sparse
     from spelter._assoc import Assoc, contains, startswith
     from spelter._explain import explain
@@ -216,7 +217,7 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names.s
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("array_api", "graph", "sparse"):
+    if name in ("array_api", "graph", "rdf", "sparse"):
         return import_module(f"spelter.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'spelter' has no attribute {name!r}")

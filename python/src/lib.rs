@@ -13,6 +13,7 @@
 //! | `proxies` | What is lazy in a fused call but is no array, such as a pandas frame |
 //! | `table` | Tables, SQL and files |
 //! | `sparse` | Sparse matrices, and what is built on them |
+//! | `rdf` | RDF graphs, and pairs of a graph and a table |
 //! | `operand`, `export`, `ndarray`, `dtype`, `containers` | Python's objects, in and out |
 //! | `runner`, `trace`, `error`, `gil` | Settings, the GIL, Ctrl-C, `explain` and exceptions |
 
@@ -45,6 +46,7 @@ mod operators;
 mod other_names;
 mod proxies;
 mod quick_hook;
+mod rdf;
 mod readers;
 mod rounds;
 mod runner;
@@ -107,6 +109,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     kernel::register(module)?;
     table::register(module)?;
     sparse::register(module)?;
+    rdf::register(module)?;
 
     let (functions, methods) = (PyModule::new(py, "functions")?, PyModule::new(py, "methods")?);
     functions::register(&functions, &methods)?;

@@ -19,7 +19,8 @@ use crate::options::{CommonOptions, ResultOptions, RunOptions, SqlOptions, Timin
 use crate::run::{median, milliseconds, timed};
 use crate::terminal::Screen;
 use crate::{interrupt, read, setup};
-use results::Results;
+pub use parameters::split;
+pub use results::Results;
 
 /// The words that a statement may start with.
 const OPENERS: [&str; 14] = [
@@ -56,19 +57,12 @@ pub fn command(options: &SqlOptions) -> Result<(), Error> {
 }
 
 pub fn script(options: &RunOptions) -> Result<(), Error> {
-    if options.table.is_some() || options.args.is_some() {
-        let hint = "SQL names its files, and takes NAME=VALUE for $NAME";
-        return Err(Error::Argument(format!("--table and --args are for a Weld program; {hint}")));
-    }
+    options.refuse_weld_inputs("SQL names its files, and takes NAME=VALUE for $NAME")?;
     let settings = setup::engine(&options.common)?;
     let mut runner = Runner::new(&settings, &options.common, &options.results, options.json)?;
     (runner.output, runner.timing) = (options.output.clone(), options.timing);
-    runner.run_once(&read::text(&options.program)?, &options.bindings).map_err(
-        |error| match error {
-            Error::Query(error) => Error::Script { path: options.program.clone(), error },
-            other => other,
-        },
-    )
+    let outcome = runner.run_once(&read::text(&options.program)?, &options.bindings);
+    outcome.map_err(|error| Error::in_script(&options.program, error))
 }
 
 /// Whether an entry of the REPL is SQL. Weld has a function `select(..)`, and no other such word.
@@ -170,14 +164,16 @@ impl Runner {
                 });
                 outcome.map_err(|error| failure.unwrap_or(error.into())).map(|()| last)?
             };
-            last.map_or(Ok(()), |table| measure(&table, *timing, start, screen, settings))
+            last.map_or(Ok(()), |table| {
+                measure(|| Ok(table.clone()), *timing, start, screen, settings)
+            })
         })
     }
 }
 
 /// Runs the last query again, if that is asked for.
-fn measure(
-    table: &Table,
+pub fn measure(
+    query: impl Fn() -> spelter_table::Result<Table>,
     timing: TimingOptions,
     start: Instant,
     screen: &Screen,
@@ -185,10 +181,10 @@ fn measure(
 ) -> Result<(), Error> {
     let (first_time, repeats) =
         (start.elapsed(), timing.repeat.map_or(timing.stats.into(), u32::from));
-    let warm_run = |_| timed(|| table.run(settings).map(drop)).map(|((), time)| time);
+    let warm_run = |_| timed(|| query()?.run(settings).map(drop)).map(|((), time)| time);
     let mut warm_times = (0..repeats).map(warm_run).collect::<Result<Vec<_>, _>>()?;
     if timing.explain && timing.stats {
-        screen.tell(table.explain_analyze(settings)?.trim_end());
+        screen.tell(query()?.explain_analyze(settings)?.trim_end());
     }
     if timing.stats {
         let stats = serde_json::json!({

@@ -34,6 +34,7 @@ use pyo3::prelude::*;
 use spelter::Settings;
 use spelter_table::{Error, ErrorKind, Result};
 
+pub use self::callables::of as callable_of;
 pub use self::frame::Frame;
 pub use self::node::Node;
 pub use self::offers::offered;
