@@ -77,7 +77,9 @@ def expected_of(path: Path) -> tuple[bool | list[Row], str]:
     place = {it: file.one(it, "index") for it in file.values[results, "solution"]}
     solutions = sorted(place, key=lambda it: int(place[it].value) if place[it] else 0)
     bindings = (file.values[it, "binding"] for it in solutions)
-    rows = [{file.one(it, "variable").value: file.one(it, "value") for it in all} for all in bindings]
+    rows = [
+        {file.one(it, "variable").value: file.one(it, "value") for it in all} for all in bindings
+    ]
     return rows, "xml"
 
 
@@ -118,7 +120,9 @@ def flaw(spelter: str, manifest: Described, test: Any, flags: list[str]) -> str 
     for option, name in (("--data", "data"), ("--named", "graphData")):
         command += [f"{option}={path_of(it)}" for it in manifest.values[action, name]]
     expected, format = expected_of(path_of(manifest.one(test, "result")))
-    done = subprocess.run([*command, "--format", format], capture_output=True, text=True, timeout=60)
+    done = subprocess.run(
+        [*command, "--format", format], capture_output=True, text=True, timeout=60
+    )
     if done.returncode:
         return done.stderr or f"exit code {done.returncode}"
     if format == "nt":

@@ -8,6 +8,7 @@ mod folder;
 mod json;
 mod npy;
 mod output;
+mod rdf;
 mod repl;
 mod sql;
 mod tables;

@@ -58,7 +58,9 @@ class Graph:
             return Table(answer)
         return answer if isinstance(answer, bool) else Graph(answer)
 
-    def match(self, pattern: str, /, *, prefixes: Prefixes | None = None, **kernels: Kernel) -> Pair:
+    def match(
+        self, pattern: str, /, *, prefixes: Prefixes | None = None, **kernels: Kernel
+    ) -> Pair:
         """The pair of a pattern's solutions and the triples that they match."""
         return Pair(self._handle.pair()).match(pattern, prefixes=prefixes, **kernels)
 

@@ -73,7 +73,9 @@ class Pair:
         """The solutions of a pattern in its graph, and the triples that they match."""
         return self._step("match", pattern, prefixes, kernels)
 
-    def filter(self, test: str, /, *, prefixes: Prefixes | None = None, **kernels: Kernel) -> "Pair":
+    def filter(
+        self, test: str, /, *, prefixes: Prefixes | None = None, **kernels: Kernel
+    ) -> "Pair":
         """The rows that pass, and the triples that those match."""
         return self._step("filter", test, prefixes, kernels)
 

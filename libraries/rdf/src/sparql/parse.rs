@@ -26,6 +26,8 @@ pub const RESPELT: [(&str, &str); 3] = [
     ("REPLACE", "<urn:spelter:replace>"),
     ("SUBSTR", "<urn:spelter:substr>"),
 ];
+/// The parser takes no space between these and their brackets.
+const TOUCHING: [&str; 3] = ["BNODE", "COALESCE", "CONCAT"];
 const UPDATES: [&str; 10] =
     ["INSERT", "DELETE", "LOAD", "CLEAR", "CREATE", "DROP", "COPY", "MOVE", "ADD", "WITH"];
 const FORMS: [&str; 4] = ["SELECT", "ASK", "CONSTRUCT", "DESCRIBE"];
@@ -158,17 +160,15 @@ impl<'a> Text<'a> {
                 };
                 let respelt = RESPELT.iter().find(|it| token.is(it.0) && is(1, "("));
                 let is_apart = |it: &Token| it.nesting() != 0 || it.is(",") || it.is(";");
-                let after = if tokens
-                    .get(at + 1)
-                    .is_some_and(|it| it.at == token.end() && !is_apart(it) && !is_apart(&token))
-                {
-                    ""
-                } else {
-                    " "
-                };
+                let is_joined = tokens.get(at + 1).is_some_and(|next| {
+                    next.at == token.end() && !is_apart(next) && !is_apart(&token)
+                        || next.is("(") && TOUCHING.iter().any(|it| token.is(it))
+                });
+                let after = if is_joined { "" } else { " " };
                 is_grouping =
                     token.is("GROUP") || is_grouping && !token.is("}") && !token.is("SELECT");
-                let own = respelt.map_or(token.text, |it| it.1);
+                let truth = ["true", "false"].into_iter().find(|it| token.is(it) && !is(-1, "@"));
+                let own = respelt.map(|it| it.1).or(truth).unwrap_or(token.text);
                 // The parser drops the new name in `GROUP BY (?a AS ?b)`.
                 let is_renamed = token.class == Class::Variable
                     && is(-1, "(")

@@ -68,12 +68,17 @@ pub fn length(datum: &Datum) -> Result<Datum> {
     Ok(Datum::plain(Kind::Integer, length))
 }
 
-/// `name` is that of the table library's function.
-pub fn recased(name: &str, datum: &Datum) -> Result<Datum> {
-    Text::of(datum).map_or(Ok(Datum::default()), |it| Ok(it.with(call(name, [&it.text])?)))
+/// By Unicode's full mapping, in which `ß` becomes `SS`. SQL's maps one character to one.
+pub fn recased(name: &str, recase: fn(&str) -> String, datum: &Datum) -> Datum {
+    Text::of(datum).map_or_else(Datum::default, |it| {
+        it.with(native(name, [&it.text], DataType::String, move |row, out| {
+            out.extend_from_slice(recase(row.text(0)?).as_bytes());
+            Ok(Cell::Written)
+        }))
+    })
 }
 
-/// Likewise.
+/// `name` is that of the table library's function.
 pub fn search(name: &str, whole: &Datum, part: &Datum) -> Result<Datum> {
     let both = Text::of(whole).zip(Text::of(part));
     let test = both.map(|(whole, part)| call(name, [&whole.text, &part.within(&whole)]));
