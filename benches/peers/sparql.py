@@ -101,5 +101,5 @@ for case in Path(__file__).with_suffix(".txt").read_text().split("== ")[1:]:
     w.engine("spelter")(partial(in_spelter, PREFIXES + query))
 
 w = Workload("shop_load", "sparql_loading", shop, SIZES)
-w.engine("oxigraph")(lambda data: lambda: load_oxigraph(data).__len__)
-w.engine("spelter")(lambda data: lambda: load_spelter(data).__len__)
+w.engine("oxigraph")(lambda data: lambda: partial(len, load_oxigraph(data)))
+w.engine("spelter")(lambda data: lambda: partial(len, load_spelter(data)))

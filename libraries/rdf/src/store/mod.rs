@@ -1,6 +1,7 @@
 //! A graph in memory: a dictionary, and sorted columns of ids for the default and the named graphs.
 
 mod builder;
+mod entities;
 mod read;
 mod statements;
 mod write;

@@ -14,7 +14,7 @@ use spelter_stores::parts::{Flaw, Problem, TextFile, in_file, in_home, inner_ext
 use spelter_table::storage::Job;
 use spelter_table::{Error, Result};
 
-use super::{Graph, Prefixes};
+use super::{Graph, Prefixes, entities};
 use crate::terms::{Chunk, Kind, Spelt};
 
 /// How a file or a text is read.
@@ -165,6 +165,7 @@ impl<'a> Loader<'a> {
         let owned = |(name, iri): (&str, &str)| (name.to_owned(), iri.to_owned());
         let mut sink = Sink::new(new_scope(), true);
         if format == RdfFormat::RdfXml {
+            entities::check(open()).map_err(|(at, why)| placed(open(), at, &why))?;
             // Only the parser itself knows where it is.
             let mut parser = RdfXmlParser::new();
             if let Some(base) = base {
@@ -265,7 +266,7 @@ fn flaw(error: &RdfSyntaxError) -> Flaw {
     Flaw { at, why: format!(", column {}: {why}", column + 1) }
 }
 
-fn placed(text: impl Read, place: u64, why: &dyn std::error::Error) -> Problem {
+fn placed(text: impl Read, place: u64, why: &dyn std::fmt::Display) -> Problem {
     let (mut line, mut column) = (1u64, 1u64);
     for byte in std::io::BufReader::new(text.take(place)).bytes().map_while(|it| it.ok()) {
         match byte {
