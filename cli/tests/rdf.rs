@@ -75,7 +75,8 @@ fn a_slip_is_placed_and_nothing_is_written() {
 #[test]
 fn a_script_takes_files_and_is_named_in_errors() {
     let folder = library();
-    let run = |arguments: &[&str]| Outcome::of(&mut folder.spelter(&[&["run"], arguments].concat()));
+    let run =
+        |arguments: &[&str]| Outcome::of(&mut folder.spelter(&[&["run"], arguments].concat()));
     run(&["s.syrql", "library=l.ttl", "--format", "csv"])
         .prints("name,about\nJane Austen,18.0\nHenry David Thoreau,9.0");
     run(&["s.syrql"]).is_refused("s.syrql:5:10");

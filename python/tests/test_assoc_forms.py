@@ -285,3 +285,25 @@ def test_the_examples_run(tmp_path):
     assert "city|" in run_elsewhere((ROOT / "examples/associative_arrays.py").read_text(), tmp_path)
     for module in spelter._assoc.arrays, spelter._assoc.forms:
         assert doctest.testmod(module).failed == 0
+
+
+@pytest.mark.parametrize("triples", [False, True])
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [("1.1", "x", 1), ("1.10", "x", 2)],
+        [("a", "X", 1), ("a", "x", 2), ("a", "y_1", 3)],
+        [("100000000000000000001", "v", 5), ("100000000000000000002", "v", 7)],
+        [("a", "n", "0"), ("a", "s", "p"), ("b", "n", "1.50")],
+    ],
+)
+def test_a_file_keeps_keys_apart_and_texts_as_they_are(tmp_path, entries, triples):
+    Assoc(*map(list, zip(*entries, strict=True))).write_csv(tmp_path / "a.csv", triples=triples)
+    assert Assoc.read_csv(tmp_path / "a.csv", triples=triples).triples() == entries
+
+
+def test_a_first_line_that_may_be_an_entry_is_not_dropped(tmp_path):
+    (path := tmp_path / "a.csv").write_text("a,x,p\nb,y,q\n")
+    with pytest.raises(spelter.DataError, match="give `header`"):
+        Assoc.read_csv(path, triples=True)
+    assert len(Assoc.read_csv(path, triples=True, header=False)) == 2

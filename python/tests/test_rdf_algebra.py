@@ -99,6 +99,13 @@ def test_a_plain_table_joins_by_text_and_by_value(both):
     assert made.query("SELECT (SUM(?n) AS ?all) { ?b <urn:lent> ?n FILTER isIRI(?b) }").item() == 3
 
 
+def test_a_date_joins_its_midnight_and_an_iri_is_checked():
+    days = rdf.parse(PREFIXES + ":e :on '2020-01-02'^^xsd:date .").match("?e :on ?day")
+    assert len(days.join(pd.DataFrame({"day": pd.to_datetime(["2020-01-02"])})).table) == 1
+    with pytest.raises(spelter.ComputeError, match="`a b` is no IRI"):
+        _ = rdf.pair({"id": ["a b"]}, iris="id").construct("?id <urn:p> 1").graph
+
+
 def test_a_subsumed_pattern_reuses_a_result(both):
     general = both.graph.match(BOOKS).load()
     pattern = "?x :pages ?n ; :by ?y . ?y :name ?name"
@@ -125,7 +132,7 @@ def test_a_script_reads_and_writes(both, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     both.graph.write("g.nt")
     script = f"""{PREFIXES}
-        $books = READ "g.nt" -> match {{ {BOOKS} }} -> filter ?pages<200;  # short ones
+        $books = READ "g.nt" -> match {{ {BOOKS} }} -> filter ?pages<200->load;  # short ones
         $books -> write "short.ttl" -> project ?book -> write "short.csv";
         table "short.csv" iris ?book -> join (read "short.ttl" -> match {{ ?book :by ?who }})"""
     same_rows(both, rdf.run(script), f"SELECT ?book ?who {{ {BOOKS} FILTER(?pages < 200) }}")

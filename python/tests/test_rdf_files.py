@@ -93,12 +93,13 @@ def test_a_write_that_fails_leaves_the_old_file(tmp_path):
     for name, text, message in [
         ("g.ttl", "<urn:g> { <urn:a> <urn:b> 1 }", "named graphs"),
         ("g.rdf", r"<urn:a> <urn:b> '\u0001' .", "control character"),
+        ("p.rdf", "<urn:a> <urn:p/12> 1 .", "does not end in a name"),
     ]:
         (tmp_path / name).write_text("old")
         with pytest.raises(ValueError, match=message):
             rdf.parse(text, "trig").write(tmp_path / name)
         assert (tmp_path / name).read_text() == "old"
-    assert len(list(tmp_path.iterdir())) == 2
+    assert len(list(tmp_path.iterdir())) == 3
 
 
 @pytest.mark.parametrize("copies", [1, 1000])
@@ -145,6 +146,24 @@ def test_a_column_has_its_terms_type(copies, objects, kind, values):
 def test_a_query_is_refused_by_its_cause(query, message):
     with pytest.raises(spelter.QueryError, match=re.escape(message)):
         rdf.parse(LINE).query(query)
+
+
+@pytest.mark.parametrize(
+    ("query", "rows"),
+    [
+        ("SELECT (COUNT(*) AS ?n) (?n + 1 AS ?m) (?m / COUNT(*) AS ?k) {?s ?p ?o}", [(1, 2, 2)]),
+        ("SELECT (1 AS ?n) (BOUND(?n) AS ?m) { ?s ?p ?o } ORDER BY ?n", [(1, True)]),
+        (
+            r"PREFIX u: <urn:> \u0053ELECT ?\u006F { u:\u0061 ?p ?o FILTER('\\u0061' != 'a') }",
+            [("é",)],
+        ),
+        ("PREFIX : <urn:> SELECT ?o {{?s ?p true.:a ?q ?o}UNION{:a ?p ?o}}", [("é",)]),
+        ("SELECT (LANG('a'@service) AS ?l) { FILTERregex('a', 'a') }", [("service",)]),
+        ("SELECT * { FILTER(<urn:a>!=<urn:a?x&&y#c>) }", [()]),
+    ],
+)
+def test_unusual_spellings(query, rows):
+    assert rdf.parse(LINE).query(query).rows() == rows
 
 
 def test_long_queries_run():

@@ -212,3 +212,13 @@ for lazy in (m.dot(m, ("plus", endless)).load, lambda: m.dot(np.ones(3), ("plus"
             assert child.wait(20) == 0
         finally:
             child.kill()
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64, np.uint64])
+def test_the_identity_of_integers_absorbs(dtype):
+    m = sparse.matrix(np.array([[0, 0, 0], [5, 0, 0], [0, 2, 0]], dtype))
+    most, x = np.iinfo(dtype).max, np.array([0, 99, 99], dtype)
+    assert m.dot(m.dot(x, "min_plus"), "min_plus").tolist() == [most, most, 7]
+    least = np.iinfo(dtype).min
+    assert m.dot(m.dot(x, "max_plus"), "max_plus").tolist() == [least, least or 5, 7]
+    assert (np.max(m), np.min(m, axis=0).tolist()) == (5, [0, 0, 0])

@@ -48,3 +48,11 @@ def test_the_kept_rows_of_a_file_count_against_the_limit(file):
         assert spelter.sql("select max(id) from t", t=file).item() == ROWS - 1
         with pytest.raises(MemoryError):
             file.to_arrow()
+
+
+def test_a_streamed_left_join_with_a_condition_keeps_its_pairs(tmp_path):
+    rows = pa.table({"id": np.arange(150_000), "k": np.arange(150_000) // 2})
+    query = "select a.id, b.id as other from rows a left join rows b on a.k = b.k and a.id < b.id"
+    spelter.sql(query, rows=rows).write_parquet(tmp_path / "pairs.parquet")
+    expected = [(at, None if at % 2 else at + 1) for at in range(len(rows))]
+    assert spelter.read_parquet(tmp_path / "pairs.parquet").rows() == expected

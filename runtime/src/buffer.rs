@@ -4,7 +4,7 @@
 use std::alloc::{self, Layout};
 use std::collections::VecDeque;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use memmap2::{MmapMut, MmapOptions};
@@ -18,7 +18,8 @@ const HUGE_PAGE: usize = 2 << 20;
 const POOL_BYTES: u64 = 1 << 30;
 const POOL_MAPPINGS: usize = 512;
 /// How far free buffers of the wrong sizes may raise the process's peak.
-const SPARE_BYTES: u64 = 256 << 20;
+const MOST_SPARE_BYTES: u64 = 256 << 20;
+static SPARE_BYTES: AtomicU64 = AtomicU64::new(MOST_SPARE_BYTES);
 
 /// Uninitialised bytes that start on a cache line.
 pub struct Buffer {
@@ -140,7 +141,7 @@ impl Pool {
     /// Gives back the mappings that have to go, now that there is a new one.
     fn admit(&mut self, fresh: &Mapping) -> Vec<Mapping> {
         self.lend(fresh);
-        self.shrink_to(self.most_lent - self.lent + SPARE_BYTES)
+        self.shrink_to(self.most_lent - self.lent + SPARE_BYTES.load(Ordering::Relaxed))
     }
 
     /// Gives back the mappings for which there is no room.
@@ -165,6 +166,11 @@ impl Pool {
         }
         evicted
     }
+}
+
+/// From now on, the buffers that are kept for reuse raise the process's peak by no more than this.
+pub fn bound_spare_memory(bytes: u64) {
+    SPARE_BYTES.store(bytes.min(MOST_SPARE_BYTES), Ordering::Relaxed);
 }
 
 /// Returns to the system the buffers that are kept for reuse.
@@ -195,7 +201,7 @@ mod tests {
         for megabytes in [800, 400, 200, 100] {
             let mapping = Mapping::new(megabytes << 20).unwrap();
             pool.admit(&mapping);
-            assert!(pool.lent + pool.bytes <= pool.most_lent + SPARE_BYTES);
+            assert!(pool.lent + pool.bytes <= pool.most_lent + MOST_SPARE_BYTES);
             pool.keep(mapping);
         }
         assert!(pool.take(100 << 20).is_some() && pool.take(800 << 20).is_none());

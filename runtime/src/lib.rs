@@ -24,7 +24,7 @@ pub mod table;
 mod workers;
 
 pub use budget::{Budget, OutOfMemory, machine_memory};
-pub use buffer::{Buffer, release_pooled_memory};
+pub use buffer::{Buffer, bound_spare_memory, release_pooled_memory};
 pub use context::{Cancel, Context, FaultRecord, MAX_LANES, Run, Seed, StageRecord, Status, calls};
 pub use heap::Heap;
 pub use process::PerProcess;

@@ -205,6 +205,13 @@ impl Builder {
             (Op::Bin(bin), _) => self.fold_binary(bin, ty, args[0], args[1]),
             (Op::Select, Op::Const(bits)) => Some(args[if bits == 0 { 2 } else { 1 }]),
             (Op::Select, _) if args[1] == args[2] => Some(args[1]),
+            // `Min` and `Max` of floats give their second operand unless the comparison holds.
+            (Op::Select, Op::Cmp(Cmp::Lt)) if ty.kind.is_float() && args[1..] == [x, y] => {
+                Some(self.pure(Op::Bin(Bin::Min), ty, &[x, y]))
+            }
+            (Op::Select, Op::Cmp(Cmp::Lt)) if ty.kind.is_float() && args[1..] == [y, x] => {
+                Some(self.pure(Op::Bin(Bin::Max), ty, &[y, x]))
+            }
             (Op::Select, _) => {
                 self.negated(args[0]).map(|mask| self.pure(op, ty, &[mask, args[2], args[1]]))
             }

@@ -27,7 +27,9 @@ fn integers(answer: Answer, settings: &Settings) -> Vec<Vec<i64>> {
 
 fn each_way(check: impl Fn(i64, &Graph, &Settings)) {
     for (nodes, threads, grain) in [(20, 1, None), (5000, 1, None), (5000, 3, Some(64))] {
-        check(nodes, &graph(nodes), &Settings { threads, grain, ..Settings::default() });
+        let mut settings = Settings::default();
+        (settings.threads, settings.grain) = (threads, grain);
+        check(nodes, &graph(nodes), &settings);
     }
 }
 
@@ -38,7 +40,8 @@ fn two_hops_are_counted() {
         for (a, b) in &edges {
             edges.range((*b, 0)..(b + 1, 0)).for_each(|_| *counts.entry(*a).or_insert(0) += 1);
         }
-        let query = "SELECT ?n (COUNT(*) AS ?c) { ?a :to/:to [] ; :number ?n } GROUP BY ?n ORDER BY ?n";
+        let query =
+            "SELECT ?n (COUNT(*) AS ?c) { ?a :to/:to [] ; :number ?n } GROUP BY ?n ORDER BY ?n";
         let found = integers(graph.query(query, &Options::default(), settings).unwrap(), settings);
         assert_eq!(found, counts.iter().map(|(a, count)| [*a, *count]).collect::<Vec<_>>());
     });

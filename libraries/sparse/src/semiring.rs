@@ -5,7 +5,7 @@ use std::fmt;
 use spelter::{Literal, MergeOp, Scalar};
 use spelter_table::series::Series;
 
-use crate::operator::promoted;
+use crate::operator::{cast, promoted};
 use crate::{Error, Operator, Result, TypedOperator};
 
 /// An associative and commutative operator with an identity. Neither law is checked.
@@ -173,7 +173,22 @@ impl Semiring {
         let counts = self.multiply.is_built_in()
             && (self.add.name(), self.multiply.name()) == ("plus", "pair");
         let sum = self.add.at(if counts { Scalar::I64 } else { multiply.result })?;
-        Ok(TypedSemiring { multiply: multiply.giving(sum.scalar()), sum })
+        let (ty, end) = (sum.scalar(), sum.identity);
+        // Integers have no infinity, and the extreme that stands for it would wrap round.
+        let multiply = match self.add.law {
+            Law::Basic(MergeOp::Min | MergeOp::Max)
+                if self.multiply.is(&Operator::PLUS)
+                    && ty.is_integer()
+                    && end.as_integer() != 0 =>
+            {
+                let end = format!("{ty}({}L)", end.as_integer() as i64);
+                let [a, b] = [("a", left), ("b", right)].map(|(name, own)| cast(name, own, ty));
+                let text = format!("|a, b| select({a} == {end} | {b} == {end}, {end}, {a} + {b})");
+                Operator::parse(&text).at(&[left, right])?
+            }
+            _ => multiply,
+        };
+        Ok(TypedSemiring { multiply: multiply.giving(ty), sum })
     }
 }
 

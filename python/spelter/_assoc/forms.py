@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from spelter._assoc import files
 from spelter._assoc.items import column, is_pandas, items, listed, rules
 from spelter._native import Frame, Keyed
 from spelter._table.expressions import Expr, lit
@@ -14,7 +15,7 @@ from spelter._table.frames import Table
 from spelter._table.functions import col as named
 from spelter._table.inputs import frame_of
 from spelter._table.results import Plan
-from spelter._table.sources import Paths, read_csv
+from spelter._table.sources import Paths
 
 _SHOWN_ROWS = 20
 _TEXT_BINS = (24, 64)
@@ -135,6 +136,7 @@ class Forms:
         *,
         explode: bool | str = False,
         triples: bool = False,
+        duplicates: Any = None,
         **options: Any,
     ) -> Self:
         """A file whose first line has the column keys, and whose column `key` has the row keys.
@@ -143,18 +145,14 @@ class Forms:
         spelt in the file. With `triples`, each line is an entry. Other options are those of
         `spelter.read_csv`.
         """
+        sep = explode if isinstance(explode, str) else "|"
         if triples:
-            made = cls.from_table(read_csv(path, **options))
-            return made.explode(explode if isinstance(explode, str) else "|") if explode else made
-        options.setdefault("header", True)
-        table = read_csv(path, **options)
-        name = table.columns[key] if isinstance(key, int) else key
-        if not explode:
-            return cls.from_wide(table, name)
-        texts = {it: "VARCHAR" for it in table.columns if it != name}
-        if isinstance(given := options.get("types", {}), Mapping):
-            table = read_csv(path, **options | {"types": texts | dict(given)})
-        return cls.exploded(table, name, explode if isinstance(explode, str) else "|")
+            made = cls.from_table(files.triples(path, options), duplicates=duplicates)
+            return made.explode(sep) if explode else made
+        table, name = files.wide(path, key, options, is_text=bool(explode))
+        if explode:
+            return cls.exploded(table, name, sep)
+        return cls.from_wide(table, name, duplicates=duplicates)
 
     @classmethod
     def from_matrix(
@@ -271,9 +269,11 @@ class Forms:
         key = "_" + max(map(str, cols), key=len, default="") + "_" * 40
         return self.to_wide(key).to_pandas().set_index(key).rename_axis(None).set_axis(cols, axis=1)
 
-    def write_csv(self, path: str | Path, key: str = "row", **options: Any) -> None:
-        """As `read_csv` reads it. For triples, write `to_table()`."""
-        self.to_wide(key).write_csv(path, **options)
+    def write_csv(
+        self, path: str | Path, key: str = "row", *, triples: bool = False, **options: Any
+    ) -> None:
+        """As `read_csv` reads it."""
+        (self.to_table() if triples else self.to_wide(key)).write_csv(path, **options)
 
     def to_matrix(self) -> Any:
         """A `spelter.sparse.Matrix`, in the order of `rows` and `cols`. A string becomes 1."""

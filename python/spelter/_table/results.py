@@ -102,7 +102,8 @@ class Results:
 
     def rows(self, *, named: bool = False) -> list[Any]:
         """A tuple of Python's values for each row, or with `named` a dict."""
-        names, rows = self.columns, zip(*self._frame.lists(), strict=True)
+        names = self.columns
+        rows = zip(*self._frame.lists(), strict=True) if names else [()] * self._frame.height()
         return [dict(zip(names, row, strict=True)) for row in rows] if named else list(rows)
 
     def iter_rows(self, *, named: bool = False) -> Iterator[Any]:

@@ -92,9 +92,16 @@ class Pair:
         return self._step("project", columns, prefixes, kernels)
 
     def aggregate(
-        self, totals: str, /, by: str = "", *, prefixes: Prefixes | None = None, **kernels: Kernel
+        self,
+        totals: str,
+        /,
+        by: str | Iterable[str] = "",
+        *,
+        prefixes: Prefixes | None = None,
+        **kernels: Kernel,
     ) -> "Pair":
         """A row for each group, as in `aggregate("(SUM(?price) AS ?total)", by="?shop")`."""
+        by = by if isinstance(by, str) else " ".join(by)
         return self._step("aggregate", f"{totals}\nby {by}" if by else totals, prefixes, kernels)
 
     def order(self, keys: str, /, *, prefixes: Prefixes | None = None, **kernels: Kernel) -> "Pair":

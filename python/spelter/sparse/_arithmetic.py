@@ -139,15 +139,17 @@ class Arithmetic(Entries):
     def count_nonzero(self, axis: int | None = None) -> Any:
         return self.astype(bool).sum(axis)
 
-    def max(self, axis: int | None = None) -> Any:
+    def max(self, axis: int | None = None, out: None = None) -> Any:
         """As in SciPy, a place with no entry counts as zero. `reduce("max")` skips it."""
-        return self._extreme(np.maximum, axis)
+        return self._extreme(np.maximum, axis, out)
 
-    def min(self, axis: int | None = None) -> Any:
+    def min(self, axis: int | None = None, out: None = None) -> Any:
         """As in SciPy, a place with no entry counts as zero. `reduce("min")` skips it."""
-        return self._extreme(np.minimum, axis)
+        return self._extreme(np.minimum, axis, out)
 
-    def _extreme(self, ufunc: np.ufunc, axis: int | None) -> Any:
+    def _extreme(self, ufunc: np.ufunc, axis: int | None, out: None) -> Any:
+        if out is not None:
+            raise TypeError(f"a sparse {ufunc.__name__} takes no `out`")
         if not (places := self._places_along(axis)):
             raise ValueError(f"there is no {ufunc.__name__} of no elements")
         own = self._totals(ufunc.__name__, axis)

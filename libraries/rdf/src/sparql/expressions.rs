@@ -222,6 +222,7 @@ impl Planner<'_> {
             (Timezone, [x]) => times::offset(x),
             (Tz, [x]) => times::zone(x),
             (Now, _) => self.context.now.get_or_init(times::now).clone(),
+            (Regex, _) => self.named_call(RESPELT[0].1.trim_matches(['<', '>']), args)?,
             (Custom(iri), _) => self.named_call(iri.as_str(), args)?,
             _ => {
                 return Err(Error::query(format!(

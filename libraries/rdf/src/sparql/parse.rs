@@ -10,7 +10,7 @@ use spelter_stores::parts::quoted;
 use spelter_table::{Error, Place, Result};
 
 use super::Options;
-use super::tokens::{Class, Token};
+use super::tokens::{Class, Token, unescaped};
 use crate::relation::{Name, Relation, is_hidden};
 use crate::store::Prefixes;
 use crate::terms::lexical::XSD;
@@ -41,8 +41,8 @@ pub struct Snippet {
 
 impl From<&str> for Snippet {
     fn from(text: &str) -> Snippet {
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        Snippet { text: text.into(), bytes: 0..text.len() }
+        let text = unescaped(text.strip_prefix('\u{feff}').unwrap_or(text));
+        Snippet { bytes: 0..text.len(), text: text.into() }
     }
 }
 
@@ -153,7 +153,8 @@ impl<'a> Text<'a> {
                 (text.last, text.depth) =
                     (Some(snippet), text.depth.max(checked_depth(snippet, &tokens)?));
             }
-            let mut is_grouping = false;
+            // Each step of the algebra that can name results is a `SELECT` clause by itself.
+            let (mut is_grouping, mut aliases) = (false, (pieces.len() > 1).then(Vec::new));
             for (at, &token) in tokens.iter().enumerate() {
                 let is = |offset: isize, word| {
                     tokens.get(at.wrapping_add_signed(offset)).is_some_and(|it| it.is(word))
@@ -167,14 +168,26 @@ impl<'a> Text<'a> {
                 let after = if is_joined { "" } else { " " };
                 is_grouping =
                     token.is("GROUP") || is_grouping && !token.is("}") && !token.is("SELECT");
-                let truth = ["true", "false"].into_iter().find(|it| token.is(it) && !is(-1, "@"));
+                let truth = ["true", "false"].into_iter().find(|it| token.is(it));
                 let own = respelt.map(|it| it.1).or(truth).unwrap_or(token.text);
                 // The parser drops the new name in `GROUP BY (?a AS ?b)`.
                 let is_renamed = token.class == Class::Variable
                     && is(-1, "(")
                     && is(1, "AS")
                     && (is_grouping || pieces.len() > 1);
-                let (before, after) = if is_renamed { ("COALESCE(", ") ") } else { ("", after) };
+                // Beside aggregates, it also takes a name that the same clause gave for unbound.
+                let name = token.variable();
+                let is_reused = !is(-2, "BOUND")
+                    && !is(-1, "AS")
+                    && aliases.iter().flatten().any(|it| Some(*it) == name);
+                match &mut aliases {
+                    _ if token.is("SELECT") => aliases = Some(Vec::new()),
+                    _ if token.is("{") => aliases = None,
+                    Some(aliases) if is(-1, "AS") => aliases.extend(name),
+                    _ => {}
+                }
+                let (before, after) =
+                    if is_renamed || is_reused { ("COALESCE(", ") ") } else { ("", after) };
                 text.spellings.push(Spelling { token, snippet, before, text: own, after });
             }
         }
@@ -270,6 +283,8 @@ impl<'a> Text<'a> {
                     && !it.contains("1.2")
             };
             if let Some(sentence) = sentences.split(", ").find(is_sentence) {
+                let sentence =
+                    sentence.replace("that is unbound", "that is neither grouped nor aggregated");
                 return self.error(sentence.replacen("The ", "the ", 1), at);
             }
         }

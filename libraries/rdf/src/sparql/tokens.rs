@@ -7,6 +7,8 @@ pub enum Class {
     Variable,
     Iri,
     Text,
+    /// A language, with its `@`.
+    Tag,
     /// Any other one character.
     Mark,
 }
@@ -36,9 +38,14 @@ impl<'a> Token<'a> {
                     (Some(Class::Variable), 1 + run(&rest[1..], is_letter))
                 }
                 b'<' if let Some(len) =
-                    iri_len(rest, tokens.last().is_some_and(|it| it.end() == at)) =>
+                    iri_len(rest, tokens.last().is_some_and(|it| it.ends_operand_at(at))) =>
                 {
                     (Some(Class::Iri), len)
+                }
+                b'@' if tokens.last().is_some_and(|it| it.class == Class::Text) => {
+                    let is_in_tag = |it: u8| it.is_ascii_alphanumeric() || it == b'-';
+                    let len = 1 + run(&rest[1..], is_in_tag);
+                    (Some(Class::Tag), len - usize::from(rest[len - 1] == b'-'))
                 }
                 _ if first == b':' || is_letter(first) => (Some(Class::Word), word_len(rest)),
                 _ => (Some(Class::Mark), 1),
@@ -51,6 +58,10 @@ impl<'a> Token<'a> {
 
     pub fn end(&self) -> usize {
         self.at + self.text.len()
+    }
+
+    fn ends_operand_at(&self, at: usize) -> bool {
+        self.end() == at && (self.class != Class::Mark || self.is(")"))
     }
 
     /// Whether it is this keyword or mark, in any case.
@@ -90,6 +101,26 @@ impl<'a> Token<'a> {
     }
 }
 
+/// With the characters that `\u` and `\U` stand for outside strings and IRIs. Within those the parser
+/// reads them.
+pub fn unescaped(text: &str) -> String {
+    let (mut plain, mut copied) = (String::new(), 0);
+    let tokens = if text.contains('\\') { Token::all(text, 0) } else { Vec::new() };
+    for token in tokens.iter().filter(|it| matches!(it.class, Class::Mark | Class::Word)) {
+        for at in token.text.match_indices('\\').map(|(offset, _)| token.at + offset) {
+            let end = at + if text[at..].starts_with("\\U") { 10 } else { 6 };
+            let digits = text.get(at + 1..end).and_then(|it| it.strip_prefix(['u', 'U']));
+            let code = digits.and_then(|it| u32::from_str_radix(it, 16).ok());
+            if let Some(letter) = code.and_then(char::from_u32) {
+                plain.push_str(&text[copied..at]);
+                plain.push(letter);
+                copied = end;
+            }
+        }
+    }
+    plain + &text[copied..]
+}
+
 fn is_letter(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii()
 }
@@ -113,15 +144,16 @@ fn text_len(text: &[u8]) -> usize {
 
 fn iri_len(text: &[u8], is_attached: bool) -> Option<usize> {
     let len = 1 + run(&text[1..], |it| it > b' ' && !b"<>\"{}|^`".contains(&it));
-    // The parser reads `?a<1&&?b>2` as two comparisons.
-    let is_test = is_attached && text[..len].windows(2).any(|it| it == b"&&");
+    // The parser reads `?a<1&&?b>2` as two comparisons, and a script has a step after `?a<1->`.
+    let is_test =
+        is_attached && (text[..len].windows(2).any(|it| it == b"&&") || text[len - 1] == b'-');
     (text.get(len) == Some(&b'>') && !is_test).then_some(len + 1)
 }
 
 fn word_len(text: &[u8]) -> usize {
     let is_inner = |byte: u8| is_letter(byte) || b"-.".contains(&byte);
     let mut len = run(&text[..text.len().min(LONGEST_PREFIX)], is_inner);
-    if text.get(len) != Some(&b':') || text[0].is_ascii_digit() {
+    if text.get(len) != Some(&b':') || text[0].is_ascii_digit() || text[..len].ends_with(b".") {
         return run(text, is_letter);
     }
     loop {

@@ -23,7 +23,8 @@ pub fn check(text: impl Read) -> Result<(), (u64, String)> {
             let mut parts = declaration.split('"');
             let name = parts.next().unwrap_or_default().trim().trim_start_matches('%').trim();
             let value = parts.next().unwrap_or_default();
-            let inner = value.split('&').skip(1).filter_map(|it| lengths.get(it.split_once(';')?.0));
+            let inner =
+                value.split('&').skip(1).filter_map(|it| lengths.get(it.split_once(';')?.0));
             let length = value.len() + inner.sum::<usize>();
             if length > MOST_BYTES {
                 let why = format!("the entity `{name}` stands for more than {MOST_BYTES} bytes");

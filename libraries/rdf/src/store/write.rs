@@ -60,6 +60,7 @@ impl Graph {
                     let quad = quad(terms, graph.map(|id| self.0.dictionary.term(id).to_term()));
                     if format == RdfFormat::RdfXml {
                         fit_for_xml(quad.object)?;
+                        check_element_name(quad.predicate.as_str())?;
                     }
                     serializer.serialize_quad(quad)?;
                 }
@@ -81,6 +82,17 @@ fn quad<'a>(
     let TermRef::NamedNode(predicate) = predicate else { unreachable!("a predicate is an IRI") };
     let graph = graph.map_or(GraphNameRef::DefaultGraph, |name| resource(name).into());
     QuadRef::new(resource(subject), predicate, object, graph)
+}
+
+/// RDF/XML writes a predicate as a namespace and a name.
+fn check_element_name(iri: &str) -> Result<()> {
+    let mut end = iri.chars().rev().take_while(|it| it.is_alphanumeric() || "_-.".contains(*it));
+    match end.any(|it| it.is_alphabetic() || it == '_') {
+        true => Ok(()),
+        false => Err(Error::data(format!(
+            "RDF/XML cannot hold the predicate <{iri}>, as it does not end in a name; use Turtle"
+        ))),
+    }
 }
 
 /// XML has no way to write most control characters, and its writers do not check.

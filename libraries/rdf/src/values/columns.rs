@@ -2,10 +2,11 @@
 
 use spelter::Scalar;
 use spelter::ir::BinaryOp::{Div, Mul};
+use spelter_stores::parts::quoted;
 use spelter_table::functions::{as_number, cast, try_cast};
-use spelter_table::native::Cell;
+use spelter_table::native::{Cell, Native};
 use spelter_table::term::{Op, Term};
-use spelter_table::{DataType, TimeUnit};
+use spelter_table::{DataType, Error, TimeUnit};
 
 use super::formula::{arithmetic, convert, first, native, settled};
 use super::{Carrier, Datum, Part, numbers, times};
@@ -48,6 +49,19 @@ pub fn plain(column: &Part) -> Part {
     Part::plain(kind, converted.unwrap_or_else(|_| Term::null(DataType::String)))
 }
 
+/// As [`plain`], for terms that leave the query. A string that should be an IRI and is none is a fault.
+pub fn checked(column: &Part) -> Part {
+    let part = plain(column);
+    if part.kinds != Kind::Iri.into() {
+        return part;
+    }
+    let check = Native::of_rows("iri", |row, _| match oxiri::Iri::parse(row.text(0)?) {
+        Ok(_) => Ok(Cell::Part(row.bytes(0))),
+        Err(why) => Err(Error::fault(format!("{} is no IRI: {why}", quoted(row.text(0)?)))),
+    });
+    part.with(Term::new(Op::Native(check.faulting()), [part.term.clone()], DataType::String))
+}
+
 /// The kind of its terms, if it is a plain table's column.
 pub fn kind_of(datum: &Datum) -> Option<Kind> {
     datum.sole().filter(|part| matches!(part.carrier, Carrier::Column))?.kinds.only()
@@ -59,10 +73,11 @@ pub fn join_keys(kind: Kind, a: &Datum, b: &Datum) -> Option<[Term; 2]> {
     let key = |datum: &Datum| match kind {
         Kind::String => datum.only(Kinds::STRINGS | Kind::Iri).text(),
         Kind::Iri => datum.only(Kind::Iri).text(),
-        Kind::LocalDate => times::clock(datum, Kinds::DATES),
         Kind::Boolean => datum.value(kind),
-        _ if Kinds::DATE_TIMES.has(kind) => {
-            first(Kinds::DATE_TIMES.iter().filter_map(|it| datum.value(it)))
+        // pandas holds a date as its midnight.
+        _ if Kinds::MOMENTS.has(kind) => {
+            let times = Kinds::DATE_TIMES.iter().filter_map(|it| datum.value(it));
+            first(times.chain(times::clock(datum, Kinds::DATES)))
         }
         _ => {
             numbers::as_kind(datum, ((a.kinds() | b.kinds()) & Kinds::NUMBERS).iter().next_back()?)

@@ -52,9 +52,9 @@ pub fn datatype(datum: &Datum) -> Datum {
 }
 
 pub fn iri(datum: &Datum, base: Option<&Iri<String>>) -> Datum {
-    let (name, base) = (format!("iri {}", base.map_or("", |it| it.as_str())), base.cloned());
+    let (name, base) = (format!("iri from {}", base.map_or("", |it| it.as_str())), base.cloned());
     let resolved = simple(datum).map(|text| {
-        native(name.trim_end(), [&text], DataType::String, move |row, out| {
+        native(&name, [&text], DataType::String, move |row, out| {
             let text = row.text(0)?;
             if Iri::parse(text).is_ok() {
                 return Ok(Cell::Part(text.as_bytes()));

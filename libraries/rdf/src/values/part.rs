@@ -180,7 +180,7 @@ impl Part {
     pub fn spelling(&self) -> Term {
         match &self.carrier {
             Carrier::Spelling => self.term.clone(),
-            Carrier::Column => columns::plain(self).spelling(),
+            Carrier::Column => columns::checked(self).spelling(),
             Carrier::Plain => spell(&self.kind(), &self.text(), &text("")),
             Carrier::Id(dictionary) => {
                 let (name, dictionary) = (name_in("spelling", dictionary), dictionary.clone());

@@ -70,12 +70,17 @@ fn only_other_number(columns: &[Field], ends: [usize; 2]) -> Result<Option<usize
                 | DataType::Decimal { .. }
         )
     };
+    let is_id = |name: &str| name == "id" || name.ends_with("_id");
     let mut others =
         (0..columns.len()).filter(|at| !ends.contains(at) && is_number(&columns[*at].ty));
     match (others.next(), others.next()) {
         (Some(a), Some(b)) => Err(Error::query(format!(
             "`sssp` could take `{}` or `{}` as the weights; name a column as `weight`, or give null",
             columns[a].name, columns[b].name
+        ))),
+        (Some(only), _) if is_id(&columns[only].name.to_lowercase()) => Err(Error::query(format!(
+            "`{}` seems to be no weight for `sssp`; name a column as `weight`, or give null",
+            columns[only].name
         ))),
         (only, _) => Ok(only),
     }

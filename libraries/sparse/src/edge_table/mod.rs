@@ -189,7 +189,8 @@ fn run(
         Algorithm::Sssp => {
             graph::sssp(&matrix, source, settings).map_err(|it| renamed(it, &edges))?
         }
-        Algorithm::PageRank => graph::pagerank(&matrix, &options.pagerank, settings)?,
+        Algorithm::PageRank => graph::pagerank(&matrix, &options.pagerank, settings)
+            .map_err(|it| renamed(it, &edges))?,
         Algorithm::Components => graph::components(&matrix, settings)?,
         Algorithm::Triangles => {
             let count = vec![graph::triangles(&matrix, settings)? as i64];

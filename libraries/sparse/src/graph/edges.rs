@@ -196,5 +196,7 @@ pub(super) fn bad_weight(
     let from = pattern.start_slice().partition_point(|&start| start <= at as i64) - 1;
     let weight = code!("weight(at)", weight = weights(graph).at(), at).vector(settings)?;
     let (to, weight) = (pattern.indices().count_at(at), float_of(&weight));
-    Ok(Error::data(format!("{wanted}, but the edge from {from} to {to} has weight {weight}")))
+    Ok(Error::data(format!(
+        "{wanted}, but the edge from vertex {from} to vertex {to} has weight {weight}"
+    )))
 }

@@ -9,12 +9,13 @@ use super::kernel::{Accumulator, Form, fold};
 use super::keys::small_keys;
 use super::pieces::Pieces;
 use super::schedule::Schedule;
+use super::spill::in_slices;
 use super::stream_groups::Spread;
 use super::{Execution, Log, collect};
 use crate::plan::{Fold, Monoid, Plan};
 use crate::storage::{Batch, Layout};
 use crate::term::{Column, Term};
-use crate::{Class, DataType, Result, Value};
+use crate::{Class, DataType, ErrorKind, Result, Value};
 
 /// What merging a row into a dictionary costs in lanes, as a schedule counts.
 const KEYED_COST: f64 = 4.0;
@@ -29,6 +30,12 @@ pub(super) struct Grouped {
     pub batch: Batch,
     pub body: Body,
     pub terms: Vec<Term>,
+}
+
+impl Grouped {
+    pub fn opened(self) -> (Comprehension, Vec<Term>) {
+        (Comprehension { rows: Rows::Batch(self.batch), body: self.body }, self.terms)
+    }
 }
 
 impl Execution<'_> {
@@ -52,21 +59,27 @@ impl Execution<'_> {
         let rows = self.whole_if_kept(rows)?;
         let scan = rows.scan();
         let spread = || Spread::of(&scan, &body, &keys);
-        let mut grouped = match self.read(rows, &body)? {
+        let what = (&keys[..], &folds[..]);
+        let (mut rows, terms) = match self.read(rows, &body)? {
             Pieces::Whole(chunks) if chunks.len() > 1 && spread() == Spread::ShortRuns => {
-                self.group_each_piece(Pieces::apart(chunks), &body, (&keys, &folds), log)?
+                self.group_each_piece(plan, Pieces::apart(chunks), &body, what)?
             }
-            Pieces::Whole(batches) => group(body, batches, &keys, &folds, self.settings, log)?,
+            Pieces::Whole(batches) => {
+                match group(body.clone(), batches.clone(), &keys, &folds, self.settings, log) {
+                    Err(error) if error.kind == ErrorKind::OutOfMemory && !keys.is_empty() => {
+                        let slices = in_slices(&batches, body.growth(), self.settings);
+                        self.group_each_piece(plan, slices, &body, what)?
+                    }
+                    grouped => grouped?.opened(),
+                }
+            }
             pieces if spread() == Spread::Scattered => {
-                self.group_held_rows(pieces, &body, (&keys, &folds), log)?
+                self.group_held_rows(plan, pieces, &body, what)?
             }
-            pieces => self.group_each_piece(pieces, &body, (&keys, &folds), log)?,
+            pieces => self.group_each_piece(plan, pieces, &body, what)?,
         };
-        plan.columns()
-            .iter()
-            .zip(grouped.terms)
-            .for_each(|(column, term)| grouped.body.bind(column, term));
-        Ok(Comprehension { rows: Rows::Batch(grouped.batch), body: grouped.body })
+        plan.columns().iter().zip(terms).for_each(|(column, term)| rows.body.bind(column, term));
+        Ok(rows)
     }
 }
 

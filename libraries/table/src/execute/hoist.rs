@@ -346,8 +346,17 @@ fn with_key_bytes<R>(row: crate::native::Row, class: Class, read: impl FnOnce(&[
 pub(super) fn hash_of(key: Term) -> Term {
     static SEED: std::sync::LazyLock<u64> =
         std::sync::LazyLock::new(|| RandomState::new().hash_one(0));
-    let (class, hasher) = (key.ty().class(), foldhash::fast::FixedState::with_seed(*SEED));
-    let hash = Native::of_rows("hash", move |row, _| {
+    hash_named("hash", key, *SEED)
+}
+
+/// The same in each run, so that the order of rows repeats.
+pub(super) fn seeded_hash(key: Term, seed: u64) -> Term {
+    hash_named(&format!("hash_{seed}"), key, seed)
+}
+
+fn hash_named(name: &str, key: Term, seed: u64) -> Term {
+    let (class, hasher) = (key.ty().class(), foldhash::fast::FixedState::with_seed(seed));
+    let hash = Native::of_rows(name, move |row, _| {
         Ok(Cell::Integer((with_key_bytes(row, class, |key| hasher.hash_one(key)) as i64).into()))
     });
     Term::new(Op::Native(hash), [key], DataType::I64)

@@ -9,6 +9,7 @@ use super::hoist::hash_of;
 use super::index::{Index, Ordinals, Packing, has_words};
 use super::kernel::Form;
 use super::rounds::Bound;
+use super::spill::Buckets;
 use super::{Execution, Sieve, compute};
 use crate::native::Native;
 use crate::plan::{Join, JoinKey, JoinKind, Operation, Plan};
@@ -99,30 +100,53 @@ impl Execution<'_> {
         let ([mut to_left, mut to_right], rest) =
             deal(sieves, &keys, plan, join.kind == JoinKind::Inner);
         let (mut early, invariant) = (None, Bound::invariant(right));
-        if join.runs_left_first && invariant.is_none() {
+        let fits = |rows: f64| rows * (16 * left.columns().len()) as f64 <= self.allowance() as f64;
+        if join.runs_left_first
+            && invariant.is_none()
+            && (fits(size_of(left) as f64) || fits(crate::optimizer::estimated_rows(left)))
+        {
             let own: Vec<Term> = keys
                 .iter()
                 .map(|[key, _]| key.clone())
                 .filter(|key| key_column(key).is_some())
                 .collect();
-            let (batch, values) =
-                self.with_keys(left, left.columns(), &own, std::mem::take(&mut to_left))?;
+            let rows = self.open(left, std::mem::take(&mut to_left))?;
+            let outputs = with_keys(&rows, left.columns(), &own);
+            let mut batch = self.gather(left, rows, outputs)?;
+            let values = batch.columns.split_off(left.columns().len());
             let others =
                 keys.iter().filter(|[key, _]| key_column(key).is_some()).map(|[_, other]| other);
             to_right.extend(sieves_of(others.zip(&values), size_of(right)));
             early = Some(batch);
         }
         let probes = early.as_ref().map_or_else(|| size_of(left), |batch| batch.len() as u64);
+        let columns = columns_read(right, join);
+        let own: Vec<Term> = keys.iter().map(|[_, key]| key.clone()).collect();
+        let index = |batch, probes, to_left: &mut Vec<Sieve>| {
+            self.indexed(batch, columns.clone(), join, &keys, probes, to_left)
+        };
         let indexed = match invariant {
             // It serves all rounds, so no one round's keys may narrow it.
-            Some(invariant) => invariant.indexed(|probes| {
-                self.indexed(right, join, &keys, Vec::new(), probes, &mut Vec::new())
-            })?,
-            None => self.indexed(right, join, &keys, to_right, probes, &mut to_left)?,
+            Some(invariant) => Ok(invariant.indexed(|probes| {
+                let rows = self.open(right, Vec::new())?;
+                let outputs = with_keys(&rows, &columns, &own);
+                index(self.gather(right, rows, outputs)?, probes, &mut Vec::new())
+            })?),
+            None => match self.right_side(right, &columns, &keys, to_right)? {
+                Ok(batch) => Ok(index(batch, probes, &mut to_left)?),
+                Err(spilled) => Err(spilled),
+            },
         };
         let mut rows = match early {
             Some(batch) => Comprehension::over(Rows::Batch(batch), left.columns()),
             None => self.open(left, to_left)?,
+        };
+        let indexed = match indexed {
+            Ok(indexed) => indexed,
+            Err(spilled) => {
+                let rows = self.join_in_parts((plan, join), &keys, rows, spilled)?;
+                return Ok(Comprehension::over(rows, plan.columns()).sifted(rest));
+            }
         };
         if !can_attach(&join.kind, &indexed) {
             rows = self.by_pairs(rows, left, &join.kind, indexed)?;
@@ -132,42 +156,44 @@ impl Execution<'_> {
         Ok(rows.sifted(rest))
     }
 
-    /// Runs a plan, and gives some of its columns and the values of some keys.
-    fn with_keys(
-        &self,
-        plan: &Plan,
-        columns: &[Column],
-        keys: &[Term],
-        sieves: Vec<Sieve>,
-    ) -> Result<(Batch, Vec<Arc<Vector>>)> {
-        let rows = self.open(plan, sieves)?;
-        let form =
-            |key: &Term| if key.ty().class() == Class::Bytes { Form::Late } else { Form::Flat };
-        let outputs = rows.body.own_columns(columns).into_iter().map(|term| (term, Form::Late));
-        let outputs =
-            outputs.chain(keys.iter().map(|key| (rows.body.own(key), form(key)))).collect();
-        let mut batch = self.gather(plan, rows, outputs)?;
-        let values = batch.columns.split_off(columns.len());
-        Ok((batch, values))
-    }
-
-    fn indexed(
+    /// Some of its columns and then its keys: in memory if they fit, and else on disk.
+    fn right_side(
         &self,
         right: &Plan,
-        join: &Join,
+        columns: &[Column],
         pairs: &[[Term; 2]],
         sieves: Vec<Sieve>,
+    ) -> Result<Result<Batch, Buckets>> {
+        let (rows, own): (_, Vec<Term>) =
+            (self.open(right, sieves)?, pairs.iter().map(|[_, key]| key.clone()).collect());
+        let (outputs, mut spilled) = (with_keys(&rows, columns, &own), None);
+        if pairs.is_empty() || pairs.iter().flatten().any(Term::is_volatile) {
+            return self.gather(right, rows, outputs).map(Ok);
+        }
+        let buckets = || {
+            let keys = own.iter().map(|key| Column::new("key", key.ty().clone()));
+            self.right_buckets(&columns.iter().cloned().chain(keys).collect::<Vec<_>>(), pairs)
+        };
+        let batch = self.gather_or(right, rows, outputs, &mut |batch| {
+            spilled.get_or_insert_with(buckets).add(&batch, self.settings)
+        })?;
+        Ok(batch.ok_or_else(|| spilled.expect("some row was spilled")))
+    }
+
+    /// The batch has these columns of the right side, and then its keys.
+    fn indexed(
+        &self,
+        mut batch: Batch,
+        mut columns: Vec<Column>,
+        join: &Join,
+        pairs: &[[Term; 2]],
         probes: u64,
         to_left: &mut Vec<Sieve>,
     ) -> Result<Indexed> {
         let gives_rows = matches!(join.kind, JoinKind::Inner | JoinKind::Left | JoinKind::Single);
-        let is_read = |column: &&Column| {
-            gives_rows || join.condition.as_ref().is_some_and(|it| it.columns().contains(column))
-        };
-        let mut columns: Vec<Column> = right.columns().iter().filter(is_read).cloned().collect();
         let (mut keys, own): (Vec<Term>, Vec<Term>) =
             pairs.iter().map(|[a, b]| (a.clone(), b.clone())).unzip();
-        let (mut batch, values) = self.with_keys(right, &columns, &own, sieves)?;
+        let values = batch.columns.split_off(columns.len());
         let mut words = values.clone();
         for (key, words) in keys.iter_mut().zip(&mut words).filter(|(_, words)| !has_words(words)) {
             let column = Column::new("key", words.ty().clone());
@@ -221,12 +247,15 @@ impl Execution<'_> {
         kind: &JoinKind,
         indexed: Indexed,
     ) -> Result<Comprehension> {
-        let batch = self.stored(left, rows)?;
-        let over_left = || Comprehension::over(Rows::Batch(batch.clone()), left.columns());
+        let (mut batch, number) = (self.stored(left, rows)?, Column::new("row", DataType::I64));
+        // A row's position would not do, as the batch may yet be read in slices.
+        batch.columns.push(Arc::new(Vector::counting(batch.len, self.settings)?));
+        let columns: Vec<Column> = left.columns().iter().chain([&number]).cloned().collect();
+        let over_left = || Comprehension::over(Rows::Batch(batch.clone()), &columns);
         let mut inner = over_left();
         let row =
             attach(&mut inner.body, &JoinKind::Inner, &indexed).expect("an inner join gives rows");
-        let outputs = [inner.body.position.clone(), row].map(|term| (term, Form::Flat));
+        let outputs = [number.term(), row].map(|term| (term, Form::Flat));
         let (pairs, mut outer) = (self.gather(left, inner, outputs.into())?, over_left());
         let index = Arc::new(Index::build(
             &pairs.columns[..1],
@@ -235,8 +264,7 @@ impl Execution<'_> {
             batch.len as u64,
             self.settings,
         )?);
-        let (keys, batch) =
-            (vec![outer.body.position.clone()], indexed.batch.take(&pairs.columns[1]));
+        let (keys, batch) = (vec![number.term()], indexed.batch.take(&pairs.columns[1]));
         attach(
             &mut outer.body,
             kind,
@@ -244,6 +272,22 @@ impl Execution<'_> {
         );
         Ok(outer)
     }
+}
+
+/// Some columns of these rows, and then some keys.
+fn with_keys(rows: &Comprehension, columns: &[Column], keys: &[Term]) -> Vec<(Term, Form)> {
+    let form = |key: &Term| if key.ty().class() == Class::Bytes { Form::Late } else { Form::Flat };
+    let outputs = rows.body.own_columns(columns).into_iter().map(|term| (term, Form::Late));
+    outputs.chain(keys.iter().map(|key| (rows.body.own(key), form(key)))).collect()
+}
+
+/// Those of the right side that a join gives or tests.
+fn columns_read(right: &Plan, join: &Join) -> Vec<Column> {
+    let gives_rows = matches!(join.kind, JoinKind::Inner | JoinKind::Left | JoinKind::Single);
+    let is_read = |column: &&Column| {
+        gives_rows || join.condition.as_ref().is_some_and(|it| it.columns().contains(column))
+    };
+    right.columns().iter().filter(is_read).cloned().collect()
 }
 
 /// The sieves for each side, and those that have to wait until after the join.

@@ -8,6 +8,7 @@
 //! | `hoist`, `sample`, `schedule`, `blocks` | From a comprehension and its rows to the loops that suit them |
 //! | `kernel` | From those to the loop IR |
 //! | `pieces`, `relay`, `stream_groups` | Streams |
+//! | `spill` | Operations on more rows than the memory limit holds |
 //! | `rounds`, `steady` | Loops, and the layout of their rows |
 //! | `row`, `report`, `observer` | Terms on single rows; progress and profiles; a host's record of queries |
 
@@ -29,6 +30,7 @@ mod rounds;
 mod row;
 mod sample;
 mod schedule;
+mod spill;
 mod steady;
 mod stream_groups;
 mod transduce;
@@ -51,6 +53,7 @@ use self::report::Log;
 pub use self::report::{Progress, Stage};
 pub(crate) use self::rounds::last_states;
 use self::schedule::Schedule;
+use self::spill::{Shared, Spilling};
 use crate::plan::Plan;
 use crate::storage::{Batch, Job, Layout, Vector};
 use crate::term::{Column, Term};
@@ -114,15 +117,23 @@ pub fn compute(
 struct Execution<'a> {
     settings: &'a Settings,
     /// The results of the plans that are shared.
-    shared: Mutex<FxHashMap<Plan, Batch>>,
+    shared: Mutex<FxHashMap<Plan, Shared>>,
     stages: Option<Arc<Mutex<Vec<Stage>>>>,
     progress: Progress,
+    spilling: Spilling,
 }
 
 impl<'a> Execution<'a> {
     fn new(plan: &Plan, settings: &'a Settings, is_profiled: bool) -> Execution<'a> {
-        let stages = is_profiled.then(Arc::default);
-        Execution { settings, shared: Mutex::default(), stages, progress: Progress::begin(plan) }
+        spelter_runtime::bound_spare_memory(settings.memory_limit / 8);
+        let (stages, progress) = (is_profiled.then(Arc::default), Progress::begin(plan));
+        Execution { stages, progress, ..Execution::within(settings, Spilling::of(plan, 0)) }
+    }
+
+    /// For some of another's work.
+    fn within(settings: &'a Settings, spilling: Spilling) -> Execution<'a> {
+        let (shared, stages, progress) = Default::default();
+        Execution { settings, shared, stages, progress, spilling }
     }
 
     fn log<'l>(&'l self, plan: &'l Plan) -> Log<'l> {

@@ -10,6 +10,7 @@ use super::comprehension::{Comprehension, Rows};
 use super::index::Index;
 use super::kernel::Form;
 use super::pieces::Pieces;
+use super::spill::Fit;
 use super::{Execution, collect, empty, in_form};
 use crate::plan::{Monoid, Operation, Plan, SortKey};
 use crate::storage::Batch;
@@ -101,7 +102,9 @@ impl Execution<'_> {
                         .group(plan, self.open(input(), passed)?, keys, folds)?
                         .sifted(sieves));
                 }
-                self.in_order(plan, self.run(input(), passed)?, |batch| {
+                let terms: Vec<Term> = keys.iter().map(|(_, key)| key.clone()).collect();
+                let fit = self.fit_by_keys(plan, self.open(input(), passed)?, &terms)?;
+                self.in_order(plan, fit, |batch| {
                     order::group(batch, input().columns(), keys, folds, settings)
                 })?
             }
@@ -113,14 +116,19 @@ impl Execution<'_> {
                 let window = |batch: &Batch| {
                     order::window(batch, input().columns(), partition, order, functions, settings)
                 };
-                self.in_order(plan, self.run(input(), Vec::new())?, window)?
+                let fit = self.fit_by_keys(plan, self.open(input(), Vec::new())?, partition)?;
+                self.in_order(plan, fit, window)?
             }
             Operation::Transduce(call) => self.transduce(plan, call)?,
             Operation::Iterate(it) => self.iterate(plan, it)?,
             Operation::Sort { keys, limit } => {
                 let passed = if limit.is_none() { std::mem::take(&mut sieves) } else { Vec::new() };
-                let batch = self.candidates(input(), self.open(input(), passed)?, keys, *limit)?;
-                self.in_order(plan, batch, |batch| {
+                let rows = self.open(input(), passed)?;
+                let fit = match limit {
+                    Some(_) => Fit::Input(self.candidates(input(), rows, keys, *limit)?),
+                    None => self.fit_to_sort(plan, rows, keys)?,
+                };
+                self.in_order(plan, fit, |batch| {
                     order::sort(batch, input().columns(), keys, *limit, settings)
                 })?
             }
@@ -144,9 +152,10 @@ impl Execution<'_> {
             Operation::Shared(_) => {
                 let shared = || self.shared.lock().unwrap_or_else(PoisonError::into_inner);
                 let known = shared().get(input()).cloned();
-                let batch = known.map_or_else(|| self.run(input(), Vec::new()), Ok)?;
-                shared().insert(input().clone(), batch.clone());
-                Rows::Batch(batch)
+                let run = || self.fit_to_share(plan, self.open(input(), Vec::new())?);
+                let kept = known.map_or_else(run, Ok)?;
+                shared().insert(input().clone(), kept.clone());
+                kept.rows()
             }
         };
         Ok(Comprehension::over(rows, plan.columns()).sifted(sieves))
@@ -155,16 +164,20 @@ impl Execution<'_> {
     fn in_order(
         &self,
         plan: &Plan,
-        batch: Batch,
+        fit: Fit,
         work: impl FnOnce(&Batch) -> Result<Batch>,
     ) -> Result<Rows> {
+        let batch = match fit {
+            Fit::Input(batch) => batch,
+            Fit::Result(rows) => return Ok(rows),
+        };
         let (log, began) = (self.log(plan), self.log(plan).begin());
         let result = work(&batch)?;
         log.add(began, Vec::new, batch.len(), result.len());
         Ok(Rows::Batch(result))
     }
 
-    /// The rows that a sort needs. With a limit, those are the first few of each piece of a stream.
+    /// The rows that a sort with a limit needs, which are the first few of each piece of a stream.
     fn candidates(
         &self,
         plan: &Plan,
@@ -172,9 +185,6 @@ impl Execution<'_> {
         keys: &[SortKey],
         limit: Option<u64>,
     ) -> Result<Batch> {
-        if limit.is_none() {
-            return self.stored(plan, rows);
-        }
         let (outputs, log, Comprehension { rows, body }) =
             (in_form(&rows, plan, Form::Late), self.log(plan), rows);
         let pieces = self.read(rows, &body)?;
@@ -187,9 +197,16 @@ impl Execution<'_> {
                 order::sort(&batch, plan.columns(), keys, limit, settings)
             }
         };
-        let mut batches = Vec::new();
+        let (mut batches, mut rows) = (Vec::new(), 0);
         _ = self.each_piece(pieces, None, &work, &mut |batch| {
+            rows += batch.len() as u64;
             batches.push(batch);
+            if batches.len() > 1 && rows > LEAST_SLICE.max(limit.unwrap_or(0).saturating_mul(4)) {
+                let all = Batch::concatenate(&std::mem::take(&mut batches), self.settings)?;
+                let first = order::sort(&all, plan.columns(), keys, limit, self.settings)?;
+                rows = first.len() as u64;
+                batches.push(first.owned(self.settings)?);
+            }
             Ok(ControlFlow::Continue(()))
         })?;
         self.joined(plan, &batches)

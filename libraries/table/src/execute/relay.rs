@@ -15,8 +15,13 @@ use crate::source::Part;
 use crate::storage::Batch;
 use crate::{Error, ErrorKind, Result};
 
-/// The rows of results that may wait, for each thread.
-const WAITING_ROWS: usize = 1 << 19;
+/// The bytes of results that may wait for each thread, unless the memory limit is small.
+const WAITING_BYTES: u64 = 32 << 20;
+
+/// Rows with no columns count too.
+fn weight(batch: &Batch) -> u64 {
+    batch.bytes().max(64 * batch.len() as u64) + 1
+}
 
 type Work<'a> = dyn Fn(Batch, &Settings) -> Result<Batch> + Sync + 'a;
 
@@ -25,7 +30,7 @@ struct Relay<'a> {
     changed: Condvar,
     work: &'a Work<'a>,
     settings: Settings,
-    most_waiting: usize,
+    most_waiting: u64,
 }
 
 struct State {
@@ -34,7 +39,7 @@ struct State {
     begun: VecDeque<(VecDeque<Result<Batch>>, bool)>,
     /// The number of the first of those.
     first: usize,
-    waiting_rows: usize,
+    waiting: u64,
     /// Set once the caller wants no more.
     outcome: Option<Result<ControlFlow<()>>>,
 }
@@ -51,7 +56,7 @@ pub(super) fn run(
         unread: parts.into_iter(),
         begun: VecDeque::new(),
         first: 0,
-        waiting_rows: 0,
+        waiting: 0,
         outcome: None,
     };
     let relay = Relay {
@@ -59,7 +64,7 @@ pub(super) fn run(
         changed: Condvar::new(),
         work,
         settings: each,
-        most_waiting: threads * WAITING_ROWS,
+        most_waiting: (threads as u64 * WAITING_BYTES).min(settings.memory_limit / 16),
     };
     spelter_runtime::share_beside(threads, &|_| relay.read(None), || {
         // Helpers that wait for room have to be let go, however this ends.
@@ -93,7 +98,7 @@ impl Relay<'_> {
                 self.post(number, Some((self.work)(batch, &self.settings)), false);
                 // The first part waits only for its own results to be taken, or nothing would move.
                 let has_room = |state: &State| {
-                    state.waiting_rows <= self.most_waiting
+                    state.waiting <= self.most_waiting
                         || state.first == number && state.begun[0].0.is_empty()
                 };
                 match &mut take {
@@ -124,7 +129,7 @@ impl Relay<'_> {
 
     fn post(&self, number: usize, result: Option<Result<Batch>>, has_ended: bool) {
         let mut state = self.lock();
-        state.waiting_rows += result.iter().flatten().map(|batch| batch.len() + 1).sum::<usize>();
+        state.waiting += result.iter().flatten().map(weight).sum::<u64>();
         let at = number - state.first;
         state.begun[at].0.extend(result);
         state.begun[at].1 = has_ended;
@@ -141,7 +146,7 @@ impl Relay<'_> {
                 .map(|(results, has_ended)| (results.pop_front(), *has_ended))
             {
                 Some((Some(result), _)) => {
-                    state.waiting_rows -= result.as_ref().map_or(0, |batch| batch.len() + 1);
+                    state.waiting -= result.as_ref().map_or(0, weight);
                     drop(state);
                     let outcome = result.and_then(&mut *take);
                     state = self.lock();

@@ -1,19 +1,20 @@
 //! A grouping of rows that come a piece at a time. It holds little more than the groups.
 //!
 //! Each piece is grouped apart, and the groups are merged. If that would leave most of a piece's
-//! rows, they are held instead until there are enough to be worth grouping.
+//! rows, they are held instead until there are enough to be worth grouping. Groups that outgrow the
+//! memory limit are spilled, and merged a part at a time.
 
 use std::ops::ControlFlow;
 
 use spelter::{Scalar, Settings};
 
-use super::comprehension::{Body, Definition, Scanned};
+use super::comprehension::{Body, Comprehension, Definition, Scanned};
 use super::groups::{Grouped, Inputs, Typed, group};
 use super::kernel::Form;
 use super::pieces::Pieces;
+use super::spill::{Buckets, rows_of};
 use super::{Execution, Log, collect, empty};
-use crate::plan::{Fold, Monoid};
-
+use crate::plan::{Fold, Monoid, Plan};
 use crate::storage::{Batch, statistics};
 use crate::term::{Column, Term};
 use crate::{Class, DataType, Result, Value};
@@ -96,11 +97,12 @@ struct Merger<'a> {
     again: Vec<Typed>,
     last: Vec<Typed>,
     held: Held,
-    settings: &'a Settings,
+    spilled: Option<Buckets>,
+    execution: &'a Execution<'a>,
 }
 
 impl<'a> Merger<'a> {
-    fn new(keys: &[Term], folds: &[Typed], settings: &'a Settings) -> Merger<'a> {
+    fn new(keys: &[Term], folds: &[Typed], execution: &'a Execution<'a>) -> Merger<'a> {
         let column = |ty: &DataType| Column::new("part", ty.clone());
         let mut columns: Vec<Column> = keys.iter().map(|key| column(key.ty())).collect();
         let (keys, mut again, mut last) =
@@ -112,60 +114,91 @@ impl<'a> Merger<'a> {
             again.extend(parts.iter().map(|part| merging_fold(part, &args)));
             last.push(merging_fold(own, &args));
         }
-        Merger { columns, keys, again, last, held: Held::new(settings), settings }
+        let held = Held::new(execution.settings);
+        Merger { columns, keys, again, last, held, spilled: None, execution }
     }
 
     fn add(&mut self, groups: Batch) -> Result<()> {
+        let settings = self.execution.settings;
+        if let Some(spilled) = &mut self.spilled {
+            return spilled.add(&groups, settings);
+        }
         if self.held.push(groups) {
-            let merged = stored(self.merged(&self.again.clone())?, self.settings)?;
+            let merged = stored(self.merged(&self.again.clone())?, settings)?;
+            // Before the next merge, twice as much would be held.
+            if !self.keys.is_empty() && 4 * merged.bytes() > self.execution.allowance() {
+                let buckets = self.execution.buckets(&self.columns, &self.keys);
+                return self.spilled.insert(buckets).add(&merged, settings);
+            }
             self.held.due = self.held.due.max(2 * merged.bytes());
             self.held.push(merged);
         }
         Ok(())
     }
 
-    fn merged(&mut self, folds: &[Typed]) -> Result<Grouped> {
-        let all = self.held.take(&self.columns, self.settings)?;
-        group(Body::over(&self.columns), all, &self.keys, folds, self.settings, Log::NONE)
+    fn is_empty(&self) -> bool {
+        self.spilled.is_none() && self.held.batches.is_empty()
     }
 
-    fn finish(mut self, folds: &[Typed]) -> Result<Grouped> {
+    fn merged(&mut self, folds: &[Typed]) -> Result<Grouped> {
+        let settings = self.execution.settings;
+        let all = self.held.take(&self.columns, settings)?;
+        group(Body::over(&self.columns), all, &self.keys, folds, settings, Log::NONE)
+    }
+
+    fn finish(mut self, plan: &Plan, folds: &[Typed]) -> Result<(Comprehension, Vec<Term>)> {
+        if let Some(spilled) = self.spilled {
+            let columns: Vec<Column> = plan.columns().iter().map(Column::fresh).collect();
+            let keys: Vec<_> = columns.iter().cloned().zip(self.keys).collect();
+            let folds =
+                columns[keys.len()..].iter().cloned().zip(self.last.into_iter().map(|it| it.0));
+            let folds: Vec<_> = folds.collect();
+            let merged = move |[part]: [Plan; 1]| part.group(keys.clone(), folds.clone());
+            let rows = rows_of(self.execution.in_parts(plan, [spilled], &columns, merged));
+            return Ok((
+                Comprehension::over(rows, &columns),
+                columns.iter().map(Column::term).collect(),
+            ));
+        }
         let mut grouped = self.merged(&self.last.clone())?;
+        self.execution.note_held(grouped.batch.bytes());
         for (total, (fold, _)) in grouped.terms[self.keys.len()..].iter_mut().zip(folds) {
             if fold.monoid == Monoid::Count {
                 let zero = Term::literal(Value::Integer(0), total.ty().clone());
                 *total = total.clone().is_null().choose(zero, total.clone());
             }
         }
-        Ok(grouped)
+        Ok(grouped.opened())
     }
 }
 
 impl Execution<'_> {
     pub(super) fn group_each_piece(
         &self,
+        plan: &Plan,
         pieces: Pieces,
         body: &Body,
         (keys, folds): (&[Term], &[Typed]),
-        log: Log,
-    ) -> Result<Grouped> {
+    ) -> Result<(Comprehension, Vec<Term>)> {
+        let log = self.log(plan);
         let partial: Vec<Typed> = folds.iter().flat_map(partial_folds).collect();
         let work = |piece, settings: &Settings| {
             columns_of(group(body.clone(), piece, keys, &partial, settings, log)?, settings)
         };
-        let mut merger = Merger::new(keys, folds, self.settings);
+        let mut merger = Merger::new(keys, folds, self);
         let mut add = |groups| merger.add(groups).map(ControlFlow::Continue);
         _ = self.each_piece(pieces, None, &work, &mut add)?;
-        merger.finish(folds)
+        merger.finish(plan, folds)
     }
 
     pub(super) fn group_held_rows(
         &self,
+        plan: &Plan,
         pieces: Pieces,
         body: &Body,
         (keys, folds): (&[Term], &[Typed]),
-        log: Log,
-    ) -> Result<Grouped> {
+    ) -> Result<(Comprehension, Vec<Term>)> {
+        let log = self.log(plan);
         let (Inputs { columns, outputs, keys, folds }, settings) =
             (Inputs::of(keys, folds), self.settings);
         let partial: Vec<Typed> = folds.iter().flat_map(partial_folds).collect();
@@ -173,7 +206,7 @@ impl Execution<'_> {
             let rows = held.take(&columns, settings)?;
             group(Body::over(&columns), rows, &keys, folds, settings, Log::NONE)
         };
-        let (mut held, mut merger) = (Held::new(settings), Merger::new(&keys, &folds, settings));
+        let (mut held, mut merger) = (Held::new(settings), Merger::new(&keys, &folds, self));
         let work = |piece, each: &Settings| collect(body.clone(), piece, &outputs, each, log);
         _ = self.each_piece(pieces, None, &work, &mut |rows| {
             if held.push(rows) {
@@ -181,11 +214,11 @@ impl Execution<'_> {
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        if merger.held.batches.is_empty() {
-            return grouped(&mut held, &folds);
+        if merger.is_empty() {
+            return grouped(&mut held, &folds).map(Grouped::opened);
         }
-        merger.held.push(stored(grouped(&mut held, &partial)?, settings)?);
-        merger.finish(&folds)
+        merger.add(stored(grouped(&mut held, &partial)?, settings)?)?;
+        merger.finish(plan, &folds)
     }
 }
 

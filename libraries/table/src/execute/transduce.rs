@@ -11,6 +11,7 @@ use spelter::Settings;
 
 use super::comprehension::{Comprehension, Rows};
 use super::kernel::Form;
+use super::spill::Spilling;
 use super::{Execution, Progress, Stage};
 use crate::order::{self, Partitions, Roles, Stretch};
 use crate::plan::Plan;
@@ -292,7 +293,8 @@ impl<'a, 'c> Worker<'a, 'c> {
             let (input, first_rows) = (&run.plan.inputs()[0], run.call.transducer.batch_rows);
             let (stages, progress) =
                 (run.stages.as_ref().map(|_| Arc::default()), run.progress.clone());
-            let execution = Execution { settings, shared: Mutex::default(), stages, progress };
+            let execution =
+                Execution { stages, progress, ..Execution::within(settings, Spilling::never()) };
             let outcome =
                 execution.each_batch(input, rows, terms, Some(first_rows), &mut |batch| {
                     let rows = batch.len;

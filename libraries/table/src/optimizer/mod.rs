@@ -57,7 +57,11 @@ pub(crate) fn narrowed(optimized: &Plan, columns: &[crate::term::Column]) -> Pla
 
 /// About how many rows a plan gives.
 pub fn expected_rows(written: &Plan) -> Result<f64> {
-    Ok(estimate::Estimator::default().rows(&optimize(written)?))
+    Ok(estimated_rows(&optimize(written)?))
+}
+
+pub(crate) fn estimated_rows(optimized: &Plan) -> f64 {
+    estimate::Estimator::default().rows(optimized)
 }
 
 /// A plan with the same columns and rows that the executor can run.

@@ -8,6 +8,7 @@
 //! | `borrowed`, `numbering`, `dictionary`, `string_order`, `compact`, `ascent` | The form that `load` makes, and its facts |
 //! | `set`, `set_search` | Distinct values in order, as keys |
 //! | `resident`, `statistics` | Tables in memory as sources |
+//! | `spill` | Batches on disk |
 
 mod arrow_types;
 mod ascent;
@@ -27,6 +28,7 @@ mod resident;
 mod select;
 mod set;
 mod set_search;
+mod spill;
 mod statistics;
 mod string_order;
 mod strings;
@@ -41,6 +43,7 @@ pub use job::{Fresh, Job};
 pub use plain::Plain;
 pub use resident::Resident;
 pub use set::{Ranked, SortedSet};
+pub(crate) use spill::{SpillFile, Written};
 pub use statistics::statistics;
 pub(crate) use tensors::Packed;
 pub(crate) use values::Item;

@@ -19,7 +19,7 @@ mod program;
 mod recursion;
 mod seen;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use spelter::Settings;
@@ -30,7 +30,8 @@ use self::history::History;
 pub(super) use self::recursion::Recursion;
 use super::comprehension::Rows;
 use super::kernel::Form;
-use super::{Execution, Progress, Stage, in_form};
+use super::spill::Spilling;
+use super::{Execution, Stage, in_form};
 use crate::plan::{Gives, Iterate, Operation, Plan};
 use crate::storage::{Batch, Job};
 use crate::{Error, Result};
@@ -143,8 +144,7 @@ impl Tally {
     /// What is shared within a round is forgotten after it.
     fn round<R>(&mut self, around: &Execution, work: impl FnOnce(&Execution) -> R) -> R {
         let stages = self.began.map(|_| Arc::default());
-        let (shared, progress) = (Mutex::default(), Progress::default());
-        let round = Execution { settings: around.settings, shared, stages, progress };
+        let round = Execution { stages, ..Execution::within(around.settings, Spilling::never()) };
         let result = work(&round);
         let stages = round.into_stages();
         for (at, stage) in stages.iter().enumerate() {
