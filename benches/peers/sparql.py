@@ -69,7 +69,7 @@ def as_table(solutions: list[Any], width: int) -> pa.Table:
 
 
 def in_oxigraph(query: str, data: Data) -> Run:
-    store = data.load(load_oxigraph)
+    store: Any = data.load(load_oxigraph)
     width = len(store.query(query).variables)
     return lambda: partial(as_table, list(store.query(query)), width)
 

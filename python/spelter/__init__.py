@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from spelter._kernel import KernelError, kernel, reduce, run, scan
     from spelter._table.callables import Aggregate, udf
     from spelter._table.comprehensions import Monoid, comprehension, each
+    from spelter._table.databases import Database, connect
     from spelter._table.errors import (
         ColumnNotFoundError,
         ComputeError,
@@ -108,6 +109,7 @@ __all__ = [
     "ColumnNotFoundError",
     "ComputeError",
     "DataError",
+    "Database",
     "Date",
     "Datetime",
     "Decimal",
@@ -145,6 +147,7 @@ __all__ = [
     "comprehension",
     "concat",
     "concat_str",
+    "connect",
     "contains",
     "corr",
     "count",
@@ -194,6 +197,7 @@ _MODULES = {
     "_kernel": "KernelError kernel reduce run scan",
     "_table.callables": "Aggregate udf",
     "_table.comprehensions": "Monoid comprehension each",
+    "_table.databases": "Database connect",
     "_table.errors": "ColumnNotFoundError ComputeError DataError MissingFileError QueryError",
     "_table.expressions": "Expr lit",
     "_table.frames": "Table",

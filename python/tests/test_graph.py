@@ -196,7 +196,11 @@ TWO = np.array([[0, 1.0], [1, 0]])
         (lambda: graph.bfs(TWO, 2), IndexError, "source 2 is out of range"),
         (lambda: graph.sssp(TWO, -1), ValueError, "source -1 is out of range"),
         (lambda: graph.bfs(TWO, 0.5), TypeError, "integer"),
-        (lambda: graph.sssp([[0, 1], [np.nan, 0]], 0), ValueError, "from vertex 1 to vertex 0 has weight NaN"),
+        (
+            lambda: graph.sssp([[0, 1], [np.nan, 0]], 0),
+            ValueError,
+            "from vertex 1 to vertex 0 has weight NaN",
+        ),
         (lambda: graph.sssp([[0, -np.inf], [0, 0]], 0), ValueError, "weight -inf"),
         (lambda: graph.pagerank(-TWO), ValueError, "from vertex 0 to vertex 1 has weight -1"),
         (

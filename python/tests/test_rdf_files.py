@@ -15,7 +15,8 @@ from spelter import rdf
 TURTLE = (
     PREFIXES
     + r"""
-:a :n 01, 1, 1.50, 1e3, "x"^^xsd:integer ; :t "é \"q\" <&>\n\ttab", "b"@en-GB, "" ; :b [ :c (1 2) ] .
+:a :n 01, 1, 1.50, 1e3, "x"^^xsd:integer ; :t "é \"q\" <&>\n\ttab", "b"@en-GB, "" ;
+    :b [ :c (1 2) ] .
 <http://e.org/é> :d "2020-01-01T00:00:00+01:00"^^xsd:dateTime, "?"^^:unit .
 """
 )

@@ -35,10 +35,10 @@ SECONDS(?a) TIMEZONE(?a) TZ(?a) xsd:integer(?a) xsd:decimal(?a) xsd:double(?a) x
 xsd:boolean(?a) xsd:dateTime(?a) STRLANG(?a,'en') STRDT(?a,:unit) IRI(CONCAT('urn:',?a))
 SUBSTR(?a,2) SUBSTR(?a,2,3) REGEX(?a,'^A|É','i') REPLACE(?a,'(.)b','[$1]') ?a+1 ?a*0.5 1/?a ?a<1
 ?a>='b' ?a=1.0 ?a!='abc' ?a<=1.25e0 ?a>'2020-02-29T10:20:29Z'^^xsd:dateTime IF(?a,?a,'no')
-(?a)IN(1,:a,'b') COALESCE(?a/2,LANG(?a),:none) STR(?a+1)='2'""".split()
+(?a)IN(1,:a,'b') COALESCE(?a/2,LANG(?a),:none) STR(?a+1)='2'"""
 BINARY = """?a=?b ?a!=?b ?a<?b ?a>=?b sameTerm(?a,?b) ?a+?b ?a-?b ?a*?b ?a/?b ?a&&?b ?a||?b
 CONCAT(?a,?b) CONTAINS(?a,?b) STRSTARTS(?a,?b) STRENDS(?a,?b) STRBEFORE(?a,?b) STRAFTER(?a,?b)
-langMatches(LANG(?a),?b) IF(?a,?b,?a) (?a)IN(?b,1) (?a+?b)*?a>?b""".split()
+langMatches(LANG(?a),?b) IF(?a,?b,?a) (?a)IN(?b,1) (?a+?b)*?a>?b"""
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +96,7 @@ def test_as_the_standard_says(both, expression, expected):
     assert plain(both.graph.query(query, terms=True).item()) == expected
 
 
-@pytest.mark.parametrize("expression", UNARY)
+@pytest.mark.parametrize("expression", UNARY.split())
 def test_of_one(both, expression):
     for pattern in ["[] :any ?a", listed("a")]:
         check(both, expression, pattern)
@@ -105,7 +105,7 @@ def test_of_one(both, expression):
         check(both, expression, f"[] :{kind} ?a . :copies :is []")
 
 
-@pytest.mark.parametrize("expression", BINARY)
+@pytest.mark.parametrize("expression", BINARY.split())
 def test_of_two(both, expression):
     for pattern in ["[] :any ?a . [] :any ?b", "[] :any ?a " + listed("b")]:
         check(both, expression, pattern)

@@ -1,4 +1,4 @@
-"""Random graph patterns against Oxigraph, on a graph that is looked up and on one that is scanned."""
+"""Random patterns against Oxigraph, on a graph that is looked up and on one that is scanned."""
 
 import os
 import random
@@ -34,7 +34,7 @@ GRAPHS = {}
 
 
 class Writer:
-    """Each part of a pattern shares a variable with what is before it, so that answers stay small."""
+    """Each part of a pattern shares a variable with an earlier one, so answers stay small."""
 
     def __init__(self, seed):
         self.rng, self.names = random.Random(seed), 0

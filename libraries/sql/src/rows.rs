@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use spelter::Settings;
 use spelter_table::plan::{Operation, Plan, State};
-use spelter_table::source::{Consumer, Limit, Part, Scan, Source, Statistics};
+use spelter_table::source::{Consumer, Limit, Part, Remote, Scan, Source, Statistics};
 use spelter_table::storage::{Batch, Resident, Vector};
 use spelter_table::{DataType, Error, Field, Result, Table, Value};
 
@@ -137,5 +137,9 @@ impl Source for Labelled {
 
     fn scan(&self, fields: &[usize], limits: &[Limit], settings: &Settings) -> Result<Scan> {
         self.source.scan(fields, limits, settings)
+    }
+
+    fn remote(&self) -> Option<&dyn Remote> {
+        self.source.remote()
     }
 }

@@ -14,6 +14,8 @@
 
 mod arrow;
 mod csv;
+#[cfg(feature = "sqlite")]
+mod database;
 mod file;
 mod files;
 mod format;
@@ -39,6 +41,8 @@ use spelter::Settings;
 use spelter_table::source::Source;
 use spelter_table::{Result, Value};
 
+#[cfg(feature = "sqlite")]
+pub use database::{Database, IfExists, connect};
 use file::TableFile;
 use files::Files;
 pub use format::Format;
@@ -64,7 +68,8 @@ pub mod parts {
     pub use crate::text::words::{is_null_word, without_apostrophe};
 }
 
-/// The files that `paths` name, as one table. A path may be a glob or a folder.
+/// The files that `paths` name, as one table. A path may be a glob or a folder, or a database's
+/// table, as `sqlite:shop.db#orders`.
 ///
 /// With no `format`, the first file's extension says which it is. Text is sampled on the threads
 /// that the environment allows.
@@ -83,6 +88,12 @@ pub fn open_with(
     options: &[(String, Value)],
     settings: &Settings,
 ) -> Result<Arc<dyn Source>> {
+    #[cfg(feature = "sqlite")]
+    if let [url] = names
+        && let Some(place) = database::located(url, format)
+    {
+        return database::open(place?, options);
+    }
     let paths = paths::expand(names, format.and_then(Format::named))?;
     let (format, mut options) =
         (Format::choose(format, &paths[0])?.family(), Options::new(options));

@@ -1,4 +1,4 @@
-//! Where a scan's rows come from: memory, or a stream such as a file.
+//! Where a scan's rows come from: memory, a stream such as a file, or another store.
 
 use std::any::Any;
 use std::fmt::Debug;
@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use spelter::Settings;
 
+use crate::plan::Plan;
 use crate::storage::Batch;
 use crate::{Field, Result, Value};
 
@@ -24,6 +25,45 @@ pub trait Source: Any + Debug + Send + Sync {
 
     /// The rows, in order, with these fields. There may be none, if only the rows are counted.
     fn scan(&self, fields: &[usize], limits: &[Limit], settings: &Settings) -> Result<Scan>;
+
+    fn remote(&self) -> Option<&dyn Remote> {
+        None
+    }
+}
+
+/// A source in a store that can run some operations itself. Its rows come in no fixed order.
+pub trait Remote: Any {
+    fn placement(&self) -> Placement;
+
+    /// The same columns and rows as `plan`, with its operation run by the store, or else the reason
+    /// why that would mean something else. All its inputs are scans of remote sources, and the first
+    /// is of this one. It gives about so many `rows`.
+    fn take(&self, plan: &Plan, rows: u64) -> Result<Plan, String>;
+
+    /// The same without the rows whose field is none of these, if the store can leave them out.
+    fn among(&self, field: usize, keys: &[Value]) -> Option<Arc<dyn Source>>;
+
+    /// The same, with one more line for [`Self::explain`].
+    fn with_note(&self, note: String) -> Arc<dyn Source>;
+
+    /// What a scan of these fields sends, and its notes.
+    fn explain(&self, fields: &[usize]) -> Vec<String>;
+}
+
+/// Where the operations on a remote source run, of those that its store could.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// In the store, if that leaves fewer rows to move.
+    Auto,
+    Store,
+    Here,
+}
+
+impl Placement {
+    pub fn named(name: &str) -> Option<Placement> {
+        let all = [Placement::Auto, Placement::Store, Placement::Here];
+        all.into_iter().find(|it| format!("{it:?}").eq_ignore_ascii_case(name))
+    }
 }
 
 /// What is known of a field. Only `may_be_null` and `is_unique` are promises.

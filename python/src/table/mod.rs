@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `frame`, `node`, `comprehension`, `iterate` | Tables, expressions, comprehensions and loops |
 //! | `stored` | Single columns in and out, for pandas |
-//! | `queries`, `session`, `callables` | SQL and files, and users' functions in SQL |
+//! | `queries`, `session`, `database`, `callables` | SQL, files and databases, and users' functions in SQL |
 //! | `transducers`, `supersteps`, `interrupts` | Users' operators, and Ctrl-C on the threads that run them |
 //! | `capsules`, `values`, `arrays` | Arrow's protocol, Python's values, and arrays, in and out |
 //! | `open`, `offers`, `relations` | Queries as lazy arrays, and lazy arrays as tables |
@@ -13,6 +13,7 @@ mod arrays;
 mod callables;
 mod capsules;
 mod comprehension;
+mod database;
 mod frame;
 mod interrupts;
 mod iterate;
@@ -104,6 +105,7 @@ pub fn run<R: Send>(work: impl FnOnce(&Settings) -> Result<R> + Send) -> PyResul
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<frame::Frame>()?;
     module.add_class::<node::Node>()?;
+    module.add_class::<database::Store>()?;
     module.add_class::<callables::Translations>()?;
     module.add_class::<session::Catalog>()?;
     module.add_class::<transducers::Operator>()?;

@@ -73,7 +73,13 @@ impl Selector {
                 let above = end(first)?.map_or(all.clone(), |first| key.ge(first));
                 above & end(last)?.map_or(all, |last| key.le(last))
             }
-            Selector::Prefix(prefix) if *ty == DataType::String => key.str().starts_with(&**prefix),
+            // As a range, which any store can search.
+            Selector::Prefix(prefix) if *ty == DataType::String => {
+                let raised = prefix.char_indices().rev().find_map(|(at, last)| {
+                    Some(format!("{}{}", &prefix[..at], (last..=char::MAX).nth(1)?))
+                });
+                key.ge(lit(&**prefix)) & raised.map_or(all, |end| key.lt(lit(&*end)))
+            }
             Selector::Any(parts) if parts.len() <= 16 => {
                 parts.iter().try_fold(lit(false), |any, it| it.bound(key, ty).map(|it| any | it))?
             }

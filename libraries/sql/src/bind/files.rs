@@ -23,7 +23,8 @@ type Options = Vec<(String, Value)>;
 /// A file that a statement names twice is opened once.
 pub(super) type Opened = FxHashMap<(Option<&'static str>, Vec<String>, Options), Arc<dyn Source>>;
 
-const READERS: [(&str, &str); 10] = [
+const READERS: [(&str, &str); 11] = [
+    ("read_database", "database"),
     ("read_csv", "csv"),
     ("read_csv_auto", "csv"),
     ("read_parquet", "parquet"),
@@ -43,8 +44,11 @@ fn is_built_in(name: &str) -> bool {
     GENERATORS.contains(&name) || READERS.iter().any(|reader| reader.0 == name)
 }
 
-/// The name that a file has as a table.
+/// The name that a file has as a table. A database's URL ends in its table's.
 pub(super) fn stem(path: &str) -> &str {
+    if let Some((_, table)) = path.split_once('#').filter(|(url, _)| url.contains(':')) {
+        return table;
+    }
     let file = path.rsplit(['/', '\\']).next().unwrap_or(path);
     file.split('.').find(|part| !part.is_empty()).unwrap_or(file)
 }

@@ -142,6 +142,10 @@ pub fn write(
     options: &[(String, Value)],
     settings: &Settings,
 ) -> Result<u64> {
+    #[cfg(feature = "sqlite")]
+    if let Some(place) = path.to_str().and_then(|url| crate::database::located(url, None)) {
+        return crate::database::copy(table, place?, options, settings);
+    }
     let format = match Format::choose(format, path)? {
         // Where it is asked for by name, as in DuckDB, JSON has one object a line.
         Format::Json if format.is_some() => Format::JsonLines,

@@ -67,6 +67,9 @@ fn any_operation(plan: &Plan, mut test: impl FnMut(&Plan) -> bool) -> bool {
 fn is_orderly(plan: &Plan) -> bool {
     use Operation::*;
     let operation = plan.operation();
+    if matches!(operation, Scan(source, _) if source.remote().is_some()) {
+        return false;
+    }
     matches!(
         operation,
         Scan(..)

@@ -93,6 +93,7 @@ impl Execution<'_> {
         sieves: Vec<Sieve>,
     ) -> Result<Comprehension> {
         let [left, right] = plan.inputs() else { unreachable!("a join has two sides") };
+        let (mut asked_of_left, mut asked_of_right) = (left.clone(), right.clone());
         if join.kind == JoinKind::Full {
             return self.open(&as_union(plan, join), sieves);
         }
@@ -116,7 +117,10 @@ impl Execution<'_> {
             let values = batch.columns.split_off(left.columns().len());
             let others =
                 keys.iter().filter(|[key, _]| key_column(key).is_some()).map(|[_, other]| other);
-            to_right.extend(sieves_of(others.zip(&values), size_of(right)));
+            to_right.extend(sieves_of(others.clone().zip(&values), size_of(right)));
+            for (key, values) in others.zip(&values) {
+                asked_of_right = self.among(plan, &asked_of_right, key, values);
+            }
             early = Some(batch);
         }
         let probes = early.as_ref().map_or_else(|| size_of(left), |batch| batch.len() as u64);
@@ -132,14 +136,21 @@ impl Execution<'_> {
                 let outputs = with_keys(&rows, &columns, &own);
                 index(self.gather(right, rows, outputs)?, probes, &mut Vec::new())
             })?),
-            None => match self.right_side(right, &columns, &keys, to_right)? {
-                Ok(batch) => Ok(index(batch, probes, &mut to_left)?),
+            None => match self.right_side(&asked_of_right, &columns, &keys, to_right)? {
+                Ok(batch) => {
+                    let drops_misses = matches!(join.kind, JoinKind::Inner | JoinKind::Semi);
+                    let pairs = keys.iter().zip(&batch.columns[columns.len()..]);
+                    for ([key, _], values) in pairs.filter(|_| drops_misses && early.is_none()) {
+                        asked_of_left = self.among(plan, &asked_of_left, key, values);
+                    }
+                    Ok(index(batch, probes, &mut to_left)?)
+                }
                 Err(spilled) => Err(spilled),
             },
         };
         let mut rows = match early {
             Some(batch) => Comprehension::over(Rows::Batch(batch), left.columns()),
-            None => self.open(left, to_left)?,
+            None => self.open(&asked_of_left, to_left)?,
         };
         let indexed = match indexed {
             Ok(indexed) => indexed,

@@ -4,7 +4,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `operations`, `joins`, `groups`, `keys`, `transduce` | Each operation of a plan, as part of a `comprehension` |
-//! | `index` | The stored side of a join |
+//! | `index`, `remote_keys` | The stored side of a join, and its keys as a filter in another store |
 //! | `hoist`, `sample`, `schedule`, `blocks` | From a comprehension and its rows to the loops that suit them |
 //! | `kernel` | From those to the loop IR |
 //! | `pieces`, `relay`, `stream_groups` | Streams |
@@ -25,6 +25,7 @@ mod operations;
 mod pieces;
 mod ranges;
 mod relay;
+mod remote_keys;
 mod report;
 mod rounds;
 mod row;
@@ -125,7 +126,7 @@ struct Execution<'a> {
 
 impl<'a> Execution<'a> {
     fn new(plan: &Plan, settings: &'a Settings, is_profiled: bool) -> Execution<'a> {
-        spelter_runtime::bound_spare_memory(settings.memory_limit / 8);
+        spelter_runtime::bound_spare_memory(settings.memory_limit / 4);
         let (stages, progress) = (is_profiled.then(Arc::default), Progress::begin(plan));
         Execution { stages, progress, ..Execution::within(settings, Spilling::of(plan, 0)) }
     }

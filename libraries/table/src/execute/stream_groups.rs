@@ -13,7 +13,8 @@ use super::groups::{Grouped, Inputs, Typed, group};
 use super::kernel::Form;
 use super::pieces::Pieces;
 use super::spill::{Buckets, rows_of};
-use super::{Execution, Log, collect, empty};
+use super::{Execution, Log, collect, compute, empty};
+use crate::optimizer::{is_plain, of_one_row};
 use crate::plan::{Fold, Monoid, Plan};
 use crate::storage::{Batch, statistics};
 use crate::term::{Column, Term};
@@ -207,10 +208,21 @@ impl Execution<'_> {
             group(Body::over(&columns), rows, &keys, folds, settings, Log::NONE)
         };
         let (mut held, mut merger) = (Held::new(settings), Merger::new(&keys, &folds, self));
+        let mut ungrouped: Option<Vec<Term>> = None;
         let work = |piece, each: &Settings| collect(body.clone(), piece, &outputs, each, log);
         _ = self.each_piece(pieces, None, &work, &mut |rows| {
-            if held.push(rows) {
-                merger.add(stored(grouped(&mut held, &partial)?, settings)?)?;
+            if let Some(terms) = &ungrouped {
+                merger.add(compute(&rows, &columns, terms, settings)?)?;
+            } else if held.push(rows) {
+                let rows: usize = held.batches.iter().map(Batch::len).sum();
+                let groups = stored(grouped(&mut held, &partial)?, settings)?;
+                // Grouping is not worth its time if about as many rows go to disk anyway.
+                let is_futile = merger.spilled.is_some() && 4 * groups.len() > 3 * rows;
+                if is_futile && partial.iter().all(|(fold, _)| is_plain(fold)) {
+                    let own = partial.iter().map(|(fold, ty)| of_one_row(fold, ty.clone()));
+                    ungrouped = Some(keys.iter().cloned().chain(own).collect());
+                }
+                merger.add(groups)?;
             }
             Ok(ControlFlow::Continue(()))
         })?;

@@ -34,6 +34,12 @@ pub fn explain(plan: &Plan, stages: &[Stage]) -> String {
         let stages =
             stages_of.get(plan).map_or(String::new(), |it| format!("  [{}]", it.join(", ")));
         let _ = writeln!(text, "{start}{line}  (~{}){stages}", rows(estimator.rows(plan).round()));
+        if let Operation::Scan(source, fields) = plan.operation()
+            && let Some(remote) = source.remote()
+        {
+            let fields: Vec<usize> = fields.iter().map(|it| it.1).collect();
+            remote.explain(&fields).iter().for_each(|it| text.extend([&indent, "  ", it, "\n"]));
+        }
         if level > MOST_LEVELS {
             indent = indent.chars().take(3 * MOST_LEVELS).collect();
         }

@@ -44,7 +44,7 @@ impl Planner {
 }
 
 /// Whether a group's result can be made from those of its parts.
-pub(super) fn is_plain(fold: &Fold) -> bool {
+pub(crate) fn is_plain(fold: &Fold) -> bool {
     match fold.monoid {
         Monoid::Min | Monoid::Max => true,
         Monoid::Count | Monoid::Sum => !fold.distinct,
@@ -57,7 +57,11 @@ fn grouped(input: Plan, mut keys: Keys, mut folds: Folds) -> Plan {
         && folds.iter().all(|it| is_plain(&it.1))
         && is_unique(&input, keys.iter().map(|it| &it.1))
     {
-        keys.extend(folds.iter().map(|(column, fold)| (column.clone(), of_one_row(column, fold))));
+        keys.extend(
+            folds
+                .iter()
+                .map(|(column, fold)| (column.clone(), of_one_row(fold, column.ty.clone()))),
+        );
         return input.project(keys);
     }
     let mut after = take_derived_keys(&mut keys);
@@ -74,8 +78,7 @@ fn grouped(input: Plan, mut keys: Keys, mut folds: Folds) -> Plan {
 
 /// - Before: `group(xs, [id], sum(v), count(v))`, where `id` is unique
 /// - After: `project(xs, id, v, case when v is null then 0 else 1 end)`
-fn of_one_row(column: &Column, fold: &Fold) -> Term {
-    let ty = column.ty.clone();
+pub(crate) fn of_one_row(fold: &Fold, ty: DataType) -> Term {
     let mut tests: Vec<Term> = fold.filter.iter().cloned().collect();
     let (value, otherwise) = if fold.monoid == Monoid::Count {
         tests.extend(fold.args.iter().map(|arg| arg.clone().is_null().negated()));

@@ -7,6 +7,7 @@
 //! | Linear algebra | `tensors` | Turns small vectors and matrices into their elements |
 //! | Pruning | `prune` | Drops what nothing reads. It runs again at the end |
 //! | Planning | `pushdown`, `region`, `graph`, `condition`, `model`, `search`, `left_first`, `groups`, `eager`, `limits`, `declared_order`, `loops` | Moves filters down, orders joins, and splits groups |
+//! | Placement | `placement` | Hands operations to the store that holds their rows |
 //!
 //! `facts` and `safety` say what is certain, and `estimate`, `selectivity` and `cost` what is likely.
 //! Only the first kind may decide whether a rule is right.
@@ -27,6 +28,7 @@ mod limits;
 mod loops;
 mod model;
 mod one_row;
+mod placement;
 mod prune;
 mod pushdown;
 mod region;
@@ -45,6 +47,7 @@ pub use explain::explain;
 #[cfg(feature = "arrays")]
 pub(crate) use facts::is_never_null;
 pub(crate) use facts::is_unique;
+pub(crate) use groups::{is_plain, of_one_row};
 use prune::{Spent, prune};
 use pushdown::{Order, Planner};
 use sharing::inline_shared;
@@ -71,5 +74,5 @@ pub fn optimize(written: &Plan) -> Result<Plan> {
     let plan = tensors::lowered(&plan)?;
     let plan = prune(&plan, columns, Spent::Carried);
     let plan = Planner::default().plan(&plan, Vec::new(), Order::Seen);
-    Ok(prune(&inline_shared(&plan), columns, Spent::Dropped))
+    Ok(placement::Placer::default().place(&prune(&inline_shared(&plan), columns, Spent::Dropped)))
 }

@@ -40,6 +40,7 @@ struct Node {
     columns: Vec<Column>,
     depth: u32,
     has_tensor: bool,
+    has_remote: bool,
     is_volatile: bool,
     /// The levels of the states that it reads of the loops around it, in order.
     states: Vec<u64>,
@@ -285,8 +286,19 @@ impl Plan {
             || operation.any_term(Term::has_tensor);
         let is_volatile = !matches!(operation, Operation::Shared(_))
             && (inputs.iter().any(Plan::is_volatile) || operation.any_term(Term::is_volatile));
+        let has_remote = inputs.iter().any(Plan::has_remote)
+            || matches!(&operation, Operation::Scan(source, _) if source.remote().is_some());
         let states = iterate::open_states(&operation, &inputs);
-        Plan(Arc::new(Node { operation, inputs, columns, depth, has_tensor, is_volatile, states }))
+        Plan(Arc::new(Node {
+            operation,
+            inputs,
+            columns,
+            depth,
+            has_tensor,
+            has_remote,
+            is_volatile,
+            states,
+        }))
     }
 
     /// All fields of `source`, as new columns.
@@ -342,6 +354,11 @@ impl Plan {
     /// Whether there is a vector or a matrix anywhere in it.
     pub fn has_tensor(&self) -> bool {
         self.0.has_tensor
+    }
+
+    /// Whether it scans a [remote](crate::source::Remote) source, other than in a subquery.
+    pub(crate) fn has_remote(&self) -> bool {
+        self.0.has_remote
     }
 
     /// Whether two runs within one query may differ, as by `random()`.
