@@ -66,6 +66,7 @@ if TYPE_CHECKING:
     from spelter._table.groups import GroupBy
     from spelter._table.relations import cells
     from spelter._table.sessions import Session
+    from spelter._table.sets import Domain, KeyValueSet, domain, key_value_set
     from spelter._table.sources import (
         concat,
         read_arrow,
@@ -75,6 +76,7 @@ if TYPE_CHECKING:
         sql,
         table,
     )
+    from spelter._table.spark import Spark, spark
     from spelter._table.tensors import vector
     from spelter._table.transducers import Transducer, transducer
     from spelter._table.types import (
@@ -113,6 +115,7 @@ __all__ = [
     "Date",
     "Datetime",
     "Decimal",
+    "Domain",
     "Duration",
     "Expr",
     "Float32",
@@ -123,10 +126,12 @@ __all__ = [
     "Int32",
     "Int64",
     "KernelError",
+    "KeyValueSet",
     "MissingFileError",
     "Monoid",
     "QueryError",
     "Session",
+    "Spark",
     "StrictError",
     "String",
     "Table",
@@ -152,6 +157,7 @@ __all__ = [
     "corr",
     "count",
     "date",
+    "domain",
     "each",
     "evaluate",
     "exclude",
@@ -161,6 +167,7 @@ __all__ = [
     "fuse",
     "iterate",
     "kernel",
+    "key_value_set",
     "last",
     "lit",
     "max_horizontal",
@@ -177,6 +184,7 @@ __all__ = [
     "run",
     "scan",
     "settings",
+    "spark",
     "sql",
     "startswith",
     "std",
@@ -208,6 +216,8 @@ _MODULES = {
         "corr count date first last mean_horizontal median n_unique std var"
     ),
     "_table.sessions": "Session",
+    "_table.sets": "Domain KeyValueSet domain key_value_set",
+    "_table.spark": "Spark spark",
     "_table.relations": "cells",
     "_table.sources": "concat read_arrow read_csv read_json read_parquet sql table",
     "_table.tensors": "vector",

@@ -47,7 +47,8 @@ impl Input {
             Err(ReadlineError::Eof) => return Ok(None),
             Err(error) => return Err(unreadable(error)),
         };
-        let is_new = editor.add_history_entry(entry.trim_end()).map_err(unreadable)?;
+        let kept = spelter_table::without_passwords(entry.trim_end());
+        let is_new = editor.add_history_entry(kept).map_err(unreadable)?;
         // It is saved at once, as the run may be the last thing that this process does.
         let mut save = |path: &PathBuf| {
             path.parent().map(fs::create_dir_all).transpose()?;

@@ -142,4 +142,8 @@ impl Source for Labelled {
     fn remote(&self) -> Option<&dyn Remote> {
         self.source.remote()
     }
+
+    fn address(&self) -> Option<Result<String>> {
+        self.source.address()
+    }
 }

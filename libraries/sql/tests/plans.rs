@@ -133,6 +133,7 @@ fn shape_of(plan: &Plan) -> String {
         Operation::Limit { .. } => "limit".into(),
         Operation::Union(_) => "union".into(),
         Operation::Iterate(_) => "iterate".into(),
+        Operation::Delegate(_) => "delegate".into(),
         Operation::Shared(_) => "shared".into(),
         Operation::Repeat { .. } => "repeat".into(),
     };

@@ -1,6 +1,7 @@
 //! What each format provides for one file, and the little that they all compute from it.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use spelter::Settings;
@@ -38,6 +39,22 @@ pub trait TableFile: Send + Sync {
         limits: &[Limit],
         settings: &Settings,
     ) -> Result<Vec<Piece>, Problem>;
+
+    /// About the rows of each part that another process can read by itself.
+    fn splits(&self) -> Vec<u64> {
+        vec![self.rows()]
+    }
+
+    /// The pieces of one of those or more.
+    fn pieces_of(
+        self: Arc<Self>,
+        _splits: Range<usize>,
+        fields: Arc<[usize]>,
+        limits: &[Limit],
+        settings: &Settings,
+    ) -> Result<Vec<Piece>, Problem> {
+        self.pieces(fields, limits, settings)
+    }
 }
 
 /// Some rows that one thread reads.

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use arrow_buffer::MutableBuffer;
@@ -18,15 +19,20 @@ use crate::guard::guarded;
 use crate::input::Input;
 use crate::partitions::PathColumn;
 use crate::problem::{Problem, in_file, quoted};
+use crate::reopen::Recipe;
 use crate::widening;
 
+#[derive(Clone)]
 pub struct Files {
-    name: String,
+    recipe: Recipe,
+    /// Which of how many stretches of the rows it has.
+    share: (usize, usize),
     fields: Vec<Field>,
     members: Vec<Member>,
     statistics: Vec<OnceLock<Arc<Statistics>>>,
 }
 
+#[derive(Clone)]
 struct Member {
     file: Arc<dyn TableFile>,
     /// One for each field of the table.
@@ -54,7 +60,7 @@ fn keys(fields: &[Field]) -> Vec<(String, usize)> {
 
 impl Files {
     /// With `by_union`, a column that a file lacks is null in its rows.
-    pub fn new(name: String, files: Vec<Arc<dyn TableFile>>, by_union: bool) -> Result<Files> {
+    pub fn new(recipe: Recipe, files: Vec<Arc<dyn TableFile>>, by_union: bool) -> Result<Files> {
         // Each field has with it the file that gave it its type.
         let (mut fields, mut positions) = (Vec::<(Field, usize)>::new(), HashMap::new());
         let mut members = Vec::<Member>::new();
@@ -112,7 +118,13 @@ impl Files {
             }
         }
         let statistics = vec![OnceLock::new(); fields.len()];
-        Ok(Files { name, fields: fields.into_iter().map(|it| it.0).collect(), members, statistics })
+        Ok(Files {
+            recipe,
+            share: (0, 1),
+            fields: fields.into_iter().map(|it| it.0).collect(),
+            members,
+            statistics,
+        })
     }
 
     /// Does nothing if the files themselves have a column of that name.
@@ -124,6 +136,23 @@ impl Files {
                 member.origins.push(Origin::Constant(value));
             }
         }
+    }
+
+    /// For each file, its splits that are in this share. One goes to the share that has its middle.
+    fn splits(&self) -> Vec<Range<usize>> {
+        let all: Vec<Vec<u64>> = self.members.iter().map(|it| it.file.splits()).collect();
+        let total = all.iter().flatten().map(|it| u128::from(*it) + 1).sum::<u128>();
+        let ((number, count), mut before) = (self.share, 0);
+        let mut share = |rows: &u64| {
+            let (start, weight) = (before, u128::from(*rows) + 1);
+            before += weight;
+            ((start + weight / 2) * count as u128 / total) as usize
+        };
+        let own = |splits: &Vec<u64>| {
+            let shares: Vec<usize> = splits.iter().map(&mut share).collect();
+            shares.partition_point(|it| *it < number)..shares.partition_point(|it| *it <= number)
+        };
+        all.iter().map(own).collect()
     }
 
     /// Reads rows of the largest file only.
@@ -180,6 +209,7 @@ impl Member {
         &self,
         fields: &[usize],
         limits: &[Limit],
+        splits: Range<usize>,
         settings: &Settings,
     ) -> Result<Vec<Piece>> {
         let mut own_limits = Vec::new();
@@ -199,7 +229,7 @@ impl Member {
         let (path, fields) = (&self.file.input().path, fields.iter().filter_map(own).collect());
         let pieces = guarded(path, || {
             self.file.input().open()?;
-            self.file.clone().pieces(fields, &own_limits, settings)
+            self.file.clone().pieces_of(splits, fields, &own_limits, settings)
         });
         pieces.map_err(|problem| in_file(path, problem))
     }
@@ -207,7 +237,7 @@ impl Member {
 
 impl Source for Files {
     fn name(&self) -> String {
-        self.name.clone()
+        self.recipe.name.clone()
     }
 
     fn fields(&self) -> &[Field] {
@@ -215,7 +245,8 @@ impl Source for Files {
     }
 
     fn rows(&self) -> u64 {
-        self.members.iter().fold(0, |rows, member| rows.saturating_add(member.file.rows()))
+        let all = self.members.iter().fold(0u64, |rows, it| rows.saturating_add(it.file.rows()));
+        all.div_ceil(self.share.1 as u64)
     }
 
     fn statistics(&self, field: usize) -> Arc<Statistics> {
@@ -224,7 +255,8 @@ impl Source for Files {
 
     fn scan(&self, fields: &[usize], limits: &[Limit], settings: &Settings) -> Result<Scan> {
         let mut parts = Vec::<Part>::new();
-        for member in &self.members {
+        for (member, splits) in self.members.iter().zip(self.splits()).filter(|it| !it.1.is_empty())
+        {
             let filling = |&field: &usize| match &member.origins[field] {
                 Origin::Field(_) => Filling::Read,
                 Origin::Narrow(_) => Filling::Widened(self.fields[field].ty.clone()),
@@ -241,18 +273,27 @@ impl Source for Files {
                 fillings: fields.iter().map(filling).collect(),
                 cancel: settings.cancel.clone(),
             });
-            for piece in member.pieces(fields, limits, settings)? {
+            for piece in member.pieces(fields, limits, splits, settings)? {
                 let reading = reading.clone();
                 parts.push(Box::new(move |consumer: &mut Consumer| reading.feed(piece, consumer)));
             }
         }
         Ok(Scan::Stream(parts))
     }
+
+    fn address(&self) -> Option<Result<String>> {
+        let inputs = || self.members.iter().map(|it| it.file.input());
+        inputs().all(Input::is_original).then(|| self.recipe.address(inputs()))
+    }
+
+    fn share(self: Arc<Self>, number: usize, count: usize) -> Option<Arc<dyn Source>> {
+        Some(Arc::new(Files { share: (number, count), ..Arc::unwrap_or_clone(self) }))
+    }
 }
 
 impl fmt::Debug for Files {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(&self.name)
+        out.write_str(&self.recipe.name)
     }
 }
 

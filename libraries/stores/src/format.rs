@@ -7,7 +7,7 @@ use spelter_table::{Error, Result};
 
 use crate::problem::{in_file, quoted};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Format {
     Parquet,
     Arrow,

@@ -57,6 +57,15 @@ impl Input {
         self.stamp.len
     }
 
+    pub fn modified(&self) -> (i64, i64) {
+        self.stamp.modified
+    }
+
+    /// Whether its path leads to the bytes that are read.
+    pub fn is_original(&self) -> bool {
+        self.copy.is_none()
+    }
+
     pub fn open(&self) -> Result<Opened, Problem> {
         let file = match &self.copy {
             Some(copy) => copy.clone(),

@@ -11,15 +11,19 @@
 //! | `text` | Blocks, types and values of CSV and JSON |
 //! | `matrix_market` | The entries of sparse matrices, in and out |
 //! | `write` | Encoders, and files that appear whole |
+//! | `reopen` | The same files in another process |
+//! | `database`, `server`, `idle` | Tables in other stores; their URLs, and connections between uses |
+//! | `sets` | Key-value sets that processes share |
 
 mod arrow;
 mod csv;
-#[cfg(feature = "sqlite")]
 mod database;
 mod file;
 mod files;
 mod format;
 mod guard;
+#[cfg(any(feature = "mongodb", feature = "postgres", feature = "redis"))]
+mod idle;
 mod input;
 mod json;
 pub mod matrix_market;
@@ -29,7 +33,11 @@ mod parquet;
 mod partitions;
 mod paths;
 mod problem;
+mod reopen;
 mod scratch;
+#[cfg(any(feature = "mongodb", feature = "postgres", feature = "redis"))]
+mod server;
+pub mod sets;
 mod text;
 mod widening;
 mod write;
@@ -41,7 +49,6 @@ use spelter::Settings;
 use spelter_table::source::Source;
 use spelter_table::{Result, Value};
 
-#[cfg(feature = "sqlite")]
 pub use database::{Database, IfExists, connect};
 use file::TableFile;
 use files::Files;
@@ -49,6 +56,8 @@ pub use format::Format;
 use input::Input;
 use options::Options;
 use problem::{Problem, in_file};
+use reopen::Recipe;
+pub use reopen::reopen;
 pub use write::{Encoder, Encoding, Output, write};
 
 /// The parts of the readers, for a host that wants something else than a table from a file.
@@ -88,38 +97,46 @@ pub fn open_with(
     options: &[(String, Value)],
     settings: &Settings,
 ) -> Result<Arc<dyn Source>> {
-    #[cfg(feature = "sqlite")]
     if let [url] = names
         && let Some(place) = database::located(url, format)
     {
-        return database::open(place?, options);
+        return database::open(place?, options, settings);
     }
     let paths = paths::expand(names, format.and_then(Format::named))?;
-    let (format, mut options) =
-        (Format::choose(format, &paths[0])?.family(), Options::new(options));
+    let name = match names {
+        [only] => only.clone(),
+        _ => format!("{} and {} more", names[0], names.len() - 1),
+    };
+    let format = Format::choose(format, &paths[0])?.family();
+    open_files(
+        Recipe { name, format, paths: paths.clone(), options: options.to_vec() },
+        &paths,
+        settings,
+    )
+}
+
+/// `paths` are where this process finds the recipe's files.
+fn open_files(recipe: Recipe, paths: &[PathBuf], settings: &Settings) -> Result<Arc<dyn Source>> {
+    let (format, mut options) = (recipe.format, Options::new(&recipe.options));
     let by_union = options.flag(&["union_by_name"])?.unwrap_or(format == Format::Json);
     let has_partitions = options.flag(&["hive_partitioning"])?.unwrap_or(true);
     let has_file_names = options.flag(&["filename"])?.unwrap_or(false);
     let files = match format {
         Format::Parquet | Format::Arrow => {
             options.finish(format_args!("reading {format}"))?;
-            parallel::map(&paths, settings, |path: &PathBuf| {
+            parallel::map(paths, settings, |path: &PathBuf| {
                 guard::guarded(path, || open_binary(format, path)).map_err(|it| in_file(path, it))
             })?
         }
-        Format::Csv | Format::Tsv => csv::open(&paths, options, settings)?,
-        Format::Json | Format::JsonLines => json::open(&paths, options, settings)?,
+        Format::Csv | Format::Tsv => csv::open(paths, options, settings)?,
+        Format::Json | Format::JsonLines => json::open(paths, options, settings)?,
     };
-    let name = match names {
-        [only] => only.clone(),
-        _ => format!("{} and {} more", names[0], names.len() - 1),
-    };
-    let mut table = Files::new(name, files, by_union)?;
+    let mut table = Files::new(recipe.clone(), files, by_union)?;
     if has_partitions {
-        partitions::hive_columns(&paths).into_iter().for_each(|column| table.add(column));
+        partitions::hive_columns(&recipe.paths).into_iter().for_each(|column| table.add(column));
     }
     if has_file_names {
-        table.add(partitions::file_names(&paths));
+        table.add(partitions::file_names(&recipe.paths));
     }
     Ok(Arc::new(table))
 }

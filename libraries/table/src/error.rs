@@ -4,8 +4,11 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use spelter::FaultKind;
 use spelter::ir::{Span, text};
+
+use crate::without_passwords;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -23,7 +26,7 @@ pub enum ErrorKind {
 }
 
 /// Some bytes of a query's text.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Place {
     pub text: Arc<str>,
     pub bytes: Range<u32>,
@@ -68,11 +71,12 @@ impl Error {
 
     /// The whole message, with `name` for the text that its place is in.
     pub fn report(&self, name: &str) -> String {
+        let message = without_passwords(&self.message);
         let Some(Place { text, bytes }) = &self.place else {
-            return format!("error: {}", self.message);
+            return format!("error: {message}");
         };
         let span = Span::Text { start: bytes.start, end: bytes.end };
-        text::report(name, text, &self.message, span, None)
+        text::report(name, &without_passwords(text), &message, span, None)
     }
 }
 

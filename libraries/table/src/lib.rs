@@ -10,6 +10,7 @@
 //! | `series` | Small programs in the IR's text form, for `order` and for other libraries |
 //! | `storage`, `source` | Columns in memory, and where rows come from |
 //! | `transducer` | Users' own operations on relations |
+//! | `cluster`, `wire` | Plans on other processes, and their operations as data |
 //! | `api` | Tables, expressions and comprehensions, as users write them |
 
 #[macro_use]
@@ -18,12 +19,14 @@ pub mod series;
 mod algebra;
 mod api;
 mod bounds;
+pub mod cluster;
 mod error;
 pub mod execute;
 pub mod functions;
 pub mod native;
 pub mod optimizer;
 mod order;
+mod passwords;
 pub mod plan;
 pub mod source;
 pub mod storage;
@@ -32,9 +35,11 @@ pub mod term;
 pub mod transducer;
 mod types;
 mod value;
+mod wire;
 
 pub use api::*;
 pub use error::{Error, ErrorKind, Place, Result, nearest_name};
+pub use passwords::without_passwords;
 pub use tensor::{Gap, Real, Shape, Tensor};
 pub use transducer::Transducer;
 pub use types::{Class, DataType, Field, Interval, TimeUnit};

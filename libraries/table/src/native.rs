@@ -11,6 +11,7 @@ use crate::algebra::Algebra;
 use crate::functions::settled;
 use crate::storage::Vector;
 use crate::term::{Op, Term};
+use crate::wire::Origin;
 use crate::{Class, DataType, Result, Value};
 
 type Body = dyn Fn(&Arguments, &mut Results) -> Result<()> + Send + Sync;
@@ -19,7 +20,8 @@ type Body = dyn Fn(&Arguments, &mut Results) -> Result<()> + Send + Sync;
 /// equal, so a name has to spell out whatever the body captures, as `like '%a%'` does.
 #[derive(Clone)]
 pub struct Native {
-    name: Arc<str>,
+    pub(crate) name: Arc<str>,
+    pub(crate) origin: Option<Arc<Origin>>,
     body: Arc<Body>,
     may_fault: bool,
     is_volatile: bool,
@@ -46,8 +48,16 @@ impl Native {
         name: impl Into<Arc<str>>,
         body: impl Fn(&Arguments, &mut Results) -> Result<()> + Send + Sync + 'static,
     ) -> Native {
-        let (name, body) = (name.into(), Arc::new(body));
-        Native { name, body, may_fault: false, is_volatile: false, algebra: None, looked_in: None }
+        let (name, origin, body) = (name.into(), Origin::current(), Arc::new(body));
+        Native {
+            name,
+            origin,
+            body,
+            may_fault: false,
+            is_volatile: false,
+            algebra: None,
+            looked_in: None,
+        }
     }
 
     /// `body` gets each live row, and a text that it may add to but not otherwise change.

@@ -29,6 +29,18 @@ pub trait Source: Any + Debug + Send + Sync {
     fn remote(&self) -> Option<&dyn Remote> {
         None
     }
+
+    /// What another process [opens](crate::cluster::Host::open) it by, if one can. It is an error if
+    /// its rows have changed.
+    fn address(&self) -> Option<Result<String>> {
+        None
+    }
+
+    /// One of `count` stretches of its rows, which follow each other. One that was opened by its
+    /// address has them.
+    fn share(self: Arc<Self>, _number: usize, _count: usize) -> Option<Arc<dyn Source>> {
+        None
+    }
 }
 
 /// A source in a store that can run some operations itself. Its rows come in no fixed order.

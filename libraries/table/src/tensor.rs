@@ -9,19 +9,21 @@ use std::ops::{Add, Div, Mul, Sub};
 
 use arrow_buffer::ArrowNativeType;
 use bytemuck::Pod;
+use serde::{Deserialize, Serialize};
 use spelter::Scalar;
 
 use crate::{DataType, Error, Result, Value};
 
 /// A vector or a matrix of `F32` or `F64`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Tensor {
+    #[serde(with = "crate::wire::foreign::scalar")]
     pub element: Scalar,
     pub shape: Shape,
 }
 
 /// In a type, a side is absent if each value has its own, and is never zero.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Shape {
     Vector(Option<u32>),
     /// Rows, and then columns.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use spelter::Fragment;
 use spelter::ir::{BinaryOp, UnaryOp, deeper};
@@ -18,17 +19,23 @@ use crate::plan::Plan;
 use crate::{Class, DataType, Place, Value};
 
 /// A column of some plan. It is equal only to its clones, whatever its name.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Column {
     pub id: u64,
     pub name: Arc<str>,
     pub ty: DataType,
 }
 
+static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+
 impl Column {
     pub fn new(name: impl Into<Arc<str>>, ty: DataType) -> Column {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        Column { id: NEXT.fetch_add(1, Ordering::Relaxed), name: name.into(), ty }
+        Column { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), name: name.into(), ty }
+    }
+
+    /// For one that another process made. No later one gets its id.
+    pub(crate) fn reserve(&self) {
+        NEXT_ID.fetch_max(self.id.saturating_add(1), Ordering::Relaxed);
     }
 
     /// Another column, of the same name and type.
@@ -63,29 +70,29 @@ impl Op {
 }
 
 /// What a term does. Each variant lists its arguments.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Op {
     Column(Column),
     Literal(Value),
     /// `[x]`: any but `Not` on a float, or `Neg` or `Abs` on an integer, as for `Arithmetic`.
-    Unary(UnaryOp),
+    Unary(#[serde(with = "crate::wire::foreign::unary")] UnaryOp),
     /// `[a, b]`: any operator that is no comparison, on floats of the term's type, or on integers
     /// of any types. Those give the exact result, and a fault if the term's type cannot hold it.
     /// They truncate in `Div` and `Rem`, and give null for a divisor of zero. A shift is by 0 to
     /// 126. `Min` and `Max` follow SQL's order.
-    Arithmetic(BinaryOp),
+    Arithmetic(#[serde(with = "crate::wire::foreign::binary")] BinaryOp),
     /// `[a, b]`: the IR's own operator, where SQL's differs. `Add`, `Sub`, `Mul` and `Shl` wrap as
     /// `BIGINT`s. Among floats NaN is unordered, and is the result of `Min` and `Max`.
-    Bare(BinaryOp),
+    Bare(#[serde(with = "crate::wire::foreign::binary")] BinaryOp),
     /// `[a, b]`: `Div` or `Rem` of integers, with the quotient rounded down. `b` is a positive literal.
-    Floored(BinaryOp),
+    Floored(#[serde(with = "crate::wire::foreign::binary")] BinaryOp),
     /// `[x]`: the same number as the term's type, between bools, integers and floats, or the same
     /// bytes; or lists of numbers as a tensor. A float is truncated, and what the type cannot hold is a fault.
     Convert,
     /// `[x]`: the same integer as a `BIGINT`. It is a fault outside [`Tensor::DENSE`](crate::Tensor::DENSE).
     Dense,
     /// `[a, b]` of one class, in the order of [`Value::order`].
-    Compare(BinaryOp),
+    Compare(#[serde(with = "crate::wire::foreign::binary")] BinaryOp),
     /// `[a, b]`: equal, or both null. Never null.
     Same,
     /// `[terms..]`, in three-valued logic. A term cannot fault once an earlier one has decided.
@@ -108,11 +115,12 @@ pub enum Op {
     },
     /// `[arguments..]`, each of which its scalar parameter can hold; a vector takes a literal of its
     /// bytes. It gives one scalar, or `{is not null, scalar}`.
-    Kernel(Fragment),
+    Kernel(#[serde(with = "crate::wire::foreign::fragment")] Fragment),
     /// `[arguments..]`
     Native(Native),
     /// Only in plans as written; the optimizer makes joins of them. The plan may read the columns
     /// of any query around it.
+    #[serde(skip)]
     Subquery(Subquery, Plan),
 }
 

@@ -4,20 +4,21 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use arrow_schema::TimeUnit;
+use serde::{Deserialize, Serialize};
 use spelter::Scalar;
 
 use crate::Tensor;
 
 /// Any value of any type may be null.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum DataType {
     /// The type of a bare `NULL`.
     Null,
     Bool,
-    Integer(Scalar),
+    Integer(#[serde(with = "crate::wire::foreign::scalar")] Scalar),
     /// A signed integer of 128 bits.
     HugeInt,
-    Float(Scalar),
+    Float(#[serde(with = "crate::wire::foreign::scalar")] Scalar),
     /// An integer of up to 38 digits, of which the last `scale` come after the point.
     Decimal {
         precision: u8,
@@ -29,11 +30,12 @@ pub enum DataType {
     Time,
     /// Units since 1970: in UTC if there is a zone, which is then the one that it is read in.
     Timestamp {
+        #[serde(with = "crate::wire::foreign::unit")]
         unit: TimeUnit,
         zone: Option<Arc<str>>,
     },
     /// An exact length of time.
-    Duration(TimeUnit),
+    Duration(#[serde(with = "crate::wire::foreign::unit")] TimeUnit),
     /// Held as [`Interval::packed`].
     Interval,
     String,
@@ -41,7 +43,7 @@ pub enum DataType {
     /// A vector or a matrix of floats.
     Tensor(Tensor),
     /// A list, struct or the like. It can be carried through a query, but not looked into.
-    Other(arrow_schema::DataType),
+    Other(#[serde(with = "crate::wire::foreign::arrow")] arrow_schema::DataType),
 }
 
 /// What a value is to a kernel.
@@ -55,7 +57,7 @@ pub enum Class {
     Opaque,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Field {
     pub name: Arc<str>,
     pub ty: DataType,

@@ -4,13 +4,15 @@ use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 /// Values are equal if their bits are. [`Value::order`] is SQL's order.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Value {
     Null,
     Bool(bool),
     Integer(i128),
-    Float(f64),
+    Float(#[serde(with = "crate::wire::foreign::bits")] f64),
     Bytes(Arc<[u8]>),
 }
 

@@ -106,7 +106,7 @@ fn partitions_come_in_order_however_they_are_found() -> Result<()> {
 fn it_runs_once_on_no_rows_unless_it_has_keys() -> Result<()> {
     let (count, empty) = (kernel(X, TOTAL, "|x: vec[i64]| [{len(x)}]"), table(&[("x", &[])]));
     assert_eq!(columns(&empty.transduce(&count.call())?, 2)?, [[0]]);
-    assert_eq!(columns(&empty.transduce(&count.call().partition_by(["x"]))?, 2)?, [[], []]);
+    assert_eq!(columns(&empty.transduce(&count.call().partition_by(["x"]))?, 2)?, [[0; 0]; 2]);
     Ok(())
 }
 

@@ -15,7 +15,7 @@ Placement = Literal["auto", "store", "here"]
 
 
 class Database:
-    """A database whose tables are lazy. It holds nothing open between queries."""
+    """A database whose tables are lazy. It keeps a few connections between queries."""
 
     __module__ = "spelter"
 
@@ -56,5 +56,5 @@ class Database:
 
 
 def connect(url: str, /) -> Database:
-    """The SQLite database that a URL such as `sqlite:shop.db` names. A write creates its file."""
+    """The database at `postgresql://user@host/shop`, `mongodb://host/shop` or `sqlite:shop.db`."""
     return Database(url)

@@ -8,6 +8,11 @@ use spelter_table::source::Placement;
 
 use super::{Frame, Raise, run};
 
+pub fn placement(name: &str) -> PyResult<Placement> {
+    let wrong = || PyValueError::new_err(format!("`run` is auto, store or here, not {name:?}"));
+    Placement::named(name).ok_or_else(wrong)
+}
+
 #[pyclass(frozen, module = "spelter._native")]
 pub struct Store(Database);
 
@@ -19,16 +24,14 @@ impl Store {
     }
 
     fn tables(&self) -> PyResult<Vec<String>> {
-        run(|_| self.0.tables())
+        run(|settings| self.0.tables(settings))
     }
 
     fn table(&self, name: &str, types: Vec<(String, String)>, place: &str) -> PyResult<Frame> {
-        let wrong =
-            || PyValueError::new_err(format!("`run` is auto, store or here, not {place:?}"));
-        let database = self.0.clone().placed(Placement::named(place).ok_or_else(wrong)?);
-        run(|_| {
+        let database = self.0.clone().placed(placement(place)?);
+        run(|settings| {
             let types = types.into_iter().map(|(column, ty)| Ok((column, ty.parse()?)));
-            database.table(name, &types.collect::<Result<Vec<_>>>()?).map(Frame)
+            database.table(name, &types.collect::<Result<Vec<_>>>()?, settings).map(Frame)
         })
     }
 

@@ -5,6 +5,7 @@
 //! | `frame`, `node`, `comprehension`, `iterate` | Tables, expressions, comprehensions and loops |
 //! | `stored` | Single columns in and out, for pandas |
 //! | `queries`, `session`, `database`, `callables` | SQL, files and databases, and users' functions in SQL |
+//! | `sets`, `cluster` | Key-value sets, and Spark |
 //! | `transducers`, `supersteps`, `interrupts` | Users' operators, and Ctrl-C on the threads that run them |
 //! | `capsules`, `values`, `arrays` | Arrow's protocol, Python's values, and arrays, in and out |
 //! | `open`, `offers`, `relations` | Queries as lazy arrays, and lazy arrays as tables |
@@ -12,6 +13,7 @@
 mod arrays;
 mod callables;
 mod capsules;
+mod cluster;
 mod comprehension;
 mod database;
 mod frame;
@@ -23,6 +25,7 @@ mod open;
 mod queries;
 mod relations;
 mod session;
+mod sets;
 mod stored;
 mod supersteps;
 mod transducers;
@@ -106,6 +109,12 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<frame::Frame>()?;
     module.add_class::<node::Node>()?;
     module.add_class::<database::Store>()?;
+    module.add_class::<cluster::Executors>()?;
+    module.add_class::<sets::SetDomain>()?;
+    module.add_class::<sets::SharedSet>()?;
+    module.add_class::<sets::TaskCall>()?;
+    module.add_class::<sets::TaskProducer>()?;
+    module.add_class::<sets::TaskRequest>()?;
     module.add_class::<callables::Translations>()?;
     module.add_class::<session::Catalog>()?;
     module.add_class::<transducers::Operator>()?;

@@ -103,14 +103,19 @@ fn bound<'py>(bind: &Object<'py>, constants: &[Constant]) -> PyResult<Object<'py
 
 /// A function from an iterator of frames to another, or else kernels. If it `exchanges`, it is a
 /// function from the type of addresses to one that starts a run, or to kernels.
-fn body_of(body: &Object<'_>, exchanges: bool) -> PyResult<Body> {
+pub fn body_of(body: &Object<'_>, exchanges: bool) -> PyResult<Body> {
     let function = body.clone().unbind();
     Ok(if exchanges {
         Body::Addressed(Arc::new(move |address| {
             Python::attach(|py| addressed(function.bind(py), address)).map_err(Error::caused_by)
         }))
     } else if body.is_callable() {
-        Body::Batches(Arc::new(move |input, output| drive(&function, input, output)))
+        let sent = body.clone().unbind();
+        let pickled = move |py: Python| {
+            py.import("pyspark.cloudpickle")?.call_method1("dumps", (&sent,))?.extract()
+        };
+        let packer = Arc::new(move || Python::attach(&pickled).map_err(Error::caused_by));
+        Body::Batches(Arc::new(move |input, output| drive(&function, input, output)), Some(packer))
     } else {
         Body::Kernels(kernels(body)?)
     })

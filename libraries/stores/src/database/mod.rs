@@ -1,55 +1,107 @@
-//! Tables in a SQLite database. Operations that it would run with our meaning are sent to it.
+//! Tables in other stores. The operations that a store would run with our meaning are sent to it.
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `catalog`, `link` | Its tables and their types; connections and their errors |
-//! | `select`, `terms` | Operations and terms as its SQL |
-//! | `source`, `decode` | A query as a source of batches |
-//! | `write` | Rows into a table, in one transaction |
+//! | `query` | A request to a store as a source, which takes over the operations above it |
+//! | `sql` | Operations and terms as one `SELECT`, in any dialect |
+//! | `sqlite`, `postgres`, `mongodb` | Each store's types, meanings, reads and writes |
+//! | `gather` | Values that come a row at a time, as columns |
+//! | `waiting` | A driver's futures, awaited until they are cancelled |
 
-mod catalog;
-mod decode;
-mod link;
-mod select;
-mod source;
-mod terms;
-mod write;
+#[cfg(feature = "databases")]
+mod gather;
+#[cfg(feature = "mongodb")]
+mod mongodb;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(feature = "databases")]
+mod query;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod sql;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+#[cfg(any(feature = "mongodb", feature = "postgres"))]
+mod waiting;
 
-use std::path::{Path, PathBuf};
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use spelter::Settings;
 use spelter_table::source::{Placement, Source};
-use spelter_table::{DataType, Error, Result, Table, Value};
+use spelter_table::{DataType, Error, Result, Table, Value, nearest_name};
 
-pub use self::write::IfExists;
 use crate::options::Options;
-use crate::problem::quoted;
+use crate::problem::{listed, quoted};
+use crate::sets::Domain;
 
-const SCHEME: &str = "sqlite:";
+const SCHEMES: [&str; 8] =
+    ["sqlite", "postgres", "postgresql", "mongodb", "mongodb+srv", "sets", "redis", "rediss"];
 
-/// It holds nothing open. Each query has a connection of its own.
+/// Types for some columns, in place of those that the store suggests.
+pub(crate) type Types = [(String, DataType)];
+
+pub(crate) trait Store: Debug + Send + Sync {
+    fn tables(&self, settings: &Settings) -> Result<Vec<String>>;
+
+    fn source(
+        self: Arc<Self>,
+        name: &str,
+        types: &Types,
+        placement: Placement,
+        settings: &Settings,
+    ) -> Result<Arc<dyn Source>>;
+
+    fn write(&self, name: &str, table: &Table, how: IfExists, settings: &Settings) -> Result<u64>;
+}
+
+/// What is done if a table of the name exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IfExists {
+    Fail,
+    Replace,
+    /// Columns are matched by name.
+    Append,
+}
+
+impl IfExists {
+    pub fn named(name: &str) -> Option<IfExists> {
+        let all = [IfExists::Fail, IfExists::Replace, IfExists::Append];
+        all.into_iter().find(|it| format!("{it:?}").eq_ignore_ascii_case(name))
+    }
+}
+
+/// Its methods block, so async code has to call them where it may.
 #[derive(Clone, Debug)]
 pub struct Database {
-    path: Arc<Path>,
+    store: Arc<dyn Store>,
     placement: Placement,
 }
 
-/// `sqlite:shop.db`, or as in SQLAlchemy `sqlite:///shop.db` and `sqlite:////data/shop.db`.
+/// `sqlite:shop.db`, `postgresql://user@host/shop`, `mongodb://host/shop`, or a [`Domain`]'s URL.
+/// Nothing is opened until it is used.
 pub fn connect(url: &str) -> Result<Database> {
-    let Some(rest) = url.strip_prefix(SCHEME) else {
-        // The rest may hold a password.
-        let scheme = url.split_once(':').map_or("", |it| it.0);
-        let why = format!("there is no store {}; a URL is like sqlite:shop.db", quoted(scheme));
-        return Err(Error::query(why));
+    // The rest may hold a password.
+    let scheme = url.split_once(':').map_or("", |it| it.0);
+    let store: Arc<dyn Store> = match scheme {
+        #[cfg(feature = "sqlite")]
+        "sqlite" => Arc::new(sqlite::Sqlite::at(url)?),
+        #[cfg(feature = "postgres")]
+        "postgres" | "postgresql" => Arc::new(postgres::Postgres::at(url)?),
+        #[cfg(feature = "mongodb")]
+        "mongodb" | "mongodb+srv" => Arc::new(mongodb::Mongo::at(url)?),
+        "sets" | "redis" | "rediss" => Arc::new(Domain::at(url)?),
+        _ if SCHEMES.contains(&scheme) => return Err(lacks_driver(scheme)),
+        _ => {
+            let (scheme, known) = (quoted(scheme), listed(SCHEMES.iter()));
+            let why = format!("there is no store {scheme}; a URL begins with one of {known}");
+            return Err(Error::query(why));
+        }
     };
-    let path = PathBuf::from(rest.strip_prefix("///").unwrap_or(rest));
-    if matches!(path.to_str(), Some("" | "//" | ":memory:")) {
-        return Err(Error::query("a SQLite URL has to name a file, as sqlite:shop.db does"));
-    }
-    let path = std::path::absolute(crate::paths::in_home(&path));
-    let path = path.map_err(|why| Error::data(format!("{url}: {why}")))?.into();
-    Ok(Database { path, placement: Placement::Auto })
+    Ok(Database { store, placement: Placement::Auto })
+}
+
+pub(crate) fn lacks_driver(scheme: &str) -> Error {
+    Error::query(format!("this build has no driver for `{scheme}`; the feature `drivers` adds all"))
 }
 
 impl Database {
@@ -58,14 +110,50 @@ impl Database {
         Database { placement, ..self }
     }
 
-    /// A lazy table over one of its tables or views. `types` replace those that columns declare.
-    pub fn table(&self, name: &str, types: &[(String, DataType)]) -> Result<Table> {
-        self.source(name, types).map(Table::from_source)
+    /// The names of its tables and views, in order.
+    pub fn tables(&self, settings: &Settings) -> Result<Vec<String>> {
+        self.store.tables(settings)
     }
 
-    fn source(&self, name: &str, types: &[(String, DataType)]) -> Result<Arc<dyn Source>> {
-        Ok(source::Query::of_table(self.clone(), self.described(name, types)?))
+    /// A lazy table over one of its tables or views. `types` replace those that columns declare.
+    pub fn table(
+        &self,
+        name: &str,
+        types: &[(String, DataType)],
+        settings: &Settings,
+    ) -> Result<Table> {
+        self.store.clone().source(name, types, self.placement, settings).map(Table::from_source)
     }
+
+    /// Runs a table into one of its own, in one transaction, and gives the number of rows.
+    pub fn write(
+        &self,
+        name: &str,
+        table: &Table,
+        how: IfExists,
+        settings: &Settings,
+    ) -> Result<u64> {
+        if table.columns().is_empty() {
+            return Err(Error::query("a store cannot hold a table that has no columns"));
+        }
+        self.store.write(name, table, how, settings)
+    }
+}
+
+/// The error for a name that is not among those that a place has.
+pub(crate) fn missing(place: &str, noun: &str, name: &str, known: &[String]) -> Error {
+    let hint = match nearest_name(name, known.iter().map(String::as_str)) {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None => format!("it has {}", listed(known.iter())),
+    };
+    Error::query(format!("{place}: there is no {noun} {}; {hint}", quoted(name)))
+}
+
+pub(crate) fn taken(place: &str, name: &str) -> Error {
+    let name = quoted(name);
+    Error::data(format!(
+        "{place}: has a table {name} already; `if_exists` may be replace or append"
+    ))
 }
 
 /// The database and the table that `sqlite:shop.db#orders` names, if it is such a URL.
@@ -74,7 +162,8 @@ pub(crate) fn located<'a>(
     format: Option<&str>,
 ) -> Option<Result<(Database, &'a str)>> {
     let unnamed = || Error::query("a table in a database is named as in sqlite:shop.db#orders");
-    (url.starts_with(SCHEME) || format == Some("database")).then(|| {
+    let has_scheme = url.split_once(':').is_some_and(|it| SCHEMES.contains(&it.0));
+    (has_scheme || format == Some("database")).then(|| {
         let (url, name) = url.split_once('#').ok_or_else(unnamed)?;
         Ok((connect(url)?, name))
     })
@@ -83,6 +172,7 @@ pub(crate) fn located<'a>(
 pub(crate) fn open(
     (database, name): (Database, &str),
     options: &[(String, Value)],
+    settings: &Settings,
 ) -> Result<Arc<dyn Source>> {
     let mut options = Options::new(options);
     let placement = options.parsed(&["run"], "auto, store or here", Placement::named)?;
@@ -91,7 +181,7 @@ pub(crate) fn open(
     };
     let types = options.fields(&["types"])?.into_iter().map(typed).collect::<Result<Vec<_>>>()?;
     options.finish("reading from a database")?;
-    database.placed(placement.unwrap_or(Placement::Auto)).source(name, &types)
+    database.store.source(name, &types, placement.unwrap_or(Placement::Auto), settings)
 }
 
 pub(crate) fn copy(

@@ -215,8 +215,23 @@ impl TableFile for ParquetFile {
         limits: &[Limit],
         settings: &Settings,
     ) -> Result<Vec<Piece>, Problem> {
+        self.pieces_of(0..usize::MAX, fields, limits, settings)
+    }
+
+    fn splits(&self) -> Vec<u64> {
+        self.groups().iter().map(|it| it.num_rows() as u64).collect()
+    }
+
+    fn pieces_of(
+        self: Arc<Self>,
+        splits: Range<usize>,
+        fields: Arc<[usize]>,
+        limits: &[Limit],
+        settings: &Settings,
+    ) -> Result<Vec<Piece>, Problem> {
         let is_needed = |&(index, _): &(usize, _)| {
-            !limits.iter().any(|limit| self.summary(limit.field).excludes(index, limit))
+            splits.contains(&index)
+                && !limits.iter().any(|limit| self.summary(limit.field).excludes(index, limit))
         };
         let piece = |(index, group): (usize, &RowGroupMetaData)| -> Piece {
             let most_rows = self.rows_that_fit(group, &fields, file::batch_bytes(settings));

@@ -142,7 +142,6 @@ pub fn write(
     options: &[(String, Value)],
     settings: &Settings,
 ) -> Result<u64> {
-    #[cfg(feature = "sqlite")]
     if let Some(place) = path.to_str().and_then(|url| crate::database::located(url, None)) {
         return crate::database::copy(table, place?, options, settings);
     }

@@ -19,6 +19,7 @@ mod natives;
 mod order;
 mod products;
 
+use serde::{Deserialize, Serialize};
 use spelter::ir::{BinaryOp, UnaryOp};
 use spelter::{Isa, Scalar, Settings};
 
@@ -29,10 +30,11 @@ pub(crate) use self::order::{canonical, sortable};
 pub(crate) use self::products::{Chain, View, accumulate};
 use crate::storage::Job;
 use crate::term::{Op, Term};
+use crate::wire::Maker;
 use crate::{DataType, Error, Result, Shape, Tensor};
 
 /// Each variant lists its arguments. Numbers are floats, and places and sizes are `BIGINT`s.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Algebra {
     /// `[numbers..]` as a vector, or `[vectors..]` as the rows of a matrix.
     Build,
@@ -48,11 +50,11 @@ pub(crate) enum Algebra {
     /// `[sides..]`
     Zeros,
     /// `[x]`
-    Map(UnaryOp),
+    Map(#[serde(with = "crate::wire::foreign::unary")] UnaryOp),
     /// `[a, b]`, element by element. A number meets each element, and a vector each row.
-    Zip(BinaryOp),
+    Zip(#[serde(with = "crate::wire::foreign::binary")] BinaryOp),
     /// `[x]`: all its elements combined, or null if it has none.
-    Reduce(BinaryOp),
+    Reduce(#[serde(with = "crate::wire::foreign::binary")] BinaryOp),
     /// `[a, b]`, two vectors.
     Measure(Measure),
     /// `[x]`: the length of a vector or the rows of a matrix, or else its columns.
@@ -81,7 +83,7 @@ pub(crate) enum Algebra {
     Determinant,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Measure {
     Dot,
     SquaredDistance,
@@ -111,9 +113,16 @@ impl Algebra {
             Form::Whole(_) => DataType::I64,
             Form::Tensor(shape) => DataType::Tensor(Tensor::new(element, shape)),
         };
+        Ok(self.typed(name, args, ty))
+    }
+
+    /// Its result, which is known to be of this type.
+    pub fn typed(self, name: &str, args: Vec<Term>, ty: DataType) -> Term {
+        let forms: Vec<Form> = args.iter().map(Form::of).collect();
+        let _making = Maker::Algebra { op: self, name: name.into(), ty: ty.clone() }.making(&args);
         let native = natives::native(self, name, &args, &ty);
         let native = if self.may_fault(&forms) { native.faulting() } else { native };
-        Ok(Term::new(Op::Native(native), args, ty))
+        Term::new(Op::Native(native), args, ty)
     }
 
     fn may_fault(self, forms: &[Form]) -> bool {

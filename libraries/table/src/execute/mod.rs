@@ -8,12 +8,13 @@
 //! | `hoist`, `sample`, `schedule`, `blocks` | From a comprehension and its rows to the loops that suit them |
 //! | `kernel` | From those to the loop IR |
 //! | `pieces`, `relay`, `stream_groups` | Streams |
-//! | `spill` | Operations on more rows than the memory limit holds |
+//! | `spill`, `dealing` | Operations on more rows than the memory limit holds |
 //! | `rounds`, `steady` | Loops, and the layout of their rows |
 //! | `row`, `report`, `observer` | Terms on single rows; progress and profiles; a host's record of queries |
 
 mod blocks;
 mod comprehension;
+mod dealing;
 mod groups;
 mod hoist;
 mod index;
@@ -43,6 +44,7 @@ use rustc_hash::FxHashMap;
 use spelter::Settings;
 
 use self::comprehension::{Body, Comprehension, Definition};
+pub(crate) use self::dealing::{dealt, is_word, mixed_hash};
 use self::hoist::Hoister;
 use self::kernel::Form;
 pub(crate) use self::kernel::forget_routines;

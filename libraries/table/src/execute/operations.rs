@@ -121,6 +121,14 @@ impl Execution<'_> {
             }
             Operation::Transduce(call) => self.transduce(plan, call)?,
             Operation::Iterate(it) => self.iterate(plan, it)?,
+            Operation::Delegate(it) => {
+                let given = plan.inputs().iter().map(|input| self.run(input, Vec::new()));
+                let (given, log) = (given.collect::<Result<Vec<_>>>()?, self.log(plan));
+                let (began, rows) = (log.begin(), it.run(&given, settings)?);
+                let rows_in = given.iter().map(Batch::len).sum();
+                log.add(began, || vec![format!("run {it:?}")], rows_in, rows.len);
+                Rows::Batch(rows)
+            }
             Operation::Sort { keys, limit } => {
                 let passed = if limit.is_none() { std::mem::take(&mut sieves) } else { Vec::new() };
                 let rows = self.open(input(), passed)?;

@@ -6,7 +6,7 @@
 
 use std::ops::ControlFlow;
 
-use spelter::{Scalar, Settings};
+use spelter::Settings;
 
 use super::comprehension::{Body, Comprehension, Definition, Scanned};
 use super::groups::{Grouped, Inputs, Typed, group};
@@ -14,11 +14,11 @@ use super::kernel::Form;
 use super::pieces::Pieces;
 use super::spill::{Buckets, rows_of};
 use super::{Execution, Log, collect, compute, empty};
+use crate::Result;
 use crate::optimizer::{is_plain, of_one_row};
-use crate::plan::{Fold, Monoid, Plan};
+use crate::plan::{Merging, Plan};
 use crate::storage::{Batch, statistics};
 use crate::term::{Column, Term};
-use crate::{Class, DataType, Result, Value};
 
 /// With this many groups in no order, few of a piece's rows would meet.
 const MANY_GROUPS: f64 = 32768.0;
@@ -104,17 +104,11 @@ struct Merger<'a> {
 
 impl<'a> Merger<'a> {
     fn new(keys: &[Term], folds: &[Typed], execution: &'a Execution<'a>) -> Merger<'a> {
-        let column = |ty: &DataType| Column::new("part", ty.clone());
-        let mut columns: Vec<Column> = keys.iter().map(|key| column(key.ty())).collect();
-        let (keys, mut again, mut last) =
-            (columns.iter().map(Column::term).collect(), Vec::new(), Vec::new());
-        for own in folds {
-            let (parts, start) = (partial_folds(own), columns.len());
-            columns.extend(parts.iter().map(|(_, ty)| column(ty)));
-            let args: Vec<Term> = columns[start..].iter().map(Column::term).collect();
-            again.extend(parts.iter().map(|part| merging_fold(part, &args)));
-            last.push(merging_fold(own, &args));
-        }
+        let Merging { parts, again, last } = Merging::of(folds);
+        let mut columns: Vec<_> =
+            keys.iter().map(|it| Column::new("part", it.ty().clone())).collect();
+        let keys = columns.iter().map(Column::term).collect();
+        columns.extend(parts.into_iter().map(|it| it.0));
         let held = Held::new(execution.settings);
         Merger { columns, keys, again, last, held, spilled: None, execution }
     }
@@ -164,10 +158,7 @@ impl<'a> Merger<'a> {
         let mut grouped = self.merged(&self.last.clone())?;
         self.execution.note_held(grouped.batch.bytes());
         for (total, (fold, _)) in grouped.terms[self.keys.len()..].iter_mut().zip(folds) {
-            if fold.monoid == Monoid::Count {
-                let zero = Term::literal(Value::Integer(0), total.ty().clone());
-                *total = total.clone().is_null().choose(zero, total.clone());
-            }
+            *total = Merging::finished(fold, total.clone());
         }
         Ok(grouped.opened())
     }
@@ -182,7 +173,7 @@ impl Execution<'_> {
         (keys, folds): (&[Term], &[Typed]),
     ) -> Result<(Comprehension, Vec<Term>)> {
         let log = self.log(plan);
-        let partial: Vec<Typed> = folds.iter().flat_map(partial_folds).collect();
+        let partial: Vec<Typed> = folds.iter().flat_map(Merging::partial).collect();
         let work = |piece, settings: &Settings| {
             columns_of(group(body.clone(), piece, keys, &partial, settings, log)?, settings)
         };
@@ -202,7 +193,7 @@ impl Execution<'_> {
         let log = self.log(plan);
         let (Inputs { columns, outputs, keys, folds }, settings) =
             (Inputs::of(keys, folds), self.settings);
-        let partial: Vec<Typed> = folds.iter().flat_map(partial_folds).collect();
+        let partial: Vec<Typed> = folds.iter().flat_map(Merging::partial).collect();
         let grouped = |held: &mut Held, folds: &[Typed]| {
             let rows = held.take(&columns, settings)?;
             group(Body::over(&columns), rows, &keys, folds, settings, Log::NONE)
@@ -241,28 +232,4 @@ fn stored(grouped: Grouped, settings: &Settings) -> Result<Batch> {
 fn columns_of(grouped: Grouped, settings: &Settings) -> Result<Batch> {
     let outputs: Vec<_> = grouped.terms.into_iter().map(|term| (term, Form::Late)).collect();
     collect(grouped.body, vec![grouped.batch], &outputs, settings, Log::NONE)
-}
-
-/// What a piece has to keep of a fold.
-fn partial_folds((fold, ty): &Typed) -> Vec<Typed> {
-    match &fold.monoid {
-        Monoid::Sum if ty.class() == Class::Integer => vec![(fold.clone(), DataType::HugeInt)],
-        Monoid::Custom(custom, _) => {
-            let field = |(index, leaf): (usize, &spelter::Type)| {
-                let ty = match leaf.as_scalar() {
-                    Some(Scalar::Bool) => DataType::Bool,
-                    Some(scalar) if scalar.is_float() => DataType::Float(scalar),
-                    scalar => scalar.map_or(DataType::HugeInt, DataType::Integer),
-                };
-                (Fold { monoid: Monoid::Custom(custom.clone(), index), ..fold.clone() }, ty)
-            };
-            custom.identity.result_type().leaves().into_iter().enumerate().map(field).collect()
-        }
-        _ => vec![(fold.clone(), ty.clone())],
-    }
-}
-
-fn merging_fold((fold, ty): &Typed, parts: &[Term]) -> Typed {
-    let monoid = if fold.monoid == Monoid::Count { Monoid::Sum } else { fold.monoid.clone() };
-    (Fold { monoid, args: parts.to_vec(), filter: None, distinct: false }, ty.clone())
 }

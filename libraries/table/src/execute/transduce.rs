@@ -73,7 +73,7 @@ impl Execution<'_> {
         let late = |term: &Term| (rows.body.own(term), Form::Late);
         let mut terms: Vec<_> = call.args.iter().map(late).collect();
         let is_kernel = matches!(call.body, Body::Kernels(_));
-        let pulls = matches!(call.body, Body::Batches(_));
+        let pulls = matches!(call.body, Body::Batches(..));
         let unread = if pulls && call.partition.is_empty() && call.order.is_empty() {
             Input::Flowing(Box::new(rows), terms)
         } else {
@@ -325,7 +325,7 @@ impl<'a, 'c> Worker<'a, 'c> {
 
     fn partition(&mut self, number: i32, feed: Feed) -> Result<()> {
         let (Transduce { transducer, body, .. }, settings) = (&self.run.call, self.settings);
-        let Body::Batches(code) = body else { unreachable!("kernels take whole stretches") };
+        let Body::Batches(code, _) = body else { unreachable!("kernels take whole stretches") };
         // A sort may have been dropped on its word, so no row goes on until its partition is checked.
         let is_held = !transducer.sorted_by.is_empty();
         let mut refusal = None;

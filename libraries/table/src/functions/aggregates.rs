@@ -15,6 +15,7 @@ use super::{intervals, ordered, statistics, tensors};
 use crate::algebra::{element, sortable};
 use crate::plan::{Custom, Fold, Monoid, SortKey};
 use crate::term::Term;
+use crate::wire::Maker;
 use crate::{Class, DataType, Error, Result, Value};
 
 /// What may be written with any aggregate.
@@ -100,6 +101,7 @@ pub fn aggregate(
     let entry = entry.ok_or_else(|| super::unknown(name))?;
     let filter = modifiers.filter.map(condition).transpose()?;
     let mut folder = Folder { modifiers: Modifiers { filter, ..modifiers }, add: fold };
+    let _making = Maker::Aggregate(name.into()).making(&args);
     (entry.build)(&entry.bind(name, args)?, &mut folder)
 }
 

@@ -12,6 +12,7 @@ use super::zones::{self, Zone};
 use super::{intervals, parse, tensors};
 use crate::native::{Cell, Row};
 use crate::term::{Op, Term};
+use crate::wire::Maker;
 use crate::{Class, DataType, Error, ErrorKind, Interval, Result, bounds};
 
 /// What becomes of a value that the type cannot hold.
@@ -68,8 +69,12 @@ fn converted(term: &Term, to: &DataType, misfit: Misfit) -> Result<Term> {
     use DataType as T;
     let (from, x) = (term.ty(), num(term));
     let refusal = || Error::query(format!("cannot cast {from} to {to}"));
+    if from == to {
+        return Ok(term.clone());
+    }
+    let maker = Maker::Cast { to: to.clone(), is_lenient: misfit == Misfit::Null };
+    let _making = maker.making(std::slice::from_ref(term));
     Ok(match (from, to) {
-        _ if from == to => term.clone(),
         // A call of `error` has no value, so it may have any type, but has to stay.
         (T::Null, _) if matches!(term.op(), Op::Native(_)) => {
             Term::new(term.op().clone(), term.args().to_vec(), to.clone())

@@ -53,6 +53,7 @@ pub use writer::{Writer, display};
 pub use zones::Zone;
 
 use crate::term::Term;
+use crate::wire::Maker;
 use crate::{Error, Result, nearest_name};
 
 static FUNCTIONS: LazyLock<Catalogue<Function>> = LazyLock::new(|| {
@@ -83,6 +84,7 @@ pub fn call(name: &str, args: Vec<Term>) -> Result<Term> {
     let is_syntax =
         !name.starts_with(char::is_alphabetic) || matches!(name, "case" | "in" | "between");
     let written = (!is_constant && !is_syntax).then(|| args.clone());
+    let _making = Maker::Function(name.into()).making(&args);
     let term = (function.build)(&function.bind(name, args)?)?;
     Ok(match written {
         Some(args) => term.shown_as_call(name, &args),

@@ -181,6 +181,7 @@ impl Estimator {
         let (rows, work_per_row) = match plan.operation() {
             Operation::Scan(source, _) => return scan(source.rows() as f64),
             Operation::Unit => return scan(1.0),
+            Operation::Delegate(it) => return scan(it.rows),
             Operation::Shared(_) => return scan(below.rows),
             Operation::Iterate(it) => {
                 let rounds = if it.gives == Gives::Last { 1.0 } else { USUAL_ROUNDS };
@@ -337,6 +338,7 @@ impl Estimator {
                 },
                 None => Profile::made(rows),
             },
+            Operation::Delegate(_) => Profile::made(rows),
             Operation::Union(_) | Operation::Shared(_) => {
                 let mut each = inputs.iter().map(|it| self.column(it, &it.columns()[position]));
                 let first =

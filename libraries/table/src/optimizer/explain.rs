@@ -5,6 +5,7 @@ use std::fmt::Write;
 use rustc_hash::FxHashMap;
 
 use super::estimate::Estimator;
+use crate::cluster::{Inlet, Sited};
 use crate::execute::Stage;
 use crate::plan::{Fold, Gives, Join, JoinKind, Monoid, Operation, Plan, SortKey, WindowFunction};
 use crate::term::{Column, Term};
@@ -24,7 +25,7 @@ pub fn explain(plan: &Plan, stages: &[Stage]) -> String {
     // Each has what its own line starts with, and what those of its inputs do.
     let mut waiting = vec![(plan, String::new(), String::new(), 0)];
     while let Some((plan, start, mut indent, level)) = waiting.pop() {
-        let (mut line, mut inputs) = (describe(plan), plan.inputs());
+        let (mut line, mut inputs) = (describe(plan), shown_below(plan));
         if let Operation::Shared(_) = plan.operation() {
             let next = shared.len() + 1;
             let number = *shared.entry(&inputs[0]).or_insert(next);
@@ -34,12 +35,7 @@ pub fn explain(plan: &Plan, stages: &[Stage]) -> String {
         let stages =
             stages_of.get(plan).map_or(String::new(), |it| format!("  [{}]", it.join(", ")));
         let _ = writeln!(text, "{start}{line}  (~{}){stages}", rows(estimator.rows(plan).round()));
-        if let Operation::Scan(source, fields) = plan.operation()
-            && let Some(remote) = source.remote()
-        {
-            let fields: Vec<usize> = fields.iter().map(|it| it.1).collect();
-            remote.explain(&fields).iter().for_each(|it| text.extend([&indent, "  ", it, "\n"]));
-        }
+        notes(plan).iter().for_each(|it| text.extend([&indent, "  ", it, "\n"]));
         if level > MOST_LEVELS {
             indent = indent.chars().take(3 * MOST_LEVELS).collect();
         }
@@ -63,7 +59,27 @@ pub fn explain(plan: &Plan, stages: &[Stage]) -> String {
         let _ = writeln!(text, "\nStage {number}: {rows_in} in, {rows_out} out, {time:.3} ms");
         stage.steps.iter().for_each(|step| text.extend(["  ", step, "\n"]));
     }
-    text
+    crate::without_passwords(&text).into_owned()
+}
+
+/// Its inputs, or the plan in another process that its rows come from.
+fn shown_below(plan: &Plan) -> &[Plan] {
+    match (plan.operation(), Inlet::scanned_by(plan).and_then(Inlet::plan)) {
+        (Operation::Delegate(it), _) => std::slice::from_ref(&it.plan),
+        (_, sender) => sender.map_or(plan.inputs(), std::slice::from_ref),
+    }
+}
+
+/// What is sent to another store, and why it runs where it does.
+fn notes(plan: &Plan) -> Vec<String> {
+    match plan.operation() {
+        Operation::Delegate(it) => vec![it.note.clone()],
+        Operation::Scan(source, fields) => match source.remote() {
+            Some(remote) => remote.explain(&Vec::from_iter(fields.iter().map(|it| it.1))),
+            None => Sited::of(&**source).and_then(|it| it.note.clone()).into_iter().collect(),
+        },
+        _ => Vec::new(),
+    }
 }
 
 fn rows(count: f64) -> String {
@@ -143,6 +159,7 @@ fn describe(plan: &Plan) -> String {
             }
         }
         Operation::Union(_) => "Union".into(),
+        Operation::Delegate(it) => format!("Fetch from {it:?}"),
         Operation::Shared(_) => "Shared".into(),
         Operation::Iterate(it) => {
             let gives = match it.gives {

@@ -53,6 +53,7 @@ pub(super) fn has_order(mut plan: &Plan) -> bool {
             | Operation::Sort { .. }
             | Operation::Union(_)
             | Operation::Iterate(_)
+            | Operation::Delegate(_)
             | Operation::Transduce(_) => return true,
             _ => &plan.inputs()[0],
         };
@@ -93,7 +94,10 @@ impl Search {
                 };
                 return keys.iter().all(is_fixed);
             }
-            Operation::Union(_) | Operation::Repeat { .. } | Operation::Transduce(_) => {
+            Operation::Union(_)
+            | Operation::Repeat { .. }
+            | Operation::Transduce(_)
+            | Operation::Delegate(_) => {
                 return false;
             }
             Operation::Iterate(it) => {
@@ -169,6 +173,7 @@ impl Search {
                 Operation::Scan(source, fields) => {
                     !source.statistics(fields[position].1).may_be_null
                 }
+                Operation::Delegate(_) => false,
                 Operation::Filter(predicate) if rejects(predicate) => true,
                 Operation::Project(terms) => self.is_never_null(&inputs[0], &terms[position].1),
                 Operation::Group { keys, folds } => match keys.get(position) {

@@ -7,7 +7,7 @@
 //! | Linear algebra | `tensors` | Turns small vectors and matrices into their elements |
 //! | Pruning | `prune` | Drops what nothing reads. It runs again at the end |
 //! | Planning | `pushdown`, `region`, `graph`, `condition`, `model`, `search`, `left_first`, `groups`, `eager`, `limits`, `declared_order`, `loops` | Moves filters down, orders joins, and splits groups |
-//! | Placement | `placement` | Hands operations to the store that holds their rows |
+//! | Placement | `placement`, `distribution` | Hands operations to the store that holds their rows, or to a cluster |
 //!
 //! `facts` and `safety` say what is certain, and `estimate`, `selectivity` and `cost` what is likely.
 //! Only the first kind may decide whether a rule is right.
@@ -17,6 +17,7 @@ mod correlated_loops;
 mod correlation;
 mod cost;
 mod declared_order;
+mod distribution;
 mod eager;
 mod estimate;
 mod explain;
@@ -43,6 +44,7 @@ mod terms;
 
 use crate::Result;
 use crate::plan::Plan;
+pub(crate) use distribution::row_bytes;
 pub use explain::explain;
 #[cfg(feature = "arrays")]
 pub(crate) use facts::is_never_null;
@@ -69,6 +71,15 @@ pub(crate) fn estimated_rows(optimized: &Plan) -> f64 {
 
 /// A plan with the same columns and rows that the executor can run.
 pub fn optimize(written: &Plan) -> Result<Plan> {
+    Ok(distribution::distributed(for_one_process(written)?, true))
+}
+
+/// The same, but on a cluster only a sort gives its rows an order.
+pub(crate) fn optimize_for_any_order(written: &Plan) -> Result<Plan> {
+    Ok(distribution::distributed(for_one_process(written)?, false))
+}
+
+fn for_one_process(written: &Plan) -> Result<Plan> {
     let columns = written.columns();
     let plan = inline_shared(&Decorrelator::default().rewrite(&tensors::with_plain_keys(written))?);
     let plan = tensors::lowered(&plan)?;

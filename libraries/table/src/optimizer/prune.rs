@@ -92,7 +92,7 @@ impl Pruner {
     fn node(&mut self, plan: &Plan) -> Plan {
         let inputs = plan.inputs();
         let operation = match plan.operation() {
-            Operation::Unit => return plan.clone(),
+            Operation::Unit | Operation::Delegate(_) => return plan.clone(),
             Operation::Scan(_, fields) if fields.iter().all(|it| self.needed.contains(&it.0)) => {
                 return plan.clone();
             }

@@ -50,7 +50,7 @@ impl Planner {
     fn node(&mut self, plan: &Plan, mut filters: Vec<Term>, order: Order) -> Plan {
         let inputs = plan.inputs();
         let planned = match plan.operation() {
-            Operation::Scan(..) | Operation::Unit => plan.clone(),
+            Operation::Scan(..) | Operation::Unit | Operation::Delegate(_) => plan.clone(),
             Operation::Filter(predicate) => {
                 filters.splice(..0, predicate.conjuncts().iter().cloned());
                 let Parted { moved, kept } = Parted::new(filters, |it| Some(it.clone()));

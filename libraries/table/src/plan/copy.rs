@@ -88,6 +88,7 @@ impl Copier {
             }
             Operation::Iterate(it) => it.columns.iter_mut().for_each(rename),
             Operation::Unit
+            | Operation::Delegate(_)
             | Operation::Filter(_)
             | Operation::Join(_)
             | Operation::Sort { .. }

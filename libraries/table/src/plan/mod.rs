@@ -8,6 +8,7 @@ mod asof;
 mod copy;
 mod display;
 mod iterate;
+mod merging;
 mod quantile;
 mod sets;
 mod walk;
@@ -15,16 +16,20 @@ mod walk;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use spelter::ir::deeper;
 use spelter::{Fragment, Settings};
 
 use crate::Result;
+use crate::cluster::{Delegate, Sited};
 use crate::source::Source;
 use crate::storage::Vector;
 use crate::term::{Column, Term};
 use crate::transducer::Transduce;
+use crate::wire::Origin;
 pub use asof::Nearest;
 pub use iterate::{Gives, Iterate, State};
+pub(crate) use merging::Merging;
 pub use quantile::Quantile;
 pub(crate) use quantile::between;
 pub use sets::SetOperation;
@@ -48,9 +53,10 @@ struct Node {
 
 /// Each variant lists its inputs. All but joins and groupings keep the order of their rows, and
 /// a join that is not inner or full keeps that of its left side.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Operation {
     /// `[]`: the fields at these positions, as these columns.
+    #[serde(skip)]
     Scan(Arc<dyn Source>, Vec<(Column, usize)>),
     /// `[]`: one row, with no columns.
     Unit,
@@ -70,6 +76,7 @@ pub enum Operation {
     Window { partition: Vec<Term>, order: Vec<SortKey>, functions: Vec<(Column, WindowFunction)> },
     /// `[xs]`: `list[(k, y) | k <- keys, y <- body(list[x | x <- xs, keys(x) = k])]`, where keys
     /// and rows are in order. Nothing that would change its input moves across it.
+    #[serde(skip)]
     Transduce(Box<Transduce>),
     /// `[xs]`, sorted stably. With a limit, only that many first rows.
     Sort { keys: Vec<SortKey>, limit: Option<u64> },
@@ -82,11 +89,16 @@ pub enum Operation {
     Shared(Vec<Column>),
     /// `[firsts.., steps.., tests..]`: the rows of `first`, `step(first)`, `step(step(first))` and so
     /// on, or only the last of those.
+    #[serde(skip)]
     Iterate(Box<Iterate>),
+    /// `[inputs..]`: the rows of another plan, which a cluster runs and which may read those. Only the
+    /// optimizer's last pass makes one.
+    #[serde(skip)]
+    Delegate(Arc<Delegate>),
 }
 
 /// Rows `l` and `r` match if each pair of keys is equal, and then the condition is true.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Join {
     pub kind: JoinKind,
     pub keys: Vec<JoinKey>,
@@ -97,14 +109,14 @@ pub struct Join {
 }
 
 /// Two terms of one class, and of one scale or unit.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JoinKey {
     pub left: Term,
     pub right: Term,
     pub nulls_match: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JoinKind {
     /// `bag[(l, r) | l <- left, r <- right, matches(l, r)]`
     Inner,
@@ -122,7 +134,7 @@ pub enum JoinKind {
     Mark(Column),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SortKey {
     pub term: Term,
     pub descending: bool,
@@ -132,7 +144,7 @@ pub struct SortKey {
 /// A monoid over the rows of a group. It skips those for which the filter is not true or an
 /// argument is null, and with `distinct`, those whose arguments it has seen. If that leaves none, it
 /// gives null, but for `Count`. Its column has the result's type.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Fold {
     pub monoid: Monoid,
     pub args: Vec<Term>,
@@ -140,7 +152,7 @@ pub struct Fold {
     pub distinct: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Monoid {
     /// `[args..]`, perhaps none.
     Count,
@@ -158,11 +170,13 @@ pub enum Monoid {
 }
 
 /// Items are a scalar or a struct of them.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Custom {
     /// `combine(earlier, later)`, which is associative.
+    #[serde(with = "crate::wire::foreign::fragment")]
     pub combine: Fragment,
     /// A function of nothing.
+    #[serde(with = "crate::wire::foreign::fragment")]
     pub identity: Fragment,
     pub commutes: bool,
 }
@@ -177,6 +191,7 @@ pub struct Ordered {
     pub quantile: Option<Quantile>,
     /// Whether its arguments may be coded. If not, they are copied first.
     pub takes_codes: bool,
+    pub(crate) origin: Option<Arc<Origin>>,
 }
 
 impl Ordered {
@@ -193,13 +208,14 @@ impl Ordered {
         name: impl Into<Arc<str>>,
         body: impl Fn(&[Vector], &[usize], &Settings) -> Result<Vector> + Send + Sync + 'static,
     ) -> Ordered {
-        Ordered { name: name.into(), body: Arc::new(body), quantile: None, takes_codes: true }
+        let (name, origin) = (name.into(), Origin::current());
+        Ordered { name, body: Arc::new(body), quantile: None, takes_codes: true, origin }
     }
 }
 
 pub type OrderedBody = dyn Fn(&[Vector], &[usize], &Settings) -> Result<Vector> + Send + Sync;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum WindowFunction {
     RowNumber,
     Rank,
@@ -226,21 +242,21 @@ pub enum WindowFunction {
     Fold(Fold, Frame),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
     pub unit: FrameUnit,
     pub start: FrameBound,
     pub end: FrameBound,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum FrameUnit {
     Rows,
     Groups,
     Range,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum FrameBound {
     Unbounded,
     Current,
@@ -279,6 +295,7 @@ impl Plan {
             }
             Operation::Union(columns) | Operation::Shared(columns) => columns.clone(),
             Operation::Iterate(it) => it.columns.clone(),
+            Operation::Delegate(it) => it.plan.columns().to_vec(),
         };
         let depth = 1 + inputs.iter().map(Plan::depth).max().unwrap_or(0);
         let has_tensor = inputs.iter().any(Plan::has_tensor)
@@ -287,7 +304,8 @@ impl Plan {
         let is_volatile = !matches!(operation, Operation::Shared(_))
             && (inputs.iter().any(Plan::is_volatile) || operation.any_term(Term::is_volatile));
         let has_remote = inputs.iter().any(Plan::has_remote)
-            || matches!(&operation, Operation::Scan(source, _) if source.remote().is_some());
+            || matches!(&operation, Operation::Scan(source, _) 
+                if source.remote().is_some() || Sited::of(&**source).is_some());
         let states = iterate::open_states(&operation, &inputs);
         Plan(Arc::new(Node {
             operation,
@@ -356,7 +374,7 @@ impl Plan {
         self.0.has_tensor
     }
 
-    /// Whether it scans a [remote](crate::source::Remote) source, other than in a subquery.
+    /// Whether it scans a source that a store or a cluster may work on, other than in a subquery.
     pub(crate) fn has_remote(&self) -> bool {
         self.0.has_remote
     }

@@ -3,7 +3,8 @@
 use spelter::ir::BinaryOp;
 
 use super::{
-    Fold, Frame, FrameBound, Join, JoinKey, Monoid, Operation, Plan, SortKey, WindowFunction,
+    Fold, Frame, FrameBound, Join, JoinKey, JoinKind, Monoid, Operation, Plan, SortKey,
+    WindowFunction,
 };
 use crate::term::{Column, Term};
 use crate::transducer::Transduce;
@@ -101,6 +102,7 @@ macro_rules! term_walk {
                 | Operation::Limit { .. }
                 | Operation::Union(_)
                 | Operation::Iterate(_)
+                | Operation::Delegate(_)
                 | Operation::Shared(_) => {}
             }
         }
@@ -132,6 +134,28 @@ impl Plan {
             self.clone()
         } else {
             Plan::new(self.operation().clone(), inputs)
+        }
+    }
+
+    /// Whether the order of an input can be told, if its own `is_seen`.
+    pub(crate) fn sees_order_of(&self, input: usize, is_seen: bool) -> bool {
+        match self.operation() {
+            Operation::Group { folds, .. } => folds.iter().any(|(_, fold)| match &fold.monoid {
+                Monoid::Custom(custom, _) => !custom.commutes,
+                Monoid::Ordered(ordered, _) => ordered.quantile.is_none(),
+                _ => false,
+            }),
+            Operation::Join(Join {
+                kind: JoinKind::Semi | JoinKind::Anti | JoinKind::Mark(_),
+                ..
+            }) => is_seen && input == 0,
+            Operation::Filter(_)
+            | Operation::Project(_)
+            | Operation::Repeat { .. }
+            | Operation::Join(_)
+            | Operation::Union(_)
+            | Operation::Shared(_) => is_seen,
+            _ => true,
         }
     }
 

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use spelter::ir::{self, BinaryOp, Builder, BuilderType, CompileError, Op};
 use spelter::{AnyLazy, Array, Column, Data, Fragment, Literal, Scalar, Settings, Sources, Type};
 
@@ -17,15 +18,16 @@ use crate::term::Term;
 use crate::{DataType, Error, Field, Result, Value, execute};
 
 /// The value of a parameter that is the same for all rows.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Argument {
-    Data(Data<'static>),
+    Data(#[serde(with = "crate::wire::foreign::data")] Data<'static>),
     /// It is passed as its rank.
     Text(Arc<str>),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Kernel {
+    #[serde(with = "crate::wire::foreign::fragment")]
     pub(super) fragment: Fragment,
     pub(super) arguments: Vec<Argument>,
 }

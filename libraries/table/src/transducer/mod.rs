@@ -36,6 +36,8 @@ pub type Constant = (Option<String>, Value, DataType);
 
 type Bind = dyn Fn(&[Constant]) -> Result<Body> + Send + Sync;
 type Code = dyn Fn(Batches, &mut Output) -> Result<()> + Send + Sync;
+/// Gives the bytes from which a cluster's [host](crate::cluster::Host) makes the same body.
+pub type Packer = dyn Fn() -> Result<Vec<u8>> + Send + Sync;
 type Whole = dyn Fn(Batch, &Settings) -> Result<Batch> + Send + Sync;
 type Start = dyn Fn(&Roster) -> Result<Box<dyn Instances>> + Send + Sync;
 type Addressed = dyn Fn(&DataType) -> Result<Body> + Send + Sync;
@@ -45,8 +47,8 @@ type Addressed = dyn Fn(&DataType) -> Result<Body> + Send + Sync;
 pub enum Body {
     /// Versions of one kernel. The first runs that takes nulls wherever the rows have them.
     Kernels(Vec<Kernel>),
-    /// It is called once for each partition, on any thread.
-    Batches(Arc<Code>),
+    /// It is called once for each partition, on any thread. With a packer, also in other processes.
+    Batches(Arc<Code>, Option<Arc<Packer>>),
     /// A library's own operation, from all of a partition's inputs to its outputs, in any layouts.
     Whole(Arc<Whole>),
     /// Versions of one kernel that is a superstep. This and the rest are bulk-synchronous.
@@ -125,7 +127,7 @@ impl Transducer {
         outputs: &[(&str, DataType)],
         code: impl Fn(Batches, &mut Output) -> Result<()> + Send + Sync + 'static,
     ) -> Result<Transducer> {
-        Transducer::of_body(name, inputs, outputs, Body::Batches(Arc::new(code)))
+        Transducer::of_body(name, inputs, outputs, Body::Batches(Arc::new(code), None))
     }
 
     /// One with no constants.
@@ -239,7 +241,7 @@ impl Transducer {
         match (&body, address) {
             (Body::Kernels(all), None) => all.iter().try_for_each(|it| it.check(self))?,
             (Body::Steps(all), Some(_)) => all.iter().try_for_each(|it| it.check_step(self))?,
-            (Body::Batches(_) | Body::Whole(_), None) | (Body::Instances(_), Some(_)) => {}
+            (Body::Batches(..) | Body::Whole(_), None) | (Body::Instances(_), Some(_)) => {}
             _ => {
                 let why = "needs both a `Bsp` and a body of steps or instances, or neither";
                 return Err(Error::query(format!("`{}` {why}", self.name)));
@@ -290,7 +292,7 @@ impl Body {
     pub(crate) fn form(&self) -> &'static str {
         match self {
             Body::Kernels(_) => "compiled",
-            Body::Batches(_) => "not compiled",
+            Body::Batches(..) => "not compiled",
             Body::Whole(_) => "built in",
             Body::Steps(_) => "in supersteps, compiled",
             Body::Instances(_) | Body::Addressed(_) => "in supersteps, not compiled",

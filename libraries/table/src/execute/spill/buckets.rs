@@ -6,17 +6,16 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use spelter::Settings;
-use spelter::ir::BinaryOp::{Add, And, Mul, Shr};
+use spelter::ir::BinaryOp::{And, Shr};
 
 use super::{MOST_LEVELS, ROW_BYTES, Spilling, fields_of, part_bytes, piece_rows, produced};
-use crate::execute::hoist::seeded_hash;
 use crate::execute::kernel::Form;
-use crate::execute::{Execution, compute, empty, in_form};
+use crate::execute::{Execution, dealt, empty, in_form, is_word, mixed_hash};
 use crate::plan::Plan;
 use crate::source::{Limit, Part, Scan, Source, Statistics};
-use crate::storage::{Batch, Deal, Job, SpillFile, Written};
-use crate::term::{Column, Op, Term};
-use crate::{Class, DataType, Field, Result, bounds};
+use crate::storage::{Batch, SpillFile, Written};
+use crate::term::{Column, Term};
+use crate::{DataType, Field, Result};
 
 const BUCKET_BITS: i64 = 9;
 const BUCKETS: usize = 1 << BUCKET_BITS;
@@ -31,12 +30,6 @@ pub(in crate::execute) struct Buckets {
     batches: Vec<(Written, Vec<u32>)>,
 }
 
-/// Whether a key is its own hash. That has to be so for both sides of a join, or for neither.
-pub(super) fn is_word(key: &Term) -> bool {
-    key.ty().class() == Class::Integer
-        && bounds::contains(DataType::I64.bounds(), key.ty().bounds())
-}
-
 impl Execution<'_> {
     /// For rows with these columns. Each key says whether it is a [word](is_word).
     pub(super) fn buckets_by(
@@ -44,17 +37,8 @@ impl Execution<'_> {
         columns: &[Column],
         keys: impl IntoIterator<Item = (Term, bool)>,
     ) -> Buckets {
-        let level = u64::from(self.spilling.level);
-        let odd = Term::integer(0x9e37_79b9_7f4a_7c15u64.wrapping_pow(2 * level as u32 + 1) as i64);
-        let bare = |a, op, b| Term::new(Op::Bare(op), [a, b], DataType::I64);
         let number = |a: Term, op, b: i64| a.arithmetic(op, Term::integer(b), DataType::I64);
-        let hashes = keys.into_iter().map(|(key, is_word)| {
-            let word = if is_word { key.convert(DataType::I64) } else { seeded_hash(key, level) };
-            word.clone().is_null().choose(Term::integer(0), word)
-        });
-        let mixed = hashes.fold(None, |earlier, word| {
-            Some(bare(earlier.into_iter().fold(word, |a, b| bare(a, Add, b)), Mul, odd.clone()))
-        });
+        let mixed = mixed_hash(keys, self.spilling.level.into());
         let bucket =
             mixed.map(|it| number(number(it, Shr, 64 - BUCKET_BITS), And, BUCKETS as i64 - 1));
         Buckets { columns: columns.to_vec(), bucket, file: None, batches: Vec::new() }
@@ -116,11 +100,9 @@ impl Buckets {
             self.batches.push((file.write(batch, settings)?, starts.collect()));
             return Ok(());
         };
-        let numbers = compute(batch, &self.columns, std::slice::from_ref(bucket), settings)?;
-        let numbers = numbers.columns[0].scalars(spelter::Scalar::U16, &Job::new(settings))?;
-        let deal = Deal::new(&numbers.typed_data()[..batch.len], BUCKETS, settings)?;
-        let starts = deal.bounds.iter().map(|row| *row as u32).collect();
-        self.batches.push((file.write(&deal.moved(batch)?, settings)?, starts));
+        let (rows, bounds) = dealt(batch, &self.columns, bucket, BUCKETS, settings)?;
+        let starts = bounds.iter().map(|row| *row as u32).collect();
+        self.batches.push((file.write(&rows, settings)?, starts));
         Ok(())
     }
 

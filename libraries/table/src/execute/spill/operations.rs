@@ -6,14 +6,13 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use spelter::Settings;
 
-use super::buckets::is_word;
 use super::runs::Runs;
 use super::{Buckets, Spilling, in_slices, rows_of};
 use crate::execute::comprehension::{Comprehension, Rows};
 use crate::execute::kernel::Form;
 use crate::execute::pieces::Pieces;
-use crate::execute::{Execution, collect, in_form};
-use crate::plan::{Join, JoinKey, JoinKind, Monoid, Operation, Plan, SortKey};
+use crate::execute::{Execution, collect, in_form, is_word};
+use crate::plan::{Join, JoinKey, Operation, Plan, SortKey};
 use crate::source::Source;
 use crate::storage::{Batch, Vector};
 use crate::term::{Column, Term};
@@ -63,31 +62,10 @@ impl Spilling {
         while let Some((plan, is_seen)) = waiting.pop() {
             if met.insert((plan, is_seen)) {
                 let inputs = plan.inputs().iter().enumerate();
-                waiting.extend(inputs.map(|(at, input)| (input, sees(plan, at, is_seen))));
+                waiting.extend(inputs.map(|(at, input)| (input, plan.sees_order_of(at, is_seen))));
             }
         }
         met.contains(&(target, true)) || !met.contains(&(target, false))
-    }
-}
-
-/// Whether the order of an input can be told, if that of the plan `is_seen`.
-fn sees(plan: &Plan, input: usize, is_seen: bool) -> bool {
-    match plan.operation() {
-        Operation::Group { folds, .. } => folds.iter().any(|(_, fold)| match &fold.monoid {
-            Monoid::Custom(custom, _) => !custom.commutes,
-            Monoid::Ordered(ordered, _) => ordered.quantile.is_none(),
-            _ => false,
-        }),
-        Operation::Join(Join {
-            kind: JoinKind::Semi | JoinKind::Anti | JoinKind::Mark(_), ..
-        }) => is_seen && input == 0,
-        Operation::Filter(_)
-        | Operation::Project(_)
-        | Operation::Repeat { .. }
-        | Operation::Join(_)
-        | Operation::Union(_)
-        | Operation::Shared(_) => is_seen,
-        _ => true,
     }
 }
 

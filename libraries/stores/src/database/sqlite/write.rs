@@ -7,28 +7,13 @@ use spelter::Settings;
 use spelter_table::functions::display;
 use spelter_table::{DataType, Error, Field, Result, Table, TimeUnit, Value, execute, optimizer};
 
-use super::Database;
-use super::link::quoted_name;
+use super::Sqlite;
+use crate::database::sql::{Dialect, quoted_name};
+use crate::database::{IfExists, taken};
 use crate::problem::{in_file, quoted};
 
 /// A float holds any decimal of so many digits.
 const FLOAT_DIGITS: u8 = 15;
-
-/// What is done if a table of the name exists.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum IfExists {
-    Fail,
-    Replace,
-    /// Columns are matched by name.
-    Append,
-}
-
-impl IfExists {
-    pub fn named(name: &str) -> Option<IfExists> {
-        let all = [IfExists::Fail, IfExists::Replace, IfExists::Append];
-        all.into_iter().find(|it| format!("{it:?}").eq_ignore_ascii_case(name))
-    }
-}
 
 /// A type that reads back as this one, or as one that holds it.
 fn declared(Field { name, ty }: &Field) -> Result<String> {
@@ -86,9 +71,8 @@ fn exists(link: &Connection, name: &str) -> rusqlite::Result<bool> {
     link.prepare(query)?.exists([name])
 }
 
-impl Database {
-    /// Runs a table into one of its own, and gives the number of rows. It changes wholly or not at all.
-    pub fn write(
+impl Sqlite {
+    pub(super) fn fill(
         &self,
         name: &str,
         table: &Table,
@@ -99,16 +83,9 @@ impl Database {
         let names: Vec<String> = fields.iter().map(|it| quoted_name(&it.name)).collect();
         let defined = |(name, field)| Ok(format!("{name} {}", declared(field)?));
         let defined = names.iter().zip(&fields).map(defined).collect::<Result<Vec<_>>>()?;
-        if fields.is_empty() {
-            return Err(Error::query("SQLite cannot hold a table that has no columns"));
-        }
         let (names, mut link) = (names.join(", "), self.link(true, &settings.cancel)?);
         if how == IfExists::Fail && exists(&link, name).map_err(failure)? {
-            let why = format!(
-                "has a table {} already; `if_exists` may be replace or append",
-                quoted(name)
-            );
-            return Err(in_file(&self.path, why));
+            return Err(taken(&self.place(), name));
         }
         link.execute_batch(&format!("BEGIN; CREATE TEMP TABLE draft ({names})"))
             .map_err(failure)?;

@@ -7,23 +7,20 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 use spelter::Cancel;
 use spelter_table::{Error, Result};
 
-use super::Database;
-use super::decode::misfit;
+use super::Sqlite;
+use super::decode::shown;
+use crate::database::gather::misfit;
 use crate::parallel::cancelled;
 use crate::problem::in_file;
 
-/// A function of a column's name, its type and a value, which fails. See [`super::select`].
+/// A function of a column's name, its type and a value, which fails. See [`super::dialect`].
 pub const MISFIT: &str = "spelter_misfit";
 /// How long another's write is waited for.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// SQLite's instructions between two looks at whether the run was cancelled.
 const POLL_STEPS: i32 = 100_000;
 
-pub fn quoted_name(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}
-
-impl Database {
+impl Sqlite {
     pub(super) fn link(&self, may_create: bool, cancel: &Cancel) -> Result<Connection> {
         if !may_create {
             std::fs::metadata(&self.path).map_err(|why| in_file(&self.path, why))?;
@@ -37,7 +34,11 @@ impl Database {
             link.busy_timeout(PATIENCE)?;
             link.progress_handler(POLL_STEPS, Some(move || cancel.is_cancelled()))?;
             link.create_scalar_function(MISFIT, 3, FunctionFlags::SQLITE_UTF8, |call| {
-                let why = misfit(&call.get::<String>(0)?, &call.get::<String>(1)?, call.get_raw(2));
+                let why = misfit(
+                    &call.get::<String>(0)?,
+                    call.get::<String>(1)?,
+                    &shown(call.get_raw(2)),
+                );
                 Err::<bool, _>(rusqlite::Error::UserFunctionError(why.into()))
             })?;
             Ok(link)

@@ -1,25 +1,13 @@
 //! A database's tables, and our type for each column. SQLite's own types are only advice.
 
 use rusqlite::Connection;
-use spelter_table::{DataType, Error, Field, Result, nearest_name};
+use spelter::Settings;
+use spelter_table::{DataType, Field, Result};
 
-use super::Database;
-use super::link::quoted_name;
-use crate::problem::{in_file, listed, quoted};
-
-/// A column that declares no type gets that of its values in so many rows.
-pub const SAMPLE_ROWS: usize = 1000;
-/// For a view, whose rows are not counted.
-const GUESSED_ROWS: u64 = 100_000;
-
-#[derive(Clone, Debug)]
-pub struct Described {
-    pub name: String,
-    pub rows: u64,
-    pub fields: Vec<Field>,
-    /// For each field, what `typeof` gives for its values, if SQLite orders those as we do.
-    pub classes: Vec<Option<&'static str>>,
-}
+use super::Sqlite;
+use crate::database::query::{GUESSED_ROWS, SAMPLE_ROWS};
+use crate::database::sql::{Described, Dialect, Stored, quoted_name};
+use crate::database::{Types, missing};
 
 /// By SQLite's rules for a column's affinity, unless that is numeric or none.
 fn class_of(declared: &str) -> Option<&'static str> {
@@ -61,44 +49,34 @@ fn texts(link: &Connection, query: &str) -> rusqlite::Result<Vec<String>> {
     link.prepare(query)?.query_map([], |row| row.get(0))?.collect()
 }
 
-impl Database {
-    /// The names of its tables and views, in order.
-    pub fn tables(&self) -> Result<Vec<String>> {
+impl Sqlite {
+    pub(super) fn names(&self, settings: &Settings) -> Result<Vec<String>> {
         let query = "SELECT name FROM sqlite_schema
             WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY name";
-        texts(&self.link(false, &Default::default())?, query).map_err(|it| self.failure(it))
+        texts(&self.link(false, &settings.cancel)?, query).map_err(|it| self.failure(it))
     }
 
-    pub(super) fn described(&self, name: &str, types: &[(String, DataType)]) -> Result<Described> {
-        let link = self.link(false, &Default::default())?;
+    pub(super) fn described(
+        &self,
+        name: &str,
+        types: &Types,
+        settings: &Settings,
+    ) -> Result<Described> {
+        let link = self.link(false, &settings.cancel)?;
         let table = describe(&link, name, types).map_err(|it| self.failure(it))?;
-        if table.fields.is_empty() {
-            let known = self.tables()?;
-            let hint = match nearest_name(name, known.iter().map(String::as_str)) {
-                Some(nearest) => format!("did you mean `{nearest}`?"),
-                None if known.is_empty() => "it has none".to_owned(),
-                None => format!("it has {}", listed(known.iter())),
-            };
-            let why = in_file(&self.path, format!("there is no table {}; {hint}", quoted(name)));
-            return Err(Error::query(why.message));
+        if table.columns.is_empty() {
+            return Err(missing(&self.place(), "table", name, &self.names(settings)?));
         }
-        match types.iter().find(|(own, _)| table.fields.iter().all(|it| *it.name != **own)) {
-            Some((own, _)) => Err(Error::query(format!("there is no column {}", quoted(own)))),
-            None => Ok(table),
-        }
+        table.expect_columns(types).map(|()| table)
     }
 }
 
-fn describe(
-    link: &Connection,
-    name: &str,
-    types: &[(String, DataType)],
-) -> rusqlite::Result<Described> {
+fn describe(link: &Connection, name: &str, types: &Types) -> rusqlite::Result<Described> {
     let mut columns =
         link.prepare("SELECT name, upper(type) FROM pragma_table_xinfo(?) WHERE hidden <> 1")?;
     let columns = columns.query_map([name], |row| Ok((row.get(0)?, row.get(1)?)))?;
     let (table, is_utf8) = (quoted_name(name), texts(link, "PRAGMA encoding")? == ["UTF-8"]);
-    let (mut fields, mut classes) = (Vec::new(), Vec::new());
+    let mut stored = Vec::new();
     for column in columns {
         let (name, declared): (String, String) = column?;
         let sampled = || {
@@ -116,13 +94,14 @@ fn describe(
         let class = class_of(&declared);
         let ty = given.or_else(|| named_type(&declared)).or(class.map(type_of));
         let ty = ty.map_or_else(sampled, Ok::<_, rusqlite::Error>)?;
-        classes.push(class.filter(|it| type_of(it) == ty && (*it != "text" || is_utf8)));
-        fields.push(Field { name: name.into(), ty });
+        let is_exact = class.is_some_and(|it| type_of(it) == ty && (it != "text" || is_utf8));
+        let (field, suffix) = (Field { name: name.into(), ty }, String::new());
+        stored.push(Stored { field, suffix, is_exact, is_never_null: false });
     }
     let span = format!(
         "SELECT ifnull((SELECT max(rowid) FROM {table}) - (SELECT min(rowid) FROM {table}) + 1, 0)"
     );
     let rows = link.query_row(&span, [], |row| row.get::<_, i64>(0));
     let rows = rows.map_or(GUESSED_ROWS, |rows| rows.clamp(0, i32::MAX.into()) as u64);
-    Ok(Described { name: name.to_owned(), rows, fields, classes })
+    Ok(Described { name: name.to_owned(), reference: table, rows, pages: 0, columns: stored })
 }
