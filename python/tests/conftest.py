@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 import spelter
 
+pytest_plugins = ["servers"]
 pytest.register_assert_rewrite("frames", "pandas_oracle")
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]

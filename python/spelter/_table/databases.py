@@ -43,7 +43,11 @@ class Database:
         """A table of triples, as for `Assoc.from_table`. A selection reads only its own keys."""
         from spelter._assoc import Assoc
 
-        return Assoc.from_table(self.table(name), row, col, value, lazy=True)
+        rows = self.table(name)
+        # MongoDB gives each document a field of its own.
+        if row is None and rows.columns[2:] and rows.columns[-1] == "_id":
+            rows = rows.drop("_id")
+        return Assoc.from_table(rows, row, col, value, lazy=True)
 
     def write(
         self, name: str, data: Any, /, *, if_exists: Literal["fail", "replace", "append"] = "fail"

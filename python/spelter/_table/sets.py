@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from spelter._native import Frame, SetDomain, SharedSet
-from spelter._table import tasks, types
+from spelter._table import types
 from spelter._table.frames import Table
 from spelter._table.inputs import frame_of
 from spelter._table.operands import column_nodes
+from spelter._table.tasks import Call, Producer
 
 Lifetime = float | datetime.timedelta | None
 
@@ -85,9 +86,9 @@ class KeyValueSet:
         """Its owner removes it. Tables that were read from it stay as they are."""
         self._set.destroy()
 
-    def init(self, task: str, /, **arguments: Any) -> tasks.Call:
+    def init(self, task: str, /, **arguments: Any) -> Call:
         """Agrees on a call of a task in its domain, on this set. The arguments travel as JSON."""
-        return tasks.Call(self._set.init(task, json.dumps(arguments, allow_nan=False)))
+        return Call(self._set.init(task, json.dumps(arguments, allow_nan=False)))
 
     def __repr__(self) -> str:
         return f"<KeyValueSet {self.address}>"
@@ -141,13 +142,13 @@ class Domain:
     def open(self, name: str, /) -> KeyValueSet:
         return KeyValueSet(self._domain.open(name))
 
-    def register(self, task: str, function: Callable[..., Any], /) -> tasks.Producer:
+    def register(self, task: str, function: Callable[..., Any], /) -> Producer:
         """Offers a task until the producer is closed. Each call runs on a thread of its own.
 
         `function` is given a request and the call's arguments. Rows that it returns are put in the
         call's set, and then the call is complete.
         """
-        return tasks.Producer(self._domain.register(task), function, KeyValueSet)
+        return Producer(self._domain.register(task), function, KeyValueSet)
 
     def __repr__(self) -> str:
         return f"<Domain {self.url}>"

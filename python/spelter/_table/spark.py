@@ -29,7 +29,9 @@ def _held_by_spark(field: Any) -> Any:
     import pyarrow as pa
 
     wider = {"uint8": pa.int16(), "uint16": pa.int32(), "uint32": pa.int64()}
-    return field.with_type({**wider, "uint64": pa.decimal128(20, 0)}.get(str(field.type), field.type))
+    return field.with_type(
+        {**wider, "uint64": pa.decimal128(20, 0)}.get(str(field.type), field.type)
+    )
 
 
 class Spark:

@@ -76,7 +76,9 @@ def _kept(task: Callable[[Batches], Messages], schema: pa.Schema, batches: Batch
     for _, message, is_error in task(batches):
         if is_error:
             raise pickle.loads(message)
-        yield from (it.rename_columns(schema.names).cast(schema) for it in pa.ipc.open_stream(message))
+        yield from (
+            it.rename_columns(schema.names).cast(schema) for it in pa.ipc.open_stream(message)
+        )
 
 
 def _inputs(session: Any, stage: Stage) -> tuple[Any, Callable[[Batches], Messages]]:
@@ -89,9 +91,10 @@ def _inputs(session: Any, stage: Stage) -> tuple[Any, Callable[[Batches], Messag
         columns = [f"c{at}" for at in places] or [functions.lit(True)]
         return numbered.select(*columns), functools.partial(_on_partition, program, len(places))
     rows = session.range(0, tasks, 1, tasks)
-    for sender in senders:
-        rows = rows.unionByName(_messages(session, sender), allowMissingColumns=True)
     if senders:
+        rows = rows.selectExpr("id", "binary(NULL) AS message", "false AS is_error")
+        for sender in senders:
+            rows = rows.union(_messages(session, sender))
         rows = rows.repartitionById(tasks, functions.col("id").cast("int"))
     return rows, functools.partial(_on_messages, program)
 

@@ -304,7 +304,7 @@ impl Plan {
         let is_volatile = !matches!(operation, Operation::Shared(_))
             && (inputs.iter().any(Plan::is_volatile) || operation.any_term(Term::is_volatile));
         let has_remote = inputs.iter().any(Plan::has_remote)
-            || matches!(&operation, Operation::Scan(source, _) 
+            || matches!(&operation, Operation::Scan(source, _)
                 if source.remote().is_some() || Sited::of(&**source).is_some());
         let states = iterate::open_states(&operation, &inputs);
         Plan(Arc::new(Node {
