@@ -203,13 +203,10 @@ def _(trips: object) -> Any:
     return groups.agg(ours.col("km").mean(), ours.col("score").sum(), ours.len())
 
 
-add_sql(
-    w,
-    f"""SELECT zone, avg(km), sum(ln(fare) / (1 + km)), count(*) FROM
-        (SELECT zone, fare, {arrays.HAVERSINE_SQL} AS km FROM trips WHERE riders >= 2 AND fare > 20)
-        GROUP BY zone""",
-    ours="spelter-sql",
-)
+PIPELINE_SQL = f"""SELECT zone, avg(km), sum(ln(fare) / (1 + km)), count(*) FROM
+    (SELECT zone, fare, {arrays.HAVERSINE_SQL} AS km FROM trips WHERE riders >= 2 AND fare > 20)
+    GROUP BY zone"""
+add_sql(w, PIPELINE_SQL, ours="spelter-sql")
 
 
 @Kernel
