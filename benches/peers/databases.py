@@ -45,7 +45,9 @@ def sales(count: int) -> pa.Table:
     return pa.table(columns)
 
 
-def compare(work: str, engines: Mapping[str, Callable[[], Any]], summary: Callable[..., Any]) -> None:
+def compare(
+    work: str, engines: Mapping[str, Callable[[], Any]], summary: Callable[..., Any]
+) -> None:
     answers = {repr(summary(run())) for run in engines.values()}
     if len(answers) > 1:
         raise SystemExit(f"{work}: the answers differ: {answers}")
@@ -55,7 +57,9 @@ def compare(work: str, engines: Mapping[str, Callable[[], Any]], summary: Callab
             start = time.perf_counter()
             run()
             times[name].append(1e3 * (time.perf_counter() - start))
-    print(work, *(f"{name} {statistics.median(it):.1f} ms" for name, it in times.items()), sep=" | ")
+    print(
+        work, *(f"{name} {statistics.median(it):.1f} ms" for name, it in times.items()), sep=" | "
+    )
 
 
 def reads(url: str, table: spelter.Table, count: int) -> None:
@@ -93,13 +97,20 @@ def main(postgres_url: str, mongo_url: str, count: str = "1000000") -> None:
     with psycopg.connect(postgres_url, autocommit=True) as link:
         link.execute(f"VACUUM ANALYZE {TABLE}")
         reads(postgres_url, postgres.table(TABLE), int(count))
-        aggregates("PostgreSQL", postgres.table(TABLE), lambda it: link.execute(TOTALS.format(it)).fetchall())
+        aggregates(
+            "PostgreSQL",
+            postgres.table(TABLE),
+            lambda it: link.execute(TOTALS.format(it)).fetchall(),
+        )
         link.execute(f"DROP TABLE {TABLE}")
     client: Any = pymongo.MongoClient(mongo_url)
     collection = client.get_default_database()[TABLE]
 
     def by_hand(test: str) -> list[Any]:
-        return [it.values() for it in collection.aggregate([{"$match": FILTERS[test]}, {"$group": GROUP}])]
+        return [
+            it.values()
+            for it in collection.aggregate([{"$match": FILTERS[test]}, {"$group": GROUP}])
+        ]
 
     aggregates("MongoDB", mongo.table(TABLE), by_hand)
     collection.drop()

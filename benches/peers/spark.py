@@ -10,6 +10,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,12 +53,21 @@ def timed(run: Callable[[], list[Any]], expected: list[Any], warm_runs: int) -> 
     return statistics.median(times[warm_runs:])
 
 
-def compare(name: str, cluster: spelter.Spark, query: Callable[[], spelter.Table], theirs: Any) -> float:
+def compare(
+    name: str, cluster: spelter.Spark, query: Callable[[], spelter.Table], theirs: Any
+) -> float:
     expected = query().rows()
     ours = timed(lambda: cluster.table(query()).rows(), expected, WARM_RUNS)
     other = timed(theirs, expected, 1 if name == "black_scholes" else WARM_RUNS)
-    print(f"{name:14} spelter {ours:6.2f} s, Spark {other:6.2f} s, {other / ours:.1f} times", flush=True)
+    print(
+        f"{name:14} spelter {ours:6.2f} s, Spark {other:6.2f} s, {other / ours:.1f} times",
+        flush=True,
+    )
     return other / ours
+
+
+def in_spark_sql(session: Any, text: str) -> Any:
+    return session.sql(text).collect()
 
 
 def priced(cluster: spelter.Spark, path: Path) -> None:
@@ -73,7 +83,12 @@ def priced(cluster: spelter.Spark, path: Path) -> None:
         return options.select(call.sum())
 
     udf = price(call_price, "double")
-    compare("black_scholes", cluster, ours, lambda: frame.select(functions.sum(udf("s", "k", "t"))).collect())
+    compare(
+        "black_scholes",
+        cluster,
+        ours,
+        lambda: frame.select(functions.sum(udf("s", "k", "t"))).collect(),
+    )
 
 
 def main(scale: int = 10) -> None:
@@ -90,18 +105,28 @@ def main(scale: int = 10) -> None:
         "spark.sql.shuffle.partitions": "4",
         "spark.sql.execution.arrow.maxRecordsPerBatch": "32768",
     }
-    session = SparkSession.builder.master("local-cluster[2,1,4096]").config(map=settings).getOrCreate()
+    session = (
+        SparkSession.builder.master("local-cluster[2,1,4096]").config(map=settings).getOrCreate()
+    )
     cluster = spelter.spark(session, run="spark")
     for name, path in paths.items():
         session.read.parquet(str(path.resolve())).createOrReplaceTempView(name)
-    files = {name: spelter.read_parquet(path) for name, path in paths.items()}
+    files: dict[str, Any] = {name: spelter.read_parquet(path) for name, path in paths.items()}
     queries = {f"Q{it}": tpch_data.SQL[it] for it in (1, 3, 6)} | {"pipeline": tables.PIPELINE_SQL}
     ratios = [
-        compare(name, cluster, lambda it=text: spelter.sql(it, **files), lambda it=text: session.sql(it).collect())
+        compare(
+            name,
+            cluster,
+            partial(spelter.sql, text, None, **files),
+            partial(in_spark_sql, session, text),
+        )
         for name, text in queries.items()
     ]
     print(f"geometric mean {statistics.geometric_mean(ratios):.1f} times")
-    priced(cluster, repeated("options", lambda: pa.table(dict(options(PIECE_ROWS))), scale).resolve())
+    priced(
+        cluster, repeated("options", lambda: pa.table(dict(options(PIECE_ROWS))), scale).resolve()
+    )
+    session.stop()
 
 
 if __name__ == "__main__":

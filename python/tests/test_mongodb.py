@@ -2,6 +2,7 @@
 
 import datetime
 import json
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import pyarrow as pa
@@ -87,6 +88,21 @@ def test_values_are_written_as_their_own_kinds_or_refused(mongo):
     database.write("empty", spelter.table([row]).head(0))
     with pytest.raises(spelter.QueryError, match="no documents"):
         database.table("empty")
+
+
+def test_ids_stay_ids(mongo):
+    table, before = filled(mongo, [{"n": 1}]), mongo.admin.own.find_one()
+    database = spelter.connect(mongo.url)
+    database.write("own", table, if_exists="replace")
+    database.write("own", {"_id": [None, None], "n": [2, 3]}, if_exists="append")
+    assert (mongo.admin.own.find_one(), len(mongo.admin.own.distinct("_id"))) == (before, 3)
+
+
+def test_writers_append_to_a_collection_that_one_of_them_makes(mongo):
+    database = spelter.connect(mongo.url)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: database.write("race", {"n": [n]}, if_exists="append"), range(4)))
+    assert sorted(mongo.admin.race.distinct("n")) == [0, 1, 2, 3]
 
 
 def test_rows_are_appended_in_one_transaction(replica_set):

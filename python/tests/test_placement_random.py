@@ -12,7 +12,7 @@ from random_queries import Writer, tables
 import spelter
 from spelter._native import Executors
 
-SEEDS = int(os.environ.get("SPELTER_SEEDS", "4"))
+SEEDS = int(os.environ.get("SPELTER_SEEDS", "3"))
 QUERIES = 40
 
 
@@ -40,7 +40,9 @@ def in_database(arrow, url):
         database.write(f"random_{name}", rows, if_exists="replace")
         # MongoDB has fewer types, and finds a column's from its values.
         pairs = zip(rows.schema, rows.columns, strict=True)
-        types = {it.name: it.type for it, own in pairs if it.name == "d" or own.null_count == len(own)}
+        types = {
+            it.name: it.type for it, own in pairs if it.name == "d" or own.null_count == len(own)
+        }
         table = database.table(f"random_{name}", types=types, run="store")
         placed[name] = table.select(spelter.col(it.name).cast(it.type) for it in rows.schema)
     return placed

@@ -68,6 +68,25 @@ def test_decimals_are_exact_there_and_here(postgres):
     assert "sum(" in totals.explain().partition("sent:")[2]
 
 
+def test_a_value_is_read_as_the_type_that_it_has(postgres):
+    table = filled(postgres, "n int8, m numeric(5,0)", "VALUES (5, 7)", run="store")
+    widened = spelter.sql("SELECT n::HUGEINT, n::DECIMAL(20,0), m::INT FROM t", t=table)
+    assert widened.rows() == [(5, 5, 7)]
+    spelter.connect(postgres.url).write("own", {"n": [1.0, None]}, if_exists="append")
+    assert table.select("n").rows() == [(5,), (1,), (None,)]
+    postgres.admin("ALTER TABLE own ALTER n TYPE float8")
+    with pytest.raises(spelter.DataError, match="`n` in `own` has changed its type"):
+        table.rows()
+
+
+def test_a_partition_is_not_replaced(postgres):
+    postgres.admin("CREATE TABLE whole (n int) PARTITION BY LIST (n)")
+    postgres.admin("CREATE TABLE part PARTITION OF whole DEFAULT")
+    for name in ("whole", "part"):
+        with pytest.raises(spelter.DataError, match="is not replaced"):
+            spelter.connect(postgres.url).write(name, {"n": [1]}, if_exists="replace")
+
+
 def test_extremes(postgres):
     rows = "VALUES (1e308, 'infinity', '0044-03-15 BC'), (1e308, '-infinity', 'infinity')"
     table = filled(postgres, "f float8, d date, t timestamp", rows)
@@ -119,11 +138,9 @@ def test_several_connections_read_one_moment(postgres):
     with spelter.settings(threads=3):
         assert sorted(table["n"].to_list()) == list(range(1, 610_001))
         assert len(table.head(5).rows()) == 5
-    busy = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'spelter' AND state <> 'idle'"
-    until(lambda: postgres.admin(busy).fetchone() == (0,))
-    postgres.admin(
-        "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE application_name = 'spelter'"
-    )
+    ours = "FROM pg_stat_activity WHERE application_name = 'spelter'"
+    until(lambda: postgres.admin(f"SELECT count(*) {ours} AND state <> 'idle'").fetchone() == (0,))
+    postgres.admin(f"SELECT pg_terminate_backend(pid, 5000) {ours}")
     assert spelter.sql("SELECT max(n) FROM t", t=table).item() == 610_000
 
 

@@ -175,7 +175,8 @@ def test_a_lost_connection_is_an_error(server):
 
 def test_no_password_is_shown(server, shop):
     shown = [repr(shop[0]), shop[0].table("t").explain()]
-    shown.append(spelter.sql(f"SELECT (SELECT count(*) FROM '{server.url}#t')").explain())
+    counted = spelter.sql(f"SELECT (SELECT count(*) FROM '{server.url}#t')")
+    shown += [counted.explain(), *counted.columns]
     wrong = [server.url.replace("s3cret", "s3cret2"), server.url.replace(SPELT, PASSWORD)]
     wrong += [server.url.replace("127.0.0.1:", "127.0.0.1:x"), "x" + server.url]
     attempts = [lambda url=url: spelter.connect(url).tables() for url in wrong]

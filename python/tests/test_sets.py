@@ -75,14 +75,18 @@ def test_a_read_is_of_one_moment_and_sql_takes_an_address(url):
     )
     before = shared.read()
     shared.put({"a": [1], "b": ["x"]})
-    assert shared.read([(1, "x"), (2, "x")]).rows() == [(1, "x", None)]
+    assert (
+        shared.read([(1, "x"), (2, "x")]).rows() == shared.read((1, "x")).rows() == [(1, "x", None)]
+    )
     assert (shared.revision, spelter.domain(url).sets()) == (1, [name])
     assert "s3cret" not in shared.address + repr(shared)
     address = f"{url}#{name}".replace("'", "''")
     assert spelter.sql(f"SELECT sum(v) FROM '{address}'").item() == 2.5
-    spelter.sql(f"COPY (SELECT 2 a, 'z' b) TO '{address}' (if_exists replace)")
+    spelter.sql(f"COPY (SELECT 2::BIGINT a, 'z' b, 0::DOUBLE v) TO '{address}' (if_exists replace)")
     assert spelter.sql("SELECT b FROM s", s=shared).rows() == [("z",)]
-    shared.drop()
+    spelter.sql(f"COPY (SELECT 'new' AS c) TO '{address}' (if_exists replace)")
+    assert spelter.sql(f"FROM '{address}'").rows() == [("new",)]
+    spelter.domain(url).open(name).drop()
     assert sorted(before.rows()) == [(1, "x", 1.5), (1, "y", 2.5)]
     spelter.domain(url).create(name, {"a": [1]})
     with pytest.raises(spelter.DataError, match="has been dropped"):
@@ -94,13 +98,19 @@ def test_a_bad_write_changes_nothing(url):
     shared = domain.create("s", {"k": [1], "v": [2]})
     for rows, message in [
         ({"k": [5, None]}, "key cannot be null"),
+        ({"k": [1.4]}, "key cannot be rounded"),
         ({"v": [5]}, "no column `k`"),
         ({"k": [5], "w": [5]}, "no column `w`"),
         ({"k": [5], "v": ["five"]}, "five"),
     ]:
         with pytest.raises(ValueError, match=message):
             shared.put(rows)
-    shared.delete([1.25])
+    shared.delete(1.25)
+    assert shared.put([]) == 0
+    with pytest.raises(spelter.QueryError, match="no column `k`"):
+        shared.delete({"v": [1]})
+    with pytest.raises(spelter.DataError, match="two rows have one key"):
+        domain.create("twice", {"k": [1, 1], "v": [1, 2]})
     with pytest.raises(spelter.DataError, match="exists already"):
         domain.create("s", {"k": [7]})
     with pytest.raises(spelter.QueryError, match="no set `ss`; did you mean `s`"):
@@ -139,7 +149,7 @@ for step in range(10**9):
                     it[0] == it[1] and it[2] == 500 for it in spelter.sql(halves, s=shared).rows()
                 )
             a.kill(), b.kill()
-            told = [int(([b"29"] + it.stdout.read().split())[-1]) for it in (a, b)]
+            told = [int(([b"29", *it.stdout.read().split()])[-1]) for it in (a, b)]
         for (least, greatest, _), last in zip(
             spelter.sql(halves, s=shared).rows(), told, strict=True
         ):

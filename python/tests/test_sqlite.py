@@ -30,6 +30,7 @@ QUERIES = [
     ("SELECT id FROM t WHERE s >= 'B' AND s NOT IN ('b', '12') AND b <> 'a'::BLOB", " IN ", None),
     ("SELECT id FROM t WHERE n IS DISTINCT FROM 1 AND f < 1 AND s LIKE 'a%'", " IS ", "function"),
     ("SELECT id FROM t WHERE f < 'nan'::DOUBLE AND id < 50", " < ", "no NaN"),
+    ("SELECT id, 0.5, DATE '2020-01-02' FROM t", "SELECT", "has no DECIMAL"),
     ("SELECT id FROM t WHERE f - f = 0", "SELECT", "NaN null"),
     ("SELECT id FROM t WHERE n::DOUBLE = f AND id % 3 = 1", " % ", None),
     ("SELECT id FROM t WHERE n::HUGEINT + 1 > n", "SELECT", "overflow"),
@@ -140,6 +141,11 @@ def test_types_and_names_come_back(tmp_path):
     query = 'SELECT count(*) FROM t WHERE "a ""b"".$c" = ?'
     for text in columns['a "b".$c']:
         assert spelter.sql(query, [text], t=database.table(name)).item() == 1
+
+
+def test_a_time_with_an_offset_is_read_in_utc(tmp_path):
+    script = "CREATE TABLE t (at TIMESTAMP); INSERT INTO t VALUES ('2020-01-01 07:00:00+05:00')"
+    assert run(tmp_path / "d.db", script).table("t").item() == datetime.datetime(2020, 1, 1, 2)
 
 
 def test_a_stray_value_is_an_error_wherever_it_is_met(tmp_path):

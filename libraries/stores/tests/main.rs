@@ -4,6 +4,7 @@ mod csv;
 mod damage;
 mod files;
 mod json;
+mod sets;
 mod writing;
 
 use std::fs;

@@ -2,12 +2,15 @@
 
 import datetime
 import json
+import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from spelter._native import Frame, SetDomain, SharedSet
 from spelter._table import types
+from spelter._table.expressions import lit
 from spelter._table.frames import Table
+from spelter._table.functions import col
 from spelter._table.inputs import frame_of
 from spelter._table.operands import column_nodes
 from spelter._table.tasks import Call, Producer
@@ -47,27 +50,33 @@ class KeyValueSet:
     def _keys(self, keys: Any) -> Frame:
         if isinstance(keys, set | frozenset):
             keys = list(keys)
-        if isinstance(keys, list | tuple) and not keys:
-            return Table(self._as_frame()).head(0)._frame
-        if isinstance(keys, list | tuple) and isinstance(keys[0], tuple):
+        elif isinstance(keys, tuple) and len(self.key) > 1:
+            keys = list(keys) if all(isinstance(it, tuple) for it in keys) else [keys]
+        elif isinstance(keys, str | bytes | numbers.Number | datetime.date):
+            keys = [keys]
+        if isinstance(keys, list | tuple) and keys and isinstance(keys[0], tuple):
             keys = [dict(zip(self.key, it, strict=True)) for it in keys]
-        return frame_of(keys)
+        return self._rows(keys)
+
+    def _rows(self, data: Any) -> Frame:
+        is_empty = isinstance(data, list | tuple) and not data
+        return Table(self._as_frame()).head(0)._frame if is_empty else frame_of(data)
 
     def read(self, keys: Any = None, *, where: Any = None) -> Table:
         """A lazy table of its rows as they are now, in no fixed order.
 
-        `keys` is a list of values or of tuples, or a table. `where` is an expression.
+        `keys` is one key, a list of them, or a table. `where` is an expression.
         """
         rows = Table(self._set.read(None if keys is None else self._keys(keys)))
         return rows if where is None else rows.filter(where)
 
     def put(self, data: Any, /) -> int:
         """Adds rows in the place of any with their keys. A column that they lack is null."""
-        return self._set.put(frame_of(data))
+        return self._set.put(self._rows(data))
 
     def replace(self, data: Any, /) -> int:
         """Makes these its only rows."""
-        return self._set.replace(frame_of(data))
+        return self._set.replace(self._rows(data))
 
     def delete(self, keys: Any = None, *, where: Any = None) -> None:
         """Removes the rows of some keys, or those that pass a test."""
@@ -129,13 +138,11 @@ class Domain:
             raise TypeError("a set is created from rows or from a `schema`")
         rows = Table(frame_of({it: [] for it in schema or ()} if data is None else data))
         if schema is not None:
-            from spelter._table.expressions import lit
-            from spelter._table.functions import col
-
+            if more := [it for it in rows.columns if it not in schema]:
+                raise ValueError(f"the rows have a column {more[0]!r} that the schema lacks")
             values = {it: col(it) if it in rows.columns else lit(None) for it in schema}
-            rows = rows.with_columns(
-                values[it].cast(types.name_of(kind)).alias(it) for it, kind in schema.items()
-            )
+            casts = [values[it].cast(types.name_of(kind)).alias(it) for it, kind in schema.items()]
+            rows = rows.with_columns(casts).select(*schema)
         keys = rows.columns[:1] if key is None else [key] if isinstance(key, str) else list(key)
         return KeyValueSet(self._domain.create(name, rows._frame, keys, _seconds(lifetime)))
 

@@ -39,7 +39,9 @@ class Spark:
 
     __module__ = "spelter"
 
-    def __init__(self, session: Any, /, *, run: Placement = "auto", tasks: int | None = None):
+    def __init__(
+        self, session: Any, /, *, run: Placement = "auto", tasks: int | None = None
+    ) -> None:
         from pyspark.sql import DataFrame
 
         from spelter._table import stages

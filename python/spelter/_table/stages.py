@@ -111,7 +111,7 @@ def frame(session: Any, stage: Stage, arrow_schema: pa.Schema, schema: Any) -> A
 
 
 def fetch(session: Any, stage: Stage, is_cancelled: Callable[[], bool]) -> list[bytes]:
-    """The messages of a last stage. Another thread waits for Spark, so that this one can give up."""
+    """The messages of a last stage. Another thread waits for them, so this one can give up."""
     tag = f"spelter-{uuid.uuid4().hex}"
 
     @pyspark.inheritable_thread_target(session)

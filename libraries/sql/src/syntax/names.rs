@@ -24,7 +24,7 @@ static KEYWORDS: LazyLock<FxHashSet<&str>> =
 pub(crate) fn column_name(expr: &Expr, text: &Text) -> String {
     let mut speller = Speller { text, out: String::new() };
     speller.expr(expr);
-    speller.out
+    spelter_table::without_passwords(&speller.out).into_owned()
 }
 
 /// The plural of a unit, in lower case.

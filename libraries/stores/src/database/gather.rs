@@ -77,7 +77,8 @@ impl Gatherer {
             _ => Items::Values(Vec::new()),
         };
         let zone = match &field.ty {
-            DataType::Timestamp { zone: Some(zone), .. } => Zone::named(zone).ok(),
+            // With no zone, a text's own offset would be dropped.
+            DataType::Timestamp { zone, .. } => Zone::named(zone.as_deref().unwrap_or("UTC")).ok(),
             _ => None,
         };
         Gatherer { bounds: field.ty.bounds(), field, zone, items }

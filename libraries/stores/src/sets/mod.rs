@@ -120,15 +120,17 @@ impl Store for Domain {
     }
 
     fn write(&self, name: &str, table: &Table, how: IfExists, settings: &Settings) -> Result<u64> {
-        if how == IfExists::Fail || self.read::<Manifest>(name)?.is_none() {
-            let terms = Terms { keys: vec![table.columns()[0].to_owned()], lifetime: None };
-            return self.create(name, table, &terms, settings)?.table()?.height(settings);
-        }
-        let set = self.open(name)?;
-        if how == IfExists::Append {
-            set.put(table, settings)
-        } else {
-            set.replace(table, settings)
+        let may_exist = how != IfExists::Fail && self.read::<Manifest>(name)?.is_some();
+        let old = may_exist.then(|| self.open(name)).transpose()?;
+        match &old {
+            Some(set) if how == IfExists::Append => set.put(table, settings),
+            Some(set) if set.table()?.fields() == table.fields() => set.replace(table, settings),
+            _ => {
+                let terms = Terms { keys: vec![table.columns()[0].to_owned()], lifetime: None };
+                self.create_over(old.as_ref(), name, table, &terms, settings)?
+                    .table()?
+                    .height(settings)
+            }
         }
     }
 }

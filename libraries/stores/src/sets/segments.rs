@@ -6,13 +6,76 @@ use arrow_buffer::Buffer;
 use arrow_ipc::reader::StreamDecoder;
 use arrow_ipc::writer::StreamWriter;
 use spelter::Settings;
-use spelter_table::{Error, How, Result, Table, col, concat};
+use spelter_table::{
+    DataType, Error, Expr, Field, How, Keep, Result, Table, Value, col, concat, lit,
+};
 
 use super::record::{Segment, new_id};
+use crate::problem::{listed, quoted};
 
 pub const DELETES: &str = "spelter.deletes";
 /// Fewer are not worth a write of their own.
 const FEWEST_MERGED: usize = 4;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// They are all of a set's rows, so two with one key are a mistake.
+    Whole,
+    /// Of those with one key, the last counts.
+    Puts,
+    Deletes,
+}
+
+pub fn columns(names: &[String]) -> impl Iterator<Item = Expr> {
+    names.iter().map(|it| col(it.as_str()))
+}
+
+/// The rows as a segment of these fields has them.
+pub fn conformed(
+    rows: &Table,
+    fields: &[Field],
+    keys: &[String],
+    purpose: Purpose,
+    settings: &Settings,
+) -> Result<Table> {
+    let (given, key_fields) = (rows.columns(), rows.select(columns(keys))?.fields());
+    if let Some(name) = given.iter().find(|name| fields.iter().all(|it| *it.name != ***name)) {
+        let (name, known) = (quoted(name), listed(fields.iter().map(|it| &it.name)));
+        return Err(Error::query(format!("there is no column {name} in the set; it has {known}")));
+    }
+    let rows = rows.collect(settings)?;
+    for Field { name, ty } in key_fields {
+        let (key, own) =
+            (col(name.clone()), &fields.iter().find(|it| it.name == name).expect("it is known").ty);
+        let refuse = |test: Expr, why: &str| match rows.filter(test)?.height(settings)? {
+            0 => Ok(()),
+            _ => Err(Error::data(format!("a key {why}, but one in {} is", quoted(&name)))),
+        };
+        refuse(key.is_null(), "cannot be null")?;
+        if ty != *own && ty != DataType::String {
+            refuse(
+                key.cast(own.clone()).cast(ty).ne(key),
+                &format!("cannot be rounded to a {own}"),
+            )?;
+        }
+    }
+    let value = |Field { name, ty }: &Field| match given.contains(&&**name) {
+        true => col(name.clone()).cast(ty.clone()),
+        false => Expr::literal(Value::Null, ty.clone()).alias(name.clone()),
+    };
+    let values = fields.iter().map(value).chain([lit(purpose == Purpose::Deletes).alias(DELETES)]);
+    let names = fields.iter().map(|it| col(it.name.clone())).chain([col(DELETES)]);
+    let rows = rows.with_columns(values)?.select(names)?.collect(settings)?;
+    let distinct =
+        rows.select(columns(keys))?.unique(columns(keys), Keep::Any)?.height(settings)?;
+    match purpose {
+        _ if distinct == rows.height(settings)? => Ok(rows),
+        Purpose::Whole => {
+            Err(Error::data(format!("two rows have one key, which is {}", listed(keys.iter()))))
+        }
+        _ => rows.unique(columns(keys), Keep::Last),
+    }
+}
 
 pub fn encoded(rows: &Table, settings: &Settings) -> Result<(Segment, Vec<u8>)> {
     let (mut writer, mut count) = (StreamWriter::try_new(Vec::new(), &rows.schema())?, 0);
@@ -39,7 +102,7 @@ pub fn decoded(segment: &Segment, mut bytes: Buffer) -> Result<Table> {
 
 /// The last row of each key, even one that deletes it.
 pub fn merged(segments: &[Table], keys: &[String]) -> Result<Table> {
-    let keys = || keys.iter().map(|it| col(it.as_str()));
+    let keys = || columns(keys);
     let latest = |(at, own): (usize, &Table)| match &segments[at + 1..] {
         [] => Ok(own.clone()),
         later => own.join(&concat(later)?.select(keys())?, How::Anti.on(keys())),

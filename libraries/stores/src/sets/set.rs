@@ -5,16 +5,14 @@ use std::time::{Duration, SystemTime};
 
 use rustc_hash::FxHashMap;
 use spelter::Settings;
-use spelter_table::{
-    Error, Expr, Field, How, Keep, Result, Table, Value, any_horizontal, col, lit,
-};
+use spelter_table::{Error, Expr, Field, How, Result, Table, col};
 
 use super::Domain;
 use super::record::{self, Manifest, Segment};
-use super::segments::{self, DELETES};
+use super::segments::{self, DELETES, Purpose, columns, conformed};
 use super::shelf::Kind;
 use crate::parallel::cancelled;
-use crate::problem::{listed, quoted};
+use crate::problem::quoted;
 
 /// What is chosen when a set is created.
 #[derive(Clone, Debug)]
@@ -54,50 +52,22 @@ impl Snapshot {
     }
 }
 
-/// The rows as a segment of these fields has them. Of those with one key, the last counts.
-fn conformed(
-    rows: &Table,
-    fields: &[Field],
-    keys: &[String],
-    deletes: bool,
-    settings: &Settings,
-) -> Result<Table> {
-    let given = rows.columns();
-    if let Some(name) = given.iter().find(|name| fields.iter().all(|it| *it.name != ***name)) {
-        let known = listed(fields.iter().map(|it| &it.name));
-        return Err(Error::query(format!(
-            "there is no column {} in the set; it has {known}",
-            quoted(name)
-        )));
-    }
-    let value = |Field { name, ty }: &Field| match given.contains(&&**name) {
-        true => col(name.clone()).cast(ty.clone()),
-        false => Expr::literal(Value::Null, ty.clone()).alias(name.clone()),
-    };
-    let key_columns = || keys.iter().map(|it| col(it.as_str()));
-    rows.select(key_columns())?;
-    let rows = rows.with_columns(fields.iter().map(value).chain([lit(deletes).alias(DELETES)]))?;
-    let names = fields.iter().map(|it| col(it.name.clone())).chain([col(DELETES)]);
-    let rows = rows.select(names)?.collect(settings)?;
-    if rows.filter(any_horizontal(key_columns().map(|it| it.is_null())))?.height(settings)? > 0 {
-        return Err(Error::data(format!(
-            "a key cannot be null, but one in {} is",
-            listed(keys.iter())
-        )));
-    }
-    let distinct =
-        rows.select(key_columns())?.unique(key_columns(), Keep::Any)?.height(settings)?;
-    if distinct == rows.height(settings)? {
-        Ok(rows)
-    } else {
-        rows.unique(key_columns(), Keep::Last)
-    }
-}
-
 impl Domain {
     /// A new set with these columns and rows, which this user owns.
     pub fn create(
         &self,
+        name: &str,
+        rows: &Table,
+        terms: &Terms,
+        settings: &Settings,
+    ) -> Result<KeyValueSet> {
+        self.create_over(None, name, rows, terms, settings)
+    }
+
+    /// It takes the place of `old`, if that is given and is this user's.
+    pub(super) fn create_over(
+        &self,
+        old: Option<&KeyValueSet>,
         name: &str,
         rows: &Table,
         terms: &Terms,
@@ -108,9 +78,10 @@ impl Domain {
                 "a set needs a key, and cannot have a column `{DELETES}`"
             )));
         }
+        old.map_or(Ok(()), KeyValueSet::expect_owner)?;
         // No process watches lifetimes, so this is when those that have ended give back their room.
         _ = self.sets();
-        let rows = conformed(rows, &rows.fields(), &terms.keys, false, settings)?;
+        let rows = conformed(rows, &rows.fields(), &terms.keys, Purpose::Whole, settings)?;
         let (segment, bytes) = segments::encoded(&rows, settings)?;
         let manifest = Manifest {
             id: record::new_id(),
@@ -121,9 +92,11 @@ impl Domain {
             segments: vec![segment.clone()],
             calls: Default::default(),
         };
-        self.change(name, Some((&segment.id, &bytes)), |old| match old.replace(manifest.clone()) {
-            Some(_) => Err(self.failure(Kind::Set, name, "exists already")),
-            None => Ok(KeyValueSet::of(self.clone(), name, &manifest)),
+        self.change(name, Some((&segment.id, &bytes)), |own| match own.replace(manifest.clone()) {
+            Some(it) if old.is_none_or(|old| old.id != it.id) => {
+                Err(self.failure(Kind::Set, name, "exists already"))
+            }
+            _ => Ok(KeyValueSet::of(self.clone(), name, &manifest)),
         })
     }
 }
@@ -225,29 +198,33 @@ impl KeyValueSet {
         self.snapshot()?.table()
     }
 
-    /// The same, with only the rows of these keys. A lone column may have any name.
+    /// The same, with only the rows of these keys. A lone column may have any name but a value's.
     pub fn get(&self, keys: &Table) -> Result<Table> {
-        let names = self.keys.iter().map(|it| col(it.as_str()));
+        let names = columns(&self.keys);
         self.table()?.join(&self.as_keys(keys)?, How::Semi.on(names))
     }
 
     fn as_keys(&self, keys: &Table) -> Result<Table> {
+        let is_value =
+            |name| self.table().map(|own| own.columns().contains(name) && *name != self.keys[0]);
         match (&keys.columns()[..], &self.keys[..]) {
-            ([given], [own]) => keys.select([col(*given).alias(own.as_str())]),
-            _ => keys.select(self.keys.iter().map(|it| col(it.as_str()))),
+            ([given], [own]) if !is_value(given)? => keys.select([col(*given).alias(own.as_str())]),
+            _ => keys.select(columns(&self.keys)),
         }
     }
 
     /// Adds rows, in the place of any with their keys, and gives their number. A column that they
     /// lack is null.
     pub fn put(&self, rows: &Table, settings: &Settings) -> Result<u64> {
-        let rows = conformed(rows, &self.snapshot()?.fields(), &self.keys, false, settings)?;
+        let rows =
+            conformed(rows, &self.snapshot()?.fields(), &self.keys, Purpose::Puts, settings)?;
         Ok(self.add(&rows, None, settings)?.expect("any revision will do"))
     }
 
     /// Makes these its only rows.
     pub fn replace(&self, rows: &Table, settings: &Settings) -> Result<u64> {
-        let rows = conformed(rows, &self.snapshot()?.fields(), &self.keys, false, settings)?;
+        let rows =
+            conformed(rows, &self.snapshot()?.fields(), &self.keys, Purpose::Whole, settings)?;
         let (segment, bytes) = segments::encoded(&rows, settings)?;
         self.change(Some((&segment.id, &bytes)), |own| {
             (own.segments, own.revision) = (vec![segment.clone()], own.revision + 1);
@@ -257,26 +234,25 @@ impl KeyValueSet {
 
     /// Removes the rows of these keys, if it has them.
     pub fn delete(&self, keys: &Table, settings: &Settings) -> Result<()> {
-        let (fields, keys) = (self.snapshot()?.fields(), self.as_keys(keys)?);
-        // A cast could round a key that it lacks to one that it has.
-        let is_own = |key: &Field| fields.contains(key);
-        let keys = if keys.fields().iter().all(is_own) {
-            keys
-        } else {
-            self.as_keys(&self.get(&keys)?.select(self.keys.iter().map(|it| col(it.as_str())))?)?
-        };
-        self.add(&conformed(&keys, &fields, &self.keys, true, settings)?, None, settings).map(drop)
+        let (fields, mut keys) = (self.snapshot()?.fields(), self.as_keys(keys)?);
+        // A key of another type may be one that it could not hold.
+        if keys.fields().iter().any(|key| !fields.contains(key)) {
+            keys = self.get(&keys)?.select(columns(&self.keys))?;
+        }
+        self.add(
+            &conformed(&keys, &fields, &self.keys, Purpose::Deletes, settings)?,
+            None,
+            settings,
+        )
+        .map(drop)
     }
 
     /// Removes the rows that pass a test at one moment, and gives their number.
     pub fn delete_where(&self, test: &Expr, settings: &Settings) -> Result<u64> {
         while !settings.cancel.is_cancelled() {
             let now = self.snapshot()?;
-            let keys = now
-                .table()?
-                .filter(test.clone())?
-                .select(self.keys.iter().map(|it| col(it.as_str())))?;
-            let rows = conformed(&keys, &now.fields(), &self.keys, true, settings)?;
+            let keys = now.table()?.filter(test.clone())?.select(columns(&self.keys))?;
+            let rows = conformed(&keys, &now.fields(), &self.keys, Purpose::Deletes, settings)?;
             if let Some(count) = self.add(&rows, Some(now.manifest.revision), settings)? {
                 return Ok(count);
             }

@@ -13,8 +13,9 @@ use crate::source::{Limit, Scan, Source, Statistics};
 use crate::term::{Column, Term};
 use crate::{Error, Field, Result, optimizer};
 
-/// What one task reads, by whether some stage has to hold as much as messages.
-const TASK_BYTES: [f64; 2] = [4e9, 4e8];
+/// What one task reads as a stream, and what it holds of a shuffle.
+const READ_BYTES: f64 = 4e9;
+const HELD_BYTES: f64 = 1e8;
 const MOST_TASKS: usize = 1 << 15;
 
 /// Only a task can scan it, once it has been given its rows.
@@ -83,23 +84,22 @@ impl Delegate {
     /// Its inputs are all the plans whose rows some stage is given.
     pub(crate) fn of(site: &Site, plan: Plan, rows: f64, note: String) -> Plan {
         let (mut waiting, mut seen) = (vec![&plan], FxHashSet::default());
-        let (mut given, mut bytes, mut has_exchange) = (Vec::new(), 0.0, false);
+        let (mut given, mut needed) = (Vec::new(), 0.0);
         while let Some(plan) = waiting.pop() {
             waiting.extend(plan.inputs().iter().filter(|it| seen.insert(*it)));
             let Some(inlet) = Inlet::scanned_by(plan) else { continue };
+            let bytes = inlet.rows as f64 * optimizer::row_bytes(plan.columns());
             match &inlet.supply {
                 Supply::Given { plan, .. } => given.push(plan.clone()),
                 Supply::Received(exchange) => {
-                    has_exchange = true;
+                    needed += bytes / HELD_BYTES;
                     waiting.push(&exchange.plan);
                 }
-                Supply::Share(_) | Supply::Partition(_) => {
-                    bytes += inlet.rows as f64 * optimizer::row_bytes(plan.columns())
-                }
+                Supply::Share(_) | Supply::Partition(_) => needed += bytes / READ_BYTES,
             }
         }
         let cores = site.cluster.cores().max(1);
-        let waves = (bytes / TASK_BYTES[usize::from(has_exchange)] / cores as f64).ceil().max(1.0);
+        let waves = (needed / cores as f64).ceil().max(1.0);
         let tasks = site.tasks.unwrap_or(cores.saturating_mul(waves as usize));
         let (site, tasks) = (site.clone(), tasks.clamp(1, MOST_TASKS));
         let delegate = Delegate { site, plan, given: given.clone(), tasks, rows, note };

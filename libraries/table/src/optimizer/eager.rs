@@ -2,6 +2,7 @@
 //! above then combines the partial results, or is dropped if each group has one.
 
 use super::condition::Condition;
+use super::distribution::site_of;
 use super::facts::becomes_null;
 use super::graph::Owners;
 use super::groups::{Folds, Keys, is_plain};
@@ -10,6 +11,7 @@ use super::region::{Region, Relations, Step, as_written};
 use super::safety::{is_movable, widened};
 use super::terms::{ColumnSet, Definitions, as_equality, or_else, turned, zero};
 use crate::plan::{Fold, JoinKey, JoinKind, Monoid, Operation, Plan};
+use crate::source::Placement;
 use crate::term::{Column, Term};
 use crate::{DataType, Value};
 
@@ -108,7 +110,8 @@ impl Planner {
     /// - Before: `group(join(orders, customers, o.customer = c.id), [c.id, c.name], sum(o.price))`
     /// - After: `join(group(orders, [o.customer], sum(o.price)), customers, o.customer = c.id)`
     ///
-    /// If the right side drops rows, the executor passes its keys down through the grouping.
+    /// If the right side drops rows, the executor passes its keys down through the grouping. It cannot
+    /// on a cluster, where the grouping would be a shuffle.
     fn before_lookup(
         &mut self,
         grouping: &Grouping,
@@ -137,6 +140,9 @@ impl Planner {
             return None;
         }
         let [many, one] = [many, one].map(|it| relations[it.ilog2() as usize]);
+        if site_of(many).is_some_and(|it| it.placement != Placement::Here) {
+            return None;
+        }
         let (many, one) =
             (self.estimator.profile(many, &key.left), self.estimator.profile(one, &key.right));
         let (many_rows, one_rows) = (many.table?.1, one.table?.1);

@@ -168,10 +168,13 @@ impl Pipeline {
             Monoid::Max if is_alike => {
                 part(column.clone(), bson!({"$max": terms::ordered(arg, ty)}))
             }
-            // A decimal has 34 digits, and the sum of nothing is zero there.
+            // The sum of nothing is zero there. One that it rounds to 34 digits is an error here.
             Monoid::Sum if is_alike => {
                 let wide = if *ty == DataType::F64 { arg } else { bson!({"$toDecimal": arg}) };
-                let sum = part(column.fresh(), bson!({"$sum": wide}));
+                let exact =
+                    terms::scale(ty).map(|scale| DataType::Decimal { precision: 33, scale });
+                let exact = Column::new(column.name.clone(), exact.unwrap_or(DataType::F64));
+                let sum = part(exact, bson!({"$sum": wide})).convert(column.ty.clone());
                 let count = part(Column::new(column.name.clone(), DataType::I64), count);
                 count.compare(Gt, Term::integer(0)).choose(sum, Term::null(column.ty.clone()))
             }

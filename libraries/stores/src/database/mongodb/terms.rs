@@ -239,16 +239,18 @@ pub fn sieve_among(stored: &Stored, values: &[Value]) -> Option<Document> {
     is_plain(&stored.field.name).then(|| doc! {&*stored.field.name: {"$in": values}})
 }
 
+/// The one that is read as this text.
+pub fn object_id(text: &str) -> Option<Bson> {
+    ObjectId::parse_str(text).ok().filter(|it| it.to_hex() == text).map(Into::into)
+}
+
 /// As the documents have it.
 fn sought(Stored { field, kind }: &Stored, value: &Value) -> Option<Bson> {
     match (kind.filter(|_| is_plain(&field.name))?, value) {
         (_, Value::Null) => None,
         // A larger integer is equal to a double here, and not there.
         (_, Value::Float(float)) if float.is_nan() || float.abs() >= 2f64.powi(53) => None,
-        (Kind::Id, _) => {
-            let text = value.as_text()?;
-            ObjectId::parse_str(text).ok().filter(|it| it.to_hex() == text).map(Into::into)
-        }
+        (Kind::Id, _) => object_id(value.as_text()?),
         _ => constant(value, &field.ty).ok(),
     }
 }

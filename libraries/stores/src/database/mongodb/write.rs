@@ -1,17 +1,19 @@
 //! Rows into a collection. They gather in a draft, which then takes its name in one step. Rows that
 //! are appended go in one transaction, or from a draft on a server that has no transactions.
 
+use futures_util::{TryFutureExt, TryStreamExt};
 use mongodb::bson::oid::ObjectId;
 use mongodb::bson::spec::BinarySubtype;
 use mongodb::bson::{Binary, Bson, DateTime, Document, doc};
 use spelter::Settings;
 use spelter_table::functions::display;
+use spelter_table::storage::Batch;
 use spelter_table::{
-    DataType, Error, Field, Interval, Result, Table, TimeUnit, Value, execute, optimizer,
+    Class, DataType, Error, Field, Interval, Result, Table, TimeUnit, Value, execute, optimizer,
 };
 
-use super::catalog;
 use super::link::Link;
+use super::{catalog, terms};
 use crate::database::{IfExists, taken};
 use crate::problem::quoted;
 
@@ -25,11 +27,12 @@ pub fn fill(
     how: IfExists,
     settings: &Settings,
 ) -> Result<u64> {
-    let (database, exists) = (&link.database, catalog::names(link)?.iter().any(|it| it == name));
+    let (database, exists) =
+        (&link.database, || catalog::names(link).map(|all| all.iter().any(|it| it == name)));
     let server = link.wait(database.run_command(doc! {"hello": 1}))?;
     let has_transactions = server.contains_key("setName") || server.get_str("msg").is_ok();
-    let is_added = exists && how == IfExists::Append;
-    if exists && how == IfExists::Fail {
+    let is_added = how == IfExists::Append && exists()?;
+    if how == IfExists::Fail && exists()? {
         return Err(taken(&link.url.place, name));
     } else if is_added && has_transactions {
         return in_transaction(link, name, table, settings);
@@ -39,13 +42,21 @@ pub fn fill(
         link.wait(database.create_collection(draft.name()))?;
         let count =
             each_chunk(table, settings, &mut |it| link.wait(draft.insert_many(it)).map(drop))?;
-        if is_added {
-            link.wait(draft.aggregate([doc! {"$merge": {"into": name, "whenMatched": "fail"}}]))?;
+        let (from, to) = (draft.namespace().to_string(), format!("{}.{name}", database.name()));
+        let rename =
+            doc! {"renameCollection": from, "to": to, "dropTarget": how == IfExists::Replace};
+        let renamed =
+            (!is_added).then(|| link.wait(database.client().database("admin").run_command(rename)));
+        // Another writer may have made the collection meanwhile.
+        if renamed.is_none()
+            || matches!(renamed, Some(Err(_))) && how == IfExists::Append && exists()?
+        {
+            let mut chunks = link.wait(draft.find(doc! {}))?.try_chunks(SENT_ROWS);
+            while let Some(chunk) = link.wait(chunks.try_next().map_err(|it| it.1))? {
+                link.wait(link.collection(name).insert_many(chunk))?;
+            }
         } else {
-            let (from, to) = (draft.namespace().to_string(), format!("{}.{name}", database.name()));
-            let rename =
-                doc! {"renameCollection": from, "to": to, "dropTarget": how == IfExists::Replace};
-            link.wait(database.client().database("admin").run_command(rename))?;
+            renamed.transpose()?;
         }
         Ok(count)
     };
@@ -72,21 +83,7 @@ fn each_chunk(
 ) -> Result<u64> {
     let (fields, mut count) = (table.fields(), 0);
     execute::stream(&optimizer::optimize(table.plan())?, settings, &mut |batch| {
-        let document = |row| {
-            let pair = |(column, Field { name, ty }): (&std::sync::Arc<_>, &Field)| {
-                let value = spelter_table::storage::Vector::get(column, row);
-                let shown = || quoted(&display(&value, ty));
-                let refusal = || {
-                    Error::data(format!(
-                        "MongoDB cannot hold the {ty} {} in {}; cast it",
-                        shown(),
-                        quoted(name)
-                    ))
-                };
-                Ok((name.to_string(), stored(&value, ty).ok_or_else(refusal)?))
-            };
-            batch.columns().iter().zip(&fields).map(pair).collect::<Result<Document>>()
-        };
+        let document = |row| document(&batch, &fields, row);
         for start in (0..batch.len()).step_by(SENT_ROWS) {
             send((start..batch.len()).take(SENT_ROWS).map(document).collect::<Result<_>>()?)?;
         }
@@ -94,6 +91,29 @@ fn each_chunk(
         Ok(())
     })?;
     Ok(count)
+}
+
+fn document(batch: &Batch, fields: &[Field], row: usize) -> Result<Document> {
+    let mut document = Document::new();
+    for (column, Field { name, ty }) in batch.columns().iter().zip(fields) {
+        let value = column.get(row);
+        let refusal = || {
+            let shown = if ty.class() == Class::Opaque {
+                String::new()
+            } else {
+                display(&value, ty) + ", "
+            };
+            Error::data(format!("MongoDB cannot hold {shown}a {ty} in {}; cast it", quoted(name)))
+        };
+        // An id is read as its text, and the server makes one that is missing.
+        let own = match (&**name, stored(&value, ty).ok_or_else(refusal)?) {
+            ("_id", Bson::Null) => continue,
+            ("_id", Bson::String(text)) => terms::object_id(&text).unwrap_or(text.into()),
+            (_, own) => own,
+        };
+        document.insert(&**name, own);
+    }
+    Ok(document)
 }
 
 fn stored(value: &Value, ty: &DataType) -> Option<Bson> {

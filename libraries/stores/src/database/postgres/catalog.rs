@@ -1,5 +1,6 @@
 //! A database's tables, and how each column is read.
 
+use rustc_hash::FxHashMap;
 use spelter_table::{DataType, Error, Field, Result};
 use tokio_postgres::Column;
 use tokio_postgres::types::Type;
@@ -31,6 +32,8 @@ pub fn names(link: &Link) -> Result<Vec<String>> {
 pub struct Relation {
     pub schema: String,
     pub name: String,
+    /// It is no view, and neither has partitions nor is one.
+    pub is_plain: bool,
     rows: u64,
     pages: u64,
 }
@@ -47,7 +50,8 @@ pub fn find(link: &Link, name: &str) -> Result<Option<Relation>> {
         "SELECT nspname::text, relname::text, reltuples::float8, relpages::float8,
             CASE WHEN relkind IN ('r', 'm') THEN
                 pg_relation_size(c.oid) / current_setting('block_size')::int8 END,
-            current_setting('server_version_num')::int4 >= 140000
+            current_setting('server_version_num')::int4 >= 140000,
+            relkind = 'r' AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid)
         FROM {RELATIONS}
         AND (relname::text = $1 AND pg_table_is_visible(c.oid) OR nspname || '.' || relname = $1)
         ORDER BY relname::text <> $1 LIMIT 1"
@@ -63,7 +67,7 @@ pub fn find(link: &Link, name: &str) -> Result<Option<Relation>> {
         };
         // An older server would read all the table for each range of its pages.
         let pages = pages.filter(|_| row.get(5)).unwrap_or(0);
-        Relation { schema: row.get(0), name: row.get(1), rows, pages }
+        Relation { schema: row.get(0), name: row.get(1), is_plain: row.get(6), rows, pages }
     }))
 }
 
@@ -90,11 +94,24 @@ pub fn described(link: &Link, name: &str, types: &Types) -> Result<Described> {
         // It finds a month equal to thirty days.
         let is_exact = if ty == DataType::String { is_utf8 } else { ty != DataType::Interval };
         let field = Field { name: column.name().into(), ty };
-        columns.push(Stored { field, suffix, is_exact, is_never_null });
+        columns.push(Stored { field, suffix, is_exact, is_never_null, code: column.type_().oid() });
     }
     let Relation { name, rows, pages, .. } = relation;
     let table = Described { name, reference, rows, pages, columns };
     table.expect_columns(types).map(|()| table)
+}
+
+/// The bytes of another type would be read as those of the one that a column had.
+pub fn expect_unchanged(link: &Link, table: &Described) -> Result<()> {
+    let now = link.wait(link.client.prepare(&format!("SELECT * FROM {}", table.reference)))?;
+    let codes: FxHashMap<&str, u32> =
+        now.columns().iter().map(|it| (it.name(), it.type_().oid())).collect();
+    let has_changed =
+        |it: &&Stored| codes.get(&*it.field.name).is_some_and(|code| *code != it.code);
+    table.columns.iter().find(has_changed).map_or(Ok(()), |it| {
+        let (column, table) = (quoted(&it.field.name), quoted(&table.name));
+        Err(link.failure(format!("{column} in {table} has changed its type; open the table again")))
+    })
 }
 
 /// Our type for a column, and any cast that gives it.

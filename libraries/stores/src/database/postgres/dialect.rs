@@ -104,7 +104,8 @@ impl Dialect for Postgres {
         let of = term.args().iter().map(|it| places(it.ty())).collect::<Option<Vec<_>>>();
         let is_narrow = is_narrow(term) && term.args().iter().all(is_narrow);
         let (template, result) = match (term.op(), &of.ok_or_else(unknown)?[..]) {
-            (Op::Convert, &[a]) => return Ok(shifted(args[0].clone(), a - own)),
+            // It is not left bare, or it would be taken for a column of the new type.
+            (Op::Convert, &[a]) => return Ok(shifted(Sql::of("($)", args), a - own)),
             (Op::Arithmetic(Add), &[a, b]) if a == b => ("($ + $)", a),
             (Op::Arithmetic(Sub), &[a, b]) if a == b => ("($ - $)", a),
             (Op::Arithmetic(Mul), &[a, b]) => ("($ * $)", a + b),

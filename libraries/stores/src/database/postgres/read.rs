@@ -9,9 +9,9 @@ use spelter::Settings;
 use spelter_table::Result;
 use spelter_table::source::{Consumer, Part};
 
-use super::Postgres;
 use super::decode::Decoder;
 use super::link::Link;
+use super::{Postgres, catalog};
 use crate::database::sql::{Piece, Select};
 
 /// Fewer would take a connection less time to send than it takes to open.
@@ -81,6 +81,7 @@ fn copy(
     outputs: &[usize],
     consume: &mut Consumer,
 ) -> Result<bool> {
+    select.tables().try_for_each(|it| catalog::expect_unchanged(link, it))?;
     let text = format!("COPY ({}) TO STDOUT (FORMAT binary)", select.text(outputs).0);
     let mut messages = pin!(link.wait(link.client.copy_out(&text))?);
     let mut decoder = Decoder::new(select.fields_of(outputs));

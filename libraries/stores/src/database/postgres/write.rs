@@ -69,6 +69,10 @@ pub fn fill(
     let (target, last) = match (catalog::find(link, name)?, how) {
         (Some(_), IfExists::Fail) => return Err(taken(&link.url.place, name)),
         (Some(old), IfExists::Append) => (old.reference(), String::new()),
+        (Some(old), IfExists::Replace) if !old.is_plain => {
+            let why = "is a view, a partition or a table that has some, so it is not replaced";
+            return Err(link.failure(format!("{} {why}", quoted(name))));
+        }
         // The query may read the old table, so that is dropped last.
         (Some(old), IfExists::Replace) => {
             let number: i32 = link.rows("SELECT pg_backend_pid()", &[])?[0].get(0);
@@ -136,6 +140,8 @@ fn add(text: &mut String, value: &Value, ty: &DataType) -> Option<()> {
             })
         }
         (Value::Integer(it), DataType::Integer(_) | DataType::HugeInt) => write!(text, "{it}"),
+        // With no point, a column of integers takes it too.
+        (Value::Float(it), _) if it.fract() == 0.0 && it.abs() < 1e19 => write!(text, "{it:.0}"),
         (Value::Integer(it), DataType::Duration(unit)) => {
             write!(text, "{} us", micros(*it, *unit)?)
         }

@@ -88,6 +88,8 @@ pub struct Stored {
     /// Whether the database sees the value that we do. If not, it can only be read.
     pub is_exact: bool,
     pub is_never_null: bool,
+    /// The number of its own type, if values come without one.
+    pub code: u32,
 }
 
 impl Described {

@@ -110,6 +110,10 @@ impl<D: Dialect> Select<D> {
         outputs.iter().map(|at| self.clauses.outputs[*at].field.clone()).collect()
     }
 
+    pub fn tables(&self) -> impl Iterator<Item = &Described> {
+        self.clauses.tables.iter().map(|it| &*it.0)
+    }
+
     /// Its table, if each row comes of one row of that, in any order.
     pub fn sole_table(&self) -> Option<&Described> {
         let [(table, ..)] = &self.clauses.tables[..] else { return None };
@@ -217,7 +221,7 @@ impl<D: Dialect> Select<D> {
 
 impl<D: Dialect> Request for Select<D> {
     fn name(&self) -> String {
-        let names: Vec<&str> = self.clauses.tables.iter().map(|it| &*it.0.name).collect();
+        let names: Vec<&str> = self.tables().map(|it| &*it.name).collect();
         format!("{} in {}", names.join(" and "), self.database.place())
     }
 

@@ -96,7 +96,7 @@ fn describe(link: &Connection, name: &str, types: &Types) -> rusqlite::Result<De
         let ty = ty.map_or_else(sampled, Ok::<_, rusqlite::Error>)?;
         let is_exact = class.is_some_and(|it| type_of(it) == ty && (it != "text" || is_utf8));
         let (field, suffix) = (Field { name: name.into(), ty }, String::new());
-        stored.push(Stored { field, suffix, is_exact, is_never_null: false });
+        stored.push(Stored { field, suffix, is_exact, is_never_null: false, code: 0 });
     }
     let span = format!(
         "SELECT ifnull((SELECT max(rowid) FROM {table}) - (SELECT min(rowid) FROM {table}) + 1, 0)"

@@ -33,10 +33,11 @@ impl Dialect for Sqlite {
         match (value, ty) {
             (Value::Float(float), _) if float.is_nan() => Err("SQLite has no NaN".into()),
             (Value::Integer(it), _) if i64::try_from(*it).is_err() => Err(TOO_WIDE.into()),
-            (_, &DataType::F32) => Err("SQLite has no FLOAT".into()),
             // Bytes are sent as text if they can be, so a blob has to say that it is one.
             (_, DataType::Binary) => Ok(Sql::of("CAST($ AS BLOB)", [&parameter])),
-            _ => Ok(parameter),
+            (_, DataType::Bool | DataType::Integer(_) | DataType::HugeInt)
+            | (_, &DataType::F64 | DataType::String) => Ok(parameter),
+            _ => Err(format!("SQLite has no {ty}")),
         }
     }
 

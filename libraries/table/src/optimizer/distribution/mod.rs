@@ -62,14 +62,21 @@ struct Distributor {
     reason: String,
 }
 
-pub(super) fn distributed(plan: Plan, is_seen: bool) -> Plan {
-    let (mut waiting, mut seen) = (vec![&plan], FxHashSet::default());
-    let site = loop {
-        let Some(next) = waiting.pop() else { return plan };
+/// That of some source which the plan scans.
+pub(super) fn site_of(plan: &Plan) -> Option<&Site> {
+    let (mut waiting, mut seen) = (vec![plan], FxHashSet::default());
+    while let Some(next) = waiting.pop() {
         waiting.extend(next.inputs().iter().filter(|it| it.has_remote() && seen.insert(*it)));
         if let Some(sited) = Sited::scanned_by(next) {
-            break sited.site.clone();
+            return Some(&sited.site);
         }
+    }
+    None
+}
+
+pub(super) fn distributed(plan: Plan, is_seen: bool) -> Plan {
+    let Some(site) = plan.has_remote().then(|| site_of(&plan)).flatten().cloned() else {
+        return plan;
     };
     let (estimator, placed, shared, reason) = Default::default();
     let mut distributor = Distributor { site, estimator, placed, shared, reason };
