@@ -3,6 +3,7 @@ and when their steps are sent to a database. `SPELTER_SEEDS` is the number of se
 
 import os
 import random
+import re
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -58,7 +59,7 @@ def outcome(text, is_ordered, named):
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("place", ["stages", "sqlite", "postgres", "mongo"])
 def test_a_random_query_means_the_same_wherever_it_runs(request, tmp_path, place, seed):
-    arrow, compared = tables(random.Random(seed)), 0
+    arrow, sent = tables(random.Random(seed)), 0
     if place == "stages":
         placed = in_stages(arrow, tmp_path, seed)
     elif place == "sqlite":
@@ -76,5 +77,5 @@ def test_a_random_query_means_the_same_wherever_it_runs(request, tmp_path, place
         except BaseException as error:
             error.add_note(text)
             raise
-        compared += 1
-    assert compared > QUERIES // 2
+        sent += bool(re.search("tasks on Spark|sent: ", spelter.sql(text, **placed).explain()))
+    assert sent > QUERIES // 2

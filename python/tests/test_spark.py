@@ -71,7 +71,7 @@ def rounded(table):
 
 def assert_same_on_spark(there, here, is_ordered=True):
     arrange = list if is_ordered else sorted
-    assert "Spark" in there.explain()
+    assert "tasks on Spark" in there.explain()
     assert (there.schema, arrange(rounded(there))) == (here.schema, arrange(rounded(here)))
 
 
@@ -102,7 +102,7 @@ def test_kernels_arrays_and_loops(cluster, tables):
     there = cluster.table(tables["t"])
     assert_same_on_spark(program(there), program(tables["t"]))
     x = there["x"].to_array()
-    assert "Spark" in spelter.explain(np.sum(x * x))
+    assert "tasks on Spark" in spelter.explain(np.sum(x * x))
     assert float(np.sum(x * x)) == pytest.approx((tables["t"]["x"].to_numpy() ** 2).sum())
 
 
@@ -150,6 +150,26 @@ def test_a_dataframe_is_a_source_and_a_sink(cluster, spark_session, tables):
         "MapInArrow" in cluster.frame(cluster.sql(some, **tables))._jdf.queryExecution().toString()
     )
     assert type(table.rows()[0][-1]) is datetime.datetime
+
+
+def test_nested_types_and_repeated_names(cluster, spark_session, tables):
+    nested = spark_session.sql("SELECT array(timestamp'2024-01-01 00:00:00Z') AS moments")
+    assert cluster.table(nested).item() == [datetime.datetime(2024, 1, 1, tzinfo=datetime.UTC)]
+    twice = cluster.frame(cluster.sql("SELECT id, id FROM t WHERE id = 1", **tables))
+    assert (twice.columns, tuple(twice.first())) == (["id", "id"], (1, 1))
+    with pytest.raises(TypeError, match="cannot hold `gap`"):
+        cluster.frame(spelter.sql("SELECT INTERVAL 1 MONTH AS gap"))
+
+
+def test_every_statement_has_its_files_in_reach(cluster, tables, tmp_path):
+    tables["t"].write_parquet(path := tmp_path / "t.parquet")
+    assert "tasks on Spark" in str(cluster.sql(f"EXPLAIN SELECT sum(id) FROM '{path}'").rows())
+    assert (
+        "tasks on Spark"
+        in spelter.sql("SELECT sum(id) FROM t", t=cluster.table(tables["t"])).explain()
+    )
+    cluster.sql(f"COPY (SELECT count(*) AS n FROM '{path}') TO '{tmp_path}/n.csv'")
+    assert (tmp_path / "n.csv").read_text() == f"n\n{ROWS}\n"
 
 
 def test_a_file_that_has_changed_is_an_error(cluster, tmp_path):

@@ -16,6 +16,8 @@ import spelter
 
 ROWS, LIMIT = 400_000, "16MB"
 FOLDS = "count(*) n, sum(k)::BIGINT a, min(s) b, max(f) c, sum(d) e, count(t) g"
+# Nearly all its rows have one key, which in `n` is null.
+SKEWED = "(SELECT *, if(id % 50 = 0, id, 7) AS h, if(id % 50 = 0, k, NULL) AS n FROM other)"
 # Each has a `rows` and an `other`, and gives its rows in a defined order.
 QUERIES = [
     "FROM rows ORDER BY k, id",
@@ -35,6 +37,8 @@ QUERIES = [
     "SELECT id FROM rows a ANTI JOIN other b ON a.s = b.s ORDER BY 1",
     "SELECT id, k IN (SELECT id FROM other) FROM rows ORDER BY 1",
     "SELECT count(*) FROM rows a JOIN other b ON a.k IS NOT DISTINCT FROM b.id::HUGEINT",
+    f"SELECT a.id, b.id, b.s FROM rows a LEFT JOIN {SKEWED} b ON a.id = b.h ORDER BY 1, 2",
+    f"SELECT a.id, b.id, b.s FROM {SKEWED} a FULL JOIN {SKEWED} b ON a.n = b.n ORDER BY 1, 2",
     "SELECT k, s FROM rows EXCEPT SELECT k, s FROM other WHERE t ORDER BY ALL",
 ]
 

@@ -143,6 +143,10 @@ impl Source for Labelled {
         self.source.remote()
     }
 
+    fn original(&self) -> Option<&dyn Source> {
+        Some(&*self.source)
+    }
+
     fn address(&self) -> Option<Result<String>> {
         self.source.address()
     }

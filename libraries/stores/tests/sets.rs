@@ -5,14 +5,14 @@ use std::time::Duration;
 use serde_json::json;
 use spelter::{Cancel, Settings};
 use spelter_stores::sets::{Domain, Progress, Terms};
-use spelter_table::{Result, Table, Value, col};
+use spelter_table::{Result, Table, Value, col, lit};
 
 #[test]
 fn a_producer_fills_in_the_values_of_a_consumers_keys() -> Result<()> {
     let (folder, settings) = (tempfile::tempdir().unwrap(), Settings::default());
     let domain = Domain::at(&format!("sets:{}", folder.path().display()))?;
-    let keys =
-        Table::from_list(vec![1i64, 2, 3]).select([col("value").alias("k"), col("value") * 0])?;
+    let keys = Table::from_list(vec![1i64, 2, 3])
+        .select([col("value").alias("k"), lit(0i64).alias("value")])?;
     let set =
         domain.create("s", &keys, &Terms { keys: vec!["k".into()], lifetime: None }, &settings)?;
     let (producer, cancel) = (domain.register("scale")?, Cancel::default());

@@ -30,6 +30,11 @@ pub trait Source: Any + Debug + Send + Sync {
         None
     }
 
+    /// The source that it only gives another name.
+    fn original(&self) -> Option<&dyn Source> {
+        None
+    }
+
     /// What another process [opens](crate::cluster::Host::open) it by, if one can. It is an error if
     /// its rows have changed.
     fn address(&self) -> Option<Result<String>> {

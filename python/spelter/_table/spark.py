@@ -6,10 +6,10 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from spelter._native import Executors
+from spelter._native import Catalog, Executors
 from spelter._table.frames import Table
 from spelter._table.inputs import frame_of
-from spelter._table.sources import sql
+from spelter._table.sources import run_sql
 
 Placement = Literal["auto", "spark", "here"]
 
@@ -24,14 +24,16 @@ def _is_dataframe(data: Any) -> bool:
     return isinstance(data, DataFrame)
 
 
-def _held_by_spark(field: Any) -> Any:
+def _held_by_spark(kind: Any) -> Any:
     """Spark has no unsigned integers."""
     import pyarrow as pa
 
+    if pa.types.is_struct(kind):
+        return pa.struct(it.with_type(_held_by_spark(it.type)) for it in kind)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.list_(_held_by_spark(kind.value_type))
     wider = {"uint8": pa.int16(), "uint16": pa.int32(), "uint32": pa.int64()}
-    return field.with_type(
-        {**wider, "uint64": pa.decimal128(20, 0)}.get(str(field.type), field.type)
-    )
+    return {**wider, "uint64": pa.decimal128(20, 0)}.get(str(kind), kind)
 
 
 class Spark:
@@ -63,16 +65,19 @@ class Spark:
             return Table(self._executors.reaching(frame_of(data)))
         from pyspark.sql.pandas.types import to_arrow_schema
 
-        like = to_arrow_schema(data.schema, timezone="UTC").empty_table()
+        zone = self.session.conf.get("spark.sql.session.timeZone")
+        like = to_arrow_schema(data.schema, timezone=zone).empty_table()
         return Table(self._executors.holding(data, frame_of(like)))
 
     def sql(
         self, query: str, /, params: Sequence[Any] | Mapping[str, Any] | None = None, **names: Any
     ) -> Any:
         """As `spelter.sql`, with DataFrames too, and with all its files in the executors' reach."""
-        given = {name: self.table(it) if _is_dataframe(it) else it for name, it in names.items()}
-        result = sql(query, params, **given)
-        return None if result is None else self.table(result)
+        given = {
+            name: self.table(it) if isinstance(it, Table) or _is_dataframe(it) else it
+            for name, it in names.items()
+        }
+        return run_sql(query, params, given, Catalog(self._executors))
 
     def frame(self, data: Any, /) -> Any:
         """A table as a Spark DataFrame, in no fixed order.
@@ -80,17 +85,25 @@ class Spark:
         If its last step runs on Spark, it is lazy and its rows never come to this process.
         """
         import pyarrow as pa
-        from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+        from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
+        from pyspark.sql.types import StructType
 
         from spelter._table import stages
 
-        rows = Table(frame_of(data))
-        fields = pa.schema(map(_held_by_spark, pa.schema(rows)))
-        schema = from_arrow_schema(fields, prefer_timestamp_ntz=True)
-        arrow_schema = to_arrow_schema(schema, timezone="UTC")
+        rows, schema = Table(frame_of(data)), StructType()
+        # Names may repeat, which Spark's reader of Arrow does not take.
+        for at, field in enumerate(pa.schema(rows)):
+            try:
+                schema.add(f"c{at}", from_arrow_type(_held_by_spark(field.type), True))
+            except TypeError:
+                raise TypeError(
+                    f"Spark cannot hold `{field.name}`, a {field.type}; cast it"
+                ) from None
+        target = to_arrow_schema(schema, timezone="UTC")
         if stage := Executors.last_stage(rows._frame):
-            return stages.frame(self.session, stage, arrow_schema, schema)
-        return self.session.createDataFrame(rows.to_arrow().cast(arrow_schema), schema)
+            return stages.frame(self.session, stage, target, schema).toDF(*rows.columns)
+        local = rows.to_arrow().rename_columns(target.names).cast(target)
+        return self.session.createDataFrame(local, schema).toDF(*rows.columns)
 
 
 def spark(session: Any, /, *, run: Placement = "auto", tasks: int | None = None) -> Spark:

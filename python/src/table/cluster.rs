@@ -50,7 +50,7 @@ impl Cluster for Driven {
 }
 
 #[pyclass(frozen, module = "spelter._native")]
-pub struct Executors(Site);
+pub struct Executors(pub Site);
 
 #[pymethods]
 impl Executors {

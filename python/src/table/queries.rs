@@ -66,9 +66,10 @@ pub fn sql(
             .collect::<PyResult<_>>()?,
     };
     run(|settings| {
-        let own = settings.clone();
+        let (own, site) = (settings.clone(), catalog.and_then(|it| it.site.clone()));
         let open: Opener = Arc::new(move |format, paths, options| {
-            spelter_stores::open_with(format, paths, options, &own)
+            let source = spelter_stores::open_with(format, paths, options, &own)?;
+            Ok(site.iter().fold(source, |source, site| site.source(&source)))
         });
         let run_in = |session: &mut Session| {
             let kept = std::mem::replace(session, Session::new(settings.clone()));

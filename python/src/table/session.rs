@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use spelter::Settings;
+use spelter_table::cluster::Site;
 use spelter_table::{Error, ErrorKind, Result};
 
+use super::cluster::Executors;
 use super::frame::Frame;
 use super::{Object, callables, run};
 
@@ -17,6 +19,8 @@ pub struct Catalog {
     session: Mutex<spelter_sql::Session>,
     /// The thread whose turn it is.
     holder: Mutex<Option<ThreadId>>,
+    /// The cluster that can reach the files which its statements name.
+    pub site: Option<Site>,
 }
 
 impl Catalog {
@@ -60,9 +64,14 @@ impl Catalog {
 #[pymethods]
 impl Catalog {
     #[new]
-    fn new() -> Catalog {
+    #[pyo3(signature = (executors = None))]
+    fn new(executors: Option<&Executors>) -> Catalog {
         let session = spelter_sql::Session::new(Settings::default());
-        Catalog { session: Mutex::new(session), holder: Mutex::default() }
+        Catalog {
+            session: Mutex::new(session),
+            holder: Mutex::default(),
+            site: executors.map(|it| it.0.clone()),
+        }
     }
 
     /// `value` is a `Frame`, or can be called.

@@ -52,7 +52,7 @@ pub fn conformed(
             _ => Err(Error::data(format!("a key {why}, but one in {} is", quoted(&name)))),
         };
         refuse(key.is_null(), "cannot be null")?;
-        if ty != *own && ty != DataType::String {
+        if ty != *own && !matches!(ty, DataType::String | DataType::Null) {
             refuse(
                 key.cast(own.clone()).cast(ty).ne(key),
                 &format!("cannot be rounded to a {own}"),

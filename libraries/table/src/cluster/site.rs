@@ -48,6 +48,15 @@ impl Site {
         Table::from_plan(self.marked(table.plan(), &mut FxHashMap::default()))
     }
 
+    /// As [`Self::reaching`], for one source.
+    pub fn source(&self, source: &Arc<dyn Source>) -> Arc<dyn Source> {
+        let rows = Sited::of(&**source).map_or(Ok(source.clone()), |it| it.rows.clone());
+        match rows.as_ref().map_or(true, |it| it.address().is_some()) {
+            true => Arc::new(Sited { site: self.clone(), rows, note: None }),
+            false => source.clone(),
+        }
+    }
+
     pub fn holding(&self, held: Held) -> Table {
         Table::from_source(Arc::new(Sited { site: self.clone(), rows: Err(held), note: None }))
     }
@@ -59,12 +68,7 @@ impl Site {
         let inputs: Vec<_> =
             plan.inputs().iter().map(|it| deeper(|| self.marked(it, done))).collect();
         let operation = match plan.operation() {
-            Operation::Scan(source, fields) => {
-                let rows = Sited::of(&**source).map_or(Ok(source.clone()), |it| it.rows.clone());
-                let is_reached = rows.as_ref().map_or(true, |it| it.address().is_some());
-                let sited = Arc::new(Sited { site: self.clone(), rows, note: None });
-                Operation::Scan(if is_reached { sited } else { source.clone() }, fields.clone())
-            }
+            Operation::Scan(source, fields) => Operation::Scan(self.source(source), fields.clone()),
             other => other.map_terms(|term| self.within(term, done)),
         };
         done.entry(plan.clone()).or_insert(Plan::new(operation, inputs)).clone()
@@ -87,7 +91,7 @@ impl Site {
 
 impl Sited {
     pub fn of(source: &dyn Source) -> Option<&Sited> {
-        (source as &dyn Any).downcast_ref()
+        (source as &dyn Any).downcast_ref().or_else(|| Sited::of(source.original()?))
     }
 
     pub fn scanned_by(plan: &Plan) -> Option<&Sited> {

@@ -148,7 +148,7 @@ impl<'a> Merger<'a> {
             let folds =
                 columns[keys.len()..].iter().cloned().zip(self.last.into_iter().map(|it| it.0));
             let folds: Vec<_> = folds.collect();
-            let merged = move |[part]: [Plan; 1]| part.group(keys.clone(), folds.clone());
+            let merged = move |[part]: [Plan; 1], _| part.group(keys.clone(), folds.clone());
             let rows = rows_of(self.execution.in_parts(plan, [spilled], &columns, merged));
             return Ok((
                 Comprehension::over(rows, &columns),

@@ -49,13 +49,14 @@ impl Execution<'_> {
     }
 
     /// The rows of `plan_of` on each part of some sides, which were dealt alike. The last side's
-    /// parts are made to fit in memory, and the others' are streams.
+    /// parts are made to fit in memory, and the others' are streams. `plan_of` is told if that has
+    /// failed, because most of a part's rows have one key.
     pub(in crate::execute) fn in_parts<const N: usize>(
         &self,
         plan: &Plan,
         sides: [Buckets; N],
         columns: &[Column],
-        plan_of: impl Fn([Plan; N]) -> Plan + Send + Sync + 'static,
+        plan_of: impl Fn([Plan; N], bool) -> Plan + Send + Sync + 'static,
     ) -> Arc<dyn Source> {
         let (parts, level) = (sides[N - 1].parts(self.settings), self.spilling.level);
         let (rows, bytes) = (sides[0].rows(), sides.iter().map(Buckets::bytes).sum());
@@ -63,10 +64,11 @@ impl Execution<'_> {
         let (sides, all) = (sides.map(Arc::new), parts.iter().map(|it| it.1).sum::<u64>());
         produced(columns, rows, move |settings, consume| {
             for (buckets, weight) in &parts {
-                let plan = plan_of(std::array::from_fn(|at| {
-                    let is_whole = at == N - 1 && *weight <= part_bytes(settings);
-                    Stored::scan(&sides[at], buckets.clone(), is_whole)
-                }));
+                let fits = *weight <= part_bytes(settings);
+                let scan =
+                    |at: usize| Stored::scan(&sides[at], buckets.clone(), at == N - 1 && fits);
+                let plan =
+                    plan_of(std::array::from_fn(scan), !fits && level > 0 && 2 * weight > all);
                 // Dealing again would not part rows that have one key.
                 let level = if *weight == all && level > 0 { MOST_LEVELS } else { level + 1 };
                 let execution = Execution::within(settings, Spilling::of_part(&plan, level));

@@ -5,11 +5,13 @@
 //! |---|---|
 //! | `buckets` | Rows dealt by the hash of some keys, for groups, joins and windows |
 //! | `runs` | Sorted runs, and their merging |
+//! | `skew` | A join in which one key has too many rows |
 //! | `operations` | Each operation in terms of those |
 
 mod buckets;
 mod operations;
 mod runs;
+mod skew;
 
 use std::fmt;
 use std::ops::ControlFlow;

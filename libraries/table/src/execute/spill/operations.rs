@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use spelter::Settings;
 
 use super::runs::Runs;
-use super::{Buckets, Spilling, in_slices, rows_of};
+use super::{Buckets, Spilling, in_slices, rows_of, skew};
 use crate::execute::comprehension::{Comprehension, Rows};
 use crate::execute::kernel::Form;
 use crate::execute::pieces::Pieces;
@@ -144,7 +144,7 @@ impl Execution<'_> {
         let Some((numbering, buckets)) = spilled else {
             return Ok(Fit::Input(fitted.expect("no row was spilled")));
         };
-        let plan_of = move |parts| Plan::new(operation.clone(), parts);
+        let plan_of = move |parts, _| Plan::new(operation.clone(), parts);
         self.reordered(plan, [buckets], numbering, plan_of).map(Fit::Result)
     }
 
@@ -159,11 +159,13 @@ impl Execution<'_> {
         plan: &Plan,
         sides: [Buckets; N],
         numbering: Numbering,
-        plan_of: impl Fn([Plan; N]) -> Plan + Send + Sync + 'static,
+        plan_of: impl Fn([Plan; N], bool) -> Plan + Send + Sync + 'static,
     ) -> Result<Rows> {
         let columns = numbering.added_to(plan.columns());
         let selected = columns.clone();
-        let source = self.in_parts(plan, sides, &columns, move |it| plan_of(it).select(&selected));
+        let source = self.in_parts(plan, sides, &columns, move |it, is_skewed| {
+            plan_of(it, is_skewed).select(&selected)
+        });
         let Some(number) = numbering.column else { return Ok(rows_of(source)) };
         let keys = vec![SortKey { term: number.term(), descending: false, nulls_first: false }];
         let sort = Plan::new(Operation::Sort { keys, limit: None }, [scan_as(source, &columns)]);
@@ -209,7 +211,10 @@ impl Execution<'_> {
         };
         let keys = pairs.iter().zip(own).map(key).collect();
         let join = Join { keys, runs_left_first: false, ..join.clone() };
-        let plan_of = move |parts| Plan::new(Operation::Join(join.clone()), parts);
+        let plan_of = move |parts: [Plan; 2], is_skewed: bool| {
+            let turned = is_skewed.then(|| skew::turned(&join, parts.each_ref())).flatten();
+            turned.unwrap_or_else(|| Plan::new(Operation::Join(join.clone()), parts))
+        };
         self.reordered(plan, [buckets, right], numbering, plan_of)
     }
 }

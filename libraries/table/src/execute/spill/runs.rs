@@ -16,6 +16,8 @@ use crate::{DataType, Result, order};
 
 /// The bytes of a run over those of a block. With fewer runs than this, most rows are read once.
 const BLOCKS_IN_RUN: usize = 1024;
+/// Or the keys that are kept would be much of the rows, if those are long.
+const LEAST_BLOCK_ROWS: usize = 32;
 
 pub(super) struct Runs {
     columns: Vec<Column>,
@@ -31,7 +33,7 @@ pub(super) struct Runs {
 }
 
 fn block_rows(run: &Written) -> usize {
-    run.len.div_ceil(BLOCKS_IN_RUN)
+    run.len.div_ceil(BLOCKS_IN_RUN).max(LEAST_BLOCK_ROWS)
 }
 
 impl Runs {
