@@ -5,6 +5,7 @@
 //! | `query` | A request to a store as a source, which takes over the operations above it |
 //! | `sql` | Operations and terms as one `SELECT`, in any dialect |
 //! | `sqlite`, `postgres`, `mongodb` | Each store's types, meanings, reads and writes |
+//! | `numbers` | Which exact numbers a store sees as we do |
 //! | `gather` | Values that come a row at a time, as columns |
 //! | `waiting` | A driver's futures, awaited until they are cancelled |
 
@@ -12,6 +13,8 @@
 mod gather;
 #[cfg(feature = "mongodb")]
 mod mongodb;
+#[cfg(feature = "databases")]
+mod numbers;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(feature = "databases")]

@@ -10,9 +10,10 @@ use spelter_table::source::Part;
 use spelter_table::term::{Column, Term};
 use spelter_table::{DataType, Field, Result, Value};
 
-use super::catalog::{Described, Stored};
+use super::catalog::{Described, Kind, Stored};
 use super::terms::{self, is_plain};
 use super::{Mongo, read};
+use crate::database::numbers::{are_alike, scale};
 use crate::database::query::{Columns, Grouped, Refusal, Request, TWO_STORES, position};
 
 const MOST_STAGES: usize = 200;
@@ -155,8 +156,7 @@ impl Pipeline {
             column.term()
         };
         let count = bson!({"$sum": {"$cond": [{"$eq": [&arg, null]}, 0, 1]}});
-        let is_alike = *ty == column.ty
-            || terms::scale(ty).is_some_and(|it| terms::scale(&column.ty) == Some(it));
+        let is_alike = are_alike(ty, &column.ty);
         Ok(match fold.monoid {
             Monoid::Count => {
                 let count = part(column.fresh(), count);
@@ -171,8 +171,7 @@ impl Pipeline {
             // The sum of nothing is zero there. One that it rounds to 34 digits is an error here.
             Monoid::Sum if is_alike => {
                 let wide = if *ty == DataType::F64 { arg } else { bson!({"$toDecimal": arg}) };
-                let exact =
-                    terms::scale(ty).map(|scale| DataType::Decimal { precision: 33, scale });
+                let exact = scale(ty).map(|scale| DataType::Decimal { precision: 33, scale });
                 let exact = Column::new(column.name.clone(), exact.unwrap_or(DataType::F64));
                 let sum = part(exact, bson!({"$sum": wide})).convert(column.ty.clone());
                 let count = part(Column::new(column.name.clone(), DataType::I64), count);
@@ -304,8 +303,7 @@ impl Request for Pipeline {
             let [left, own] =
                 [&key.left, &key.right].map(|it| Some(position(columns, it.as_column()?)));
             let own = right.sievable(own? - self.outputs.len())?;
-            let is_as_stored =
-                own.field.ty == DataType::I64 || own.kind == Some(super::catalog::Kind::String);
+            let is_as_stored = own.field.ty == DataType::I64 || own.kind == Some(Kind::String);
             (is_as_stored && is_plain(&own.field.name)).then_some((left?, own.field.name.clone()))
         });
         if let Some((left, own)) = indexed {

@@ -13,6 +13,7 @@ use spelter_table::{DataType, Field, Value};
 
 use super::catalog::{Kind, MOMENT, Stored};
 use crate::database::gather::misfit;
+use crate::database::numbers::{are_alike, is_word};
 use crate::database::query::Refusal;
 
 /// The server takes 200 levels of nesting, and a term makes several.
@@ -55,15 +56,6 @@ pub fn checked(Field { name, ty }: &Field, kind: Kind) -> Bson {
     let failure = bson!({"$toInt": {"$concat": [{"$literal": words}, {"$type": &own}]}});
     let otherwise = bson!({"$cond": [{"$lte": [&own, null]}, null, failure]});
     bson!({"$cond": [{"$in": [{"$type": own}, kinds]}, value, otherwise]})
-}
-
-/// The digits after the point, if it is an exact number's.
-pub fn scale(ty: &DataType) -> Option<u8> {
-    match ty {
-        DataType::Integer(_) | DataType::HugeInt => Some(0),
-        DataType::Decimal { scale, .. } => Some(*scale),
-        _ => None,
-    }
 }
 
 pub fn constant(value: &Value, ty: &DataType) -> Result<Bson, Refusal> {
@@ -126,10 +118,6 @@ struct Translator<'a> {
     terms_left: usize,
 }
 
-fn are_alike(a: &DataType, b: &DataType) -> bool {
-    a == b || scale(a).is_some_and(|it| scale(b) == Some(it))
-}
-
 impl Translator<'_> {
     /// For a term that stands where one of this type does.
     fn like(&mut self, term: &Term, ty: &DataType) -> Result<Bson, Refusal> {
@@ -149,11 +137,7 @@ impl Translator<'_> {
         self.terms_left = self.terms_left.checked_sub(1).ok_or("it is too long")?;
         let (args, ty) = (term.args(), term.ty());
         let mut all = || args.iter().map(|it| self.term(it)).collect::<Result<Vec<_>, _>>();
-        let is_whole = |it: &Term| {
-            let fits = <[i128; 2]>::from(it.bounds()).iter().all(|it| i64::try_from(*it).is_ok());
-            fits && matches!(it.ty(), DataType::Integer(_) | DataType::HugeInt) && !it.may_fault()
-        };
-        let is_sure = args.iter().all(is_whole) && is_whole(term) || *ty == DataType::F64;
+        let is_sure = args.iter().all(is_word) && is_word(term) || *ty == DataType::F64;
         Ok(match term.op() {
             Op::Column(column) => (self.column)(column)?,
             Op::Literal(value) => bson!({"$literal": constant(value, ty)?}),
@@ -183,8 +167,8 @@ impl Translator<'_> {
                 }
                 bson!({"$switch": {"branches": branches, "default": self.like(otherwise, ty)?}})
             }
-            Op::Convert if is_whole(term) && is_whole(&args[0]) => all()?.remove(0),
-            Op::Convert if *ty == DataType::F64 && is_whole(&args[0]) => {
+            Op::Convert if is_word(term) && is_word(&args[0]) => all()?.remove(0),
+            Op::Convert if *ty == DataType::F64 && is_word(&args[0]) => {
                 bson!({"$toDouble": all()?})
             }
             Op::Arithmetic(Mul) if is_sure => bson!({"$multiply": all()?}),

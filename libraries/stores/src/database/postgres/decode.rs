@@ -2,8 +2,9 @@
 
 use spelter_table::{DataType, Field, Interval};
 
-use super::types::{scale, theirs};
+use super::types::theirs;
 use crate::database::gather::{Gatherer, Rows};
+use crate::database::numbers::scale;
 
 const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 /// From 1970 to 2000, which is where the server counts from.

@@ -15,8 +15,9 @@ use spelter_table::source::Part;
 use spelter_table::term::{Column, Op, Term};
 use spelter_table::{DataType, Interval, Result, Value};
 
-use super::types::{is_readable, scale, theirs};
+use super::types::{is_readable, theirs};
 use super::{Postgres, read, write};
+use crate::database::numbers::{are_alike, is_word, scale};
 use crate::database::query::Refusal;
 use crate::database::sql::{Aggregator, Dialect, Piece, Select, Sql};
 
@@ -25,11 +26,6 @@ const USUAL_DAYS: RangeInclusive<i128> = -719_161..=2_932_895;
 
 fn cast(sql: &Sql, to: &'static str) -> Sql {
     Sql::of("CAST($ AS $)", [sql, &Piece::Text(to).into()])
-}
-
-fn is_narrow(term: &Term) -> bool {
-    let fits = <[i128; 2]>::from(term.bounds()).iter().all(|it| i64::try_from(*it).is_ok());
-    fits && matches!(term.ty(), DataType::Integer(_) | DataType::HugeInt)
 }
 
 /// Moves the point to the right.
@@ -69,10 +65,6 @@ impl Dialect for Postgres {
         Ok(Piece::Escaped(format!("{text}::{name}").into()).into())
     }
 
-    fn are_alike(a: &DataType, b: &DataType) -> bool {
-        a == b || scale(a).is_some_and(|it| scale(b) == Some(it))
-    }
-
     fn equated(sql: &Sql, _: &DataType) -> Sql {
         sql.clone()
     }
@@ -89,7 +81,7 @@ impl Dialect for Postgres {
         let unknown = || "PostgreSQL has no such function with our meaning".to_owned();
         let (first, places) = (term.args()[0].ty(), |ty| scale(ty).map(i32::from));
         if let DataType::Float(_) = term.ty() {
-            let is_exact = *first == DataType::F32 || is_narrow(&term.args()[0]);
+            let is_exact = *first == DataType::F32 || is_word(&term.args()[0]);
             return match term.op() {
                 Op::Convert if *term.ty() == DataType::F64 && is_exact => {
                     Ok(cast(&args[0], "float8"))
@@ -102,7 +94,7 @@ impl Dialect for Postgres {
         }
         let own = places(term.ty()).ok_or_else(unknown)?;
         let of = term.args().iter().map(|it| places(it.ty())).collect::<Option<Vec<_>>>();
-        let is_narrow = is_narrow(term) && term.args().iter().all(is_narrow);
+        let is_narrow = is_word(term) && term.args().iter().all(is_word);
         let (template, result) = match (term.op(), &of.ok_or_else(unknown)?[..]) {
             // It is not left bare, or it would be taken for a column of the new type.
             (Op::Convert, &[a]) => return Ok(shifted(Sql::of("($)", args), a - own)),
@@ -122,7 +114,7 @@ impl Dialect for Postgres {
             (Monoid::Min, DataType::Bool) => "bool_and($)",
             (Monoid::Max, DataType::Bool) => "bool_or($)",
             (_, DataType::Binary) => return None,
-            _ if !Postgres::are_alike(of, &own.ty) => return None,
+            _ if !are_alike(of, &own.ty) => return None,
             (Monoid::Min, _) => "min($)",
             (Monoid::Max, _) => "max($)",
             // It would fail where we give an infinity, so huge numbers are summed apart, scaled down.

@@ -74,12 +74,3 @@ pub fn is_readable(ty: &DataType) -> bool {
         _ => theirs(ty).is_some(),
     }
 }
-
-/// The digits after the point, if it is an exact number's.
-pub fn scale(ty: &DataType) -> Option<u8> {
-    match ty {
-        DataType::Integer(_) | DataType::HugeInt => Some(0),
-        DataType::Decimal { scale, .. } => Some(*scale),
-        _ => None,
-    }
-}

@@ -31,9 +31,6 @@ pub trait Dialect: Debug + PartialEq + Send + Sync + Sized + 'static {
 
     fn constant(value: &Value, ty: &DataType) -> Result<Sql, Refusal>;
 
-    /// Whether it compares values of these types as we do, which is by their class.
-    fn are_alike(a: &DataType, b: &DataType) -> bool;
-
     /// As a value of this type has to be written to be found equal to another.
     fn equated(sql: &Sql, ty: &DataType) -> Sql;
 

@@ -5,6 +5,7 @@ use spelter_table::term::{Column, Op, Term};
 use spelter_table::{DataType, Value};
 
 use super::{Dialect, Sql};
+use crate::database::numbers::are_alike;
 use crate::database::query::Refusal;
 
 /// Within the databases' limits on the depth of an expression.
@@ -35,7 +36,7 @@ impl Translator<'_> {
     fn like<D: Dialect>(&mut self, term: &Term, ty: &DataType) -> Result<Sql, Refusal> {
         match term.as_literal() {
             Some(value) if ty.holds(value) => D::constant(value, ty),
-            _ if D::are_alike(term.ty(), ty) => self.term::<D>(term),
+            _ if are_alike(term.ty(), ty) => self.term::<D>(term),
             _ => Err(format!("{} would not take a {} for a {ty} as we do", D::NAME, term.ty())),
         }
     }

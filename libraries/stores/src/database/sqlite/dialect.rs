@@ -15,6 +15,7 @@ use spelter_table::{Class, DataType, Result, Value};
 
 use super::link::MISFIT;
 use super::{Sqlite, decode};
+use crate::database::numbers::is_word;
 use crate::database::query::Refusal;
 use crate::database::sql::{Aggregator, Dialect, Piece, Select, Sql, Stored};
 
@@ -41,10 +42,6 @@ impl Dialect for Sqlite {
         }
     }
 
-    fn are_alike(a: &DataType, b: &DataType) -> bool {
-        a.class() != Class::Bytes || a == b
-    }
-
     fn equated(sql: &Sql, ty: &DataType) -> Sql {
         if *ty == DataType::String { Sql::of("$ COLLATE BINARY", [sql]) } else { sql.clone() }
     }
@@ -60,14 +57,13 @@ impl Dialect for Sqlite {
     fn computed(term: &Term, args: &[Sql]) -> Result<Sql, Refusal> {
         let is_integer = matches!(term.ty(), DataType::Integer(_) | DataType::HugeInt);
         let is_of_integer = term.args()[0].ty().class() == Class::Integer;
-        let fits = <[i128; 2]>::from(term.bounds()).iter().all(|it| i64::try_from(*it).is_ok());
         let template = match term.op() {
             Op::Convert if is_integer && is_of_integer && !term.may_fault() => "$",
             Op::Convert if *term.ty() == DataType::F64 && is_of_integer => "CAST($ AS REAL)",
             Op::Arithmetic(_) if matches!(term.ty(), DataType::Float(_)) => {
                 return Err("SQLite would make a NaN null".into());
             }
-            Op::Arithmetic(_) if !is_integer || !fits || term.may_fault() => {
+            Op::Arithmetic(_) if !is_word(term) => {
                 return Err(TOO_WIDE.into());
             }
             Op::Arithmetic(Add) => "($ + $)",
