@@ -15,6 +15,9 @@
 //! | `database`, `server`, `idle` | Tables in other stores; their URLs, and connections between uses |
 //! | `sets` | Key-value sets that processes share |
 
+// What the stores share has parts that only some of them use.
+#![cfg_attr(not(feature = "drivers"), allow(dead_code))]
+
 mod arrow;
 mod csv;
 mod database;
