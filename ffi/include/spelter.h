@@ -227,7 +227,7 @@ void spelter_clear_caches(void);
 // Frees a string from `spelter_type`, `spelter_explain` or `spelter_table_text`. Null is allowed.
 void spelter_string_free(char *text);
 
-// The defaults, changed by SPELTER_THREADS, SPELTER_ISA, SPELTER_MEMORY_LIMIT and SPELTER_MAX_ROUNDS.
+// The defaults, changed by SPELTER_THREADS, SPELTER_ISA and SPELTER_MEMORY_LIMIT.
 SpelterStatus spelter_settings_new(SpelterSettings **out);
 
 // Sets "threads", "isa" or "memory_limit" from text such as "4", "avx2" or "1.5GiB".
