@@ -26,11 +26,13 @@ from peers.core import WORKLOADS, Data, Run, Workload
 from peers.engines import THREADS, add_duckdb, with_polars
 
 col = pl.col
+REFERENCES: dict[str, Function] = {}
 
 
 def define(reference: Function, generate: Callable[[int], Data], **options: Any) -> Workload:
     """Make a workload that runs `reference` unchanged on every array namespace."""
     workload = Workload(reference.__name__, "arrays", generate, SIZES, **options)
+    REFERENCES[workload.name] = reference
     workload.direct("numpy")(partial(reference, np))
     fused.add_fuse(workload, reference, np)
     with_jax(workload)(partial(reference, jnp))

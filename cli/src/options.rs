@@ -191,6 +191,15 @@ pub struct CommonOptions {
     /// scalar, 128, avx2 or avx512 [default: SPELTER_ISA, or the best the CPU has]
     #[arg(long)]
     pub isa: Option<String>,
+    /// cpu or gpu; or cuda or opencl, to choose the GPU's driver [default: SPELTER_DEVICE, or cpu]
+    #[arg(long)]
+    pub device: Option<String>,
+    /// The most memory to hold on the GPU. Larger inputs are streamed [default: SPELTER_DEVICE_MEMORY]
+    #[arg(long, value_name = "SIZE")]
+    pub device_memory: Option<String>,
+    /// Fail if work that is meant for the GPU would run on the CPU
+    #[arg(long)]
+    pub strict: bool,
     /// The most memory a run may allocate, such as 800MB or 1.5GiB [default: SPELTER_MEMORY_LIMIT]
     #[arg(long, value_name = "SIZE")]
     pub memory_limit: Option<String>,

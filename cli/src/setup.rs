@@ -12,12 +12,15 @@ pub fn engine(options: &CommonOptions) -> Result<Settings, Error> {
         ("threads", &options.threads),
         ("isa", &options.isa),
         ("memory_limit", &options.memory_limit),
+        ("device", &options.device),
+        ("device_memory", &options.device_memory),
     ];
     for (name, text) in flags {
         if let Some(text) = text {
             settings.set(name, text)?;
         }
     }
+    settings.strict = options.strict;
     settings.optimize &= !options.no_optimize;
     options.library.iter().try_for_each(|path| load_library(path))?;
     Ok(settings)

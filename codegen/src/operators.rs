@@ -7,7 +7,6 @@ use spelter_ir::{BinaryOp, Literal, Scalar, UnaryOp};
 
 use crate::division::divide;
 use crate::emit::{Emitter, Lanewise, Operand, Val};
-use crate::isa::has_fma;
 use crate::lir::{Bin, Cmp, Kind, Rounding, Shift};
 use crate::maths;
 
@@ -79,7 +78,7 @@ pub(crate) fn binary<'e>(op: BinaryOp, scalar: Scalar, a: Val<'e>, b: Val<'e>) -
 }
 
 pub(crate) fn fma<'e>(a: Val<'e>, b: Val<'e>, c: Val<'e>) -> Val<'e> {
-    if has_fma() {
+    if a.e.has_fma() {
         return a.mul_add(b, c);
     }
     let function = |[a, b, c]: [u64; 3], is_long| match is_long {
@@ -89,7 +88,11 @@ pub(crate) fn fma<'e>(a: Val<'e>, b: Val<'e>, c: Val<'e>) -> Val<'e> {
             .into(),
         _ => f64::from_bits(a).mul_add(f64::from_bits(b), f64::from_bits(c)).to_bits(),
     };
-    c.patched(a.e.truth(true), Lanewise { function, code: a.kind.is_long().into() }, [a, b])
+    c.patched(
+        a.e.truth(true),
+        Lanewise { function, code: a.kind.is_long().into(), on_gpu: None },
+        [a, b],
+    )
 }
 
 pub(crate) fn cast(from: Scalar, to: Scalar, x: Val) -> Val {
@@ -148,17 +151,27 @@ fn saturate(to: Scalar, x: Val) -> Val {
         });
     }
     let fitted = if to.is_signed() { x } else { x.greater(0.0) };
-    let limit = 2f64.powi(if x.converts_natively() { to.bits() as i32 - 1 } else { 51 });
+    let whole = is_number().select(fitted.to_integer(), 0);
+    if x.converts_natively() {
+        // What is left is a `u64`, whose upper half is converted as the lower one is.
+        let half = 2f64.powi(63);
+        return whole.unless_any(fitted.ge(half), || {
+            let upper = (fitted - half).to_integer() ^ whole.sign_bit();
+            fitted
+                .ge(2.0 * half)
+                .select(whole.with_bits(u64::MAX), fitted.ge(half).select(upper, whole))
+        });
+    }
+    let limit = 2f64.powi(51);
     let slow = |[x, ..]: [u64; 3], code: u64| {
         let to = Scalar::ALL[code as usize];
         Literal::from_bits(if to.bytes() == 8 { Scalar::F64 } else { Scalar::F32 }, x)
             .cast(to)
             .bits()
     };
-    let whole = is_number().select(fitted.to_integer(), 0);
     whole.patched(
         limit.like(x).le(fitted.abs()),
-        Lanewise { function: slow, code: to as u64 },
+        Lanewise { function: slow, code: to as u64, on_gpu: None },
         [x, x],
     )
 }

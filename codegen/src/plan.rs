@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use spelter_ir::schedule::Schedules;
 use spelter_ir::{Fault, FaultKind, Function, Span};
-use spelter_runtime::{Budget, Cancel, Context, Heap, Run, Seed, StageRecord, Status};
+use spelter_runtime::device::{DeviceError, DeviceUse};
+use spelter_runtime::{Budget, Cancel, Context, Run, Seed, StageRecord, Status};
 
 use crate::executable::Executable;
 use crate::layout::word_count;
@@ -24,6 +25,14 @@ pub enum CodegenError {
     Mapping(#[from] std::io::Error),
     #[error("internal error in code generation: {0}")]
     Bug(String),
+}
+
+/// Why a run gave no result.
+#[derive(Debug)]
+pub enum Failure {
+    Fault(Fault),
+    /// With the place of the stage, if one is to blame.
+    Device(DeviceError, Span),
 }
 
 pub struct Plan {
@@ -49,6 +58,7 @@ pub struct Resources<'a> {
     pub threads: usize,
     pub memory_limit: u64,
     pub cancel: &'a Cancel,
+    pub device: DeviceUse<'a>,
     /// Told of each stage that has run. A stage is known by the index of its `For` node.
     pub observer: Option<&'a (dyn Fn(StageRecord) + Sync)>,
 }
@@ -66,12 +76,18 @@ impl Plan {
     }
 
     /// Compiles a verified function with the schedules that the optimizer chose for it. Its C
-    /// functions must have passed [`check_symbols`](crate::check_symbols).
-    pub fn compile(f: &Function, schedules: &Schedules, isa: Isa) -> Result<Plan, CodegenError> {
+    /// functions must have passed [`check_symbols`](crate::check_symbols). If it
+    /// `wants_gpu`, any work that stays on the CPU is reported when it runs.
+    pub fn compile(
+        f: &Function,
+        schedules: &Schedules,
+        isa: Isa,
+        wants_gpu: bool,
+    ) -> Result<Plan, CodegenError> {
         if !isa.is_supported() {
             return Err(CodegenError::Unsupported(format!("the instruction set `{isa}`")));
         }
-        let (functions, tables) = lower(f, schedules, isa);
+        let (functions, tables) = lower(f, schedules, (isa, wants_gpu));
         let mut cranelift = clif::Compiler::default();
         let compile = |(function, target): &(_, Target)| match *target {
             Target::Lanes if isa.is_wide() => x86::compile(function, isa),
@@ -83,8 +99,13 @@ impl Plan {
         Ok(Plan { code: Executable::new(&functions)?, stack_bytes, tables })
     }
 
+    /// The text of each kernel that it may launch on a GPU.
+    pub fn gpu_kernels(&self) -> impl Iterator<Item = &str> {
+        self.tables.kernels.iter().map(|text| &**text)
+    }
+
     /// Runs the code, and lets `read` take the result's words, and buffers from the heap that they
-    /// point into, before that is freed.
+    /// point into, before that is freed. It has to [touch](Context::touch) a column to read it.
     ///
     /// # Safety
     /// `args` are the [words](crate::word_types) of the function's parameters, and the columns that
@@ -95,8 +116,8 @@ impl Plan {
         args: &[u64],
         result_words: usize,
         resources: &Resources,
-        read: impl FnOnce(&[u64], &mut Heap) -> R,
-    ) -> Result<(R, Stats), Fault> {
+        read: impl FnOnce(&[u64], &mut Context) -> R,
+    ) -> Result<(R, Stats), Failure> {
         type Entry = unsafe extern "C" fn(&mut Context, *const u64, *mut u64) -> Status;
         let address = *self.code.functions.last().expect("there is an entry point") as *const ();
         // SAFETY: the entry point has this signature, and `self` keeps it mapped.
@@ -111,6 +132,7 @@ impl Plan {
                 stack_bytes: self.stack_bytes,
                 threads_used: AtomicUsize::new(1),
                 seed,
+                device: resources.device,
                 observer: resources.observer,
             };
             let mut context = Context::new(&run);
@@ -125,11 +147,21 @@ impl Plan {
                         lanes: 1 << context.lanes_used.max(1).ilog2(),
                         peak_bytes: run.budget.peak(),
                     };
-                    return Ok((read(&result, &mut context.heap), stats));
+                    return Ok((read(&result, &mut context), stats));
                 }
-                status => return Err(self.fault(status, context.fault.first_failure(), resources)),
+                _ if let Some(error) = context.device_error.take() => return Err(self.blame(error)),
+                status => {
+                    let fault = self.fault(status, context.fault.first_failure(), resources);
+                    return Err(Failure::Fault(fault));
+                }
             }
         }
+    }
+
+    fn blame(&self, error: DeviceError) -> Failure {
+        let is_it = |(id, _): &&(usize, Span)| matches!(error, DeviceError::Refused(stage, _) if stage == *id);
+        let span = self.tables.stages.iter().find(is_it).map_or(Span::Unknown, |it| it.1);
+        Failure::Device(error, span)
     }
 
     fn fault(&self, status: Status, operands: [i64; 2], resources: &Resources) -> Fault {

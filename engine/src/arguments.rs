@@ -2,13 +2,18 @@
 
 use smallvec::SmallVec;
 use spelter_ir::Type;
+use spelter_runtime::device::{DeviceError, Mirror};
 
 use crate::{Array, Data, Error};
 
 /// The words of a program's arguments. They point into the arguments, and into `row_words`.
 #[derive(Default)]
-pub(crate) struct Arguments {
+pub(crate) struct Arguments<'d> {
     pub words: SmallVec<[u64; 16]>,
+    /// Those of the columns that are left on a GPU, which only code that uses one can take.
+    pub mirrors: Vec<&'d Mirror>,
+    takes_mirrors: bool,
+    failure: Option<DeviceError>,
     /// For vectors of vectors, the columns of each row's length and addresses.
     row_words: Vec<Vec<u64>>,
 }
@@ -16,9 +21,16 @@ pub(crate) struct Arguments {
 /// The address of a column, and its bytes per row.
 type Columns = SmallVec<[(u64, u64); 4]>;
 
-impl Arguments {
-    pub fn push(&mut self, name: &str, ty: &Type, data: &Data) -> Result<(), Error> {
+impl<'d> Arguments<'d> {
+    pub fn new(takes_mirrors: bool) -> Arguments<'d> {
+        Arguments { takes_mirrors, ..Arguments::default() }
+    }
+
+    pub fn push(&mut self, name: &str, ty: &Type, data: &'d Data) -> Result<(), Error> {
         self.value(ty, data).ok_or_else(|| {
+            if let Some(failure) = self.failure.take() {
+                return failure.into();
+            }
             let found = data.ty();
             Error::Usage(match found == *ty {
                 true => format!("the columns of argument `{name}` differ in length, or its offsets are out of order or range"),
@@ -27,7 +39,7 @@ impl Arguments {
         })
     }
 
-    fn value(&mut self, ty: &Type, data: &Data) -> Option<()> {
+    fn value(&mut self, ty: &Type, data: &'d Data) -> Option<()> {
         match (ty, data) {
             (Type::Scalar(scalar), Data::Scalar(value)) if *scalar == value.scalar() => {
                 self.words.push(value.bits())
@@ -47,12 +59,16 @@ impl Arguments {
     }
 
     /// Adds the array's columns, and gives the number of rows that each of them has.
-    fn array(&mut self, element: &Type, array: &Array, columns: &mut Columns) -> Option<usize> {
+    fn array(&mut self, element: &Type, array: &'d Array, columns: &mut Columns) -> Option<usize> {
         match (element, array) {
             (Type::Scalar(scalar), Array::Scalars(column)) if *scalar == column.scalar() => {
-                let bytes = column.bytes();
-                columns.push((bytes.as_ptr().expose_provenance() as u64, scalar.bytes() as u64));
-                Some(bytes.len() / scalar.bytes())
+                match column.mirror() {
+                    Some(mirror) if self.takes_mirrors => self.mirrors.push(mirror),
+                    Some(mirror) => mirror.fetch().map_err(|why| self.failure = Some(why)).ok()?,
+                    None => {}
+                }
+                columns.push((column.addresses().start, scalar.bytes() as u64));
+                Some(column.len())
             }
             (Type::Struct(types), Array::Structs(fields)) if types.len() == fields.len() => {
                 let mut lengths =
@@ -62,7 +78,10 @@ impl Arguments {
             }
             (Type::Vector(item), Array::Vectors { offsets, items }) => {
                 let mut inner = Columns::new();
+                // Inner vectors are packed for a GPU from the host's memory.
+                let takes_mirrors = std::mem::take(&mut self.takes_mirrors);
                 let count = self.array(item, items, &mut inner)?;
+                self.takes_mirrors = takes_mirrors;
                 if !offsets.is_sorted() || offsets.last().is_some_and(|&end| end > count) {
                     return None;
                 }

@@ -77,4 +77,5 @@ pub fn clear_caches() {
     let plans = std::mem::take(&mut *cache());
     drop(plans);
     release_pooled_memory();
+    spelter_runtime::device::release_device_memory();
 }

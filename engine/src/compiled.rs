@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use spelter_codegen::{Plan, Resources, Stats, word_types};
 use spelter_ir::schedule::Schedules;
-use spelter_ir::{CompileError, Fault, Function, Span, Type};
-use spelter_optimizer::{Machine, legalize, optimize, parallelize, schedule};
-
-use spelter_runtime::StageRecord;
+use spelter_ir::{CompileError, Function, Type};
+use spelter_optimizer::{Machine, legalize, prepare, schedule};
+use spelter_runtime::device::Mirror;
+use spelter_runtime::{Context, StageRecord};
 
 use crate::arguments::Arguments;
 use crate::error::Source;
@@ -19,11 +19,17 @@ pub(crate) struct Options {
     isa: Isa,
     optimize: bool,
     grain: Option<u64>,
+    pub gpu: bool,
 }
 
 impl Options {
     pub fn of(settings: &Settings) -> Options {
-        Options { isa: settings.isa, optimize: settings.optimize, grain: settings.grain }
+        let gpu = settings.device.is_gpu();
+        Options { isa: settings.isa, optimize: settings.optimize, grain: settings.grain, gpu }
+    }
+
+    pub fn for_cpu(self) -> Options {
+        Options { gpu: false, ..self }
     }
 
     /// The rows of a round of lanes that fills this many registers with 32-bit values.
@@ -36,9 +42,10 @@ impl Options {
             vector_bytes: self.isa.vector_bytes(),
             vector_registers: self.isa.vector_registers(),
             grain: self.grain,
+            gpu: self.gpu,
         };
         let f = legalize(f)?;
-        let f = if self.optimize { Cow::Owned(parallelize(optimize(&f), machine)) } else { f };
+        let f = if self.optimize { Cow::Owned(prepare(&f, machine)) } else { f };
         let schedules = schedule(&f, machine);
         Ok((f, schedules))
     }
@@ -49,6 +56,7 @@ pub(crate) struct Compiled {
     pub params: Vec<(String, Type)>,
     pub result: Type,
     result_words: usize,
+    pub uses_gpu: bool,
 }
 
 impl Compiled {
@@ -58,11 +66,30 @@ impl Compiled {
             spelter_codegen::check_symbols(f).map_err(|why| source.compile_error(why))?;
             let (prepared, schedules) =
                 options.prepare(f).map_err(|why| source.compile_error(why))?;
-            Ok::<_, Error>(Plan::compile(&prepared, &schedules, options.isa)?)
+            Ok::<_, Error>(Plan::compile(&prepared, &schedules, options.isa, options.gpu)?)
         })?;
         let params = f.signature().map(|(name, ty)| (name.to_owned(), ty.hosted())).collect();
         let result = f.result_type().hosted();
-        Ok(Compiled { plan, params, result_words: word_types(&result).len(), result })
+        let uses_gpu = options.gpu || f.asks_for_gpu();
+        Ok(Compiled { plan, params, result_words: word_types(&result).len(), result, uses_gpu })
+    }
+
+    /// What a run may use. Fails if it needs a GPU and there is none.
+    pub fn resources<'a>(
+        &self,
+        settings: &'a Settings,
+        mirrors: &'a [&'a Mirror],
+    ) -> Result<Resources<'a>, Error> {
+        if self.uses_gpu {
+            settings.device.open()?;
+        }
+        Ok(Resources {
+            threads: settings.usable_threads(),
+            memory_limit: settings.memory_limit,
+            cancel: &settings.cancel,
+            device: settings.device_use(mirrors),
+            observer: None,
+        })
     }
 
     pub fn run<'d>(
@@ -88,40 +115,34 @@ impl Compiled {
                 args.len()
             )));
         }
-        let mut arguments = Arguments::default();
+        let mut arguments = Arguments::new(self.uses_gpu);
         self.params
             .iter()
             .zip(args)
             .try_for_each(|((name, ty), data)| arguments.push(name, ty, data))?;
         // SAFETY: `Arguments` checked each argument against its parameter, and they stay borrowed.
-        unsafe { self.run_words(&arguments.words, settings, source, observer) }
+        unsafe {
+            self.run_words((&arguments.words, &arguments.mirrors), settings, source, observer)
+        }
     }
 
     /// # Safety
     /// As for [`Plan::run`].
     pub unsafe fn run_words(
         &self,
-        words: &[u64],
+        (words, mirrors): (&[u64], &[&Mirror]),
         settings: &Settings,
         source: &Source,
         observer: Option<&(dyn Fn(StageRecord) + Sync)>,
     ) -> Result<(Data<'static>, Stats), Error> {
-        let resources = Resources {
-            threads: settings.usable_threads(),
-            memory_limit: settings.memory_limit,
-            cancel: &settings.cancel,
-            observer,
-        };
+        let resources = Resources { observer, ..self.resources(settings, mirrors)? };
         // SAFETY: the plan gives the words of a result of this type. They point into the heap, the
         // plan or the arguments, which are all alive.
-        let read = |words: &[u64], heap: &mut spelter_runtime::Heap| unsafe {
-            results::read(&self.result, words, heap, settings.memory_limit)
+        let read = |words: &[u64], context: &mut Context| unsafe {
+            results::read(&self.result, words, context, settings)
         };
         // SAFETY: by this function's contract.
         let outcome = unsafe { self.plan.run(words, self.result_words, &resources, read) };
-        let outcome = outcome.and_then(|(data, stats)| {
-            Ok((data.map_err(|kind| Fault { kind, span: Span::Unknown })?, stats))
-        });
-        outcome.map_err(|fault| source.fault(fault))
+        outcome.and_then(|(data, stats)| Ok((data?, stats))).map_err(|why| source.failure(why))
     }
 }

@@ -5,6 +5,11 @@ use std::sync::Arc;
 
 use bytemuck::{CheckedBitPattern, NoUninit};
 use spelter_ir::{Datum, Literal, Scalar, Type};
+use spelter_runtime::device::Mirror;
+
+use crate::error::Source;
+use crate::results::{Part, out_of_memory};
+use crate::{Error, Settings};
 
 /// A Rust type that is one of the IR's scalars.
 pub trait Element:
@@ -62,6 +67,8 @@ pub struct Column<'a> {
 enum Storage<'a> {
     Borrowed(&'a [u8]),
     Shared(Arc<dyn AsRef<[u8]> + Send + Sync>),
+    /// Its buffer has a mirror, and the host may not have its bytes yet.
+    Resident(Part),
 }
 
 struct Owned<T>(Vec<T>);
@@ -98,6 +105,54 @@ impl<'a> Column<'a> {
             .unwrap_or(Column { scalar, storage: Storage::Borrowed(bytes) })
     }
 
+    pub(crate) fn resident(scalar: Scalar, part: Part) -> Column<'static> {
+        Column { scalar, storage: Storage::Resident(part) }
+    }
+
+    /// The same scalars on a GPU, where they stay between evaluations while there is room.
+    pub fn to_device(&self, settings: &Settings) -> Result<Column<'static>, Error> {
+        let part = match &self.storage {
+            Storage::Resident(part) => part.clone(),
+            _ => {
+                let bytes = self.bytes().len() as u64;
+                let refused =
+                    || Source::default().failure(out_of_memory(bytes, settings.memory_limit));
+                Part::copy_of([self.bytes()].into_iter(), bytes).ok_or_else(refused)?
+            }
+        };
+        let mirror = part.buffer.mirror(true);
+        if !mirror.is_on_device() {
+            mirror.send(settings.device, settings.device_memory)?;
+        }
+        Ok(Column::resident(self.scalar, part))
+    }
+
+    pub fn is_on_device(&self) -> bool {
+        self.mirror().is_some_and(Mirror::is_on_device)
+    }
+
+    /// Copies it to the host, if only a GPU has it. Reading its scalars does so too, but has to
+    /// panic if the GPU fails.
+    pub fn fetch(&self) -> Result<(), Error> {
+        Ok(self.mirror().map_or(Ok(()), Mirror::fetch)?)
+    }
+
+    /// For a library that plans its own transfers.
+    #[doc(hidden)]
+    pub fn mirror(&self) -> Option<&Mirror> {
+        if let Storage::Resident(part) = &self.storage { part.buffer.mirror_if_any() } else { None }
+    }
+
+    /// Those of its bytes, which are not fetched for this.
+    #[doc(hidden)]
+    pub fn addresses(&self) -> std::ops::Range<u64> {
+        if let Storage::Resident(part) = &self.storage {
+            return part.addresses.clone();
+        }
+        let pointers = self.bytes().as_ptr_range();
+        pointers.start.expose_provenance() as u64..pointers.end.expose_provenance() as u64
+    }
+
     /// A copy, if the bytes cannot be used as they are.
     fn repaired(scalar: Scalar, bytes: &[u8]) -> Option<Column<'static>> {
         if scalar == Scalar::Bool && bytes.iter().fold(0, |all, byte| all | byte) > 1 {
@@ -128,7 +183,8 @@ impl<'a> Column<'a> {
     }
 
     pub fn len(&self) -> usize {
-        self.bytes().len() / self.scalar.bytes()
+        let addresses = self.addresses();
+        (addresses.end - addresses.start) as usize / self.scalar.bytes()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -139,6 +195,7 @@ impl<'a> Column<'a> {
         let bytes = match &self.storage {
             Storage::Borrowed(bytes) => bytes,
             Storage::Shared(owner) => (**owner).as_ref(),
+            Storage::Resident(part) => part.as_ref(),
         };
         &bytes[..bytes.len() & !(self.scalar.bytes() - 1)]
     }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use spelter_codegen::CodegenError;
+use spelter_codegen::{CodegenError, Failure};
 use spelter_ir::{CompileError, Fault, FaultKind, Span, text};
+use spelter_runtime::device::DeviceError;
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -14,6 +15,9 @@ pub enum Error {
     /// The program could not go on with these arguments.
     #[error("{report}")]
     Fault { fault: Fault, report: String },
+    /// A GPU failed or is full, or strict mode kept its work from the CPU.
+    #[error("{report}")]
+    Device { error: DeviceError, report: String },
     /// An argument or a setting is wrong.
     #[error("error: {0}")]
     Usage(String),
@@ -24,9 +28,16 @@ pub enum Error {
     Codegen(#[from] CodegenError),
 }
 
+impl From<DeviceError> for Error {
+    fn from(error: DeviceError) -> Error {
+        Source::default().failure(Failure::Device(error, Span::Unknown))
+    }
+}
+
 impl Error {
+    /// Whether a run began, and could not go on.
     pub fn is_fault(&self) -> bool {
-        self.fault_kind().is_some()
+        matches!(self, Error::Fault { .. } | Error::Device { .. })
     }
 
     pub fn fault_kind(&self) -> Option<FaultKind> {
@@ -83,6 +94,19 @@ impl Source {
             report += &format!("\nnote: {label}: {call}");
         }
         Error::Compile { error: Box::new(error), report }
+    }
+
+    pub fn failure(&self, failure: Failure) -> Error {
+        match failure {
+            Failure::Fault(fault) => self.fault(fault),
+            Failure::Device(error @ DeviceError::Missing(_), _) => Error::Usage(error.to_string()),
+            Failure::Device(error, span) => {
+                let (source, span) = self.locate(span);
+                let report =
+                    text::report(&source.name, &source.text, &error.to_string(), span, None);
+                Error::Device { error, report }
+            }
+        }
     }
 
     pub fn fault(&self, fault: Fault) -> Error {

@@ -3,10 +3,12 @@
 use std::fmt::Write;
 use std::sync::Mutex;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use spelter_ir::offload::{Offload, Role};
 use spelter_ir::schedule::{Merges, NotVectorized, Schedule, Sharing};
 use spelter_ir::{BuilderType, Function, Monoid, Op, Span, Value};
 use spelter_runtime::StageRecord;
+use spelter_runtime::device::{DeviceEvent, record_device_events};
 
 use crate::compiled::Options;
 use crate::error::Source;
@@ -27,13 +29,17 @@ pub(crate) fn explain_run(
     spelter_ir::deeper(|| report(f, settings, source, records))
 }
 
-/// For each stage that ran, by the index of its loop: how often, and those runs taken together.
-pub(crate) type Profile = FxHashMap<usize, (usize, StageRecord)>;
+#[derive(Default)]
+pub(crate) struct Profile {
+    /// For each stage that ran, by the index of its loop: how often, and those runs taken together.
+    pub stages: FxHashMap<usize, (usize, StageRecord)>,
+    events: Vec<DeviceEvent>,
+}
 
 /// Gives `run` an observer, and gathers what that is told.
 pub(crate) fn observe<R>(run: impl FnOnce(&(dyn Fn(StageRecord) + Sync)) -> R) -> (R, Profile) {
-    let profile = Mutex::new(Profile::default());
-    let result = run(&|record| {
+    let profile = Mutex::new(FxHashMap::default());
+    let observer = |record: StageRecord| {
         let mut profile = profile.lock().expect("nothing panics with it");
         let add = |(runs, all): &mut (usize, StageRecord)| {
             *runs += 1;
@@ -42,8 +48,9 @@ pub(crate) fn observe<R>(run: impl FnOnce(&(dyn Fn(StageRecord) + Sync)) -> R) -
             all.time += record.time;
         };
         profile.entry(record.stage).and_modify(add).or_insert((1, record));
-    });
-    (result, profile.into_inner().expect("nothing panics with it"))
+    };
+    let (result, events) = record_device_events(|| run(&observer));
+    (result, Profile { stages: profile.into_inner().expect("nothing panics with it"), events })
 }
 
 fn report(f: &Function, settings: &Settings, source: &Source, records: Option<&Profile>) -> String {
@@ -65,15 +72,19 @@ fn report(f: &Function, settings: &Settings, source: &Source, records: Option<&P
         settings.isa,
         count(settings.usable_threads(), "thread")
     );
+    let mut on_gpu = FxHashSet::default();
     for for_loop in loops(&prepared) {
-        _ = writeln!(
-            text,
-            "{}",
-            describe(&prepared, for_loop, &schedules[&for_loop], settings, source)
-        );
+        let (schedule, region) = (&schedules[&for_loop], prepared.op(for_loop).regions()[0]);
+        if on_gpu.contains(&for_loop) {
+            continue;
+        }
+        if let Some(Ok(_)) = schedule.device {
+            prepared.walk(region, &mut |inner| _ = on_gpu.insert(inner));
+        }
+        _ = writeln!(text, "{}", describe(&prepared, for_loop, schedule, settings, source));
         _ = match records
-            .filter(|_| schedules[&for_loop].threads.is_some())
-            .map(|records| records.get(&for_loop.index()))
+            .filter(|_| schedule.threads.is_some() || matches!(schedule.device, Some(Ok(_))))
+            .map(|records| records.stages.get(&for_loop.index()))
         {
             Some(Some(&(runs, StageRecord { rows, time, .. }))) => {
                 writeln!(text, "  ran: {}, {rows} rows, {time:.2?}", count(runs, "time"))
@@ -81,6 +92,59 @@ fn report(f: &Function, settings: &Settings, source: &Source, records: Option<&P
             Some(None) => writeln!(text, "  ran: not at all"),
             None => Ok(()),
         };
+    }
+    if let Some(events) = records.map(|it| &it.events).filter(|events| !events.is_empty()) {
+        text += "\n# Launches and transfers\n";
+        for event in events {
+            let stage = match event {
+                DeviceEvent::Ran { stage, .. } | DeviceEvent::Stayed { stage, .. } => Some(*stage),
+                _ => None,
+            };
+            let own = loops(&prepared).into_iter().find(|it| Some(it.index()) == stage);
+            let name =
+                own.map(|own| format!("{}: ", name(&prepared, own, source))).unwrap_or_default();
+            _ = writeln!(text, "{name}{event}");
+        }
+    }
+    text
+}
+
+fn name(f: &Function, for_loop: Value, source: &Source) -> String {
+    let builder = f.params(f.op(for_loop).regions()[0])[0];
+    format!("the loop into b{}{}", builder.index(), place(f.span(for_loop), source))
+}
+
+fn describe_offload(
+    f: &Function,
+    for_loop: Value,
+    offload: &Offload,
+    settings: &Settings,
+) -> String {
+    let mut text =
+        format!("\n  device: {}", settings.device.open().unwrap_or("a GPU, but there is none"));
+    text += match &offload.team {
+        Some(team) if team.is_contiguous => {
+            "\n  rows: one to a workgroup, if its inner loops are long"
+        }
+        Some(_) => "\n  rows: one to a thread, unless they are few and their inner loops long",
+        None => "\n  rows: one to a thread",
+    };
+    offload.grain.iter().for_each(|grain| _ = write!(text, "; {grain} or more to a workgroup"));
+    let vectors = f
+        .dependencies(for_loop)
+        .filter(|&it| *f.op(it) != Op::Range && f.ty(it).element().is_some());
+    let count = count(vectors.collect::<FxHashSet<_>>().len(), "vector");
+    _ = write!(text, "\n  transfers: reads {count}, each copied there unless it is there already");
+    for (leaf, role) in f.ty(for_loop).leaves().into_iter().zip(&offload.roles) {
+        let how = match role {
+            Role::Total => "each workgroup's total is copied back",
+            Role::Running(_) => "a first pass finds each workgroup's total",
+            Role::Listed if matches!(leaf.as_builder(), Some(BuilderType::Table(..))) => {
+                "its groups are copied back"
+            }
+            Role::Appended | Role::Direct | Role::Listed => "stays there until the host reads it",
+        };
+        _ = write!(text, "\n  {leaf}: {how}");
     }
     text
 }
@@ -102,8 +166,17 @@ fn describe(
     settings: &Settings,
     source: &Source,
 ) -> String {
-    let builder = f.params(f.op(for_loop).regions()[0])[0];
-    let mut text = format!("the loop into b{}{}", builder.index(), place(f.span(for_loop), source));
+    let mut text = name(f, for_loop, source);
+    match &schedule.device {
+        Some(Ok(offload)) => return text + &describe_offload(f, for_loop, offload, settings),
+        Some(Err(why)) => {
+            _ = write!(
+                text,
+                "\n  device: the CPU, as {why}; what a GPU has made for it is copied back"
+            )
+        }
+        None => {}
+    }
     let overwrites = f.ty(for_loop).any_leaf(&|leaf| {
         matches!(leaf.as_builder(), Some(BuilderType::VecMerger(_, Monoid::Last)))
     });

@@ -43,4 +43,7 @@ pub use spelter_codegen::{Isa, Stats, mapped_code_bytes};
 pub use spelter_ir as ir;
 pub use spelter_ir::{Access, Datum, FaultKind, Literal, MergeOp, Scalar, Type};
 pub use spelter_runtime::Cancel;
+pub use spelter_runtime::device::{
+    Device, DeviceError, DeviceEvent, compile_for_cuda, record_device_events,
+};
 pub use spelter_runtime::foreign::CValue;

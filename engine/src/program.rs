@@ -3,9 +3,10 @@
 use std::ffi::c_void;
 use std::path::Path;
 
-use spelter_codegen::{Resources, c_layout};
+use spelter_codegen::c_layout;
 use spelter_ir::{Fault, FaultKind, Function, Span, Type, text};
-use spelter_runtime::Heap;
+use spelter_runtime::Context;
+use spelter_runtime::device::DeviceError;
 use spelter_runtime::foreign::{self, CLayout, CValue, Refusal, words_from_c};
 
 use crate::compiled::{Compiled, Options};
@@ -59,6 +60,7 @@ impl Program {
         let source = Source::new(name, source);
         let function = text::parse(&source.text).map_err(|error| source.compile_error(error))?;
         let compiled = Compiled::new(&function, Options::of(settings), &source)?;
+        compiled.resources(settings, &[])?;
         let params = CLayout::structure(function.signature().map(|(_, ty)| c_layout(ty)));
         let c_layouts = [params, c_layout(function.result_type())];
         Ok(Program { source, function, compiled, settings: settings.clone(), c_layouts })
@@ -85,7 +87,8 @@ impl Program {
         self.compiled.run(args.iter(), &self.settings, &self.source)
     }
 
-    /// Runs the program, and gives [`Self::explain`] with the rows and the time of each stage.
+    /// Runs the program, and gives [`Self::explain`] with the rows and the time of each stage, and
+    /// each transfer to or from a GPU.
     pub fn profile(&self, args: &[Data]) -> Result<(Data<'static>, String), Error> {
         let (outcome, profile) = explain::observe(|observer| {
             self.compiled.run_observed(args.iter(), &self.settings, &self.source, Some(observer))
@@ -121,16 +124,23 @@ impl Program {
         // SAFETY: by this function's contract.
         let converted = unsafe { words_from_c(params, args.expose_provenance() as u64, limit) };
         let (words, _columns) = converted.map_err(refused)?;
-        let threads = settings.usable_threads();
-        let resources =
-            Resources { threads, memory_limit: limit, cancel: &settings.cancel, observer: None };
-        // SAFETY: the run has ended, and gave the words of its result.
-        let read = |words: &[u64], heap: &mut Heap| unsafe {
-            CValue::from_words(result, words, heap, limit)
+        let resources = self.compiled.resources(settings, &[])?;
+        let read = |words: &[u64], context: &mut Context| {
+            // A word that is no address at worst fetches a vector that was not wanted.
+            words.iter().try_for_each(|&word| context.touch(word, true))?;
+            // SAFETY: the run has ended, and gave the words of its result.
+            Ok::<_, DeviceError>(unsafe {
+                CValue::from_words(result, words, &mut context.heap, limit)
+            })
         };
         // SAFETY: these are the parameters' words, and what they point to outlives the call.
         let outcome = unsafe { self.compiled.plan.run(&words, result.words(), &resources, read) };
-        outcome.map_err(|fault| self.source.fault(fault))?.0.map_err(refused)
+        outcome.map_err(|why| self.source.failure(why))?.0?.map_err(refused)
+    }
+
+    /// The text of each kernel that it may launch on a GPU, in the C that OpenCL and CUDA share.
+    pub fn gpu_kernels(&self) -> impl Iterator<Item = &str> {
+        self.compiled.plan.gpu_kernels()
     }
 
     /// The loops before and after fusion, and their schedules.

@@ -6,20 +6,48 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use spelter_codegen::word_types;
-use spelter_ir::{FaultKind, Literal, Scalar, Type};
-use spelter_runtime::{Buffer, Heap};
+use spelter_codegen::{Failure, word_types};
+use spelter_ir::{Fault, FaultKind, Literal, Scalar, Span, Type};
+use spelter_runtime::device::DeviceError;
+use spelter_runtime::{Buffer, Context};
 
-use crate::{Array, Column, Data};
+use crate::{Array, Column, Data, Settings};
 
 /// The addresses of some initialised bytes of a buffer.
-struct Part {
-    addresses: Range<u64>,
-    _buffer: Arc<Buffer>,
+#[derive(Clone)]
+pub(crate) struct Part {
+    pub addresses: Range<u64>,
+    pub buffer: Arc<Buffer>,
+}
+
+impl Part {
+    /// A copy of these pieces, which are `bytes` long together.
+    pub fn copy_of<'a>(pieces: impl Iterator<Item = &'a [u8]>, bytes: u64) -> Option<Part> {
+        let buffer = Buffer::new(bytes).ok()?;
+        let mut addresses = buffer.addresses().start..buffer.addresses().start;
+        for piece in pieces {
+            assert!(addresses.end + piece.len() as u64 <= buffer.addresses().end);
+            // SAFETY: the buffer is new, and has room for the piece.
+            unsafe { piece.as_ptr().copy_to_nonoverlapping(addresses.end as *mut u8, piece.len()) };
+            addresses.end += piece.len() as u64;
+        }
+        Some(Part { addresses, buffer: Arc::new(buffer) })
+    }
+}
+
+pub(crate) fn out_of_memory(wanted: u64, limit: u64) -> Failure {
+    Failure::Fault(Fault { kind: FaultKind::OutOfMemory { wanted, limit }, span: Span::Unknown })
+}
+
+fn device_failure(error: DeviceError) -> Failure {
+    Failure::Device(error, Span::Unknown)
 }
 
 impl AsRef<[u8]> for Part {
     fn as_ref(&self) -> &[u8] {
+        if let Some(Err(why)) = self.buffer.mirror_if_any().map(|mirror| mirror.fetch()) {
+            panic!("a column that is on a GPU cannot be read: {why}");
+        }
         // SAFETY: these are a result's rows, which nothing writes, and the buffer keeps them alive.
         unsafe { bytes_at(self.addresses.clone()) }
     }
@@ -45,22 +73,25 @@ unsafe fn bytes_at<'a>(addresses: Range<u64>) -> &'a [u8] {
 pub(crate) unsafe fn read(
     ty: &Type,
     mut words: &[u64],
-    heap: &mut Heap,
-    limit: u64,
-) -> Result<Data<'static>, FaultKind> {
-    Reader { heap, detached: Vec::new(), copied: 0, limit }.value(ty, &mut words)
+    context: &mut Context,
+    settings: &Settings,
+) -> Result<Data<'static>, Failure> {
+    let (limit, keeps) = (settings.memory_limit, settings.keep_on_device);
+    Reader { context, detached: Vec::new(), copied: 0, limit, keeps }.value(ty, &mut words)
 }
 
 /// Only [`read`] makes one, so all words that it sees are live.
 struct Reader<'a, 'run> {
-    heap: &'a mut Heap<'run>,
+    context: &'a mut Context<'run>,
     detached: Vec<Arc<Buffer>>,
     copied: u64,
     limit: u64,
+    /// Whether what is on a GPU stays there.
+    keeps: bool,
 }
 
 impl Reader<'_, '_> {
-    fn value(&mut self, ty: &Type, words: &mut &[u64]) -> Result<Data<'static>, FaultKind> {
+    fn value(&mut self, ty: &Type, words: &mut &[u64]) -> Result<Data<'static>, Failure> {
         let mut take = |count: usize| words.split_off(..count).expect("the words match the type");
         Ok(match ty {
             Type::Scalar(scalar) => Data::Scalar(Literal::from_bits(*scalar, take(1)[0])),
@@ -84,7 +115,7 @@ impl Reader<'_, '_> {
         vectors: &[u64],
         stride: usize,
         column: &mut usize,
-    ) -> Result<Array<'static>, FaultKind> {
+    ) -> Result<Array<'static>, Failure> {
         let runs = |column: usize, width: usize| {
             vectors
                 .chunks(stride)
@@ -136,26 +167,28 @@ impl Reader<'_, '_> {
         &mut self,
         scalar: Scalar,
         runs: impl ExactSizeIterator<Item = Range<u64>> + Clone,
-    ) -> Result<Column<'static>, FaultKind> {
+    ) -> Result<Column<'static>, Failure> {
         if let Some(addresses) =
             runs.clone().next().filter(|run| runs.len() == 1 && !run.is_empty())
             && let Some(buffer) = self.buffer_of(&addresses)
         {
-            return Ok(Column::shared(scalar, Arc::new(Part { addresses, _buffer: buffer })));
+            match buffer.mirror_if_any() {
+                Some(mirror) if self.keeps && mirror.is_on_device() => {
+                    return Ok(Column::resident(scalar, Part { addresses, buffer }));
+                }
+                mirror => mirror.map_or(Ok(()), |it| it.release()).map_err(device_failure)?,
+            }
+            return Ok(Column::shared(scalar, Arc::new(Part { addresses, buffer })));
+        }
+        // The host has made any vector of vectors, so it has had their elements.
+        if let Some(run) = runs.clone().next().filter(|_| runs.len() == 1) {
+            self.context.touch(run.start, false).map_err(device_failure)?;
         }
         let bytes = runs.clone().fold(0u64, |bytes, run| bytes.saturating_add(run.end - run.start));
         self.count_copy(bytes)?;
-        let buffer = Buffer::new(bytes)
-            .map_err(|_| FaultKind::OutOfMemory { wanted: bytes, limit: self.limit })?;
-        let mut addresses = buffer.addresses().start..buffer.addresses().start;
-        for run in runs {
-            // SAFETY: the vectors are live.
-            let run = unsafe { bytes_at(run) };
-            // SAFETY: the buffer is new, and has room for all the runs.
-            unsafe { run.as_ptr().copy_to_nonoverlapping(addresses.end as *mut u8, run.len()) };
-            addresses.end += run.len() as u64;
-        }
-        Ok(Column::shared(scalar, Arc::new(Part { addresses, _buffer: Arc::new(buffer) })))
+        // SAFETY: the vectors are live.
+        let copy = Part::copy_of(runs.map(|run| unsafe { bytes_at(run) }), bytes);
+        Ok(Column::shared(scalar, Arc::new(copy.ok_or_else(|| out_of_memory(bytes, self.limit))?)))
     }
 
     fn buffer_of(&mut self, addresses: &Range<u64>) -> Option<Arc<Buffer>> {
@@ -164,18 +197,15 @@ impl Reader<'_, '_> {
         {
             return Some(buffer.clone());
         }
-        self.detached
-            .push(Arc::new(self.heap.detach(addresses.start, addresses.end - addresses.start)?));
+        self.detached.push(Arc::new(
+            self.context.heap.detach(addresses.start, addresses.end - addresses.start)?,
+        ));
         self.detached.last().cloned()
     }
 
     /// Many rows can name one large vector, so a copy may be far larger than what the run held.
-    fn count_copy(&mut self, bytes: u64) -> Result<(), FaultKind> {
+    fn count_copy(&mut self, bytes: u64) -> Result<(), Failure> {
         self.copied = self.copied.saturating_add(bytes);
-        if self.copied > self.limit {
-            Err(FaultKind::OutOfMemory { wanted: bytes, limit: self.limit })
-        } else {
-            Ok(())
-        }
+        if self.copied > self.limit { Err(out_of_memory(bytes, self.limit)) } else { Ok(()) }
     }
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use spelter_codegen::word_types;
 use spelter_ir::{Access, Function, Op, Region, Span, deeper, verify};
+use spelter_runtime::device::{DeviceError, Mirror};
 
 use crate::compiled::{Compiled, Options};
 use crate::error::Source;
@@ -75,6 +76,8 @@ pub struct LoopReport {
     pub threads: usize,
     pub rows: u64,
     pub time: Option<Duration>,
+    /// Present if it is meant for a GPU: then perhaps why it cannot go there.
+    pub device: Option<Result<(), String>>,
 }
 
 impl Routine {
@@ -86,15 +89,34 @@ impl Routine {
 
     /// As [`Self::compile`], for a function that holds fragments.
     pub fn compile_with(
+        f: Function,
+        access: &[Access],
+        sources: Sources,
+        settings: &Settings,
+    ) -> Result<Routine, Error> {
+        Routine::new(f, access, sources, Options::of(settings).for_cpu())
+    }
+
+    /// As [`Self::compile_with`], but for the device of the settings. The others are for the CPU.
+    /// Such a routine is [run with mirrors](Self::run_mirrored).
+    pub fn compile_for_device(
+        f: Function,
+        access: &[Access],
+        sources: Sources,
+        settings: &Settings,
+    ) -> Result<Routine, Error> {
+        Routine::new(f, access, sources, Options::of(settings))
+    }
+
+    fn new(
         mut function: Function,
         access: &[Access],
         Sources(source): Sources,
-        settings: &Settings,
+        options: Options,
     ) -> Result<Routine, Error> {
         verify(&function).map_err(|why| source.compile_error(why))?;
         check_access(&function, access)?;
         function.set_access(access.iter().copied());
-        let options = Options::of(settings);
         let compiled = Compiled::new(&function, options, &source)?;
         COMPILED.fetch_add(1, Relaxed);
         let param_words = compiled.params.iter().map(|(_, ty)| word_types(ty).len()).sum();
@@ -116,24 +138,41 @@ impl Routine {
     ///   the outermost has the hint `threads: 1`.
     /// - A callable parameter is a function that any thread may call as the routine calls it.
     pub unsafe fn run(&self, words: &[u64], settings: &Settings) -> Result<Data<'static>, Error> {
-        self.check_words(words)?;
         // SAFETY: by this function's contract.
-        unsafe { self.compiled.run_words(words, settings, &self.source, None) }.map(|(it, _)| it)
+        unsafe { self.run_mirrored(words, &[], settings) }
     }
 
-    /// [`Self::run`], and what each loop did, in the order of the program.
+    /// [`Self::run`], for vectors that a GPU may read and write through these mirrors.
     ///
     /// # Safety
-    /// As for [`Self::run`].
+    /// As for [`Self::run`]. The first mirror that holds a vector's address holds all that the
+    /// function touches of it, and a `last` vecmerger that is merged into twice has its true length.
+    pub unsafe fn run_mirrored(
+        &self,
+        words: &[u64],
+        mirrors: &[&Mirror],
+        settings: &Settings,
+    ) -> Result<Data<'static>, Error> {
+        self.check(words, settings)?;
+        // SAFETY: by this function's contract.
+        unsafe { self.compiled.run_words((words, mirrors), settings, &self.source, None) }
+            .map(|(it, _)| it)
+    }
+
+    /// [`Self::run_mirrored`], and what each loop did, in the order of the program.
+    ///
+    /// # Safety
+    /// As for [`Self::run_mirrored`].
     pub unsafe fn profile(
         &self,
         words: &[u64],
+        mirrors: &[&Mirror],
         settings: &Settings,
     ) -> Result<(Data<'static>, Vec<LoopReport>), Error> {
-        self.check_words(words)?;
+        self.check(words, settings)?;
         // SAFETY: by this function's contract.
         let (outcome, profile) = observe(|observer| unsafe {
-            self.compiled.run_words(words, settings, &self.source, Some(observer))
+            self.compiled.run_words((words, mirrors), settings, &self.source, Some(observer))
         });
         Ok((outcome?.0, self.reports(1, &profile)))
     }
@@ -148,7 +187,11 @@ impl Routine {
         deeper(|| self.options.prepare(&self.function).expect("it was compiled").0.to_string())
     }
 
-    fn check_words(&self, words: &[u64]) -> Result<(), Error> {
+    fn check(&self, words: &[u64], settings: &Settings) -> Result<(), Error> {
+        if settings.strict && settings.device.is_gpu() && !self.options.gpu {
+            let why = "tables, sparse matrices and graphs are not sent to a GPU";
+            return Err(DeviceError::Refused(0, why.into()).into());
+        }
         let (wanted, given) = (self.param_words, words.len());
         let wrong = || Error::Usage(format!("the routine takes {wanted} words, not {given}"));
         (wanted == given).then_some(()).ok_or_else(wrong)
@@ -161,7 +204,7 @@ impl Routine {
         let (f, schedules) = prepared.expect("it was compiled");
         let mut reports = Vec::new();
         walk_loops(&f, f.body(), 0, &mut |for_loop, depth| {
-            let (schedule, record) = (&schedules[&for_loop], profile.get(&for_loop.index()));
+            let (schedule, record) = (&schedules[&for_loop], profile.stages.get(&for_loop.index()));
             let most = schedule.threads.as_ref().map_or(Some(1), |sharing| sharing.max_threads);
             let most = most.map_or(threads, |most| threads.min(most as usize));
             let lanes = schedule.lanes.map(|lanes| self.options.round_rows(lanes.interleave));
@@ -173,6 +216,10 @@ impl Routine {
                 threads: record.map_or(most, |(_, record)| record.threads),
                 rows: record.map_or(0, |(_, record)| record.rows),
                 time: record.map(|(_, record)| record.time),
+                device: schedule
+                    .device
+                    .as_ref()
+                    .map(|it| it.as_ref().map(drop).map_err(|why| why.to_string())),
             });
         });
         reports

@@ -1,6 +1,7 @@
 //! How programs are compiled and run, and how that is read from text and the environment.
 
 use spelter_codegen::Isa;
+use spelter_runtime::device::{Device, DeviceUse, Mirror};
 use spelter_runtime::{Cancel, PerProcess, machine_memory};
 
 use crate::Error;
@@ -19,6 +20,14 @@ pub struct Settings {
     pub memory_limit: u64,
     /// A recursive query fails if it still gives rows after this many rounds. By default, a million.
     pub max_rounds: u64,
+    /// Where loops run, unless they are annotated otherwise. By default, on the CPU.
+    pub device: Device,
+    /// The most bytes to hold on a GPU. By default, seven eighths of its memory.
+    pub device_memory: Option<u64>,
+    /// Whether work that was meant for a GPU, and would fall to the CPU, is an error.
+    pub strict: bool,
+    /// Whether results that a GPU has made stay there, until they are first read.
+    pub keep_on_device: bool,
     pub optimize: bool,
     /// The rows in each piece of a loop that threads share. By default, that follows from its cost.
     pub grain: Option<u64>,
@@ -36,6 +45,10 @@ impl Default for Settings {
             isa: Isa::best(),
             memory_limit: machine_memory() / 4 * 3,
             max_rounds: 1_000_000,
+            device: Device::Cpu,
+            device_memory: None,
+            strict: false,
+            keep_on_device: false,
             optimize: true,
             grain: None,
             cancel: Cancel::default(),
@@ -44,11 +57,11 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// The defaults, changed by `SPELTER_THREADS`, `SPELTER_ISA`, `SPELTER_MEMORY_LIMIT` and
-    /// `SPELTER_MAX_ROUNDS`.
+    /// The defaults, changed by `SPELTER_THREADS`, `SPELTER_ISA`, `SPELTER_MEMORY_LIMIT`,
+    /// `SPELTER_MAX_ROUNDS`, `SPELTER_DEVICE` and `SPELTER_DEVICE_MEMORY`.
     pub fn from_env() -> Result<Settings, Error> {
         let mut settings = Settings::default();
-        for name in ["threads", "isa", "memory_limit", "max_rounds"] {
+        for name in ["threads", "isa", "memory_limit", "max_rounds", "device", "device_memory"] {
             let variable = format!("SPELTER_{}", name.to_uppercase());
             if let Some(text) = std::env::var_os(&variable).filter(|text| !text.is_empty()) {
                 settings
@@ -59,7 +72,8 @@ impl Settings {
         Ok(settings)
     }
 
-    /// Sets `threads`, `isa`, `memory_limit` or `max_rounds` from text such as `4`, `avx2` or `1.5GiB`.
+    /// Sets `threads`, `isa`, `memory_limit`, `max_rounds`, `device`, `device_memory`, `strict` or
+    /// `keep_on_device` from text such as `4`, `avx2`, `1.5GiB`, `gpu` or `true`.
     pub fn set(&mut self, name: &str, text: &str) -> Result<(), Error> {
         self.parse(name, text).map_err(Error::Usage)
     }
@@ -80,8 +94,26 @@ impl Settings {
         self.threads.clamp(1, MAX_THREADS)
     }
 
+    pub(crate) fn device_use<'a>(&self, mirrors: &'a [&'a Mirror]) -> DeviceUse<'a> {
+        DeviceUse {
+            device: self.device,
+            memory_limit: self.device_memory,
+            is_strict: self.strict,
+            mirrors,
+        }
+    }
+
     fn parse(&mut self, name: &str, text: &str) -> Result<(), String> {
         let text = text.trim();
+        let bytes = || {
+            parse_bytes(text)
+                .ok_or(format!("`{text}` is not a size such as 500000, 800MB or 1.5GiB"))
+        };
+        let flag = || {
+            text.to_ascii_lowercase()
+                .parse()
+                .map_err(|_| format!("`{text}` is not `true` or `false`"))
+        };
         match name {
             "threads" => {
                 let threads =
@@ -98,10 +130,19 @@ impl Settings {
                     known.join(", ")
                 ))?;
             }
-            "memory_limit" => {
-                self.memory_limit = parse_bytes(text)
-                    .ok_or(format!("`{text}` is not a size such as 500000, 800MB or 1.5GiB"))?;
+            "memory_limit" => self.memory_limit = bytes()?,
+            "device" => {
+                let device: Device = text.parse()?;
+                device
+                    .is_gpu()
+                    .then(|| device.open())
+                    .transpose()
+                    .map_err(|why| why.to_string())?;
+                self.device = device;
             }
+            "device_memory" => self.device_memory = Some(bytes()?),
+            "strict" => self.strict = flag()?,
+            "keep_on_device" => self.keep_on_device = flag()?,
             "max_rounds" => {
                 self.max_rounds =
                     text.parse().map_err(|_| format!("`{text}` is not a number of rounds"))?;

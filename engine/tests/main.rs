@@ -4,6 +4,7 @@ mod answers;
 mod edges;
 mod files;
 mod foreign;
+mod gpu;
 mod lanes;
 mod lazy;
 mod lazy_fragments;

@@ -10,8 +10,12 @@ const SHAPES: &[(i64, i64)] =
     &[(0, 3), (3, 0), (2, 1), (9, 7), (3, 16), (4, 33), (3, 64), (2, 123), (2, 1100)];
 
 fn is_one_step(source: &str) -> bool {
-    let machine =
-        spelter_optimizer::Machine { vector_bytes: Some(16), vector_registers: 16, grain: None };
+    let machine = spelter_optimizer::Machine {
+        vector_bytes: Some(16),
+        vector_registers: 16,
+        grain: None,
+        gpu: false,
+    };
     let mut f = parse(source);
     f.set_access([spelter::Access::Checked; 3].into_iter().chain([spelter::Access::InPlace]));
     let f = spelter_optimizer::optimize(&f);

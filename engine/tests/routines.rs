@@ -180,7 +180,7 @@ fn inner_lengths_decide_whether_a_stage_is_shared() {
     let mut threads = |n: u64, m: u64| {
         let words = [n, m, 0, x.as_ptr() as u64, 0, out.as_mut_ptr() as u64];
         // SAFETY: `x` has `m` elements, and `out` has `n`.
-        let (_, loops) = unsafe { routine.profile(&words, &settings) }.unwrap();
+        let (_, loops) = unsafe { routine.profile(&words, &[], &settings) }.unwrap();
         assert_eq!((loops[0].rows, loops[1].depth, loops[1].time), (n, 1, None));
         assert_eq!(out[n as usize - 1], ((n - 1) * m) as f64);
         loops[0].threads

@@ -8,6 +8,7 @@ use engine::{AnyLazy, Array, Column, Data, Literal, Scalar};
 
 use crate::plans::Lazy;
 use crate::pointers::{give, handles, items, needed, string};
+use crate::settings::{Settings, with_settings};
 use crate::status::{Failure, Status, guard};
 
 /// Bytes that stay as they are while their owner lives.
@@ -201,12 +202,31 @@ pub unsafe extern "C" fn spelter_get_column(
         let (values, length) = (needed(values, "values")?, needed(length, "length")?);
         match handle.data()? {
             Data::Vector(Array::Scalars(column)) if column.scalar() == scalar => {
+                column.fetch()?;
                 values.write(column.bytes().as_ptr().cast());
                 length.write(column.len());
                 Ok(())
             }
             _ => Err(handle.is_not(format_args!("vec[{scalar}]"))),
         }
+    })
+}
+
+/// A data handle to the same scalars as a column, on the GPU of the settings. They stay there between
+/// evaluations.
+#[unsafe(no_mangle)]
+pub extern "C" fn spelter_to_device(
+    settings: Option<&Settings>,
+    column: Option<&Lazy>,
+    out: Option<&mut MaybeUninit<*mut Lazy>>,
+) -> Status {
+    give(out, || {
+        let handle = needed(column, "column")?;
+        let Data::Vector(Array::Scalars(column)) = handle.data()? else {
+            return Err(handle.is_not("a vector of scalars"));
+        };
+        let placed = with_settings(settings, |settings| Ok(column.to_device(settings)?))?;
+        Ok(Lazy(AnyLazy::from_data(placed.into())?))
     })
 }
 

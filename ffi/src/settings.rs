@@ -25,13 +25,14 @@ pub(crate) fn with_settings<T>(
     body(&copy)
 }
 
-/// The defaults, changed by SPELTER_THREADS, SPELTER_ISA and SPELTER_MEMORY_LIMIT.
+/// The defaults, changed by SPELTER_THREADS, SPELTER_ISA, SPELTER_MEMORY_LIMIT and SPELTER_DEVICE.
 #[unsafe(no_mangle)]
 pub extern "C" fn spelter_settings_new(out: Option<&mut MaybeUninit<*mut Settings>>) -> Status {
     give(out, || Ok(Settings(Mutex::new(engine::Settings::from_env()?))))
 }
 
-/// Sets "threads", "isa" or "memory_limit" from text such as "4", "avx2" or "1.5GiB".
+/// Sets "threads", "isa" or "memory_limit" from text such as "4", "avx2" or "1.5GiB". For a GPU
+/// there are "device" ("gpu"), "device_memory", "strict" and "keep_on_device" ("true").
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn spelter_settings_set(
     settings: Option<&Settings>,

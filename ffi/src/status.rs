@@ -48,7 +48,7 @@ impl From<Error> for Failure {
         let status = match (&error, error.fault_kind()) {
             (_, Some(FaultKind::OutOfMemory { .. })) => Status::OutOfMemory,
             (_, Some(FaultKind::Cancelled)) => Status::Cancelled,
-            (_, Some(_)) => Status::Fault,
+            (_, Some(_)) | (Error::Device { .. }, _) => Status::Fault,
             (Error::Compile { .. }, _) => Status::CompileError,
             (Error::WrongType(_), _) => Status::WrongType,
             (Error::Usage(_), _) => Status::InvalidArgument,

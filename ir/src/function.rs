@@ -253,6 +253,11 @@ impl Function {
         self.hints.values().any(|hints| hints.block_rows.is_some())
     }
 
+    /// Whether an annotation sends any loop to a GPU.
+    pub fn asks_for_gpu(&self) -> bool {
+        self.hints.values().any(|hints| hints.gpu == Some(true))
+    }
+
     #[inline]
     pub fn literal(&self, value: Value) -> Option<Literal> {
         if let Op::Literal(literal) = self.op(value) { Some(*literal) } else { None }

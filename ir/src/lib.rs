@@ -16,6 +16,7 @@ mod lineage;
 mod linear;
 mod literal;
 mod monoid;
+pub mod offload;
 mod operators;
 pub mod schedule;
 pub mod text;

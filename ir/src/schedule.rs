@@ -1,4 +1,4 @@
-//! How each loop's rows map to threads and lanes. A schedule is data beside the loop: it never
+//! How each loop's rows map to threads, lanes or a GPU. A schedule is data beside the loop: it never
 //! changes a result, beyond the order in which a merger combines floats.
 
 use std::fmt;
@@ -6,6 +6,7 @@ use std::fmt;
 use rustc_hash::FxHashMap;
 
 use crate::Value;
+use crate::offload::{NotOffloaded, Offload};
 
 /// The schedule of every `For` node of one function.
 pub type Schedules = FxHashMap<Value, Schedule>;
@@ -25,6 +26,8 @@ pub struct Hints {
     pub interleave: Option<u32>,
     /// For each `if` within it that has no wish of its own.
     pub predicate: Option<bool>,
+    /// Whether it runs on a GPU, whatever the settings say.
+    pub gpu: Option<bool>,
     /// Says that a library has cut the work into loops itself, so that none of the function's are
     /// fused or split, and that each round of this one stands for a block of this many rows.
     pub block_rows: Option<u32>,
@@ -39,6 +42,7 @@ impl Hints {
             lanes: self.lanes.or(other.lanes),
             interleave: self.interleave.or(other.interleave),
             predicate: self.predicate.or(other.predicate),
+            gpu: self.gpu.or(other.gpu),
             block_rows: self.block_rows.or(other.block_rows),
         }
     }
@@ -62,6 +66,9 @@ pub struct Schedule {
     pub scan: Option<Scan>,
     /// How many blocks of a recurrence run at once, all but the first from a guess at its state.
     pub chains: Option<usize>,
+    /// Present if it is wanted on a GPU, and neither a loop around it nor one within goes there in
+    /// its place. The rest says how it runs if it stays on the CPU.
+    pub device: Option<Result<Offload, NotOffloaded>>,
 }
 
 /// A nest of loops whose lengths are all known before it begins.

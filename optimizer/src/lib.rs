@@ -25,7 +25,6 @@ mod streams;
 use spelter_ir::{CompileError, Function, verify};
 
 pub use legalize::legalize;
-pub use parallel::parallelize;
 pub use schedule::{Machine, schedule};
 
 type Built<T = spelter_ir::Value> = Result<T, CompileError>;
@@ -37,6 +36,19 @@ const MAX_ROUNDS: usize = 8;
 
 /// Optimizes a function that is verified and [legal](legalize).
 pub fn optimize(f: &Function) -> Function {
+    optimize_for(f, false)
+}
+
+/// As [`optimize`], and then with the loops reshaped for the threads and lanes of a processor, unless
+/// some are to run on a GPU.
+pub fn prepare(f: &Function, machine: Machine) -> Function {
+    match machine.gpu || f.asks_for_gpu() {
+        true => optimize_for(f, true),
+        false => parallel::parallelize(optimize(f), machine),
+    }
+}
+
+fn optimize_for(f: &Function, gpu: bool) -> Function {
     let mut f = run("simplification", rewriter::simplify, f).unwrap_or_else(|| f.clone());
     // What is written in place may also be read by another name, so loops have to keep their order.
     let keeps_order = f.writes_in_place() || f.is_cut_by_hand();
@@ -60,7 +72,7 @@ pub fn optimize(f: &Function) -> Function {
             break;
         }
     }
-    if !keeps_order {
+    if !keeps_order && !gpu {
         f = run("compaction", compaction::compact, &f).unwrap_or(f);
     }
     run("settling", settling::stop_when_settled, &f).unwrap_or(f)

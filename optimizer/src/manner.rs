@@ -83,6 +83,8 @@ impl Manner {
             lanes: agreed(a.lanes, b.lanes)?,
             interleave: agreed(a.interleave, b.interleave)?,
             predicate: agreed(a.predicate, b.predicate)?,
+            // Work that nobody sent to a GPU does not go along, as it might keep the rest from going.
+            gpu: (a.gpu == b.gpu).then_some(a.gpu)?,
             block_rows: agreed(a.block_rows, b.block_rows)?,
         };
         Some(Manner { hints, is_sequential: self.is_sequential || other.is_sequential })

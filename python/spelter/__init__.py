@@ -8,11 +8,15 @@
 np.float64(5.0)
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from spelter._fuse import asarray, fuse, settings
 from spelter._native import Array, StrictError, __version__, evaluate
+
+if os.environ.get("SPELTER_DEVICE"):
+    import_module("spelter._fuse.nvrtc")
 
 if TYPE_CHECKING:
     from spelter import graph as graph

@@ -18,7 +18,7 @@ pub use crate::other_names::Named;
 use crate::other_names::Search;
 use crate::scope::{self, Mode, Scope};
 use crate::storage::{Storage, Tenure};
-use crate::{dtype, export, hand_over, proxies, stand_in, trace};
+use crate::{device, dtype, export, hand_over, proxies, stand_in, trace};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -43,13 +43,13 @@ struct Borrowed<'py> {
     containers: Vec<(Object<'py>, Object<'py>)>,
 }
 
-/// Calls `body`, which is `function` with stand-ins.
+/// Calls `body`, which is `function` with stand-ins. If it `keeps` its results, they stay on a GPU.
 pub fn run<'py>(
     function: &Object<'py>,
     body: &Object<'py>,
     named: &[Named],
     arguments: Arguments<'_, 'py>,
-    mode: Mode,
+    (mode, keeps): (Mode, bool),
 ) -> PyResult<Object<'py>> {
     let py = body.py();
     if scope::mode() != Mode::Plain {
@@ -63,7 +63,8 @@ pub fn run<'py>(
     let result = scope.enter(mode, || {
         let (args, kwargs) = borrowed.lend_all(arguments)?;
         borrowed.guard_against(&scope, named, &args, kwargs.as_ref())?;
-        body.call(args, kwargs.as_ref()).and_then(crate::export::without_unseen_bases)
+        let result = body.call(args, kwargs.as_ref())?;
+        if keeps { device::kept(result) } else { export::without_unseen_bases(result) }
     });
     borrowed.handles.clear();
     let is_interrupted =
@@ -91,7 +92,7 @@ pub fn run<'py>(
         let replaced = replace_escaped(scope, function, arguments, outcome);
         result = signalled.and(result).and_then(|result| replaced.map(|()| result));
     }
-    result
+    if keeps { result.and_then(device::revealed) } else { result }
 }
 
 /// Adds to NumPy's refusal of a write that the cause may be our lock.

@@ -386,19 +386,24 @@ impl Handle {
 
     #[getter]
     fn device(&self) -> &str {
-        "cpu"
+        if self.is_placed() { "gpu" } else { "cpu" }
     }
 
     #[pyo3(signature = (device, /, *, stream=None))]
     fn to_device<'py>(
         slf: &This<'py>,
-        device: &Object<'py>,
+        device: &str,
         stream: Option<Object<'py>>,
     ) -> PyResult<This<'py>> {
-        if stream.is_some() || device.ne("cpu")? {
-            return Err(PyValueError::new_err("the only device is \"cpu\", and it has no streams"));
+        if stream.is_some() {
+            return Err(PyValueError::new_err("there are no streams"));
         }
-        Ok(slf.clone())
+        let (this, device) =
+            (slf.get(), crate::device::opened(slf.py(), crate::device::named(device)?)?);
+        if this.is_scalar() || !device.is_gpu() && !this.is_placed() {
+            return Ok(slf.clone());
+        }
+        wrap_in(slf.py(), this.read()?.to_device(device).or_raise()?, &this.order())
     }
 
     #[pyo3(signature = (*, api_version=None))]

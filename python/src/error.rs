@@ -6,7 +6,7 @@ use pyo3::exceptions::{
 };
 use pyo3::prelude::*;
 use pyo3::{create_exception, import_exception};
-use spelter::FaultKind;
+use spelter::{DeviceError, FaultKind};
 use spelter_array::Error;
 
 create_exception!(spelter._native, HandOver, PyTypeError, "This call is for NumPy to make.");
@@ -71,6 +71,12 @@ fn engine_exception(error: &spelter::Error, message: &str) -> PyErr {
         (_, Some(FaultKind::DivisionByZero)) => PyZeroDivisionError::new_err(message),
         (_, Some(FaultKind::OutOfMemory { .. })) => PyMemoryError::new_err(message),
         (_, Some(_)) | (spelter::Error::Usage(_), _) => PyValueError::new_err(message),
+        (spelter::Error::Device { error: DeviceError::Refused(..), .. }, _) => {
+            StrictError::new_err(message)
+        }
+        (spelter::Error::Device { error: DeviceError::Full(_), .. }, _) => {
+            PyMemoryError::new_err(message)
+        }
         (spelter::Error::WrongType(_), _) => PyTypeError::new_err(message),
         _ => PyRuntimeError::new_err(message),
     }

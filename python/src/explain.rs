@@ -11,12 +11,17 @@ type Object<'py> = Bound<'py, PyAny>;
 
 fn step_as_tuple(py: Python<'_>, step: Step) -> PyResult<Object<'_>> {
     let calls: Vec<_> = step.calls.iter().map(|call| (call.label, call.name)).collect();
-    let loops = step.loops.into_iter().map(|Loop { depth, rows, lanes, threads }| {
+    let loops = step.loops.into_iter().map(|Loop { depth, rows, lanes, threads, device }| {
         let lanes = lanes.map_or_else(|why| why.into_py_any(py), |count| count.into_py_any(py))?;
-        Ok((depth, rows, lanes, threads))
+        let device = device.map(|it| {
+            it.map_or_else(|why| format!("on the CPU, as {why}"), |()| "on the GPU".into())
+        });
+        Ok((depth, rows, lanes, threads, device.unwrap_or_default()))
     });
     let seconds = step.time.map(|time| time.as_secs_f64());
-    (calls, loops.collect::<PyResult<Vec<_>>>()?, step.written, seconds).into_bound_py_any(py)
+    let on_gpu: Vec<String> = step.on_gpu.iter().map(ToString::to_string).collect();
+    (calls, loops.collect::<PyResult<Vec<_>>>()?, step.written, seconds, on_gpu)
+        .into_bound_py_any(py)
 }
 
 fn report_as_tuple(py: Python<'_>, report: Report) -> PyResult<Object<'_>> {

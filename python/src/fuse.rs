@@ -7,8 +7,10 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 use pyo3::{PyTraverseError, PyVisit, intern};
+use spelter::Device;
 
 use crate::call::{self, Named};
+use crate::device;
 use crate::gil::UnderGil;
 use crate::scope::{self, Mode};
 
@@ -71,13 +73,15 @@ pub struct Fused {
     leading: Py<PyTuple>,
     keywords: Option<Py<PyDict>>,
     mode: Mode,
+    device: Option<Device>,
     cache: Cache,
 }
 
 impl Fused {
     /// What to call instead, if this would be a deeply nested call that changes no mode.
     pub fn body_in_recursion<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
-        let is_bare = self.leading.bind(py).is_empty() && self.keywords.is_none();
+        let is_bare =
+            self.leading.bind(py).is_empty() && self.keywords.is_none() && self.device.is_none();
         if NESTING.get() < MAX_NESTING || scope::mode() < self.mode || !is_bare {
             return Ok(None);
         }
@@ -93,10 +97,12 @@ impl Fused {
         leading: Py<PyTuple>,
         keywords: Bound<'_, PyDict>,
         is_strict: bool,
-    ) -> Fused {
+        device: Option<&str>,
+    ) -> PyResult<Fused> {
         let keywords = (!keywords.is_empty()).then(|| keywords.unbind());
         let mode = if is_strict { Mode::Strict } else { Mode::Fusing };
-        Fused { function, leading, keywords, mode, cache: Cache::default() }
+        let device = device.map(device::named).transpose()?;
+        Ok(Fused { function, leading, keywords, mode, device, cache: Cache::default() })
     }
 
     #[pyo3(signature = (*args, **kwargs))]
@@ -116,8 +122,16 @@ impl Fused {
             args,
             kwargs: merged.as_ref().or(kwargs),
         };
+        let keeps = self.device != Some(Device::Cpu) && device::has_placed(arguments)?;
+        let device = self.device.or(keeps.then_some(Device::Gpu));
+        let device = device.map(|it| device::opened(py, it)).transpose()?;
+        let run =
+            || call::run(function, prepared.1.bind(py), &prepared.3, arguments, (self.mode, keeps));
         NESTING.set(NESTING.get() + 1);
-        let result = call::run(function, prepared.1.bind(py), &prepared.3, arguments, self.mode);
+        let result = match (device, self.mode) {
+            (None, Mode::Fusing) => run(),
+            _ => device::running_on(device, self.mode == Mode::Strict, run),
+        };
         NESTING.set(NESTING.get() - 1);
         result
     }
@@ -143,8 +157,10 @@ impl Fused {
 
     fn __reduce__<'py>(slf: &Bound<'py, Self>) -> PyResult<Object<'py>> {
         let py = slf.py();
-        py.import("spelter._fuse")?
-            .call_method1(intern!(py, "reduced"), (slf, slf.get().mode == Mode::Strict))
+        py.import("spelter._fuse")?.call_method1(
+            intern!(py, "reduced"),
+            (slf, slf.get().mode == Mode::Strict, slf.get().device.map(Device::name)),
+        )
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {

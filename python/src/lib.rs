@@ -21,6 +21,7 @@ mod attributes;
 mod call;
 mod class;
 mod containers;
+mod device;
 mod disguise;
 mod dispatch;
 mod dtype;

@@ -170,7 +170,10 @@ pub fn warm_up() {
 
 /// Changes some of this thread's settings, until `pop_settings`.
 #[pyfunction]
-pub fn push_settings(changes: Vec<(String, String)>) -> PyResult<()> {
+pub fn push_settings(py: Python<'_>, changes: Vec<(String, String)>) -> PyResult<()> {
+    for (_, name) in changes.iter().filter(|(setting, _)| setting == "device") {
+        crate::device::opened(py, crate::device::named(name)?)?;
+    }
     let mut settings = spelter_array::run_hosted(0, Settings::clone).or_raise()?;
     changes.iter().try_for_each(|(name, text)| settings.set(name, text)).or_raise()?;
     OUTER_SETTINGS.with_borrow_mut(|outer| outer.push(replace_settings(Some(Arc::new(settings)))));

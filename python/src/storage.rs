@@ -243,7 +243,9 @@ impl Storage {
             return Ok(false);
         }
         let layout = self.layout()?;
-        Ok(self.peek(|value| Some(layout.matches(&value.raw()?.strides))) == Some(true))
+        let matches =
+            |value: &Lazy| layout.matches(&value.raw()?.strides).then(|| value.leave_device());
+        self.peek(matches).map_or(Ok(false), |left| left.map(|()| true).or_raise())
     }
 
     /// Makes its value one that will be stored in new memory, in its order, and gives that.

@@ -61,14 +61,14 @@ def outcome(function, arguments):
         return None, error
 
 
-def check(function, *arguments, make=None, strict=True):
+def check(function, *arguments, make=None, strict=True, device=None):
     """Fused, `function` gives NumPy's results, exception, writes to arguments and aliases.
 
     Each run gets a copy of `arguments`, or what `make` returns.
     """
     theirs, ours = (make() if make else copy.deepcopy(arguments) for _ in range(2))
     expected, expected_error = outcome(function, theirs)
-    actual, error = outcome(spelter.fuse(function, strict=strict), ours)
+    actual, error = outcome(spelter.fuse(function, strict=strict, device=device), ours)
     if error is not None and type(error) is not type(expected_error):
         raise error
     assert type(error) is type(expected_error)

@@ -5,10 +5,11 @@ use std::alloc::{self, Layout};
 use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use memmap2::{MmapMut, MmapOptions};
 
+use crate::device::Mirror;
 use crate::{OutOfMemory, PerProcess, machine_memory};
 
 const CACHE_LINE: usize = 64;
@@ -27,6 +28,7 @@ pub struct Buffer {
     len: usize,
     /// Absent if the bytes came from the system allocator.
     mapping: Option<Mapping>,
+    mirror: OnceLock<Mirror>,
 }
 
 // SAFETY: a buffer owns its bytes and gives out only raw pointers to them.
@@ -44,22 +46,34 @@ impl Buffer {
         if len < Buffer::MAPPED_FROM {
             // SAFETY: the size is not zero.
             let start = NonNull::new(unsafe { alloc::alloc(small_layout(len)) }).ok_or(refused)?;
-            return Ok(Buffer { start, len, mapping: None });
+            return Ok(Buffer { start, len, mapping: None, mirror: OnceLock::new() });
         }
         let pooled = pool().take(len);
         let mut mapping = pooled.or_else(|| fresh_mapping(len)).ok_or(refused)?;
         let start = NonNull::from(&mut mapping.map[mapping.offset..]).cast();
-        Ok(Buffer { start, len, mapping: Some(mapping) })
+        Ok(Buffer { start, len, mapping: Some(mapping), mirror: OnceLock::new() })
     }
 
     pub fn addresses(&self) -> std::ops::Range<u64> {
         let start = self.start.as_ptr().expose_provenance() as u64;
         start..start + self.len as u64
     }
+
+    /// Whoever asks for this then keeps to the rules of [`Mirror::new`], as does any later owner.
+    pub fn mirror(&self, is_set: bool) -> &Mirror {
+        // SAFETY: it is dropped before the bytes are, which are reached only through raw pointers.
+        self.mirror.get_or_init(|| unsafe { Mirror::new(self.addresses(), is_set) })
+    }
+
+    /// Absent unless a GPU has had something to do with it.
+    pub fn mirror_if_any(&self) -> Option<&Mirror> {
+        self.mirror.get()
+    }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        drop(self.mirror.take());
         match self.mapping.take() {
             Some(mapping) => {
                 // Unmapping is slow, so it waits until the lock is released.

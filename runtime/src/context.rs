@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use crate::budget::Charge;
+use crate::device::{DeviceError, DeviceUse, Mirror};
 use crate::table::Table;
 use crate::{Budget, Buffer, Heap, OutOfMemory};
 
@@ -23,8 +24,10 @@ impl Status {
     pub const CANCELLED: Status = Status(2);
     /// Keys collide as only crafted ones do. The run has to start again with another [`Seed`].
     pub const RESEED: Status = Status(3);
+    /// See [`Context::device_error`].
+    pub const DEVICE: Status = Status(4);
     /// This and greater codes are the plan's own checks.
-    pub const FIRST_CHECK: Status = Status(4);
+    pub const FIRST_CHECK: Status = Status(5);
 
     pub(crate) fn of(outcome: Result<(), Status>) -> Status {
         outcome.err().unwrap_or(Status::OK)
@@ -52,7 +55,7 @@ impl Cancel {
 /// The two odd multipliers by which generated code hashes.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Seed([u64; 2]);
+pub struct Seed(pub(crate) [u64; 2]);
 
 impl Seed {
     /// Runs start with this one, so that they repeat.
@@ -114,6 +117,7 @@ pub struct Run<'a> {
     /// The most threads that shared one stage.
     pub threads_used: AtomicUsize,
     pub seed: Seed,
+    pub device: DeviceUse<'a>,
     /// Told of each stage that has run.
     pub observer: Option<&'a (dyn Fn(StageRecord) + Sync)>,
 }
@@ -156,6 +160,9 @@ pub struct Context<'run> {
     pub(crate) tables: Vec<OwnedTable<'run>>,
     /// See [`calls::scratch`].
     scratch: Option<(Buffer, Charge<'run>)>,
+    /// Those of the arguments that came without one.
+    pub(crate) mirrors: Vec<Mirror>,
+    pub device_error: Option<DeviceError>,
     pub heap: Heap<'run>,
     pub fault: FaultRecord,
     pub(crate) run: &'run Run<'run>,
@@ -186,6 +193,8 @@ impl<'run> Context<'run> {
             seed: run.seed,
             tables: Vec::new(),
             scratch: None,
+            mirrors: Vec::new(),
+            device_error: None,
             lanes_used: 0,
             streams: 0,
             scan_start: 0,

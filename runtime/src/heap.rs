@@ -221,6 +221,16 @@ impl<'run> Heap<'run> {
         }
     }
 
+    pub(crate) fn holds(&self, address: u64) -> bool {
+        self.blocks.iter().any(|block| block.addresses.contains(&address))
+    }
+
+    /// The buffer that holds `address`, if that is in a large vector.
+    pub(crate) fn buffer_at(&self, address: u64) -> Option<&Buffer> {
+        let block = self.blocks.iter().rfind(|block| block.addresses.contains(&address))?;
+        if let Memory::Single(buffer) = &block.memory { Some(buffer) } else { None }
+    }
+
     /// Takes out the buffer that holds `bytes` bytes at `address`, unless they are a small part of it.
     pub fn detach(&mut self, address: u64, bytes: u64) -> Option<Buffer> {
         let holds = |block: &Block| {

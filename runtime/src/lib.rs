@@ -1,4 +1,4 @@
-//! What generated code runs on: memory, workers, and the storage behind builders.
+//! What generated code runs on: memory, workers, GPUs, and the storage behind builders.
 //!
 //! It knows nothing of the IR. Code and runtime exchange values as *words*, one `u64` each:
 //!
@@ -14,6 +14,7 @@ mod budget;
 mod buffer;
 mod cache;
 mod context;
+pub mod device;
 pub mod foreign;
 mod heap;
 mod process;

@@ -336,7 +336,7 @@ impl<'e> Val<'e> {
         self.e.lanewise(Op::Round(rounding), self.kind, &[self])
     }
 
-    /// `self * factor + addend`, rounded once. It needs [`has_fma`](crate::isa::has_fma).
+    /// `self * factor + addend`, rounded once. It needs [`has_fma`](super::Emitter::has_fma).
     pub fn mul_add(self, factor: impl Operand<'e>, addend: impl Operand<'e>) -> Val<'e> {
         self.fused(factor.like(self), addend.like(self), false, false)
     }

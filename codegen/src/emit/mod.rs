@@ -9,6 +9,7 @@ mod across;
 mod arithmetic;
 mod control;
 mod convert;
+mod gpu;
 mod memory;
 mod permute;
 mod stores;
@@ -32,6 +33,7 @@ pub(crate) struct Emitter {
     lir: RefCell<lir::Builder>,
     /// [`Isa::Scalar`] for a function without lanes.
     pub isa: Isa,
+    pub is_gpu: bool,
     /// How many registers a 32-bit value takes in the current round.
     interleave: Cell<usize>,
     spill_area: Cell<Option<i32>>,
@@ -94,6 +96,7 @@ impl Emitter {
         Emitter {
             lir: lir::Builder::new(params).into(),
             isa,
+            is_gpu: false,
             interleave: 1.into(),
             spill_area: None.into(),
             mask: None.into(),

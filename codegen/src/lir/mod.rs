@@ -172,6 +172,40 @@ pub(crate) enum Rounding {
     TowardsZero,
 }
 
+/// What only a GPU's thread does; see [`crate::emit`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Gpu {
+    Thread,
+    Threads,
+    Group,
+    Barrier,
+    /// `[value]`: sets this thread's place in one row of the workgroup's shared memory.
+    Share(u8),
+    /// `[thread]`
+    Shared(u8),
+    /// A word that is not zero if this thread has failed.
+    Failed,
+    /// `[first, second]`: the operands of the failure that follows.
+    Blame,
+    /// Where the `Return`s since the last of these go on.
+    Resume,
+    /// `[operands..]`
+    Library(Library),
+}
+
+/// The functions of a GPU's own library that stand in for the interpreter's, on rare arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Library {
+    Unary(spelter_ir::UnaryOp),
+    Remainder,
+}
+
+impl Library {
+    pub fn name(self) -> String {
+        if let Library::Unary(op) = self { op.to_string() } else { "fmod".into() }
+    }
+}
+
 /// In an [`Op::Permute`], bits that do not matter.
 pub(crate) const ANY_UNIT: u8 = u8::MAX;
 
@@ -264,6 +298,7 @@ pub(crate) enum Op {
     Poll,
     /// `[address, words..]`: a C function of words that returns one.
     Call,
+    Gpu(Gpu),
     Get(Var),
     Set(Var),
     /// `[a, b]`: scalar integers to compare, or a scalar mask and false.
@@ -292,6 +327,10 @@ impl Op {
                 | StoreFirst(_)
                 | Prefetch(_)
                 | Call
+                | Gpu(self::Gpu::Barrier
+                    | self::Gpu::Share(_)
+                    | self::Gpu::Blame
+                    | self::Gpu::Resume)
                 | If { .. }
                 | Else
                 | EndIf

@@ -62,6 +62,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         let (words, item) = (self.words(args[0]), self.words(args[1]));
         let guard = args.get(2).map(|&guard| self.scalar(guard));
         match self.builder_type(merge) {
+            _ if let Some(words) = self.merge_on_gpu(merge, &item, guard) => words,
             _ if self.sinks.as_ref().is_some_and(|sinks| sinks.takes(merge)) => {
                 self.merge_into_sink(merge, &item, guard);
                 words

@@ -25,6 +25,9 @@ impl<'e> Lower<'e, '_, '_> {
             * self.element_type(vector).as_scalar().expect("it is an integer").bytes() as i64;
         let (exists, start) = (offset.below(size), words[1] + offset);
         let count = (size - offset).lesser(8);
+        if e.is_gpu {
+            return self.bytes_one_by_one(start, exists.select(count, 0));
+        }
         let from = (start & !7).greater(start + count - 8);
         // A column's strings lie one after another, and a gather gives no hint of that.
         if e.isa.is_wide() && e.has_lanes() && offset.known() == Some(0) {

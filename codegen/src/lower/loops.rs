@@ -21,12 +21,21 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         &self.module.schedules[&for_loop]
     }
 
-    pub(super) fn for_loop(&mut self, for_loop: Value) -> Words<'e> {
-        let (f, args) = (self.f, self.f.args(for_loop));
+    /// Checks that a loop's inputs are equally long.
+    pub(super) fn row_count(&mut self, for_loop: Value) -> Val<'e> {
+        let f = self.f;
         // In a fused loop, each element's span is that of the `zip` that brought its input in.
         let elements = &f.params(f.op(for_loop).regions()[0])[2..];
-        let count = self.common_length(&args[1..], |input| f.span(elements[input]));
-        let builder = self.words(args[0]);
+        self.common_length(&f.args(for_loop)[1..], |input| f.span(elements[input]))
+    }
+
+    pub(super) fn for_loop(&mut self, for_loop: Value) -> Words<'e> {
+        let (count, builder) = (self.row_count(for_loop), self.words(self.f.args(for_loop)[0]));
+        if self.e.is_gpu {
+            let state = self.variables(&builder);
+            self.row_by_row(for_loop, &state, self.e.word(0), count);
+            return get(&state);
+        }
         if self.has_rows() {
             return self.loop_in_each_lane(for_loop, builder, count);
         }
@@ -134,7 +143,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         }
     }
 
-    fn settle(&self, ty: &Type, state: &[Slot<'e>]) {
+    pub(super) fn settle(&self, ty: &Type, state: &[Slot<'e>]) {
         let before = get(state);
         let after = settle_all(ty, before.clone());
         for ((slot, before), after) in state.iter().zip(before).zip(after) {
@@ -157,7 +166,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
 
     fn row_by_row(&mut self, for_loop: Value, state: &[Slot<'e>], start: Val<'e>, end: Val<'e>) {
         self.target = Target::HotScalar;
-        let chains = self.schedule(for_loop).chains;
+        let chains = self.schedule(for_loop).chains.filter(|_| !self.e.is_gpu);
         let start =
             chains.map_or(start, |chains| self.in_chains(for_loop, chains, state, start, end));
         let collector = self.collector(for_loop, &get(state));
@@ -172,7 +181,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             }
             words
         };
-        if collector.is_none() && self.is_brisk(for_loop, &given) {
+        if collector.is_none() && !e.is_gpu && self.is_brisk(for_loop, &given) {
             let cancelled = self.cancelled;
             let round = |row| set(state, &self.round(for_loop, current(), row));
             e.count_in_stints(start, end, ROWS_PER_POLL, round, || poll(cancelled));

@@ -8,6 +8,7 @@ mod branches;
 mod builders;
 mod chains;
 mod collection;
+mod device;
 pub(crate) mod foreign;
 mod frame;
 mod hashing;
@@ -29,6 +30,7 @@ mod vectors;
 
 use std::any::Any;
 use std::mem::{replace, take};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use spelter_ir::schedule::Schedules;
@@ -67,6 +69,9 @@ pub(crate) enum Target {
 pub(crate) struct Tables {
     pub checks: Vec<(Box<dyn Describe>, Span)>,
     pub calls_c: bool,
+    /// The text of each kernel for a GPU, and the place of each stage that was meant for one.
+    pub kernels: Vec<Arc<str>>,
+    pub stages: Vec<(usize, Span)>,
     pinned: Vec<Box<dyn Any + Send + Sync>>,
 }
 
@@ -79,6 +84,8 @@ struct Module<'a> {
     groups: strides::Groups<'a>,
     listed: listed::Listed,
     isa: Isa,
+    /// Whether the settings send all work to a GPU.
+    wants_gpu: bool,
     functions: Vec<(lir::Function, Target)>,
     tables: Tables,
     /// The address of the description of each type of table.
@@ -89,7 +96,7 @@ struct Module<'a> {
 pub(crate) fn lower(
     f: &Function,
     schedules: &Schedules,
-    isa: Isa,
+    (isa, wants_gpu): (Isa, bool),
 ) -> (Vec<(lir::Function, Target)>, Tables) {
     let (lineage, last_uses) = (Lineage::of(f), collection::last_uses(f));
     let mut module = Module {
@@ -100,6 +107,7 @@ pub(crate) fn lower(
         lineage,
         last_uses,
         isa,
+        wants_gpu,
         functions: Vec::new(),
         tables: Tables::default(),
         table_types: FxHashMap::default(),
@@ -117,11 +125,21 @@ impl<'a> Module<'a> {
         body: impl FnOnce(&mut Lower<'_, '_, 'a>) -> R,
     ) -> (usize, R) {
         let e = Emitter::new(isa, params);
+        let (target, result) = self.lower_into(&e, body);
+        self.functions.push((e.finish(), target));
+        (self.functions.len() - 1, result)
+    }
+
+    fn lower_into<R>(
+        &mut self,
+        e: &Emitter,
+        body: impl FnOnce(&mut Lower<'_, '_, 'a>) -> R,
+    ) -> (Target, R) {
         let context = e.param(0).place();
         let mut lower = Lower {
             f: self.f,
             module: self,
-            e: &e,
+            e,
             cancelled: context.offset(Context::CANCELLED).load_word(),
             streams: context.offset(Context::STREAMS).load_word(),
             seed: [0, 1]
@@ -132,13 +150,13 @@ impl<'a> Module<'a> {
             nest: None,
             totals: Default::default(),
             has_room: false,
+            is_beside_gpu: false,
+            kernel: None,
             target: if e.has_lanes() { Target::Lanes } else { Target::Glue },
         };
         let result = body(&mut lower);
-        let target = lower.target;
         e.ret(e.word(Status::OK.0 as i64));
-        self.functions.push((e.finish(), target));
-        (self.functions.len() - 1, result)
+        (lower.target, result)
     }
 }
 
@@ -162,6 +180,9 @@ struct Lower<'e, 'm, 'a> {
     totals: totals::Totals<'e, 'a>,
     /// Whether appenders are known to have room for what is merged.
     has_room: bool,
+    /// Whether this is the host's code between stages on a GPU.
+    is_beside_gpu: bool,
+    kernel: Option<device::InKernel<'e>>,
     target: Target,
 }
 
@@ -180,6 +201,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
                 lower.values.insert(value, frame::load(place, &word_types(f.ty(value))));
             }
         };
+        self.is_beside_gpu = self.module.wants_gpu || f.asks_for_gpu();
         let mut made = collection::Made::default();
         for (position, &value) in f.nodes(body).iter().enumerate() {
             self.free_dead_vectors(&mut made, position, value);
@@ -201,10 +223,11 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         let outer = (
             replace(&mut self.f, function),
             take(&mut self.values),
+            take(&mut self.is_beside_gpu),
             replace(&mut self.module.last_uses, collection::last_uses(function)),
         );
         let result = self.region(function.body(), args.iter().map(|words| words.to_vec()));
-        (self.f, self.values, self.module.last_uses) = outer;
+        (self.f, self.values, self.is_beside_gpu, self.module.last_uses) = outer;
         result
     }
 
@@ -225,7 +248,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
     }
 
     fn define(&mut self, value: Value) {
-        let words = self.node(value);
+        let words = if self.is_beside_gpu { self.node_beside_gpu(value) } else { self.node(value) };
         self.values.insert(value, words);
     }
 
@@ -340,6 +363,10 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
         let status = Status::FIRST_CHECK.0 + checks.len() as u64;
         checks.push((Box::new(describe), span));
         e.rarely(failed.any(), || {
+            if e.is_gpu {
+                e.blame(operands);
+                return e.ret(e.word(status as i64));
+            }
             if !operands.is_empty() {
                 let rows = if by_row { failed.spread().row_bits() } else { e.word(1) };
                 self.context(Context::FAULT_LANES).store(Scalar::I64, rows);

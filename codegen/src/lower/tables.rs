@@ -25,7 +25,7 @@ fn row_bytes(table: &BuilderType) -> i64 {
 }
 
 /// Zero marks an empty slot, so no row has it.
-fn tag_of(hash: Val) -> Val {
+pub(super) fn tag_of(hash: Val) -> Val {
     hash.eq(0).select(hash.with_bits(1), hash)
 }
 

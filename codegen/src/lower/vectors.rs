@@ -94,7 +94,7 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
                 _ => column.gather(scalar, index, self.e.running(self.e.truth(true))),
             }
         };
-        word_types(element).into_iter().zip(columns).map(load).collect()
+        self.unpacked(element, word_types(element).into_iter().zip(columns).map(load).collect())
     }
 
     /// Element number `row` of a loop's input.

@@ -20,12 +20,11 @@ mod tables;
 use spelter_ir::{BinaryOp, UnaryOp};
 
 use crate::emit::Val;
-use crate::isa::has_fma;
 
 pub(crate) fn unary(op: UnaryOp, x: Val) -> Val {
     use UnaryOp::*;
     match op {
-        _ if !has_fma() => x.patched(x.e.truth(true), reference::unary(op, x), [x, x]),
+        _ if !x.e.has_fma() => x.patched(x.e.truth(true), reference::unary(op, x), [x, x]),
         Exp => exponential::exp(x),
         Log => logarithm::log(x),
         Sin => circular::sin(x),
@@ -45,12 +44,16 @@ pub(crate) fn unary(op: UnaryOp, x: Val) -> Val {
 }
 
 pub(crate) fn pow<'e>(base: Val<'e>, exponent: Val<'e>) -> Val<'e> {
-    if has_fma() { power::pow(base, exponent) } else { per_lane(BinaryOp::Pow, base, exponent) }
+    if base.e.has_fma() {
+        power::pow(base, exponent)
+    } else {
+        per_lane(BinaryOp::Pow, base, exponent)
+    }
 }
 
 /// C's `fmod`.
 pub(crate) fn remainder<'e>(dividend: Val<'e>, divisor: Val<'e>) -> Val<'e> {
-    if has_fma() {
+    if dividend.e.has_fma() {
         remainder::fmod(dividend, divisor)
     } else {
         per_lane(BinaryOp::Rem, dividend, divisor)

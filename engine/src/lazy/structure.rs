@@ -38,7 +38,7 @@ impl Structure {
             // Two libraries that each wrapped one slice read the same vector, so their loops can fuse.
             let param = match data {
                 Data::Vector(Array::Scalars(column)) => {
-                    *columns.entry((column.scalar(), column.bytes().as_ptr_range())).or_insert(next)
+                    *columns.entry((column.scalar(), column.addresses())).or_insert(next)
                 }
                 _ => next,
             };

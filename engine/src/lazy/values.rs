@@ -1,8 +1,8 @@
 //! The Rust types that handles stand for, and what evaluating each gives back.
 
+use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
-use std::{fmt, ptr};
 
 use spelter_ir::Type;
 
@@ -29,22 +29,19 @@ pub(super) const TYPED: &str = "a handle's type is that of its plan";
 #[derive(Clone)]
 pub struct Values<T> {
     column: Column<'static>,
-    /// The column's scalars, checked once.
-    scalars: ptr::NonNull<[T]>,
     element: PhantomData<T>,
 }
-
-// SAFETY: `scalars` points into `column`, which is immutable and may be shared between threads.
-unsafe impl<T: Primitive> Send for Values<T> {}
-// SAFETY: as above.
-unsafe impl<T: Primitive> Sync for Values<T> {}
 
 impl<T: Primitive> Deref for Values<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        // SAFETY: `column` keeps these scalars alive, and they do not move when it does.
-        unsafe { self.scalars.as_ref() }
+        let bytes = self.column.bytes();
+        if bytes.is_empty() {
+            return &[];
+        }
+        // SAFETY: a column holds aligned, valid scalars, and this one's are `T`s.
+        unsafe { std::slice::from_raw_parts(bytes.as_ptr().cast(), bytes.len() / size_of::<T>()) }
     }
 }
 
@@ -82,9 +79,7 @@ impl<T: Primitive> Value for T {
     }
 
     fn from_array(array: Array<'static>) -> Values<T> {
-        let column = T::read_column(array);
-        let scalars = bytemuck::checked::cast_slice(column.bytes()).into();
-        Values { scalars, column, element: PhantomData }
+        Values { column: T::read_column(array), element: PhantomData }
     }
 }
 

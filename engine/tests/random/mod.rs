@@ -13,13 +13,15 @@ mod generator_vectors;
 use std::ops::Range;
 
 use spelter::ir::interpret;
+use spelter::{DeviceError, DeviceEvent, Error};
 
 use crate::answers::{same, show_all, show_outcome};
+use crate::gpu;
 use crate::ways::{parse, run_every_way};
 use generator::{Case, generate};
 
-fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("SPELTER_SEEDS") else { return 0..400 };
+fn seeds(usual: u64) -> Range<u64> {
+    let Ok(range) = std::env::var("SPELTER_SEEDS") else { return 0..usual };
     let (start, end) = range.split_once("..").expect("SPELTER_SEEDS is START..END");
     start.parse().unwrap()..end.parse().unwrap()
 }
@@ -27,7 +29,7 @@ fn seeds() -> Range<u64> {
 #[test]
 fn every_way_agrees_with_the_interpreter() {
     let mut faults = 0;
-    for seed in seeds() {
+    for seed in seeds(400) {
         let Case { source, args } = generate(seed);
         let outcomes = run_every_way(&source, &args);
         let Ok(expected) = &outcomes[0].1 else {
@@ -51,14 +53,52 @@ fn every_way_agrees_with_the_interpreter() {
             );
         }
     }
-    let cases = seeds().count();
+    let cases = seeds(400).count();
     println!("{faults} of {cases} cases fault");
     assert!(cases < 400 || (cases / 100..cases / 10).contains(&faults));
 }
 
+/// A program that strict mode refuses is run again, with its other loops on the device.
+#[test]
+fn a_gpu_agrees_with_the_interpreter() {
+    let (mut wholly_there, mut launches) = (0, 0);
+    for seed in seeds(60) {
+        let Case { source, args } = generate(seed);
+        let (expected, mut settings) = (interpret(&parse(&source), &args), gpu::strict());
+        (settings.optimize, settings.grain) = (seed % 4 != 0, (seed % 3 == 0).then_some(5));
+        let (mut outcome, mut events) = gpu::run(&source, &args, &settings);
+        if let Err(Error::Device { error: DeviceError::Refused(..), .. }) = outcome {
+            settings.strict = false;
+            (outcome, events) = gpu::run(&source, &args, &settings);
+        }
+        let own = events.iter().filter(|it| matches!(it, DeviceEvent::Ran { .. })).count();
+        (wholly_there, launches) =
+            (wholly_there + usize::from(settings.strict && own > 0), launches + own);
+        let agrees = match (&outcome, &expected) {
+            (Ok(value), Ok(expected)) => same(value, expected),
+            (Ok(_), Err(fault)) => settings.optimize && !fault.to_string().contains("assert"),
+            (Err(error), expected) => expected.is_err() && error.fault_kind().is_some(),
+        };
+        let [outcome, expected] =
+            [outcome.map_err(|it| it.to_string()), expected.map_err(|it| it.to_string())];
+        assert!(
+            agrees,
+            "seed {seed}:\n{source}\n# run: {} => {}\nthe GPU gave {}",
+            show_all(&args),
+            show_outcome(&expected),
+            show_outcome(&outcome),
+        );
+    }
+    let cases = seeds(60).count();
+    println!(
+        "{wholly_there} of {cases} cases ran in strict mode, and there were {launches} launches"
+    );
+    assert!(cases < 60 || wholly_there > cases / 5 && launches > cases);
+}
+
 #[test]
 fn printing_keeps_values_and_faults() {
-    for seed in seeds() {
+    for seed in seeds(400) {
         let Case { source, args } = generate(seed);
         let function = parse(&source);
         let printed = function.to_string();

@@ -60,6 +60,7 @@ impl Configured {
             "weld.memory.limit" => set("memory_limit")?,
             "weld.threads" => set("threads")?,
             "spelter.isa" => set("isa")?,
+            "spelter.device" => set("device")?,
             "weld.optimization.passes" => {
                 self.settings.optimize = !among(PASSES, &text)?.is_empty()
             }

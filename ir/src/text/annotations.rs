@@ -63,6 +63,10 @@ fn set(
         "interleave" if matches!(number, 1 | 2 | 4) => hints.interleave = Some(number as u32),
         "interleave" => return Err("1, 2 or 4"),
         "predicate" => hints.predicate = Some(flag?),
+        "device" if matches!(value, Token::Word("gpu" | "cpu")) && !negative => {
+            hints.gpu = Some(matches!(value, Token::Word("gpu")))
+        }
+        "device" => return Err("`gpu` or `cpu`"),
         "vectorize" if !flag? => hints.lanes = Some(1),
         "commutes" => found.commutes = flag?,
         _ => {}
@@ -72,7 +76,7 @@ fn set(
 
 /// Writes nothing if there are no hints.
 pub fn write(out: &mut fmt::Formatter, hints: Hints) -> fmt::Result {
-    let Hints { threads, grain, lanes, interleave, predicate, block_rows: _ } = hints;
+    let Hints { threads, grain, lanes, interleave, predicate, gpu, block_rows: _ } = hints;
     let wide = |rows: u64| if i32::try_from(rows).is_ok() { "" } else { "L" };
     let entries = [
         threads.map(|count| format!("threads: {count}")),
@@ -80,6 +84,7 @@ pub fn write(out: &mut fmt::Formatter, hints: Hints) -> fmt::Result {
         lanes.map(|count| format!("lanes: {count}")),
         interleave.map(|count| format!("interleave: {count}")),
         predicate.map(|wish| format!("predicate: {wish}")),
+        gpu.map(|wish| format!("device: {}", if wish { "gpu" } else { "cpu" })),
     ];
     let entries: Vec<String> = entries.into_iter().flatten().collect();
     if entries.is_empty() { Ok(()) } else { write!(out, "@({}) ", entries.join(", ")) }

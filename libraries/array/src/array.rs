@@ -176,7 +176,8 @@ impl<'a> Array<'a> {
         Arc::strong_count(&self.node) > 1
     }
 
-    /// Where its elements are, if it has been evaluated.
+    /// Where its elements are, if it has been evaluated. If a GPU made them, they are there only
+    /// once it is [stored](Self::stored).
     #[inline]
     pub fn raw(&self) -> Option<&Raw> {
         self.known()?.value.get()
@@ -187,7 +188,8 @@ impl<'a> Array<'a> {
         if self.raw().is_none() {
             evaluate(&[self])?;
         }
-        Ok(self.raw().expect("it has been evaluated"))
+        let raw = self.raw().expect("it has been evaluated");
+        raw.memory.residence.fetch(None).map(|()| raw)
     }
 
     /// Whether it is evaluated, and nothing but this handle can see its memory, which is writable.
@@ -205,8 +207,13 @@ impl<'a> Array<'a> {
             return Some(Literal::from_bits(self.dtype().scalar(), *bits));
         }
         let (raw, offset) = self.locate(index)?;
+        let address = raw.at(self.dtype(), offset);
+        raw.memory
+            .residence
+            .fetch(Some(address as u64..(address + self.dtype().bytes()) as u64))
+            .ok()?;
         // SAFETY: the index is in range.
-        Some(unsafe { memory::read(raw.at(self.dtype(), offset), self.dtype().scalar()) })
+        Some(unsafe { memory::read(address, self.dtype().scalar()) })
     }
 
     fn locate(&self, index: &[usize]) -> Option<(&Raw, isize)> {
@@ -262,7 +269,8 @@ impl<'a> Array<'a> {
         Ok(copy)
     }
 
-    /// All bytes from its first element in memory to its last; none unless it is evaluated.
+    /// All bytes from its first element in memory to its last; none unless it is evaluated. It must
+    /// be [stored](Self::stored) for them to be read.
     pub(crate) fn bytes(&self) -> &[u8] {
         let span =
             self.raw().zip(self.known_shape()).map(|(raw, shape)| raw.span(self.dtype(), shape));

@@ -1,11 +1,12 @@
 //! Evaluation: when a graph is run, and how its handles get their values.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
-use spelter::Settings;
+use spelter::{Device, Settings};
 
 use crate::context::{is_recording, record, run_with, with_current_settings};
 use crate::memory::{c_strides, is_distinct, same_layout};
@@ -13,7 +14,7 @@ use crate::node::{Node, Op, State};
 use crate::numpy::direct;
 use crate::plan::{Graph, Item, Outcome, Plan, plan};
 use crate::rows::supply;
-use crate::{Array, Cause, Error, Raw, Report, Result, Shape, current_label};
+use crate::{Array, Cause, Error, Report, Result, Shape, current_label, residence, with_settings};
 
 /// The weight at which a graph is cut: about its number of operations.
 const BUDGET: u32 = 1200;
@@ -69,20 +70,38 @@ pub unsafe fn evaluate_into(outputs: &[&Array], writes: &[(&Array, &Array)]) -> 
     });
     let wanted: Vec<&Array> =
         outputs.iter().copied().chain(pending.iter().map(|it| &it.0)).collect();
+    // A GPU copies back all from an array's first element to its last, and the gaps are not ours.
+    let is_for_gpu = residence::is_for_gpu(&wanted)?;
+    let is_kept_from_gpu = |destination: &Array| is_for_gpu && !is_dense(destination);
     let direct: Vec<Write> = pending
         .iter()
-        .filter(|_| are_apart)
+        .filter(|it| are_apart && !is_kept_from_gpu(it.1))
         .map(|it| (&it.0.node, it.1.known().expect("it is stored")))
         .collect();
     evaluate_for(Cause::Needed, &wanted, &direct)?;
     for (value, destination) in
         pending.iter().filter(|(value, destination)| !is_in(value, destination))
     {
-        let copy = copy_for(value, destination)?;
-        evaluate_for(Cause::Needed, &[&copy], &[(&copy.node, destination.sized()?)])?;
+        let mut settings = with_current_settings(Settings::clone)?;
+        let mut source = value.clone();
+        if is_kept_from_gpu(destination) {
+            (source, settings.device) = (value.to_device(Device::Cpu)?, Device::Cpu);
+        }
+        let copy = copy_for(&source, destination)?;
+        with_settings(&settings, || {
+            evaluate_for(Cause::Needed, &[&copy], &[(&copy.node, destination.sized()?)])
+        })?;
         assert!(is_in(&copy, destination), "a copy of other memory can always be made in place");
     }
+    // A GPU's copies that were made meanwhile may be from before a write.
+    crate::elements_may_change();
     Ok(())
+}
+
+/// Whether an evaluated array fills its memory, upwards from its first element.
+fn is_dense(array: &Array) -> bool {
+    let starts_first = array.raw().is_some_and(|raw| raw.address == array.bytes().as_ptr().addr());
+    starts_first && array.bytes().len() == array.node.size() * array.dtype().bytes()
 }
 
 fn is_in(value: &Array, destination: &Array) -> bool {
@@ -106,6 +125,7 @@ pub fn explain(arrays: &[&Array]) -> Result<Report> {
         arrays.iter().filter(|array| array.raw().is_none()).map(|array| &array.node).collect();
     with_current_settings(|settings| {
         let (began, graph) = (Instant::now(), listed(&wanted, &[], true, settings)?);
+        let settings = &*settings_for(&graph, settings);
         let plan = plan(&graph, settings)?;
         let (compile_time, steps) = (began.elapsed(), plan.describe(&graph, settings));
         Ok(Report { cause: Cause::Needed, label: current_label(), compile_time, steps })
@@ -165,7 +185,7 @@ fn evaluate_for(cause: Cause, arrays: &[&Array], writes: &[Write]) -> Result<()>
                 drop(graph);
                 std::iter::from_fn(|| cuts.pop())
                     .try_for_each(|cut| evaluate_for(Cause::Budget, &[&cut], &[]))?;
-            } else if run(cause, &graph, settings)? {
+            } else if run(cause, &graph, &settings_for(&graph, settings))? {
                 return Ok(());
             } else {
                 may_overwrite = !writes.is_empty();
@@ -199,6 +219,18 @@ fn listed(
     }
 }
 
+/// Work follows data that was sent to a GPU, and what it makes there stays there.
+#[inline]
+fn settings_for<'s>(graph: &Graph, settings: &'s Settings) -> Cow<'s, Settings> {
+    let Some(device) = Some(settings.device).filter(|it| it.is_gpu()).or_else(|| graph.placed())
+    else {
+        return Cow::Borrowed(settings);
+    };
+    let mut settings = settings.clone();
+    (settings.device, settings.keep_on_device) = (device, true);
+    Cow::Owned(settings)
+}
+
 /// If a graph is too long, an item for each budget of it, the last first.
 fn cuts_of(graph: &Graph) -> Option<Vec<Array<'static>>> {
     let is_storable = |item: &&Item| {
@@ -224,11 +256,12 @@ fn run(cause: Cause, graph: &Graph, settings: &Settings) -> Result<bool> {
         None => None,
     };
     let mut outcome = Outcome { report: began.map(|_| Vec::new()), ..Outcome::default() };
+    // A GPU's first launch of a kernel compiles it.
+    let work = if settings.device.is_gpu() { u64::MAX } else { plan.work };
     // SAFETY: it is this graph's plan. It overwrites destinations, which the caller vouches for, and
     // memory that only the claimed items lead to.
-    let ran = run_with(settings, plan.work, |settings| unsafe {
-        plan.run(graph, settings, &mut outcome)
-    });
+    let ran =
+        run_with(settings, work, |settings| unsafe { plan.run(graph, settings, &mut outcome) });
     if let Some(claim) =
         claim.filter(|_| ran.is_ok() || plan.first_overwrite < Some(outcome.steps_begun))
     {
@@ -239,11 +272,11 @@ fn run(cause: Cause, graph: &Graph, settings: &Settings) -> Result<bool> {
         _ = graph.items[item].node.value.set(raw);
         graph.items[item].node.forget_args();
     }
-    for (item, column) in outcome.selected {
+    for (item, mut raw, count) in outcome.selected {
         let node = &graph.items[item].node;
         let mut shape = node.shape.clone();
-        shape[0] = column.len() / shape[1..].iter().product::<usize>();
-        let raw = Raw::of_column(column, c_strides(&shape));
+        shape[0] = count / shape[1..].iter().product::<usize>();
+        raw.strides = c_strides(&shape);
         _ = node.resolved.set(node.part(shape, raw));
         node.forget_args();
     }

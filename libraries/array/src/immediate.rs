@@ -21,7 +21,7 @@ impl Node {
     #[inline]
     pub(crate) fn is_immediate(&self) -> bool {
         match self.value.get() {
-            Some(_) => is_few(&self.shape),
+            Some(raw) => is_few(&self.shape) && !raw.memory.residence.is_host_stale(),
             None => matches!(self.op, Op::Scalar(_) | Op::Constant(_)),
         }
     }
@@ -213,6 +213,10 @@ impl Array<'_> {
         {
             return false;
         }
+        if raw.memory.residence.is_host_stale() {
+            return false;
+        }
+        raw.memory.residence.forget();
         crate::elements_may_change();
         // Whoever held the memory before must have finished with it.
         std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);

@@ -9,25 +9,31 @@ use spelter::ir::{Fault, Span};
 use spelter::{Column, FaultKind, Literal, Scalar};
 use spelter_runtime::Buffer;
 
+use crate::residence::Residence;
 use crate::{DType, Result, Strides};
 
 /// Keeps elements alive.
 pub struct Memory<T: ?Sized = dyn Any + Send + Sync> {
     /// Whether we may update it when nothing else can see that.
     pub(crate) is_writable: bool,
+    /// Before the owner, as it has to be dropped first.
+    pub(crate) residence: Residence,
     owner: T,
 }
 
 impl Memory {
     pub(crate) fn new(owner: impl Any + Send + Sync, is_writable: bool) -> Arc<Memory> {
-        Arc::new(Memory { is_writable, owner })
+        Arc::new(Memory { is_writable, residence: Residence::default(), owner })
     }
 
     /// Room for `WORDS` words in one small allocation, and its address.
     pub(crate) fn inline<const WORDS: usize>() -> (Arc<Memory>, usize) {
         // Atomics may be written through a shared reference.
-        let memory =
-            Arc::new(Memory { is_writable: true, owner: [const { AtomicU64::new(0) }; WORDS] });
+        let memory = Arc::new(Memory {
+            is_writable: true,
+            residence: Residence::default(),
+            owner: [const { AtomicU64::new(0) }; WORDS],
+        });
         let address = memory.owner.as_ptr().expose_provenance();
         (memory, address)
     }
@@ -70,7 +76,7 @@ impl Raw {
 
     /// A result of the engine, which nothing else holds.
     pub(crate) fn of_column(column: Column<'static>, strides: Strides) -> Raw {
-        let address = column.bytes().as_ptr().expose_provenance();
+        let address = column.addresses().start as usize;
         Raw { address, strides, memory: Memory::new(column, true) }
     }
 

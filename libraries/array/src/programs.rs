@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
+use crate::context::is_recording;
 use smallvec::smallvec;
-use spelter::{AnyLazy, Column, Data, Fragment};
+use spelter::{AnyLazy, Column, Data, Fragment, record_device_events};
 
 use crate::{Array, Error, Report, Result, evaluate, run_hosted};
 
@@ -44,14 +45,18 @@ impl<'a> Array<'a> {
         } else {
             elements.saturating_mul(WORK_PER_ELEMENT)
         };
-        let result: Vec<AnyLazy<'static>> =
-            run_hosted(work, |settings| settings.evaluate_any(&[&applied]))??;
+        let (result, events) = run_hosted(work, |settings| {
+            let evaluate = || settings.evaluate_any(&[&applied]);
+            if is_recording() { record_device_events(evaluate) } else { (evaluate(), Vec::new()) }
+        })?;
+        let result: Vec<AnyLazy<'static>> = result?;
         let mut arrays = Vec::new();
         flatten(result[0].data().expect("it is evaluated").clone(), &mut arrays)?;
-        Report::record_call(
+        Report::record_step(
             "program",
             arrays.iter().map(|it| it.bytes().len() as u64).sum(),
             began.elapsed(),
+            events,
         );
         Ok(arrays)
     }

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use spelter::DeviceEvent;
+
 /// One evaluation.
 #[derive(Clone, Debug)]
 pub struct Report {
@@ -33,6 +35,8 @@ pub struct Step {
     pub written: u64,
     /// Absent if it did not run.
     pub time: Option<Duration>,
+    /// The launches and the transfers of this step, and of any that share its kernel.
+    pub on_gpu: Vec<DeviceEvent>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,15 +54,30 @@ pub struct Loop {
     /// The rows of a round, or why it runs one at a time.
     pub lanes: Result<usize, String>,
     pub threads: usize,
+    /// Present if its nest is meant for a GPU: then perhaps why it cannot go there.
+    pub device: Option<Result<(), String>>,
 }
 
 impl Report {
     /// Adds to this thread's recording, if it has one, some work that was done outside the planner.
     pub fn record_call(name: &'static str, written: u64, time: Duration) {
+        Report::record_step(name, written, time, Vec::new())
+    }
+
+    pub(crate) fn record_transfer(events: Vec<DeviceEvent>, time: Duration) {
+        Report::record_step("transfer", 0, time, events)
+    }
+
+    pub(crate) fn record_step(
+        name: &'static str,
+        written: u64,
+        time: Duration,
+        on_gpu: Vec<DeviceEvent>,
+    ) {
         if crate::context::is_recording() {
             let label = crate::current_label();
             let calls = vec![Call { label, name }];
-            let steps = vec![Step { calls, loops: Vec::new(), written, time: Some(time) }];
+            let steps = vec![Step { calls, loops: Vec::new(), written, time: Some(time), on_gpu }];
             let compile_time = Duration::ZERO;
             crate::context::record(Report { cause: Cause::Needed, label, compile_time, steps });
         }
@@ -72,14 +91,18 @@ impl fmt::Display for Report {
             write!(out, "step {number}: {}; stores {} bytes", names.join(" "), step.written)?;
             step.time.iter().try_for_each(|time| write!(out, "; {time:.2?}"))?;
             writeln!(out)?;
-            for Loop { depth, rows, lanes, threads } in &step.loops {
-                let indent = 2 * depth + 2;
-                write!(out, "{:indent$}loop of {rows} rows, threads: {threads}, lanes: ", "")?;
+            for Loop { depth, rows, lanes, threads, device } in &step.loops {
+                write!(out, "{:indent$}loop of {rows} rows, ", "", indent = 2 * depth + 2)?;
+                if let Some(Err(why)) = device.as_ref().filter(|_| *depth == 0) {
+                    write!(out, "on the CPU, as {why}, ")?;
+                }
                 match lanes {
-                    Ok(lanes) => writeln!(out, "{lanes}")?,
-                    Err(why) => writeln!(out, "none, as {why}")?,
+                    _ if *device == Some(Ok(())) => writeln!(out, "on the GPU")?,
+                    Ok(lanes) => writeln!(out, "threads: {threads}, lanes: {lanes}")?,
+                    Err(why) => writeln!(out, "threads: {threads}, lanes: none, as {why}")?,
                 }
             }
+            step.on_gpu.iter().try_for_each(|event| writeln!(out, "  {event}"))?;
         }
         Ok(())
     }

@@ -11,9 +11,10 @@ use rustc_hash::FxHashSet;
 use spelter_ir::{Function, Op, Region, Value};
 
 use crate::{Machine, run};
+pub(crate) use prefix::Prefix;
 
 /// Takes an [optimized](crate::optimize) function.
-pub fn parallelize(f: Function, machine: Machine) -> Function {
+pub(crate) fn parallelize(f: Function, machine: Machine) -> Function {
     if f.is_cut_by_hand() {
         return f;
     }

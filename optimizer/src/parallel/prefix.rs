@@ -4,7 +4,7 @@
 //! whether it happens. A merger of the last item counts if each item is `op(state, x)` for an
 //! associative `op`, and then it is the `x` that are summed.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use spelter_ir::offload::Sums;
 use spelter_ir::{
     BinaryOp, BuilderType, Function, Leaf, Lineage, MergeOp, Monoid, Op, Region, Type, Value,
     deeper,
@@ -17,12 +17,12 @@ use crate::rewriter::{Rewriter, Unchanged};
 use crate::streams::body;
 
 /// A merger that a loop hands from row to row.
-pub(super) struct Carried {
+pub(crate) struct Carried {
     /// Its number among the leaves of the loop's builder.
     pub position: usize,
     pub ty: BuilderType,
     /// If it keeps the last item: the operator that updates each leaf of that.
-    updates: Vec<MergeOp>,
+    pub updates: Vec<MergeOp>,
 }
 
 impl Carried {
@@ -47,14 +47,9 @@ impl Carried {
     }
 }
 
-pub(super) struct Prefix {
+pub(crate) struct Prefix {
     pub carried: Vec<Carried>,
-    /// For each merge into one of them: which, and the item for each of its totals.
-    merges: FxHashMap<Value, (usize, Vec<Value>)>,
-    /// The `if`s around those merges.
-    branches: FxHashSet<Value>,
-    /// What the items and the conditions need.
-    needed: FxHashSet<Value>,
+    pub sums: Sums,
 }
 
 impl Prefix {
@@ -66,9 +61,7 @@ impl Prefix {
         };
         let mut prefix = Prefix {
             carried: carried(f, lineage, for_loop).into_iter().map(carry).collect(),
-            merges: FxHashMap::default(),
-            branches: FxHashSet::default(),
-            needed: FxHashSet::default(),
+            sums: Sums::default(),
         };
         if prefix.carried.is_empty() {
             return None;
@@ -80,7 +73,7 @@ impl Prefix {
             region,
             &mut wanted,
         )?;
-        prefix.needed = needed_for(f, region, wanted)?;
+        prefix.sums.needed = needed_for(f, region, wanted)?;
         let is_summed = |own: &Carried| {
             merger_monoid(leaves[own.position])
                 .is_some_and(|it| *it != Monoid::Last || !own.updates.is_empty())
@@ -96,12 +89,12 @@ impl Prefix {
         region: Region,
         wanted: &mut Vec<Value>,
     ) -> Option<bool> {
-        let before = self.merges.len();
+        let before = self.sums.merges.len();
         for &value in f.nodes(region) {
             for &inner in f.op(value).regions() {
                 if deeper(|| self.survey(f, position, inner, wanted))? {
                     matches!(f.op(value), Op::If { .. }).then_some(())?;
-                    self.branches.insert(value);
+                    self.sums.branches.insert(value);
                     wanted.push(f.args(value)[0]);
                 }
             }
@@ -118,9 +111,9 @@ impl Prefix {
                 (own.is_empty() || *own == updates).then(|| *own = updates)?;
             }
             wanted.extend(items.iter().chain(f.args(value).get(2)));
-            self.merges.insert(value, (number, items));
+            self.sums.merges.insert(value, (number, items));
         }
-        Some(self.merges.len() > before)
+        Some(self.sums.merges.len() > before)
     }
 
     /// For each carried merger, a struct of its totals' results.
@@ -144,15 +137,15 @@ impl Prefix {
     pub fn add_row(&self, r: &mut Rewriter, region: Region, mut totals: Value) -> Built {
         let f = r.old;
         for &value in f.nodes(region) {
-            if self.needed.contains(&value) {
+            if self.sums.needed.contains(&value) {
                 r.rewrite(&mut Unchanged, value)?;
             } else if let Op::If { branches, predicate } = *f.op(value)
-                && self.branches.contains(&value)
+                && self.sums.branches.contains(&value)
             {
                 totals = r.branch(r.get(f.args(value)[0]), predicate, |r, taken| {
                     deeper(|| self.add_row(r, branches[usize::from(!taken)], totals))
                 })?;
-            } else if let Some((number, items)) = self.merges.get(&value) {
+            } else if let Some((number, items)) = self.sums.merges.get(&value) {
                 r.blame(value);
                 let (shape, mut leaves) = (r.ty(totals).clone(), r.leaves(totals)?);
                 let first: usize = shape.fields()[..*number].iter().map(Type::leaf_count).sum();

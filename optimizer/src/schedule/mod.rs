@@ -1,6 +1,7 @@
-//! Chooses how each loop maps to threads and lanes, from its shape and a guess at its cost.
+//! Chooses how each loop maps to threads, lanes or a GPU, from its shape and a guess at its cost.
 
 mod chains;
+mod device;
 mod lanes;
 mod merges;
 mod nests;
@@ -27,11 +28,16 @@ pub struct Machine {
     pub vector_registers: usize,
     /// The rows in a piece, if the user has chosen that. Any loop of two pieces is then shared.
     pub grain: Option<u64>,
+    /// Whether loops go to a GPU, unless they are annotated otherwise.
+    pub gpu: bool,
 }
 
 pub fn schedule(f: &Function, machine: Machine) -> Schedules {
     let mut scheduler = Scheduler::new(f, machine);
     scheduler.region(f.body(), &Place::default());
+    if machine.gpu || f.asks_for_gpu() {
+        scheduler.offload(f.body(), machine.gpu);
+    }
     scheduler.schedules
 }
 
@@ -134,7 +140,17 @@ impl<'f> Scheduler<'f> {
             threads = Some(self.sharing(for_loop, false));
         }
         let stretches = self.stretches(for_loop);
-        let schedule = Schedule { threads, lanes, merges, direct, stretches, nest, scan, chains };
+        let schedule = Schedule {
+            threads,
+            lanes,
+            merges,
+            direct,
+            stretches,
+            nest,
+            scan,
+            chains,
+            device: None,
+        };
         self.schedules.insert(for_loop, schedule);
     }
 }

@@ -38,7 +38,7 @@ impl Scheduler<'_> {
     }
 
     /// The merges into each leaf of the loop's builder, if any is a vecmerger.
-    fn sites(&self, for_loop: Value) -> Option<Vec<Vec<Value>>> {
+    pub(super) fn sites(&self, for_loop: Value) -> Option<Vec<Vec<Value>>> {
         let (f, ty) = (self.f, self.f.ty(for_loop));
         ty.any_leaf(&|leaf| vecmerger_monoid(leaf).is_some()).then_some(())?;
         let mut sites = vec![Vec::new(); ty.leaf_count()];
@@ -84,6 +84,14 @@ impl Scheduler<'_> {
             a.terms == b.terms && a.literal.checked_add(1) == Some(b.literal)
         };
         members.array_windows().all(are_neighbours).then(|| members.iter().map(|it| it.1).collect())
+    }
+
+    /// Whether each row merges into at most one element of a vecmerger, which no other row does.
+    pub(super) fn has_own_element(&self, for_loop: Value, position: usize) -> bool {
+        let (f, sites) = (self.f, self.sites(for_loop).unwrap_or_default());
+        let Some(&[merge]) = sites.get(position).map(Vec::as_slice) else { return false };
+        self.lineage.origin(f.leaf(merge, 0)).value == f.params(body(f, for_loop))[0]
+            && Indices::of(f, for_loop).ramps.contains(&f.leaf(f.args(merge)[1], 0).value)
     }
 
     /// See [`Schedule::direct`](spelter_ir::schedule::Schedule::direct).

@@ -142,6 +142,10 @@ class _Canvas:
                 FAINT,
             )
             below += ROW
+        for fact in words.gpu_facts(event)[:MAX_LINES]:
+            for row in _wrapped(fact, width):
+                self.text(x + PAD, below + 12, row, FAINT)
+                below += ROW
         below = (
             max(
                 below, self.loops(event.loops[:MAX_LINES], right - LOOPS_WIDTH, y + 32, LOOPS_WIDTH)

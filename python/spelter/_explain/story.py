@@ -46,6 +46,8 @@ class Loop(NamedTuple):
     lanes: int | str
     """The rows of a round, or why they run one at a time, if that needs saying."""
     threads: int
+    device: str
+    """Where its nest runs, if that is meant for a GPU."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Pass:
     loops: tuple[Loop, ...]
     written: int
     seconds: float | None
+    on_gpu: tuple[str, ...]
+    """Its launches and transfers."""
 
 
 @dataclass(frozen=True)
@@ -146,12 +150,12 @@ def events_of(
     between, handed = _between(hand_overs, queries), {before for before, *_ in hand_overs}
     events = list(between.get(0, []))
     for number, (is_cut, label, _, steps) in enumerate(reports, 1):
-        for calls, loops, written, seconds in steps:
+        for calls, loops, written, seconds, on_gpu in steps:
             # Storing a result is no call, and a call of many primitives counts once.
             work = [call for call in calls if call[1] != "copy"] or calls
             distinct = dict.fromkeys((label, "" if label else name) for label, name in work)
             named = (places[label] or Call(name, "", 0) for label, name in distinct)
-            events.append(Pass(_lines(named), _loops(loops), written, seconds))
+            events.append(Pass(_lines(named), _loops(loops), written, seconds, tuple(on_gpu)))
         cause = places[label]
         if is_cut:
             events.append(Stop("The graph was cut", "it had grown to its budget", None))
@@ -171,7 +175,7 @@ def _likeness(event: Event) -> Hashable:
     if isinstance(event, Repeat):
         return event.count, *map(_likeness, event.events)
     if isinstance(event, Pass):  # how many threads join in is a matter of timing
-        return event.lines, *(loop._replace(threads=0) for loop in event.loops)
+        return event.lines, event.on_gpu, *(loop._replace(threads=0) for loop in event.loops)
     if isinstance(event, Query):  # its numbers are parameters
         return event.line, _NUMBER.sub("", event.plan)
     return event
@@ -185,7 +189,7 @@ def _summed(same: list[Any]) -> Event:
     if isinstance(first, Pass):
         seconds = None if first.seconds is None else sum(each.seconds for each in same)
         loops = tuple(map(max, zip(*(each.loops for each in same), strict=True)))
-        return Pass(first.lines, loops, sum(each.written for each in same), seconds)
+        return Pass(first.lines, loops, sum(each.written for each in same), seconds, first.on_gpu)
     if isinstance(first, Query):
         rows, written = sum(each.rows for each in same), sum(each.written for each in same)
         return Query(first.line, first.plan, rows, written, sum(each.seconds for each in same))

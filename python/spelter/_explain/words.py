@@ -1,5 +1,6 @@
 """The wording of events, which the text and the picture share, and the text itself."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import count, islice
 
@@ -53,6 +54,9 @@ def result(event: Query) -> str:
 def loop_facts(loop: Loop) -> list[str]:
     """Its rows, and then how they are shared out."""
     facts = [counted(loop.rows, "row")]
+    facts += [loop.device] if loop.device and loop.depth == 0 else []
+    if loop.device == "on the GPU":
+        return facts
     if loop.threads > 1:
         facts.append(counted(loop.threads, "thread"))
     if isinstance(loop.lanes, int):
@@ -60,6 +64,12 @@ def loop_facts(loop: Loop) -> list[str]:
     elif loop.lanes:
         facts.append(f"no lanes, as {loop.lanes}")
     return facts
+
+
+def gpu_facts(event: Pass) -> list[str]:
+    """Its launches and transfers. A streamed pass has the same ones for each part of its rows."""
+    counts = Counter(event.on_gpu)
+    return [row if times == 1 else f"{row}, {times:,} times" for row, times in counts.items()]
 
 
 def headline(stop: Stop) -> str:
@@ -95,3 +105,4 @@ def _described(events: tuple[Event, ...], numbers: Iterator[int]) -> Iterator[st
                 yield from _quoted(line)
             for loop in event.loops:
                 yield f"  {'  ' * loop.depth}loop of {', '.join(loop_facts(loop))}"
+            yield from (f"  {row}" for row in gpu_facts(event))

@@ -162,13 +162,10 @@ pub struct Rule(pub Casting);
 
 extracted!(Rule, |object| Casting::from_name(object.extract()?).or_raise().map(Rule));
 
-/// The only `device`.
-pub struct Cpu;
+/// A `device`. It says nothing, as a new array is computed where it is needed.
+pub struct AnyDevice;
 
-extracted!(Cpu, |object| match object.extract()? {
-    "cpu" => Ok(Cpu),
-    other => Err(PyValueError::new_err(format!("unknown device {other:?}"))),
-});
+extracted!(AnyDevice, |object| crate::device::named(object.extract()?).map(|_| AnyDevice));
 
 /// The `order` argument.
 #[derive(Clone, Copy, PartialEq, Eq)]

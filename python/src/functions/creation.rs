@@ -23,7 +23,7 @@ macro_rules! uniform {
             shape: Integers,
             dtype: Option<Type>,
             order: Arrangement,
-            #[allow(unused_variables)] device: Option<Cpu>,
+            #[allow(unused_variables)] device: Option<AnyDevice>,
         ) -> Answer<'_> {
             let value = np::$function(&shape.extents()?, chosen(dtype).unwrap_or(DType::F64));
             arguments::array(py, value, &order.fresh(shape.len())?)
@@ -36,7 +36,7 @@ macro_rules! uniform {
             order: Arrangement,
             #[allow(unused_variables)] subok: bool,
             shape: Option<Integers>,
-            #[allow(unused_variables)] device: Option<Cpu>,
+            #[allow(unused_variables)] device: Option<AnyDevice>,
         ) -> Answer<'_> {
             modelled(&a, dtype, order, shape, np::$function)
         }
@@ -69,7 +69,7 @@ pub fn full<'py>(
     fill_value: &Object<'py>,
     dtype: Option<Type>,
     order: Arrangement,
-    #[allow(unused_variables)] device: Option<Cpu>,
+    #[allow(unused_variables)] device: Option<AnyDevice>,
 ) -> Answer<'py> {
     let value = np::full(&shape.extents()?, Input::of(fill_value)?.operand(), chosen(dtype));
     arguments::array(fill_value.py(), value, &order.fresh(shape.len())?)
@@ -83,7 +83,7 @@ pub fn full_like<'py>(
     order: Arrangement,
     #[allow(unused_variables)] subok: bool,
     shape: Option<Integers>,
-    #[allow(unused_variables)] device: Option<Cpu>,
+    #[allow(unused_variables)] device: Option<AnyDevice>,
 ) -> Answer<'py> {
     let value = Input::of(fill_value)?;
     modelled(&a, dtype, order, shape, |shape, dtype| np::full(shape, value.operand(), Some(dtype)))
@@ -97,7 +97,7 @@ pub fn arange(
     step: Option<Wide>,
     dtype: Option<Type>,
     start: Option<Wide>,
-    #[allow(unused_variables)] device: Option<Cpu>,
+    #[allow(unused_variables)] device: Option<AnyDevice>,
 ) -> Answer<'_> {
     let (start, stop) = match (start_or_stop, start, stop) {
         (Some(stop), None, None) | (None, None, Some(stop)) => (Wide::integer(0), stop),
@@ -117,7 +117,7 @@ pub fn linspace(
     endpoint: bool,
     retstep: bool,
     dtype: Option<Type>,
-    #[allow(unused_variables)] device: Option<Cpu>,
+    #[allow(unused_variables)] device: Option<AnyDevice>,
 ) -> Answer<'_> {
     let (start, stop) = (start.number.as_float(), stop.number.as_float());
     let values = result(py, np::linspace(start, stop, num, endpoint, chosen(dtype)))?;
@@ -138,7 +138,7 @@ pub fn eye(
     k: isize,
     dtype: Option<Type>,
     order: Arrangement,
-    #[allow(unused_variables)] device: Option<Cpu>,
+    #[allow(unused_variables)] device: Option<AnyDevice>,
 ) -> Answer<'_> {
     let value = np::eye(N, M.unwrap_or(N), k, chosen(dtype).unwrap_or(DType::F64));
     arguments::array(py, value, &order.fresh(2)?)
@@ -235,7 +235,7 @@ macro_rules! conversions {
             a: &Object<'py>,
             dtype: Option<Type>,
             order: Option<Arrangement>,
-            #[allow(unused_variables)] device: Option<Cpu>,
+            #[allow(unused_variables)] device: Option<AnyDevice>,
             copy: Option<bool>,
         ) -> Answer<'py> {
             Conversion { dtype, order: order.unwrap_or(Keep), copy, ndmin: 0, subok: $subok }.of(a)
@@ -285,7 +285,7 @@ pub fn astype(
     x: Source<'_>,
     dtype: Type,
     copy: bool,
-    #[allow(unused_variables)] device: Option<Cpu>,
+    #[allow(unused_variables)] device: Option<AnyDevice>,
 ) -> Answer<'_> {
     astype_method(x, dtype, Keep, Rule(Casting::Unsafe), true, copy)
 }

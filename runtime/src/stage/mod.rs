@@ -336,10 +336,22 @@ impl Call<'_> {
         words: &mut [u64],
         later: &[u64],
     ) -> Result<(), Status> {
-        let address = context.run.functions[function] as *const ();
-        // SAFETY: the stage names a function with this signature, which the run keeps mapped.
-        let combine = unsafe { std::mem::transmute::<*const (), Combine>(address) };
         // SAFETY: see `Call`.
-        unsafe { combine(context, words.as_mut_ptr(), later.as_ptr()) }.result()
+        unsafe { combine(context, function, words, later) }
     }
+}
+
+/// # Safety
+/// The running plan's function of this index combines two live sets of such words.
+pub(crate) unsafe fn combine(
+    context: &mut Context,
+    function: usize,
+    words: &mut [u64],
+    later: &[u64],
+) -> Result<(), Status> {
+    let address = context.run.functions[function] as *const ();
+    // SAFETY: it has this signature, and the run keeps it mapped.
+    let combine = unsafe { std::mem::transmute::<*const (), Combine>(address) };
+    // SAFETY: by this function's contract.
+    unsafe { combine(context, words.as_mut_ptr(), later.as_ptr()) }.result()
 }

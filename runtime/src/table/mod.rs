@@ -303,7 +303,7 @@ impl<'run> Table<'run> {
 
     /// # Safety
     /// `rows` is the address of `count` rows of this table's type.
-    unsafe fn insert(
+    pub(crate) unsafe fn insert(
         &mut self,
         context: &mut Context<'run>,
         rows: u64,

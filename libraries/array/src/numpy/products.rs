@@ -113,7 +113,9 @@ pub(super) fn contract_in_order<'a>(
     let is_thin = [(m, k), (k, n), (m, n)]
         .iter()
         .any(|&(x, y)| x.min(y) <= 1 || x.max(y) <= SMALL_EXTENT && x * y <= THIN_AREA);
-    if is_thin || !dtype.is_float() || shapes[1] != extents(&b, &summed)? {
+    // On a GPU, even a plain loop saves more in transfers than `faer` would.
+    let is_for_gpu = || crate::residence::is_for_gpu(&[&a.array, &b.array]);
+    if is_thin || !dtype.is_float() || shapes[1] != extents(&b, &summed)? || is_for_gpu()? {
         return astype(&folded(&a, &b, result)?, dtype);
     }
 

@@ -23,7 +23,7 @@ const MAX_ENTRIES: usize = 1024;
 const MAX_SIZE: usize = 1 << 19;
 
 /// The settings that decide what code is made.
-type Options = (Isa, bool, Option<u64>);
+type Options = (Isa, bool, Option<u64>, bool);
 
 struct Cache<K, V> {
     entries: LruCache<K, (Arc<V>, usize), FxBuildHasher>,
@@ -64,7 +64,7 @@ fn caches() -> MutexGuard<'static, Caches> {
 }
 
 fn options(settings: &Settings) -> Options {
-    (settings.isa, settings.optimize, settings.grain)
+    (settings.isa, settings.optimize, settings.grain, settings.device.is_gpu())
 }
 
 pub(crate) fn plan(graph: &Graph, settings: &Settings) -> Result<Arc<Plan>> {

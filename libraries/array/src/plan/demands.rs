@@ -48,6 +48,7 @@ pub(super) struct Term {
 pub(super) struct Demands<'g> {
     pub graph: &'g Graph,
     pub facts: &'g [Facts],
+    pub is_for_gpu: bool,
     pub space: Space,
     pub all: Vec<Demand>,
     pub of: Vec<SmallVec<[DemandId; 2]>>,
@@ -59,11 +60,17 @@ pub(super) struct Demands<'g> {
 
 impl<'g> Demands<'g> {
     /// An item with a level in `floors` is stored, in that level or sooner.
-    pub fn new(graph: &'g Graph, facts: &'g [Facts], floors: &[Option<Level>]) -> Demands<'g> {
+    pub fn new(
+        graph: &'g Graph,
+        facts: &'g [Facts],
+        floors: &[Option<Level>],
+        is_for_gpu: bool,
+    ) -> Demands<'g> {
         let count = graph.items.len();
         let mut demands = Demands {
             graph,
             facts,
+            is_for_gpu,
             space: Space::new(),
             all: Vec::new(),
             of: vec![SmallVec::new(); count],

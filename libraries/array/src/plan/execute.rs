@@ -1,21 +1,25 @@
 //! Runs a plan's steps, and says what they do.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use smallvec::SmallVec;
-use spelter::{Column, Data, Literal, LoopReport, Settings};
+use spelter::{Column, Data, LoopReport, Settings, record_device_events};
 
 use super::kernel::Binding;
+use super::mirrors::Mirrors;
 use super::{Graph, ItemId, Plan, Slot, SlotId, Step};
 use crate::memory::out_of_memory;
 use crate::node::Op;
+use crate::residence::Held;
 use crate::{Call, Loop, Memory, Raw, Result, Strides};
 
 /// What a run made, as far as it got.
 #[derive(Default)]
 pub(crate) struct Outcome {
     pub stored: SmallVec<[(ItemId, Raw); 2]>,
-    pub selected: Vec<(ItemId, Column<'static>)>,
+    /// With the number of elements, and no strides yet.
+    pub selected: Vec<(ItemId, Raw, usize)>,
     pub steps_begun: usize,
     /// Filled in if it is there.
     pub report: Option<Vec<crate::Step>>,
@@ -24,8 +28,10 @@ pub(crate) struct Outcome {
 struct Run<'r> {
     plan: &'r Plan,
     graph: &'r Graph,
+    /// Present if it runs on a GPU.
+    mirrors: Option<Mirrors<'r>>,
     /// The address of each slot, and the memory of those that the plan made.
-    slots: SmallVec<[(usize, Option<std::sync::Arc<Memory>>); 8]>,
+    slots: SmallVec<[(usize, Option<Arc<Memory>>); 8]>,
     held_bytes: u64,
 }
 
@@ -48,40 +54,30 @@ impl Plan {
             Slot::Given(leaf) => (graph.items[leaf].raw().address, None),
             Slot::Fresh(..) => (0, None),
         };
-        let mut run =
-            Run { plan: self, graph, slots: self.slots.iter().map(given).collect(), held_bytes: 0 };
-        let mut words: SmallVec<[u64; 32]> = SmallVec::new();
+        let mirrors = match settings.device.is_gpu() {
+            true => Some(Mirrors::new(graph)),
+            false => graph.bring_to_host().map(|()| None)?,
+        };
+        let slots = self.slots.iter().map(given).collect();
+        let mut run = Run { plan: self, graph, mirrors, slots, held_bytes: 0 };
         for step in &self.steps {
             step.allocates
                 .iter()
                 .try_for_each(|&slot| run.allocate(slot, settings.memory_limit))?;
             outcome.steps_begun += 1;
-            step.fills.iter().for_each(|&(slot, value)| run.fill(slot, run.word(value)));
-            if let Some((kernel, bindings)) = &step.kernel {
-                words.clear();
-                words.extend(bindings.iter().map(|&binding| run.word(binding)));
-                let result = if let Some(report) = &mut outcome.report {
-                    let began = Instant::now();
-                    // SAFETY: as below.
-                    let (result, loops) = unsafe { kernel.routine.profile(&words, settings) }?;
-                    report.extend(step.describe(graph, &loops, Some(began.elapsed())));
-                    result
-                } else {
-                    // SAFETY: the planner checked each unchecked address against its array, whose
-                    // slot is alive. It lets a kernel write given memory only where each row reads
-                    // its own elements first, and gives one thread the loops whose positions repeat.
-                    unsafe { kernel.routine.run(&words, settings) }?
-                };
-                if let Data::Struct(fields) = result {
-                    outcome.selected.extend(step.appends.iter().zip(fields).map(
-                        |(&item, field)| match field {
-                            Data::Vector(spelter::Array::Scalars(column)) => (item, column),
-                            _ => unreachable!("a kernel gives its appended vectors first"),
-                        },
-                    ));
-                }
+            let told = outcome.report.as_ref().map(Vec::len);
+            // SAFETY: by this function's contract.
+            let mut work = || unsafe { run.step(step, settings, outcome) };
+            let (done, events) =
+                if told.is_some() { record_device_events(work) } else { (work(), Vec::new()) };
+            done?;
+            if let Some(first) =
+                outcome.report.as_mut().zip(told).and_then(|(steps, at)| steps.get_mut(at))
+            {
+                first.on_gpu = events;
             }
             for &slot in &step.frees {
+                run.mirrors.as_mut().map(|mirrors| mirrors.remove(slot));
                 run.slots[slot as usize].1 = None;
                 run.held_bytes -= run.bytes(slot);
             }
@@ -99,7 +95,19 @@ impl Plan {
                 .stored
                 .push((*item, Raw { address, strides: Strides::from_slice(strides), memory }));
         }
-        Ok(())
+        let Some(mirrors) = &mut run.mirrors else { return Ok(()) };
+        let (done, events) = record_device_events(|| {
+            for ((_, slot, _), (_, raw)) in self.results.iter().zip(&outcome.stored) {
+                mirrors.remove(*slot).map_or(Ok(()), |held| mirrors.keep(held, &raw.memory))?;
+            }
+            mirrors.finish()
+        });
+        outcome
+            .report
+            .iter_mut()
+            .filter_map(|steps| steps.last_mut())
+            .for_each(|last| last.on_gpu.extend_from_slice(&events));
+        Ok(done.map_err(spelter::Error::from)?)
     }
 
     /// What its steps would do.
@@ -112,6 +120,53 @@ impl Plan {
 }
 
 impl Run<'_> {
+    /// # Safety
+    /// As for [`Plan::run`].
+    unsafe fn step(
+        &mut self,
+        step: &Step,
+        settings: &Settings,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        step.fills.iter().try_for_each(|&(slot, value)| self.fill(slot, self.word(value)?))?;
+        let Some((kernel, bindings)) = &step.kernel else { return Ok(()) };
+        let mut words: SmallVec<[u64; 32]> = SmallVec::new();
+        for &binding in bindings {
+            words.push(self.word(binding)?);
+        }
+        let mirrors = self.mirrors.as_ref().map(Mirrors::all).unwrap_or_default();
+        let result = if let Some(report) = &mut outcome.report {
+            let began = Instant::now();
+            // SAFETY: as below.
+            let (result, loops) = unsafe { kernel.routine.profile(&words, &mirrors, settings) }?;
+            report.extend(step.describe(self.graph, &loops, Some(began.elapsed())));
+            result
+        } else {
+            // SAFETY: the planner checked each unchecked address against its array, whose slot is
+            // alive and within a mirror. It lets a kernel write given memory only where each row reads
+            // its own elements first, and gives one thread the loops whose positions repeat.
+            unsafe { kernel.routine.run_mirrored(&words, &mirrors, settings) }?
+        };
+        let Data::Struct(fields) = result else { return Ok(()) };
+        for (&item, field) in step.appends.iter().zip(fields) {
+            let Data::Vector(spelter::Array::Scalars(column)) = field else {
+                unreachable!("a kernel gives its appended vectors first")
+            };
+            let count = column.len();
+            outcome.selected.push((item, self.selection(column)?, count));
+        }
+        Ok(())
+    }
+
+    fn selection(&self, column: Column<'static>) -> Result<Raw> {
+        let held = column.mirror().is_some().then(|| Arc::new(Held::OfColumn(column.clone())));
+        let raw = Raw::of_column(column, Strides::new());
+        if let Some((mirrors, held)) = self.mirrors.as_ref().zip(held) {
+            mirrors.keep(held, &raw.memory).map_err(spelter::Error::from)?;
+        }
+        Ok(raw)
+    }
+
     /// The type and the count of the elements in a slot.
     fn elements(&self, slot: SlotId) -> (crate::DType, usize) {
         match self.plan.slots[slot as usize] {
@@ -135,10 +190,14 @@ impl Run<'_> {
         }
         let raw = Raw::allocate(dtype, count, Strides::new(), limit)?;
         self.slots[slot as usize] = (raw.address, Some(raw.memory));
+        if let Some(mirrors) = &mut self.mirrors {
+            // SAFETY: the slot's mirror is removed before its memory goes, or dropped before it.
+            unsafe { mirrors.add(slot, raw.address as u64..raw.address as u64 + bytes) };
+        }
         Ok(())
     }
 
-    fn fill(&self, slot: SlotId, bits: u64) {
+    fn fill(&self, slot: SlotId, bits: u64) -> Result<()> {
         /// # Safety
         /// There is room for `count` of them at `address`, which nothing else is using.
         unsafe fn fill<T: Copy>(address: usize, count: usize, value: T) {
@@ -148,6 +207,9 @@ impl Run<'_> {
                 .fill(std::mem::MaybeUninit::new(value));
         }
         let ((dtype, count), address) = (self.elements(slot), self.slots[slot as usize].0);
+        if let Some(mirror) = self.mirrors.as_ref().and_then(|it| it.at(address)) {
+            mirror.give_to_host().map_err(spelter::Error::from)?;
+        }
         // SAFETY: the planner fills only slots with no gaps, that this step may write.
         unsafe {
             match dtype.bytes() {
@@ -158,26 +220,32 @@ impl Run<'_> {
                 _ => fill(address, count, bits),
             }
         }
+        Ok(())
     }
 
-    fn word(&self, binding: Binding) -> u64 {
+    fn word(&self, binding: Binding) -> Result<u64> {
         let address = |slot: SlotId, offset: isize, bytes: usize| {
             self.slots[slot as usize].0.wrapping_add_signed(offset * bytes as isize)
         };
-        let element = |slot, offset, scalar: spelter::Scalar| -> Literal {
+        let element = |slot, offset, scalar: spelter::Scalar| -> Result<u64> {
+            let address = address(slot, offset, scalar.bytes());
+            if let Some(mirror) = self.mirrors.as_ref().and_then(|it| it.at(address)) {
+                let own = address as u64..(address + scalar.bytes()) as u64;
+                mirror.fetch_part(own).map_err(spelter::Error::from)?;
+            }
             // SAFETY: the planner checked the offset, and an earlier step has written the slot.
-            unsafe { crate::memory::read(address(slot, offset, scalar.bytes()), scalar) }
+            Ok(unsafe { crate::memory::read(address, scalar) }.bits())
         };
-        match binding {
+        Ok(match binding {
             Binding::Word(word) => word,
             Binding::Number(item) => match self.graph.items[item].node.op {
                 Op::Scalar(bits) | Op::Constant(bits) => bits,
                 _ => unreachable!("it is a number"),
             },
-            Binding::Element(slot, offset, scalar) => element(slot, offset, scalar).bits(),
+            Binding::Element(slot, offset, scalar) => element(slot, offset, scalar)?,
             Binding::Address(slot, offset, scalar) => address(slot, offset, scalar.bytes()) as u64,
-            Binding::Gated(slot, rows) => rows * element(slot, 0, spelter::Scalar::Bool).bits(),
-        }
+            Binding::Gated(slot, rows) => rows * element(slot, 0, spelter::Scalar::Bool)?,
+        })
     }
 }
 
@@ -205,7 +273,7 @@ impl Step {
             }
             let written =
                 self.outline.written.iter().filter(|it| is_here(it.0)).map(|it| it.1).sum();
-            crate::Step { calls, loops, written, time }
+            crate::Step { calls, loops, written, time, on_gpu: Vec::new() }
         };
         if nests.is_empty() {
             return vec![step(0, None, Vec::new(), time)];
@@ -223,6 +291,7 @@ impl Step {
                     rows: self.outline.rows[id as usize],
                     lanes,
                     threads: report.map_or(1, |it| it.threads),
+                    device: reports.first().and_then(|outermost| outermost.device.clone()),
                 }
             };
             let own_time =

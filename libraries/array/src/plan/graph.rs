@@ -85,7 +85,7 @@ impl Item {
         self.node.value.get().expect("it is a leaf")
     }
 
-    fn span(&self) -> std::ops::Range<usize> {
+    pub fn span(&self) -> std::ops::Range<usize> {
         self.raw().span(self.node.dtype, &self.node.shape)
     }
 }
@@ -128,7 +128,7 @@ impl Graph {
         Ok(Some(graph))
     }
 
-    fn leaves(&self) -> impl Iterator<Item = (ItemId, &Item)> {
+    pub(super) fn leaves(&self) -> impl Iterator<Item = (ItemId, &Item)> {
         self.items.iter().enumerate().filter(|(_, item)| item.is_leaf)
     }
 

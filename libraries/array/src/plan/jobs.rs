@@ -16,6 +16,7 @@ use crate::{Fold, Strides, View, broadcast_shapes};
 /// A fold across rows adds into its result, of which each thread has a copy, if that is this small
 /// or there are this many rows. Otherwise each lane walks down a column.
 const SMALL_RESULT: usize = 1 << 16;
+const SMALL_GPU_RESULT: usize = 1 << 15;
 const MANY_ROWS: usize = 64;
 
 pub(super) struct Job {
@@ -61,7 +62,9 @@ impl Demands<'_> {
         let (task, points) = match &facts.kind {
             Kind::Selection => (Task::Append, self.selection(id, level)),
             _ if facts.size() == 0 => (Task::Write, Vec::new()),
-            _ if let Some(value) = self.only_value(id).filter(|_| !is_written_out) => {
+            _ if let Some(value) =
+                self.only_value(id).filter(|_| !is_written_out && !self.is_for_gpu) =>
+            {
                 (Task::Fill(value), Vec::new())
             }
             Kind::Restack => {
@@ -155,8 +158,13 @@ impl Demands<'_> {
 
     fn accumulates(&self, id: ItemId, folding: &Folding) -> bool {
         let (size, read) = (self.facts[id].size(), self.facts[self.graph.items[id].arg(0)].size());
+        // On a GPU a workgroup adds whole rows, and a large result has work for every thread anyway.
+        let long_runs = || {
+            folding.domain.runs(|_| true).iter().filter(|run| super::folds::is_long(run)).count()
+        };
         matches!(folding.fold, Fold::Merge(_))
             && read > 0
+            && (!self.is_for_gpu || size <= SMALL_GPU_RESULT && long_runs() == 2)
             && folding.is_across_rows()
             && (size <= SMALL_RESULT || read / size >= MANY_ROWS)
     }

@@ -21,6 +21,7 @@ mod graph;
 mod jobs;
 mod kernel;
 mod layout;
+mod mirrors;
 mod places;
 mod space;
 mod timing;
@@ -85,10 +86,10 @@ struct Outline {
 
 impl Plan {
     fn new(graph: &Graph, settings: &Settings) -> Result<Plan> {
-        let facts = facts::of(graph);
-        let mut demands = demands::Demands::new(graph, &facts, &[]);
+        let (facts, is_for_gpu) = (facts::of(graph), settings.device.is_gpu());
+        let mut demands = demands::Demands::new(graph, &facts, &[], is_for_gpu);
         if let Some(floors) = timing::earlier_levels(&demands) {
-            demands = demands::Demands::new(graph, &facts, &floors);
+            demands = demands::Demands::new(graph, &facts, &floors, is_for_gpu);
         }
         assembly::assemble(demands, settings)
     }

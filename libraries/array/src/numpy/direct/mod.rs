@@ -21,6 +21,7 @@ pub(super) use products::multiply;
 pub(super) use rows::sort_rows;
 
 use crate::context::with_current_settings;
+use crate::residence::allow_cpu;
 use crate::{Report, Result, run_hosted};
 
 /// There is no network for this processor, so the engine sorts each row.
@@ -32,6 +33,8 @@ pub(super) fn sort_rows<'a>(_: &crate::Array<'a>, _: bool) -> Result<Option<crat
 /// The least work that repays another thread, in multiplications of a matrix product.
 const WORK_PER_THREAD: usize = 1 << 19;
 
+const WHY_ON_CPU: &str = "it is done by precompiled code";
+
 struct Job {
     /// What `explain` calls it.
     name: &'static str,
@@ -41,7 +44,9 @@ struct Job {
 
 impl Job {
     fn new(name: &'static str, work: usize) -> Result<Job> {
-        let most = with_current_settings(|settings| settings.threads)?;
+        let most = with_current_settings(|settings| {
+            allow_cpu(settings, WHY_ON_CPU).map(|()| settings.threads)
+        })??;
         Ok(Job { name, work, threads: most.min(work / WORK_PER_THREAD).max(1) })
     }
 
@@ -66,7 +71,10 @@ impl Job {
             let fault = Fault { kind: FaultKind::Cancelled, span: Span::Unknown };
             return Err(spelter::Error::Fault { report: format!("error: {fault}"), fault }.into());
         }
-        Report::record_call(self.name, bytes as u64, started.elapsed());
+        let stayed = with_current_settings(|settings| settings.device.is_gpu())?;
+        let stayed =
+            stayed.then(|| spelter::DeviceEvent::Stayed { stage: 0, why: WHY_ON_CPU.into() });
+        Report::record_step(self.name, bytes as u64, started.elapsed(), Vec::from_iter(stayed));
         Ok(())
     }
 }

@@ -37,7 +37,7 @@ struct Emitter<'k> {
 }
 
 pub(in crate::plan) fn compile(kernel: &Kernel, settings: &Settings) -> Result<Compiled> {
-    let nest = Nest::new(kernel);
+    let nest = Nest::new(kernel, !settings.device.is_gpu());
     let mut emitter = Emitter {
         b: Builder::default(),
         nest: &nest,
@@ -63,7 +63,7 @@ pub(in crate::plan) fn compile(kernel: &Kernel, settings: &Settings) -> Result<C
     };
     let access: Vec<_> = kernel.params.iter().map(access).collect();
     Ok(Compiled {
-        routine: Routine::compile_with(function, &access, sources, settings)?,
+        routine: Routine::compile_for_device(function, &access, sources, settings)?,
         loops: emitted,
     })
 }

@@ -34,10 +34,12 @@ pub(super) struct Nest<'k> {
     pub kernel: &'k Kernel,
     /// The innermost loop that each expression varies in.
     pub scopes: Vec<Scope>,
+    /// Whether a row has memory to keep vectors in. A GPU's threads have none.
+    may_keep: bool,
 }
 
 impl<'k> Nest<'k> {
-    pub fn new(kernel: &'k Kernel) -> Nest<'k> {
+    pub fn new(kernel: &'k Kernel, may_keep: bool) -> Nest<'k> {
         let mut scopes: Vec<Scope> = Vec::with_capacity(kernel.exprs.len());
         for expr in &kernel.exprs {
             // A loop's number is greater than those of the loops around it.
@@ -50,7 +52,7 @@ impl<'k> Nest<'k> {
                 _ => expr.operands().iter().filter_map(|&operand| scopes[operand as usize]).max(),
             });
         }
-        Nest { kernel, scopes }
+        Nest { kernel, scopes, may_keep }
     }
 
     pub fn expr(&self, id: ExprId) -> &'k Expr {
@@ -142,6 +144,7 @@ impl<'k> Nest<'k> {
             // A row's vector is short, and stays in cache. The planner has seen to whole arrays.
             let is_kept = |id| {
                 scope.is_some()
+                    && self.may_keep
                     && self.scopes[id as usize] == over
                     && matches!(
                         self.expr(id),
