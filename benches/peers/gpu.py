@@ -68,11 +68,11 @@ def torch() -> Engine:
     )
 
 
-def median_seconds(run: Callable[[], object], budget: float) -> float:
+def median_seconds(engine: Engine, run: Callable[[], object], budget: float) -> float:
     times: list[float] = []
     while len(times) < 3 or sum(times) < budget:
         began = time.perf_counter()
-        run()
+        engine.wait(run())
         times.append(time.perf_counter() - began)
     return statistics.median(times)
 
@@ -80,7 +80,7 @@ def median_seconds(run: Callable[[], object], budget: float) -> float:
 def copy_rate(engine: Engine, size: int, budget: float) -> float:
     """Bytes read and written in a second."""
     data, copy = engine.send(np.ones(size)), engine.compile(lambda xp, x: x.copy())
-    return 16 * size / median_seconds(lambda: engine.wait(copy(data)), budget)
+    return 16 * size / median_seconds(engine, partial(copy, data), budget)
 
 
 def measure(name: str, size: int, engines: dict[str, Engine], budget: float) -> dict[str, float]:
@@ -95,7 +95,7 @@ def measure(name: str, size: int, engines: dict[str, Engine], budget: float) -> 
             result = run()
             parts = result if isinstance(result, tuple) else (result,)
             workload.check(tuple(map(engine.fetch, parts)), expected)
-            times[label] = median_seconds(lambda e=engine, r=run: e.wait(r()), budget)
+            times[label] = median_seconds(engine, run, budget)
         except Exception as error:
             print(f"{name} on {label}: {error!r:.200}", file=sys.stderr)
     return times

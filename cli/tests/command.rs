@@ -61,6 +61,7 @@ fn a_wrong_program_or_argument_exits_with_2() {
         (&["x=[1]", "--repeat", "0"], "--repeat"),
         (&["x=[1]", "--threads", "many"], "many"),
         (&["x=[1]", "--isa", "mmx"], "mmx"),
+        (&["x=[1]", "--device", "tpu"], "tpu"),
     ];
     for (arguments, message) in cases {
         folder.run(SQUARES, arguments).is_refused(message);
@@ -77,6 +78,20 @@ fn stats_are_the_last_line_of_stderr() {
     assert!(time("compile_ms") > time("jit_ms") && time("jit_ms") > 0.0, "{stats}");
     assert!(time("run_ms") > 0.0 && time("read_ms") > 0.0, "{stats}");
     assert_eq!(stats["repeat"], 3);
+}
+
+#[test]
+fn a_gpu_is_used_or_its_lack_is_an_error() {
+    let (folder, flags) =
+        (Folder::new(), ["x=[3,4]", "--device", "gpu", "--strict", "--explain", "--stats"]);
+    let mut hidden = folder.command(SQUARES, &flags);
+    hidden.env("OCL_ICD_VENDORS", "/dev/null").env("CUDA_VISIBLE_DEVICES", "");
+    Outcome::of(&mut hidden).is_refused("there is no GPU");
+    if spelter::Device::Gpu.open().is_ok() {
+        let outcome = folder.run(SQUARES, &flags);
+        outcome.prints("25");
+        assert!(outcome.stderr.contains("ran 2 rows on the GPU"), "{}", outcome.stderr);
+    }
 }
 
 #[test]

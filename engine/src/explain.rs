@@ -36,6 +36,20 @@ pub(crate) struct Profile {
     events: Vec<DeviceEvent>,
 }
 
+impl Profile {
+    /// The launches of a stage, with the uploads before each and the downloads after.
+    pub fn events_of(&self, stage: usize) -> Vec<DeviceEvent> {
+        let (mut own, mut latest) = (Vec::new(), self.events.iter().find_map(DeviceEvent::stage));
+        for (at, event) in self.events.iter().enumerate() {
+            let next = || self.events[at..].iter().find_map(DeviceEvent::stage);
+            let owner = if let DeviceEvent::Upload(_) = event { next() } else { event.stage() };
+            latest = owner.or(latest);
+            own.extend((latest == Some(stage)).then(|| event.clone()));
+        }
+        own
+    }
+}
+
 /// Gives `run` an observer, and gathers what that is told.
 pub(crate) fn observe<R>(run: impl FnOnce(&(dyn Fn(StageRecord) + Sync)) -> R) -> (R, Profile) {
     let profile = Mutex::new(FxHashMap::default());
@@ -96,11 +110,7 @@ fn report(f: &Function, settings: &Settings, source: &Source, records: Option<&P
     if let Some(events) = records.map(|it| &it.events).filter(|events| !events.is_empty()) {
         text += "\n# Launches and transfers\n";
         for event in events {
-            let stage = match event {
-                DeviceEvent::Ran { stage, .. } | DeviceEvent::Stayed { stage, .. } => Some(*stage),
-                _ => None,
-            };
-            let own = loops(&prepared).into_iter().find(|it| Some(it.index()) == stage);
+            let own = loops(&prepared).into_iter().find(|it| Some(it.index()) == event.stage());
             let name =
                 own.map(|own| format!("{}: ", name(&prepared, own, source))).unwrap_or_default();
             _ = writeln!(text, "{name}{event}");

@@ -78,6 +78,8 @@ pub struct LoopReport {
     pub time: Option<Duration>,
     /// Present if it is meant for a GPU: then perhaps why it cannot go there.
     pub device: Option<Result<(), String>>,
+    /// Its launches, and the transfers for them.
+    pub on_gpu: Vec<crate::DeviceEvent>,
 }
 
 impl Routine {
@@ -216,6 +218,7 @@ impl Routine {
                 threads: record.map_or(most, |(_, record)| record.threads),
                 rows: record.map_or(0, |(_, record)| record.rows),
                 time: record.map(|(_, record)| record.time),
+                on_gpu: profile.events_of(for_loop.index()),
                 device: schedule
                     .device
                     .as_ref()

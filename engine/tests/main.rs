@@ -1,5 +1,14 @@
 //! The engine's integration tests, in one binary so that it is linked once.
 
+/// Leaves the rest of a test out if there is no device.
+macro_rules! needs_gpu {
+    () => {
+        if !crate::gpu::is_there() {
+            return;
+        }
+    };
+}
+
 mod answers;
 mod edges;
 mod files;

@@ -4,6 +4,7 @@ use spelter::ir::{BinaryOp, UnaryOp};
 use spelter::{Datum, Literal, Scalar};
 
 use crate::answers::{same, show, show_outcome};
+use crate::gpu;
 use crate::ways::run_every_way;
 
 fn edges(scalar: Scalar) -> Vec<Literal> {
@@ -32,7 +33,12 @@ fn edges(scalar: Scalar) -> Vec<Literal> {
 /// Maps `expressions` over `rows`, and compares each way with the interpreter.
 fn check(element: &str, expressions: &[String], rows: Vec<Datum>) {
     let source = format!("|v: vec[{element}]| map(v, |p| {{{}}})", expressions.join(", "));
-    let outcomes = run_every_way(&source, &[Datum::Vector(rows.clone().into())]);
+    let args = [Datum::Vector(rows.clone().into())];
+    let mut outcomes = run_every_way(&source, &args);
+    if gpu::is_there() {
+        let outcome = gpu::run(&source, &args, &gpu::strict()).0;
+        outcomes.push(("gpu".into(), outcome.map_err(|error| error.to_string())));
+    }
     let expected = outcomes[0].1.as_ref().unwrap();
     for (way, outcome) in &outcomes[1..] {
         let found = outcome.as_ref().unwrap_or_else(|_| panic!("{way}: {}", show_outcome(outcome)));

@@ -169,6 +169,12 @@ SpelterStatus spelter_get_column(const SpelterLazy *handle,
                                  const void **values,
                                  size_t *length);
 
+// A data handle to the same scalars as a column, on the GPU of the settings. They stay there between
+// evaluations.
+SpelterStatus spelter_to_device(const SpelterSettings *settings,
+                                const SpelterLazy *column,
+                                SpelterLazy **out);
+
 // A data handle to one field of a struct, or to that field's vector in a vector of structs.
 // A dictionary has the fields keys and values, and an i128 has a low u64 and a high i64.
 SpelterStatus spelter_get_field(const SpelterLazy *handle, size_t index, SpelterLazy **out);
@@ -227,10 +233,11 @@ void spelter_clear_caches(void);
 // Frees a string from `spelter_type`, `spelter_explain` or `spelter_table_text`. Null is allowed.
 void spelter_string_free(char *text);
 
-// The defaults, changed by SPELTER_THREADS, SPELTER_ISA and SPELTER_MEMORY_LIMIT.
+// The defaults, changed by SPELTER_THREADS, SPELTER_ISA, SPELTER_MEMORY_LIMIT and SPELTER_DEVICE.
 SpelterStatus spelter_settings_new(SpelterSettings **out);
 
-// Sets "threads", "isa" or "memory_limit" from text such as "4", "avx2" or "1.5GiB".
+// Sets "threads", "isa" or "memory_limit" from text such as "4", "avx2" or "1.5GiB". For a GPU
+// there are "device" ("gpu"), "device_memory", "strict" and "keep_on_device" ("true").
 SpelterStatus spelter_settings_set(const SpelterSettings *settings,
                                    const char *name,
                                    const char *value);

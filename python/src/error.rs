@@ -58,7 +58,7 @@ fn exception(error: Error) -> PyErr {
     }
 }
 
-fn engine_exception(error: &spelter::Error, message: &str) -> PyErr {
+pub fn engine_exception(error: &spelter::Error, message: &str) -> PyErr {
     if let Some(located) = crate::kernel::fault(error) {
         return located;
     }

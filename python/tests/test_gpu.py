@@ -3,12 +3,18 @@
 import multiprocessing
 import os
 import pickle
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
+import test_random_programs as random_programs
+from hypothesis import given
+from hypothesis import strategies as st
+from oracle import examples
 from servers import left_out
 
 import spelter
@@ -69,6 +75,7 @@ CASES = {
     "cube": (lambda c: (c.sum(axis=1), np.cumsum(c, axis=0), c.T + 1), CUBE),
     "products": (lambda a: (a.T @ a, a @ a[0]), TALL),
     "joins": (lambda x, y: np.concatenate([np.roll(x, 5), np.pad(y, 2), np.ones(99)]), X, Y),
+    "stencil": (lambda a: np.subtract(a[2:, 1:], a[:-2, :-1] * 0.25), TALL),
     "in place": (smooth, TALL),
     "branches": (settle, X),
 }
@@ -79,7 +86,7 @@ def test_numpy_code_runs_there(agrees, name):
     agrees(*CASES[name], device="gpu")
 
 
-@pytest.mark.parametrize("name", ["maths", "selection", "totals", "bincount", "rows", "in place"])
+@pytest.mark.parametrize("name", ["maths", "selection", "totals", "bincount", "rows", "stencil"])
 def test_more_than_the_device_holds_is_streamed(agrees, name):
     function, *arguments = CASES[name]
     with spelter.settings(device_memory="300kB"):
@@ -88,14 +95,31 @@ def test_more_than_the_device_holds_is_streamed(agrees, name):
     assert " times" in told
 
 
+@examples(40)
+@given(data=st.data())
+def test_random_programs_agree_with_numpy(data):
+    moves, dtypes = data.draw(st.sampled_from(list(random_programs.FAMILIES.values())))
+    source, texts = data.draw(random_programs.programs(moves, dtypes))
+    with spelter.settings(device="gpu"):
+        random_programs.check(source, texts[0])
+
+
+def test_the_manual():
+    manual, namespace = (Path(__file__).parents[2] / "docs" / "gpu.md").read_text(), {}
+    for example in re.findall(r"```python\n(.*?)```", manual, re.S):
+        exec(example, namespace)
+    np.testing.assert_allclose(namespace["back"], namespace["z"], atol=1e-12)
+    assert namespace["total"] == pytest.approx(1e6)
+
+
 def test_arithmetic_has_numpys_bits():
     def formula(x, y):
-        return np.sqrt(x * y + x) / y - x * x
+        return np.sqrt(x * x + x) / x - x * x, y / x + y * x
 
     for dtype in (np.float64, np.float32):
         x, y = X.astype(dtype), (Y * np.finfo(dtype).tiny).astype(dtype) / 4
         result = spelter.fuse(formula, device="gpu", strict=True)(x, y)
-        assert result.tobytes() == formula(x, y).tobytes()
+        assert np.stack(result).tobytes() == np.stack(formula(x, y)).tobytes()
 
 
 def test_the_gaps_of_a_strided_argument_are_left_alone(agrees):
@@ -124,7 +148,9 @@ def test_kernels_scans_and_monoids_run_there():
     def work(k):
         return steps(k), spelter.reduce(lambda a, b: a ^ b, 0, k)
 
-    for ours, theirs in zip(spelter.fuse(work, device="gpu", strict=True)(KEYS), work(KEYS), strict=True):
+    for ours, theirs in zip(
+        spelter.fuse(work, device="gpu", strict=True)(KEYS), work(KEYS), strict=True
+    ):
         np.testing.assert_array_equal(ours, theirs)
 
 

@@ -6,15 +6,18 @@
 use std::fmt::Write;
 
 use spelter_ir::Scalar;
+use spelter_runtime::Status;
 use spelter_runtime::device::stage::THREADS;
 
 use crate::lir::{Access, Bin, Cmp, Function, Gpu, Inst, Kind, Op, Reg, Rounding, Shift};
 
 pub(crate) fn print(f: &Function) -> String {
-    let mut text = format!("#define MOST_THREADS {THREADS}\n{}\n", include_str!("prelude.h"));
+    let (cancelled, prelude) = (Status::CANCELLED.0, include_str!("prelude.h"));
+    let mut text =
+        format!("#define MOST_THREADS {THREADS}\n#define CANCELLED {cancelled}\n{prelude}\n");
     text += "KERNEL stage(volatile GLOBAL u32 *stop";
     (0..f.params).for_each(|param| _ = write!(text, ", GLOBAL u8 *p{param}"));
-    text += ") {\n  u64 failed = 0, first = 0, second = 0;\n  u32 polls = 0;\n";
+    text += ") {\n  BEGIN\n";
     let row = |&reg: &Reg| match f.inst(reg).op {
         Op::Gpu(Gpu::Share(row)) => Some(row),
         _ => None,

@@ -52,5 +52,9 @@ typedef double f64;
 #define FAIL(status) \
     failed = 1; \
     if (CLAIM(STATUS, (u32)(status))) { ((GLOBAL u64 *)p0)[1] = first; ((GLOBAL u64 *)p0)[2] = second; }
-// The flag is in the host's memory, so it is seldom read.
-#define INTERRUPTED ((++polls & 1023u) == 0u && (*stop | *STATUS) != 0u)
+// The flag that stops a kernel is in the host's memory, so it is seldom read.
+#define BEGIN \
+    u64 failed = *STATUS, first = 0, second = 0; \
+    u32 polls = 0; \
+    if (THREAD == 0 && GROUP % 64 == 63 && *stop != 0u) { FAIL(CANCELLED) }
+#define INTERRUPTED (++polls % 32u == 0u && (*STATUS != 0u || (polls % 1024u == 0u && *stop != 0u)))

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use spelter::{Data, Datum, DeviceError, DeviceEvent, Error, FaultKind, Settings};
+use spelter::{Data, Datum, DeviceError, DeviceEvent, Error, FaultKind, Lazy, Monoid, Settings};
 
 use super::{check, compile, launches, numbers, run, strict, vector};
 
@@ -33,6 +33,7 @@ fn uses_teams(events: &[DeviceEvent]) -> bool {
 
 #[test]
 fn maps_and_filters_keep_their_order() {
+    needs_gpu!();
     streamed("|v: vec[i64]| map(v, |x| {f64(x) * 0.1 + 3.0, i8(x), x > 5L, f32(x) / 7.0f})");
     streamed("|v: vec[i64]| filter(v, |x| x % 3L == 1L)");
     streamed(
@@ -47,6 +48,7 @@ fn maps_and_filters_keep_their_order() {
 
 #[test]
 fn mergers_take_any_monoid() {
+    needs_gpu!();
     streamed(
         "|v: vec[i64]| {sum(map(v, |x| f64(x))), result(for(v, merger[{i8, u32}, max], |b, i, x| merge(b, {i8(x), u32(i)})))}",
     );
@@ -59,6 +61,7 @@ fn mergers_take_any_monoid() {
 
 #[test]
 fn a_float_sum_is_accurate_and_repeats() {
+    needs_gpu!();
     let values: Vec<f64> = (0..3_000_000).map(|at| 0.1 + f64::from(at % 7) * 1e-9).collect();
     let program = compile("|v: vec[f64]| sum(v)", &strict());
     let [first, second] =
@@ -70,6 +73,7 @@ fn a_float_sum_is_accurate_and_repeats() {
 
 #[test]
 fn vecmergers_combine_in_order() {
+    needs_gpu!();
     streamed(
         "|v: vec[i64]| result(for(v, vecmerger[f64, +](map(range(50L), |x| 0.5)), |b, i, x| merge(b, {x % 50L, f64(x)})))",
     );
@@ -86,6 +90,7 @@ fn vecmergers_combine_in_order() {
 
 #[test]
 fn scans_carry_their_totals() {
+    needs_gpu!();
     streamed("|v: vec[i64]| fold_scan(v)");
     streamed(
         "|v: vec[i64]| filter(scan(v, 5L, |s, x| let t = max(s, x * 3L % 1001L); {t, t - x}), |y| y % 2L == 0L)",
@@ -93,7 +98,18 @@ fn scans_carry_their_totals() {
 }
 
 #[test]
+fn a_running_total_takes_any_monoid() {
+    needs_gpu!();
+    let values = numbers(ROWS);
+    let latest_odd = Monoid::new(0i64, |a: Lazy<i64>, b| (&b % 2i64).eq(1i64).select(&b, &a));
+    let odd = Lazy::from(&values).map(|x| (&x % 2i64) * &x);
+    let expected = Settings::default().evaluate(odd.running(&latest_odd)).unwrap();
+    assert_eq!(strict().evaluate(odd.running(&latest_odd)).unwrap()[..], expected[..]);
+}
+
+#[test]
 fn gathers_read_any_element() {
+    needs_gpu!();
     every_way("|v: vec[i64], t: vec[f32]| gather(t, v)", |rows| {
         vec![vector(numbers(rows)), vector((0..1000).map(|at| at as f32 / 3.0))]
     });
@@ -105,6 +121,7 @@ fn gathers_read_any_element() {
 
 #[test]
 fn inner_loops_run_in_threads_or_teams() {
+    needs_gpu!();
     let collatz = "|v: vec[i64]| map(v, |x| iterate({x + 1L, 0}, |s|
         {{if(s.$0 % 2L == 0L, s.$0 / 2L, 3L * s.$0 + 1L), s.$1 + 1}, s.$0 > 2L}).$1)";
     assert!(!uses_teams(&streamed(collatz)));
@@ -119,6 +136,7 @@ fn inner_loops_run_in_threads_or_teams() {
 
 #[test]
 fn vectors_of_vectors_are_packed() {
+    needs_gpu!();
     let ragged = |rows: usize| {
         let row = |length: i64| {
             Datum::Vector(
@@ -127,13 +145,15 @@ fn vectors_of_vectors_are_packed() {
         };
         vec![Datum::Vector(numbers(rows / 8).into_iter().map(row).collect())]
     };
-    let source = "|v: vec[vec[vec[i8]]]| map(v, |row| sum(map(row, |text| i64(text < \"\\x00\\x01\\x03\") + sum(map(text, |x| i64(x))))))";
-    let [whole, small] = every_way(&source.replace("\"\\x00\\x01\\x03\"", "[0c, 1c, 2c]"), ragged);
+    let source = "|v: vec[vec[vec[i8]]]| map(v, |row|
+        sum(map(row, |text| i64(text < [0c, 1c, 2c]) + sum(map(text, |x| i64(x))))))";
+    let [whole, small] = every_way(source, ragged);
     assert!(launches(&small) > launches(&whole));
 }
 
 #[test]
 fn control_vectors_choose_workgroups_or_threads() {
+    needs_gpu!();
     let folded = |ids: &str| {
         format!(
             "|v: vec[i64]| let ids = {ids}; let parts = scatter(zip(v, ids), partition(ids)); fold_sum(parts.$0, parts.$1)"
@@ -146,6 +166,7 @@ fn control_vectors_choose_workgroups_or_threads() {
 
 #[test]
 fn small_keys_are_grouped_on_the_device() {
+    needs_gpu!();
     streamed(
         "|v: vec[i64]| result(for(v, dictmerger[i32, {f64, i64}, +], |b, i, x| merge(b, {i32(x % 17L) - 8, {f64(x), 1L}})))",
     );
@@ -168,6 +189,7 @@ fn small_keys_are_grouped_on_the_device() {
 
 #[test]
 fn faults_name_their_cause_and_place() {
+    needs_gpu!();
     let mut values = vec![1i64; ROWS];
     values[31_000] = 77;
     for source in [
@@ -184,6 +206,7 @@ fn faults_name_their_cause_and_place() {
 
 #[test]
 fn an_endless_kernel_is_cancelled() {
+    needs_gpu!();
     let settings = strict();
     let program = compile("|v: vec[i64]| map(v, |x| iterate(x, |y| {y + 2L, y != 1L}))", &settings);
     program.run(&[Data::from(&[-1i64; 1000][..])]).unwrap();
@@ -202,6 +225,7 @@ fn an_endless_kernel_is_cancelled() {
 
 #[test]
 fn what_cannot_go_runs_on_the_cpu_and_says_so() {
+    needs_gpu!();
     let source = "|v: vec[i64]| let w = map(v, |x| x * 3L);\n let s = sort(scan(w, 0L, |s, x| {s / 2L + x, s}), |a, b| compare(a, b));\n sum(map(s, |x| x / 7L))";
     let (args, mut lenient) = ([vector(numbers(5000))], strict());
     let Err(Error::Device { error: DeviceError::Refused(..), report }) =
@@ -228,6 +252,7 @@ fn what_cannot_go_runs_on_the_cpu_and_says_so() {
 
 #[test]
 fn an_annotation_overrides_the_settings() {
+    needs_gpu!();
     let args = [vector(numbers(5000))];
     let one = "|v: vec[i64]| let w = @(device: gpu) map(v, |x| x * x); sum(filter(w, |x| x > lookup(w, 3L)))";
     assert_eq!(launches(&check(one, &args, &Settings::default())), 1);

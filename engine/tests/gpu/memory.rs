@@ -18,6 +18,7 @@ fn column(data: Data<'static>) -> Column<'static> {
 
 #[test]
 fn an_argument_is_copied_once_and_an_intermediate_never() {
+    needs_gpu!();
     let source = "|v: vec[i64]| let m = sum(v) / len(v); let w = filter(v, |x| x > m); sum(gather(w, map(w, |x| x % 9L)))";
     let events = check(source, &[vector(numbers(10_000))], &strict());
     assert_eq!(transfers(&events), [&DeviceEvent::Upload(80_000)]);
@@ -25,6 +26,7 @@ fn an_argument_is_copied_once_and_an_intermediate_never() {
 
 #[test]
 fn columns_stay_between_evaluations() {
+    needs_gpu!();
     let (values, mut settings) = (numbers(10_000), strict());
     settings.keep_on_device = true;
     let double = compile("|v: vec[i64]| map(v, |x| x * 2L)", &settings);
@@ -46,6 +48,7 @@ fn columns_stay_between_evaluations() {
 
 #[test]
 fn a_full_device_gives_back_what_was_used_longest_ago() {
+    needs_gpu!();
     let (values, mut settings) = (numbers(10_000), strict());
     (settings.keep_on_device, settings.device_memory) = (true, Some(400_000));
     let add = compile("|v: vec[i64], k: i64| map(v, |x| x + k)", &settings);
@@ -59,6 +62,7 @@ fn a_full_device_gives_back_what_was_used_longest_ago() {
 
 #[test]
 fn a_gather_from_more_than_the_device_holds_runs_on_the_cpu() {
+    needs_gpu!();
     let mut settings = strict();
     (settings.device_memory, settings.strict) = (Some(100_000), false);
     let events = check("|v: vec[i64]| gather(v, v)", &[vector(numbers(40_000))], &settings);

@@ -8,10 +8,22 @@ use std::collections::HashSet;
 use std::sync::Mutex;
 
 use spelter::ir::interpret;
-use spelter::{Data, Datum, Device, DeviceEvent, Error, Program, Settings, record_device_events};
+use spelter::{
+    Data, Datum, Device, DeviceError, DeviceEvent, Error, Program, Settings, record_device_events,
+};
 
 use crate::answers::{in_order, same, show_outcome};
 use crate::ways::parse;
+
+/// Whether the tests can run. They are left out if not, unless `SPELTER_TEST_SERVERS` is set.
+pub fn is_there() -> bool {
+    Device::Gpu.open().inspect_err(|why| left_out(why)).is_ok()
+}
+
+fn left_out(why: &DeviceError) {
+    assert!(std::env::var_os("SPELTER_TEST_SERVERS").is_none(), "{why}; .ci/servers installs it");
+    eprintln!("left out: {why}");
+}
 
 pub fn strict() -> Settings {
     let mut settings = Settings::default();
@@ -26,9 +38,12 @@ pub fn compile(source: &str, settings: &Settings) -> Program {
         .unwrap_or_else(|why| panic!("{why}\n{source}"));
     for kernel in program.gpu_kernels() {
         if SEEN.lock().unwrap().get_or_insert_default().insert(kernel.into()) {
-            let code = spelter::compile_for_cuda(kernel, 90)
-                .unwrap_or_else(|why| panic!("{why}\n{kernel}"));
-            assert!(code.starts_with(b"\x7fELF"));
+            match spelter::compile_for_cuda(kernel, 90) {
+                Err(why @ DeviceError::Missing(_)) => left_out(&why),
+                code => assert!(
+                    code.unwrap_or_else(|why| panic!("{why}\n{kernel}")).starts_with(b"\x7fELF")
+                ),
+            }
         }
     }
     program

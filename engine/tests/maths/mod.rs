@@ -11,6 +11,7 @@ use spelter::{Array, Column, Data, Isa, Literal, Program, Scalar};
 
 use self::arguments::{Arguments, limits, special_values};
 use self::precise::{Pair, Scaled, times_two_to};
+use crate::gpu;
 use crate::ways::settings;
 
 const PRECISIONS: [Scalar; 2] = [Scalar::F32, Scalar::F64];
@@ -111,12 +112,16 @@ impl Kernels {
         Kernels::with_operands(function, scalar, ["row.$0", "row.$1"])
     }
 
-    fn with_operands(function: Function, scalar: Scalar, operands: [&str; 2]) -> Kernels {
-        let source = format!(
+    fn source(function: Function, scalar: Scalar, operands: [&str; 2]) -> String {
+        format!(
             "|xs: vec[{scalar}], ys: vec[{scalar}], x: {scalar}, y: {scalar}|
                map(zip(xs, ys), |row| {})",
             function.text(operands)
-        );
+        )
+    }
+
+    fn with_operands(function: Function, scalar: Scalar, operands: [&str; 2]) -> Kernels {
+        let source = Kernels::source(function, scalar, operands);
         let compile = |isa| (isa, Program::compile("maths", &source, &settings(isa, 1)).unwrap());
         Kernels { function, scalar, programs: Isa::supported().map(compile).collect() }
     }
@@ -216,6 +221,24 @@ fn special_values_are_exact_among_ordinary_rows() {
         let ordinary = (1..=66).map(|k| [f64::from(k) / 128.0, 0.375]);
         let rows = specials.flat_map(|special| ordinary.clone().chain([special]));
         Kernels::new(function, scalar).check(rows);
+    }
+}
+
+#[test]
+fn a_gpu_is_as_accurate() {
+    needs_gpu!();
+    for (function, scalar) in Function::all().flat_map(|f| PRECISIONS.map(|scalar| (f, scalar))) {
+        let source = Kernels::source(function, scalar, ["row.$0", "row.$1"]);
+        let mut kernels = Kernels::new(function, scalar);
+        // The device's own library takes the huge arguments of these.
+        if matches!(function, Function::Unary(UnaryOp::Sin | UnaryOp::Cos | UnaryOp::Tan)) {
+            kernels.programs.clear();
+        }
+        kernels.programs.push((Isa::Scalar, gpu::compile(&source, &gpu::strict())));
+        let (values, mut arguments) =
+            (special_values(scalar), Arguments { rng: fastrand::Rng::with_seed(2), scalar });
+        let specials = values.iter().flat_map(|&x| values.iter().map(move |&y| [x, y]));
+        kernels.check(specials.chain((0..sweep_rows()).map(|_| arguments.next(function))));
     }
 }
 

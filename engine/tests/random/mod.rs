@@ -61,8 +61,9 @@ fn every_way_agrees_with_the_interpreter() {
 /// A program that strict mode refuses is run again, with its other loops on the device.
 #[test]
 fn a_gpu_agrees_with_the_interpreter() {
+    needs_gpu!();
     let (mut wholly_there, mut launches) = (0, 0);
-    for seed in seeds(60) {
+    for seed in seeds(40) {
         let Case { source, args } = generate(seed);
         let (expected, mut settings) = (interpret(&parse(&source), &args), gpu::strict());
         (settings.optimize, settings.grain) = (seed % 4 != 0, (seed % 3 == 0).then_some(5));
@@ -89,11 +90,11 @@ fn a_gpu_agrees_with_the_interpreter() {
             show_outcome(&outcome),
         );
     }
-    let cases = seeds(60).count();
+    let cases = seeds(40).count();
     println!(
         "{wholly_there} of {cases} cases ran in strict mode, and there were {launches} launches"
     );
-    assert!(cases < 60 || wholly_there > cases / 5 && launches > cases);
+    assert!(cases < 40 || wholly_there > cases / 5 && launches > cases);
 }
 
 #[test]

@@ -35,7 +35,7 @@ pub struct Step {
     pub written: u64,
     /// Absent if it did not run.
     pub time: Option<Duration>,
-    /// The launches and the transfers of this step, and of any that share its kernel.
+    /// Its launches and transfers.
     pub on_gpu: Vec<DeviceEvent>,
 }
 

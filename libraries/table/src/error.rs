@@ -37,7 +37,7 @@ pub struct Error {
     pub kind: ErrorKind,
     pub message: String,
     pub place: Option<Place>,
-    /// What a user's code failed with, for the host to give back as it was.
+    /// What a user's code or a GPU failed with, for the host to give back as it was.
     pub cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -101,7 +101,9 @@ impl From<spelter::Error> for Error {
             None => ErrorKind::Query,
         };
         let report = error.to_string();
-        Error::new(kind, report.strip_prefix("error: ").unwrap_or(&report))
+        let own = Error::new(kind, report.strip_prefix("error: ").unwrap_or(&report));
+        let is_of_gpu = matches!(error, spelter::Error::Device { .. });
+        Error { cause: is_of_gpu.then(|| Arc::new(error) as _), ..own }
     }
 }
 

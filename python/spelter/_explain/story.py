@@ -151,6 +151,9 @@ def events_of(
     events = list(between.get(0, []))
     for number, (is_cut, label, _, steps) in enumerate(reports, 1):
         for calls, loops, written, seconds, on_gpu in steps:
+            if [name for _, name in calls] == ["transfer"]:
+                events += (Stop(row[0].upper() + row[1:], "", None) for row in on_gpu)
+                continue
             # Storing a result is no call, and a call of many primitives counts once.
             work = [call for call in calls if call[1] != "copy"] or calls
             distinct = dict.fromkeys((label, "" if label else name) for label, name in work)

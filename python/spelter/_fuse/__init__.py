@@ -32,10 +32,18 @@ if TYPE_CHECKING:
 
 
 @overload
-def fuse(function: "Callable[P, R]", /, *, strict: bool = False, device: str | None = None) -> "Fused[P, R]": ...
+def fuse(
+    function: "Callable[P, R]", /, *, strict: bool = False, device: str | None = None
+) -> "Fused[P, R]": ...
 @overload
 def fuse(*, strict: bool = False, device: str | None = None) -> "Decorator": ...
-def fuse(function: Callable[..., Any] | None = None, /, *, strict: bool = False, device: str | None = None) -> Any:
+def fuse(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    strict: bool = False,
+    device: str | None = None,
+) -> Any:
     """Run a NumPy function lazily, as fused loops, and give NumPy's answer.
 
     The body runs on every call. Arrays among the arguments are borrowed without a copy, and the
@@ -96,7 +104,9 @@ def _resumes(function: Callable[..., Any]) -> bool:
     return inspect.isfunction(function) and bool(function.__code__.co_flags & kinds)
 
 
-def asarray(data: Any, /, dtype: Any = None, *, copy: bool | None = None, device: str | None = None) -> _native.Array:
+def asarray(
+    data: Any, /, dtype: Any = None, *, copy: bool | None = None, device: str | None = None
+) -> _native.Array:
     """A lazy array over a snapshot of `data`.
 
     With `copy=False` it borrows a NumPy array instead. Both are then read-only until the lazy

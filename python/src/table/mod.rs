@@ -92,6 +92,9 @@ fn exception(py: Python<'_>, error: &Error) -> PyErr {
         }
         return raised.clone_ref(py);
     }
+    if let Some(refusal) = error.cause.as_ref().and_then(|it| it.downcast_ref()) {
+        return crate::error::engine_exception(refusal, &error.message);
+    }
     let (kind, report) = (format!("{:?}", error.kind), error.to_string());
     let arguments = (kind, report.strip_prefix("error: ").unwrap_or(&report));
     let made =

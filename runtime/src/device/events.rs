@@ -42,6 +42,16 @@ pub(super) fn note(event: impl FnOnce() -> DeviceEvent) {
     });
 }
 
+impl DeviceEvent {
+    /// The index of the loop that it tells of, unless it is a transfer.
+    pub fn stage(&self) -> Option<usize> {
+        match self {
+            Self::Ran { stage, .. } | Self::Stayed { stage, .. } => Some(*stage),
+            Self::Upload(_) | Self::Download(_) => None,
+        }
+    }
+}
+
 impl fmt::Display for DeviceEvent {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {

@@ -71,10 +71,13 @@ impl Plan {
             let (done, events) =
                 if told.is_some() { record_device_events(work) } else { (work(), Vec::new()) };
             done?;
-            if let Some(first) =
-                outcome.report.as_mut().zip(told).and_then(|(steps, at)| steps.get_mut(at))
+            // What came before the kernel is told with its first loop.
+            if let Some((steps, at)) =
+                outcome.report.as_mut().zip(told).filter(|(all, at)| *at < all.len())
             {
-                first.on_gpu = events;
+                let earlier =
+                    events.len() - steps[at..].iter().map(|it| it.on_gpu.len()).sum::<usize>();
+                steps[at].on_gpu.splice(..0, events.into_iter().take(earlier));
             }
             for &slot in &step.frees {
                 run.mirrors.as_mut().map(|mirrors| mirrors.remove(slot));
@@ -297,7 +300,11 @@ impl Step {
             let own_time =
                 reports.first().and_then(|report| report.time).filter(|_| nests.len() > 1);
             let time = own_time.or(time.map(|time| time / nests.len() as u32));
-            step(position, Some(nest[0].0), nest.iter().map(described).collect(), time)
+            let on_gpu = reports.iter().flat_map(|report| report.on_gpu.clone()).collect();
+            crate::Step {
+                on_gpu,
+                ..step(position, Some(nest[0].0), nest.iter().map(described).collect(), time)
+            }
         };
         nests.iter().enumerate().map(nest).collect()
     }

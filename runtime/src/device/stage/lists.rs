@@ -49,8 +49,8 @@ impl Listed<'_> {
         }
         let columns = match &self.list.target {
             Target::Vector(columns) => columns.clone(),
-            // SAFETY: by this function's contract.
             Target::Table { key_words, ranges } => {
+                // SAFETY: by this function's contract.
                 return unsafe { self.fill_table((turn, context), word, *key_words, ranges) };
             }
         };
