@@ -50,7 +50,7 @@ fn a_fault_exits_with_1_and_writes_nothing() {
 fn a_wrong_program_or_argument_exits_with_2() {
     let folder = Folder::new();
     folder.run("|x: i32| x + 1.0", &["x=1"]).is_refused("p.weld");
-    let cases: [(&[&str], &str); 10] = [
+    let cases: [(&[&str], &str); 11] = [
         (&[], "parameter `x` (vec[i64]) has no value"),
         (&["y=1"], "the program has no parameter `y`; it has `x`"),
         (&["x=[1]", "x=[2]"], "parameter `x` is given twice"),

@@ -88,11 +88,7 @@ pub(crate) fn fma<'e>(a: Val<'e>, b: Val<'e>, c: Val<'e>) -> Val<'e> {
             .into(),
         _ => f64::from_bits(a).mul_add(f64::from_bits(b), f64::from_bits(c)).to_bits(),
     };
-    c.patched(
-        a.e.truth(true),
-        Lanewise { function, code: a.kind.is_long().into(), on_gpu: None },
-        [a, b],
-    )
+    c.patched(a.e.truth(true), Lanewise { function, code: a.kind.is_long().into() }, [a, b])
 }
 
 pub(crate) fn cast(from: Scalar, to: Scalar, x: Val) -> Val {
@@ -171,7 +167,7 @@ fn saturate(to: Scalar, x: Val) -> Val {
     };
     whole.patched(
         limit.like(x).le(fitted.abs()),
-        Lanewise { function: slow, code: to as u64, on_gpu: None },
+        Lanewise { function: slow, code: to as u64 },
         [x, x],
     )
 }

@@ -118,6 +118,7 @@ fn binary(bin: Bin, kind: Kind, a: &str, b: &str) -> String {
         Bin::Add => format!("{a} + {b}"),
         Bin::Sub => format!("{a} - {b}"),
         Bin::Mul => format!("{a} * {b}"),
+        Bin::Div if kind.is_float() => format!("EXACT({a}) / {b}"),
         Bin::Div => format!("{} / {}", signed(kind, a), signed(kind, b)),
         Bin::UnsignedDiv => format!("{a} / {b}"),
         Bin::And => logic("", "&"),
@@ -206,7 +207,7 @@ fn expression(inst: &Inst, given: Kind, args: &[String]) -> String {
         Op::Bin(bin) => binary(bin, kind, first, &args[1]),
         Op::Shift(way, count) => shift(way, kind, first, &count.to_string()),
         Op::Cmp(test) => compare(test, given, first, &args[1]),
-        Op::Sqrt => format!("sqrt({first})"),
+        Op::Sqrt => format!("sqrt(EXACT({first}))"),
         Op::Round(Rounding::Even) => format!("rint({first})"),
         Op::Round(Rounding::Down) => format!("floor({first})"),
         Op::Round(Rounding::Up) => format!("ceil({first})"),
@@ -230,11 +231,7 @@ fn expression(inst: &Inst, given: Kind, args: &[String]) -> String {
         Op::Gpu(Gpu::Group) => "GROUP".into(),
         Op::Gpu(Gpu::Failed) => "failed".into(),
         Op::Gpu(Gpu::Shared(row)) => from_bits(kind, &format!("shared[{row}][{first}]")),
-        // In doubles, a float's result is rounded all but correctly.
-        Op::Gpu(Gpu::Library(function)) => {
-            let args: Vec<String> = args.iter().map(|arg| format!("(f64){arg}")).collect();
-            format!("({ty}){}({})", function.name(), args.join(", "))
-        }
+        Op::Gpu(Gpu::Remainder) => format!("fmod({first}, {})", args[1]),
         op => unreachable!("a GPU's kernel has no {op:?}"),
     }
 }

@@ -47,6 +47,13 @@ typedef unsigned int u32;
 typedef float f32;
 typedef double f64;
 
+// Where a device divides floats roughly, the root or the quotient in doubles rounds to the right one.
+#ifdef DIVIDES_ROUGHLY
+#define EXACT(value) ((f64)(value))
+#else
+#define EXACT(value) (value)
+#endif
+
 // The first thread to fail leaves its status and operands at the start of the frame.
 #define STATUS ((volatile GLOBAL u32 *)p0)
 #define FAIL(status) \

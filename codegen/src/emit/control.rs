@@ -3,7 +3,7 @@
 use spelter_runtime::MAX_LANES;
 
 use super::{Emitter, Form, MAX_PARTS, Val};
-use crate::lir::{Gpu, Kind, Library, Op, Ty, Var};
+use crate::lir::{Kind, Op, Ty, Var};
 
 /// A variable that holds one [`Val`].
 #[derive(Clone, Copy)]
@@ -36,8 +36,6 @@ impl<'e> Slot<'e> {
 pub(crate) struct Lanewise {
     pub function: fn([u64; 3], u64) -> u64,
     pub code: u64,
-    /// What a GPU calls instead. Without it, the path is one that a GPU never takes.
-    pub on_gpu: Option<Library>,
 }
 
 impl Emitter {
@@ -236,13 +234,6 @@ impl<'e> Val<'e> {
     /// have the width of this value. It is a call for each such row.
     pub fn patched(self, rare: Val<'e>, slow: Lanewise, operands: [Val<'e>; 2]) -> Val<'e> {
         let (e, element) = (self.e, self.kind.storage());
-        if e.is_gpu {
-            let function = slow.on_gpu.expect("a GPU has FMA, and converts natively");
-            let operands = &operands[..if function == Library::Remainder { 2 } else { 1 }];
-            return self.unless_any(rare, || {
-                e.pinned(Op::Gpu(Gpu::Library(function)), self.kind, self.form, operands)
-            });
-        }
         let form = operands
             .iter()
             .fold(self.form.join(rare.form), |form, operand| form.join(operand.form));

@@ -19,6 +19,10 @@ impl Emitter {
         self.pinned(Op::Gpu(op), kind, Form::Scalar, args)
     }
 
+    pub fn library_remainder<'e>(&'e self, dividend: Val<'e>, divisor: Val<'e>) -> Val<'e> {
+        self.gpu(Gpu::Remainder, dividend.kind, &[dividend, divisor])
+    }
+
     /// This thread's number in its workgroup.
     pub fn thread(&self) -> Val<'_> {
         self.pure(Op::Gpu(Gpu::Thread), Kind::I64, Form::Scalar, &[])

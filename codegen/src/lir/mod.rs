@@ -189,21 +189,8 @@ pub(crate) enum Gpu {
     Blame,
     /// Where the `Return`s since the last of these go on.
     Resume,
-    /// `[operands..]`
-    Library(Library),
-}
-
-/// The functions of a GPU's own library that stand in for the interpreter's, on rare arguments.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Library {
-    Unary(spelter_ir::UnaryOp),
+    /// `[dividend, divisor]`: C's `fmod`, which is exact on every device.
     Remainder,
-}
-
-impl Library {
-    pub fn name(self) -> String {
-        if let Library::Unary(op) = self { op.to_string() } else { "fmod".into() }
-    }
 }
 
 /// In an [`Op::Permute`], bits that do not matter.

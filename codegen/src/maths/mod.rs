@@ -8,6 +8,7 @@ mod circular;
 mod erf;
 mod exponential;
 mod floats;
+mod huge_angles;
 mod hyperbolic;
 mod inverse;
 mod logarithm;

@@ -3,29 +3,20 @@
 use spelter_ir::{BinaryOp, Literal, Scalar, UnaryOp};
 
 use crate::emit::{Lanewise, Val};
-use crate::lir::Library;
 
 /// For floats like `x`.
 pub(super) fn unary(op: UnaryOp, x: Val) -> Lanewise {
     let function = |[x, ..]: [u64; 3], code| {
         bits_of(UnaryOp::ALL[code as usize / 2].apply([operand(x, code)]))
     };
-    Lanewise {
-        function,
-        code: op as u64 * 2 + u64::from(x.kind.is_long()),
-        on_gpu: Some(Library::Unary(op)),
-    }
+    Lanewise { function, code: op as u64 * 2 + u64::from(x.kind.is_long()) }
 }
 
 pub(super) fn binary(op: BinaryOp, x: Val) -> Lanewise {
     let function = |[a, b, _]: [u64; 3], code| {
         bits_of(BinaryOp::ALL[code as usize / 2].apply([operand(a, code), operand(b, code)]))
     };
-    Lanewise {
-        function,
-        code: op as u64 * 2 + u64::from(x.kind.is_long()),
-        on_gpu: (op == BinaryOp::Rem).then_some(Library::Remainder),
-    }
+    Lanewise { function, code: op as u64 * 2 + u64::from(x.kind.is_long()) }
 }
 
 fn operand(bits: u64, code: u64) -> Literal {

@@ -1,4 +1,5 @@
-//! C's `fmod`, exactly. A quotient too large to be a whole float goes to the interpreter.
+//! C's `fmod`, exactly. A quotient too large to be a whole float goes to the interpreter, or to a
+//! GPU's own library.
 
 use spelter_ir::BinaryOp;
 
@@ -18,6 +19,9 @@ pub(super) fn fmod<'e>(dividend: Val<'e>, divisor: Val<'e>) -> Val<'e> {
     // A zero divisor or an infinite dividend has made a NaN already.
     let limit = 2f64.powi(FRACTION_BITS.of(a) as i32 + 1);
     let huge = quotient.ge(limit) & rest.eq(rest);
-    let slow = reference::binary(BinaryOp::Rem, a);
-    with_sign_of(rest, dividend).patched(huge, slow, [dividend, divisor])
+    let usual = with_sign_of(rest, dividend);
+    match a.e.is_gpu {
+        true => usual.unless_any(huge, || a.e.library_remainder(dividend, divisor)),
+        false => usual.patched(huge, reference::binary(BinaryOp::Rem, a), [dividend, divisor]),
+    }
 }

@@ -17,7 +17,7 @@ use crate::ways::parse;
 
 /// Whether the tests can run. They are left out if not, unless `SPELTER_TEST_SERVERS` is set.
 pub fn is_there() -> bool {
-    Device::Gpu.open().inspect_err(|why| left_out(why)).is_ok()
+    Device::Gpu.open().inspect_err(left_out).is_ok()
 }
 
 fn left_out(why: &DeviceError) {

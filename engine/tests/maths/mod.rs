@@ -230,7 +230,7 @@ fn a_gpu_is_as_accurate() {
     for (function, scalar) in Function::all().flat_map(|f| PRECISIONS.map(|scalar| (f, scalar))) {
         let source = Kernels::source(function, scalar, ["row.$0", "row.$1"]);
         let mut kernels = Kernels::new(function, scalar);
-        // The device's own library takes the huge arguments of these.
+        // Huge arguments of these take another path there.
         if matches!(function, Function::Unary(UnaryOp::Sin | UnaryOp::Cos | UnaryOp::Tan)) {
             kernels.programs.clear();
         }

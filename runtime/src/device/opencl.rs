@@ -38,8 +38,7 @@ impl From<ClError> for DeviceError {
 
 /// Whether its arithmetic gives the CPU's bits.
 fn is_exact(device: &Device) -> bool {
-    let wanted = CL_FP_DENORM | CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
-    device.single_fp_config().is_ok_and(|config| config & wanted == wanted)
+    device.single_fp_config().is_ok_and(|config| config & CL_FP_DENORM != 0)
         && device.double_fp_config().is_ok_and(|config| config != 0)
         && device.endian_little() == Ok(true)
 }
@@ -54,7 +53,7 @@ impl OpenCl {
         let best = devices.iter().filter(|it| is_exact(it)).min_by_key(|it| !is_gpu(it));
         let device = *best.ok_or(match devices.is_empty() {
             true => "its drivers have no device",
-            false => "no device has doubles and exact division",
+            false => "no device has doubles and subnormals",
         })?;
         OpenCl::on(device).map_err(|error| error.to_string())
     }
@@ -93,7 +92,10 @@ impl Driver for OpenCl {
     }
 
     fn compile(&'static self, source: &str) -> Outcome<Box<dyn Kernel>> {
-        let options = "-w -cl-fp32-correctly-rounded-divide-sqrt";
+        let options = match self.device.single_fp_config()? & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT {
+            0 => "-w -D DIVIDES_ROUGHLY",
+            _ => "-w -cl-fp32-correctly-rounded-divide-sqrt",
+        };
         let program = Program::create_and_build_from_source(&self.context, source, options)
             .map_err(DeviceError::Driver)?;
         let kernel = opencl3::kernel::Kernel::create(&program, &KERNEL.to_string_lossy())?;
