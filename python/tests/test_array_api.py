@@ -80,8 +80,8 @@ def test_the_namespace_describes_itself():
     assert info.capabilities()["boolean indexing"]
     for name, dtype in info.dtypes(kind=("bool", "integral", "real floating")).items():
         assert xp.zeros(1, dtype=dtype).dtype == getattr(xp, name)
-    with pytest.raises(ValueError, match="gpu"):
-        xp.zeros(1, device="gpu")
+    with pytest.raises(ValueError, match="tpu"):
+        xp.zeros(1, device="tpu")
 
 
 @pytest.mark.parametrize("calls", CALLS.strip().splitlines())

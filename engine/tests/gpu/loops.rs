@@ -251,6 +251,14 @@ fn what_cannot_go_runs_on_the_cpu_and_says_so() {
 }
 
 #[test]
+fn a_loop_on_the_host_takes_over_an_appender() {
+    needs_gpu!();
+    let source = "|v: vec[i64]| let tripled = for(v, appender[i64], |b, i, x| merge(b, x * 3L));
+        result(@(threads: 1) for(range(3L), tripled, |b, i, y| merge(b, sum(map(v, |x| x % (y + 2L))))))";
+    assert_eq!(launches(&check(source, &[vector(numbers(5000))], &strict())), 4);
+}
+
+#[test]
 fn an_annotation_overrides_the_settings() {
     needs_gpu!();
     let args = [vector(numbers(5000))];

@@ -77,7 +77,9 @@ fn range(node: &Node, search: Search) -> Range {
 
 fn derived(node: &Node, search: Search) -> Option<Range> {
     if let Some(raw) = node.value.get() {
-        let is_short = node.shape.len() <= 1 && node.size() <= search.reads;
+        let is_short = node.shape.len() <= 1
+            && node.size() <= search.reads
+            && !raw.memory.residence.is_host_stale();
         let element = |at: usize| {
             let address =
                 raw.at(node.dtype, raw.strides.first().map_or(0, |stride| stride * at as isize));

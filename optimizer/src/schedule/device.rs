@@ -187,7 +187,20 @@ impl Scheduler<'_> {
                     .any(|index| self.lineage.origin(f.leaf(value, index)).value == value)
         };
         let loops: Vec<Value> = f.nodes(region).iter().copied().filter(can_split).collect();
-        if loops.is_empty() || f.nodes(region).iter().any(|&node| f.any_within(node, &picks)) {
+        // All threads would run such a node, and some might read what the leader has just written.
+        let overwrites = |&node: &Value| {
+            let is_direct = |it| {
+                *f.op(it) == Op::Merge
+                    && position(it, 0).is_some_and(|at| roles[at] == Role::Direct)
+            };
+            !loops.contains(&node)
+                && f.any_within(node, &is_direct)
+                && f.any_within(node, &|it| *f.op(it) == Op::Lookup)
+        };
+        if loops.is_empty()
+            || f.nodes(region).iter().any(overwrites)
+            || f.nodes(region).iter().any(|&node| f.any_within(node, &picks))
+        {
             return None;
         }
         let sites = self.sites(for_loop).unwrap_or_default();

@@ -135,4 +135,8 @@ def run(text: str, /, *args: Any) -> Any:
     return _parsed(text).run(_evaluated(args))
 
 
-_parsed = functools.lru_cache(maxsize=128)(_native.Text)
+@functools.lru_cache(maxsize=128)
+def _parsed(text: str) -> _native.Text:
+    if "gpu" in text:  # a loop may be annotated, whatever the settings say
+        import spelter._fuse.nvrtc  # noqa: F401
+    return _native.Text(text)

@@ -66,7 +66,12 @@ impl Cuda {
         match unsafe { (sys::is_culib_present(), nvrtc_sys::is_culib_present()) } {
             (false, _) => Err("no driver is installed".into()),
             (_, false) => Err(NO_NVRTC.into()),
-            _ => Cuda::first().map_err(|error| format!("its driver gave {:?}", error.0)),
+            _ => {
+                let cuda =
+                    Cuda::first().map_err(|error| format!("its driver gave {:?}", error.0))?;
+                cuda.try_kernel().map_err(|why| format!("its NVRTC does not suit it: {why}"))?;
+                Ok(cuda)
+            }
         }
     }
 
@@ -76,7 +81,7 @@ impl Cuda {
         // SAFETY: the device is the driver's own, and the word is never freed.
         unsafe {
             let context = cu::primary_ctx::retain(device)?;
-            cu::ctx::set_current(context)?;
+            let _context = Entered::new(context)?;
             let major = Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
             let minor = Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR;
             let architecture = 10 * cu::device::get_attribute(device, major)?
@@ -93,10 +98,36 @@ impl Cuda {
         }
     }
 
-    /// Any thread may come next, and each has its own current context.
-    fn enter(&self) -> Outcome {
+    fn enter(&self) -> Result<Entered, DriverError> {
         // SAFETY: the context is retained for good.
-        Ok(unsafe { cu::ctx::set_current(std::ptr::with_exposed_provenance_mut(self.context)) }?)
+        unsafe { Entered::new(std::ptr::with_exposed_provenance_mut(self.context)) }
+    }
+
+    /// NVRTC may be too old for the device, or too new for the driver.
+    fn try_kernel(&self) -> Outcome {
+        let code = compile_for_cuda("extern \"C\" __global__ void stage() {}", self.architecture)?;
+        let _context = self.enter()?;
+        // SAFETY: the code is a whole image, and nothing of the module is used.
+        Ok(unsafe { cu::module::unload(cu::module::load_data(code.as_ptr().cast())?) }?)
+    }
+}
+
+/// Our context is the thread's current one while this lives. Other libraries then find their own again.
+struct Entered;
+
+impl Entered {
+    /// # Safety
+    /// The context is alive.
+    unsafe fn new(context: sys::CUcontext) -> Result<Entered, DriverError> {
+        // SAFETY: by this function's contract.
+        unsafe { sys::cuCtxPushCurrent_v2(context) }.result().map(|()| Entered)
+    }
+}
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        // SAFETY: it pops what `new` pushed.
+        unsafe { sys::cuCtxPopCurrent_v2(&mut std::ptr::null_mut()) };
     }
 }
 
@@ -112,7 +143,7 @@ impl Driver for Cuda {
     }
 
     fn allocate(&'static self, bytes: u64) -> Outcome<Box<dyn Allocation>> {
-        self.enter()?;
+        let _context = self.enter()?;
         // SAFETY: the memory is only reached through the driver and by kernels.
         match unsafe { cu::malloc_sync(bytes as usize) } {
             Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => Err(DeviceError::Full(bytes)),
@@ -122,7 +153,7 @@ impl Driver for Cuda {
 
     fn compile(&'static self, source: &str) -> Outcome<Box<dyn Kernel>> {
         let code = compile_for_cuda(source, self.architecture)?;
-        self.enter()?;
+        let _context = self.enter()?;
         // SAFETY: the code is a whole image, and the function is used only while its module lives.
         unsafe {
             let module = cu::module::load_data(code.as_ptr().cast())?;
@@ -148,19 +179,19 @@ impl Allocation for Memory {
     }
 
     fn upload(&self, offset: u64, bytes: &[u8]) -> Outcome {
-        self.driver.enter()?;
+        let _context = self.driver.enter()?;
         // SAFETY: the caller keeps the range within the allocation, and the call blocks.
         Ok(unsafe { cu::memcpy_htod_sync(self.address + offset, bytes) }?)
     }
 
     fn download(&self, offset: u64, bytes: &mut [u8]) -> Outcome {
-        self.driver.enter()?;
+        let _context = self.driver.enter()?;
         // SAFETY: as for an upload.
         Ok(unsafe { cu::memcpy_dtoh_sync(bytes, self.address + offset) }?)
     }
 
     fn zero(&self, bytes: u64) -> Outcome {
-        self.driver.enter()?;
+        let _context = self.driver.enter()?;
         // SAFETY: the caller keeps the range within the allocation.
         Ok(unsafe { cu::memset_d8_sync(self.address, 0, bytes as usize) }?)
     }
@@ -169,7 +200,7 @@ impl Allocation for Memory {
 impl Drop for Memory {
     fn drop(&mut self) {
         // SAFETY: the address came from the driver, and no kernel is using it.
-        _ = self.driver.enter().map(|()| unsafe { cu::free_sync(self.address) });
+        _ = self.driver.enter().map(|_context| unsafe { cu::free_sync(self.address) });
     }
 }
 
@@ -189,7 +220,7 @@ impl Kernel for Compiled {
     }
 
     unsafe fn run(&self, groups: u64, threads: u64, handles: &[u64], cancel: &Cancel) -> Outcome {
-        self.driver.enter()?;
+        let _context = self.driver.enter()?;
         let (stop, mapped) = self.driver.stop;
         let mut values = [&[mapped], handles].concat();
         let mut params: Vec<*mut c_void> =
@@ -209,6 +240,6 @@ impl Kernel for Compiled {
 impl Drop for Compiled {
     fn drop(&mut self) {
         // SAFETY: the module is this kernel's own, which is not running.
-        _ = self.driver.enter().map(|()| unsafe { cu::module::unload(self.module) });
+        _ = self.driver.enter().map(|_context| unsafe { cu::module::unload(self.module) });
     }
 }

@@ -195,15 +195,22 @@ impl Window {
     /// # Safety
     /// As for [`Block::upload`].
     pub unsafe fn upload(&self, within: &Range<u64>) -> Outcome {
-        let from = self.addresses.start.max(within.start)..self.addresses.end.min(within.end);
+        let from = overlap(&self.addresses, within);
         // SAFETY: by this function's contract.
         unsafe { self.block.upload(self.offset_of(from.start), from) }
     }
 
+    /// Copies out those of its addresses that are `within` a range.
+    ///
     /// # Safety
     /// As for [`Block::download`].
-    pub unsafe fn download(&self) -> Outcome {
+    pub unsafe fn download(&self, within: &Range<u64>) -> Outcome {
+        let to = overlap(&self.addresses, within);
         // SAFETY: by this function's contract.
-        unsafe { self.block.download(self.offset_of(self.addresses.start), self.addresses.clone()) }
+        unsafe { self.block.download(self.offset_of(to.start), to) }
     }
+}
+
+pub(super) fn overlap<T: Ord + Copy>(a: &Range<T>, b: &Range<T>) -> Range<T> {
+    a.start.max(b.start)..a.end.min(b.end)
 }

@@ -20,7 +20,8 @@ pub(crate) struct Reflection {
 
 struct State {
     copy: Option<Arc<Window>>,
-    is_host_stale: bool,
+    /// The addresses that only the copy has the values of.
+    stale: Vec<Range<u64>>,
     /// No byte of the host's outside these has been given a value.
     set: Range<u64>,
     last_use: u64,
@@ -34,7 +35,7 @@ impl Mirror {
     /// writes them only after [`Self::give_to_host`], if a run has had the mirror since it last did so.
     pub unsafe fn new(addresses: Range<u64>, is_set: bool) -> Mirror {
         let set = if is_set { addresses.clone() } else { 0..0 };
-        let state = State { copy: None, is_host_stale: false, set, last_use: 0 };
+        let state = State { copy: None, stale: Vec::new(), set, last_use: 0 };
         Mirror(Arc::new(Reflection { addresses, state: Mutex::new(state) }))
     }
 
@@ -50,10 +51,11 @@ impl Mirror {
     /// Brings just these addresses up to date, until a kernel writes them again.
     pub fn fetch_part(&self, addresses: Range<u64>) -> Result<(), DeviceError> {
         let state = self.0.state();
-        let Some(copy) = state.copy.as_ref().filter(|_| state.is_host_stale) else { return Ok(()) };
-        let part = addresses.start.max(copy.addresses.start)..addresses.end.min(copy.addresses.end);
+        let Some(copy) = state.copy.as_ref().filter(|_| !state.stale.is_empty()) else {
+            return Ok(());
+        };
         // SAFETY: they are among the mirror's, and get the values that any other reader has fetched.
-        unsafe { copy.block.download(copy.offset_of(part.start), part) }
+        unsafe { copy.download(&addresses) }
     }
 
     /// Releases it, for the host to write any of it.
@@ -76,24 +78,24 @@ impl Mirror {
     }
 
     pub fn is_host_stale(&self) -> bool {
-        self.0.state().is_host_stale
+        !self.0.state().stale.is_empty()
     }
 }
 
 impl Drop for Mirror {
     fn drop(&mut self) {
         let mut state = self.0.state();
-        (state.copy, state.is_host_stale) = (None, false);
+        (state.copy, state.stale) = (None, Vec::new());
     }
 }
 
 impl State {
     fn fetch(&mut self) -> Outcome {
-        if let Some(copy) = self.copy.as_ref().filter(|_| self.is_host_stale) {
+        while let Some((copy, part)) = self.copy.as_ref().zip(self.stale.last()) {
             // SAFETY: the mirror is alive, as it has a copy, and the host waits for this to read.
-            unsafe { copy.download() }?;
-            self.set = hull(&self.set, &copy.addresses);
-            self.is_host_stale = false;
+            unsafe { copy.download(part) }?;
+            self.set = hull(&self.set, part);
+            self.stale.pop();
         }
         Ok(())
     }
@@ -166,15 +168,20 @@ impl Reflection {
         Ok(copy)
     }
 
-    /// Says that a kernel may write its copy.
-    pub(super) fn outdate_host(&self) {
-        self.state().is_host_stale = true;
+    /// Says that a kernel may write these addresses of its copy. Others are never copied back, as
+    /// another thread may be writing them on the host.
+    pub(super) fn outdate_host(&self, written: &Range<u64>) {
+        let stale = &mut self.state().stale;
+        let meets =
+            |other: &mut Range<u64>| other.start <= written.end && written.start <= other.end;
+        let joined = stale.extract_if(.., meets).fold(written.clone(), |all, it| hull(&all, &it));
+        stale.push(joined);
     }
 
     /// Takes as its copy what a kernel has written for its first addresses. The rest hold nothing.
     pub(super) fn adopt(self: &Arc<Self>, copy: Window) {
         copy.block.gpu.pool.admit(self);
         let mut state = self.state();
-        (state.copy, state.is_host_stale) = (Some(Arc::new(copy)), true);
+        (state.stale, state.copy) = (vec![copy.addresses.clone()], Some(Arc::new(copy)));
     }
 }

@@ -9,7 +9,7 @@ use opencl3::device::{
     CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, CL_FP_DENORM,
     Device,
 };
-use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, ClError};
+use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES, ClError};
 use opencl3::event::CL_COMPLETE;
 use opencl3::memory::{Buffer, CL_MEM_READ_ONLY, CL_MEM_READ_WRITE, CL_MEM_USE_HOST_PTR, ClMem};
 use opencl3::program::Program;
@@ -82,11 +82,21 @@ impl Driver for OpenCl {
     }
 
     fn allocate(&'static self, bytes: u64) -> Outcome<Box<dyn Allocation>> {
-        // SAFETY: no memory of the host is given.
-        match unsafe {
-            Buffer::create(&self.context, CL_MEM_READ_WRITE, bytes as usize, null_mut())
-        } {
-            Err(ClError(CL_MEM_OBJECT_ALLOCATION_FAILURE)) => Err(DeviceError::Full(bytes)),
+        // SAFETY: no memory of the host is given, and the byte is within the buffer.
+        let buffer = unsafe {
+            Buffer::create(&self.context, CL_MEM_READ_WRITE, bytes as usize, null_mut()).and_then(
+                |mut buffer| {
+                    // A driver may look for room only when a buffer is first used.
+                    self.queue
+                        .enqueue_write_buffer(&mut buffer, CL_BLOCKING, 0, &[0], &[])
+                        .map(|_| buffer)
+                },
+            )
+        };
+        match buffer {
+            Err(ClError(CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_RESOURCES)) => {
+                Err(DeviceError::Full(bytes))
+            }
             buffer => Ok(Box::new(Memory { queue: &self.queue, buffer: buffer? })),
         }
     }
@@ -109,11 +119,9 @@ struct Memory {
     buffer: Buffer<u8>,
 }
 
-impl Memory {
-    /// The crate wants a buffer borrowed mutably for each write, though it is only a handle.
-    fn alias(&self) -> std::mem::ManuallyDrop<Buffer<u8>> {
-        std::mem::ManuallyDrop::new(Buffer::new(self.buffer.get()))
-    }
+/// The crate wants a buffer borrowed mutably for each write, though it is only a handle.
+fn alias(buffer: &Buffer<u8>) -> std::mem::ManuallyDrop<Buffer<u8>> {
+    std::mem::ManuallyDrop::new(Buffer::new(buffer.get()))
 }
 
 impl Allocation for Memory {
@@ -125,7 +133,13 @@ impl Allocation for Memory {
         let offset = offset as usize;
         // SAFETY: the call blocks until the bytes are read, and the driver checks the range.
         unsafe {
-            self.queue.enqueue_write_buffer(&mut self.alias(), CL_BLOCKING, offset, bytes, &[])
+            self.queue.enqueue_write_buffer(
+                &mut alias(&self.buffer),
+                CL_BLOCKING,
+                offset,
+                bytes,
+                &[],
+            )
         }?;
         Ok(())
     }
@@ -141,7 +155,13 @@ impl Allocation for Memory {
     fn zero(&self, bytes: u64) -> Outcome {
         // SAFETY: the driver copies the pattern, and checks the range.
         unsafe {
-            self.queue.enqueue_fill_buffer(&mut self.alias(), &[0; 8], 0, bytes as usize, &[])
+            self.queue.enqueue_fill_buffer(
+                &mut alias(&self.buffer),
+                &[0; 8],
+                0,
+                bytes as usize,
+                &[],
+            )
         }?;
         Ok(())
     }
@@ -174,6 +194,13 @@ impl Kernel for Compiled {
         driver::wait(&stop.0, cancel, || match event.command_execution_status()?.0 {
             failed @ ..CL_COMPLETE => Err(ClError(failed).into()),
             status => Ok(status == CL_COMPLETE),
-        })
+        })?;
+        if cancel.is_cancelled() {
+            // SAFETY: the word is within the buffer. The driver may have a copy of it, which was set.
+            unsafe {
+                queue.enqueue_write_buffer(&mut alias(shared), CL_BLOCKING, 0, &[0; 4], &[])
+            }?;
+        }
+        Ok(())
     }
 }

@@ -3,14 +3,15 @@
 //! All of them compute the row's own work alike, and the first makes its merges. The rows of its
 //! inner loops are dealt round, and their mergers combined so that every thread has the result.
 
-use spelter_ir::Value;
+use spelter_ir::offload::Role;
 use spelter_ir::schedule::Merges;
+use spelter_ir::{Op, Value};
 
 use super::super::mergers::Merger;
 use super::super::{Lower, Words, get, select, set};
 use super::folds::Folds;
 use super::rows::{Pass, Progress};
-use super::share;
+use super::{Offloaded, share};
 use crate::emit::Val;
 use crate::layout::leaf_words;
 
@@ -29,13 +30,30 @@ impl<'e, 'a> Lower<'e, '_, 'a> {
             for nodes in f.nodes(body).split_inclusive(|node| split.contains(node)) {
                 let inner = nodes.last().filter(|node| split.contains(node));
                 let own = &nodes[..nodes.len() - usize::from(inner.is_some())];
-                self.alike(own, |lower| own.iter().for_each(|&value| lower.define(value)));
+                // The leader may not overwrite what the others have still to read.
+                let (reading, writing) = own.split_at(
+                    own.iter().position(|&it| self.writes_directly(stage, it)).unwrap_or(own.len()),
+                );
+                self.alike(reading, |lower| reading.iter().for_each(|&value| lower.define(value)));
+                if !writing.is_empty() {
+                    e.barrier();
+                    self.alike(writing, |lower| {
+                        writing.iter().for_each(|&value| lower.define(value))
+                    });
+                }
                 inner.into_iter().for_each(|&inner| self.split_loop(inner));
             }
             set(state, &self.words(f.result(body)));
             self.settle(f.ty(stage.for_loop), state);
         });
         set(&progress.counts, &get(&next));
+    }
+
+    fn writes_directly(&self, stage: &Offloaded, node: Value) -> bool {
+        let is_direct = |at: usize| *stage.builders[at].role == Role::Direct;
+        self.f.any_within(node, &|it| {
+            *self.f.op(it) == Op::Merge && self.stage_position(it, 0).is_some_and(is_direct)
+        })
     }
 
     /// Emits `work`, which every thread does alike and which defines these values.

@@ -1,7 +1,7 @@
 //! The host's side of a program that has stages on a GPU: it *touches* a vector before it uses its
 //! elements, which copies back whatever the device has changed.
 
-use spelter_ir::{Access, BuilderType, Op, Value};
+use spelter_ir::{Access, BuilderType, Op, Type, Value};
 use spelter_runtime::device::stage::{stay_on_cpu, touch};
 
 use super::super::{Lower, Words};
@@ -31,7 +31,10 @@ impl<'e> Lower<'e, '_, '_> {
                 self.on_host(value)
             }
             (Op::For(_), _) if f.any_within(value, &|inner| decision(inner).is_some()) => {
-                f.args(value)[1..].iter().for_each(|&input| self.touch(input));
+                // Its appenders are given room before it begins. Vecmergers may stay on the device.
+                let is_read =
+                    |leaf: &Type| !matches!(leaf.as_builder(), Some(BuilderType::VecMerger(..)));
+                f.args(value).iter().for_each(|&arg| self.touch(arg, is_read));
                 self.node(value)
             }
             (Op::If { .. } | Op::Iterate(_), _) if f.any_within(value, &is_bulk) => {
@@ -48,7 +51,7 @@ impl<'e> Lower<'e, '_, '_> {
 
     /// A node in which nothing runs on the GPU.
     fn on_host(&mut self, value: Value) -> Words<'e> {
-        self.f.dependencies(value).for_each(|needed| self.touch(needed));
+        self.f.dependencies(value).for_each(|needed| self.touch(needed, |_| true));
         self.is_beside_gpu = false;
         let words = self.node(value);
         self.is_beside_gpu = true;
@@ -60,10 +63,11 @@ impl<'e> Lower<'e, '_, '_> {
         self.call(self.e.address(stay_on_cpu as *const ()), &[reason]);
     }
 
-    fn touch(&mut self, value: Value) {
+    fn touch(&mut self, value: Value, is_wanted: impl Fn(&Type) -> bool) {
         let (e, f, words) = (self.e, self.f, self.words(value));
         for (index, (leaf, own)) in leaf_words(f.ty(value)).enumerate() {
             let columns = match (f.op(value), leaf.as_builder()) {
+                _ if !is_wanted(leaf) => &[],
                 (Op::Range, _) => &[][..],
                 (Op::Strided, _) => &words[3..],
                 (_, Some(BuilderType::Appender(_))) => &words[own][2..],

@@ -2,11 +2,12 @@
 //!
 //! That is its mirror's copy, which stays, or else a window on just what those rows touch.
 
+use std::mem::take;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::super::gpu::Turn;
-use super::super::memory::{Block, Window, block_bytes};
+use super::super::memory::{Block, Window, block_bytes, overlap};
 use super::super::mirror::hull;
 use super::super::{DeviceError, Mirror, Outcome, Reflection};
 use super::packing::Packer;
@@ -29,7 +30,8 @@ struct Cluster<'h> {
     home: &'h Home,
     addresses: Range<u64>,
     members: Vec<usize>,
-    is_written: bool,
+    /// What each of them that is written may touch.
+    written: Vec<Range<u64>>,
     is_whole: bool,
 }
 
@@ -41,13 +43,16 @@ pub(super) struct Needs<'h> {
     packed: Vec<u8>,
 }
 
+/// Some addresses of a window, and the mirror that they are in.
+type Written = (Arc<Window>, Range<u64>, Option<Arc<Reflection>>);
+
 pub(super) struct Binding {
     /// The stage's words, with an offset for each address.
     pub words: Vec<u64>,
     /// For each column, and then for the packed vectors.
     pub handles: Vec<u64>,
-    /// The windows that go back to the host, with their mirrors.
-    written: Vec<(Arc<Window>, Option<Arc<Reflection>>)>,
+    /// What goes back to the host.
+    written: Vec<Written>,
     _held: (Vec<Arc<Window>>, Vec<Block>),
 }
 
@@ -56,10 +61,6 @@ fn addresses(column: &Column, words: &[u64], elements: Range<i64>) -> Range<u64>
         words[column.word].saturating_add_signed(index.saturating_mul(column.width as i64))
     };
     at(elements.start)..at(elements.end)
-}
-
-fn overlap<T: Ord + Copy>(a: &Range<T>, b: &Range<T>) -> Range<T> {
-    a.start.max(b.start)..a.end.min(b.end)
 }
 
 fn size(addresses: &Range<u64>) -> u64 {
@@ -125,8 +126,9 @@ impl<'h> Needs<'h> {
                 continue;
             }
             let addresses = overlap(&addresses(column, words, reach), &home.bounds);
-            let (members, is_written) = (vec![index], column.is_written);
-            wanted.push(Cluster { home, addresses, members, is_written, is_whole: false });
+            let (members, written) =
+                (vec![index], Vec::from_iter(column.is_written.then(|| addresses.clone())));
+            wanted.push(Cluster { home, addresses, members, written, is_whole: false });
         }
         wanted.retain(|cluster| !cluster.addresses.is_empty());
         wanted.sort_by_key(|it| (it.home.mirror.as_ref().map(Arc::as_ptr), it.addresses.start));
@@ -143,16 +145,12 @@ impl<'h> Needs<'h> {
                     Some(last) => {
                         last.addresses = hull(&last.addresses, &addresses);
                         last.members.append(&mut own.members);
-                        last.is_written |= own.is_written;
+                        last.written.append(&mut own.written);
                     }
                     None => {
-                        let members = std::mem::take(&mut own.members);
-                        clusters.push(Cluster {
-                            addresses,
-                            members,
-                            is_whole: whole.is_some(),
-                            ..*own
-                        });
+                        let (members, written) = (take(&mut own.members), take(&mut own.written));
+                        let (home, is_whole) = (own.home, whole.is_some());
+                        clusters.push(Cluster { home, addresses, members, written, is_whole });
                     }
                 }
             }
@@ -190,21 +188,23 @@ impl<'h> Needs<'h> {
                 (Some(mirror), _) if cluster.is_whole => mirror.copy_on(turn)?,
                 (mirror, _) => {
                     mirror.iter().try_for_each(|it| {
-                        if cluster.is_written { it.release() } else { it.fetch() }
+                        if cluster.written.is_empty() { it.fetch() } else { it.release() }
                     })?;
                     let window = Arc::new(turn.window(cluster.addresses.clone())?);
                     // SAFETY: the addresses are within live vectors, which the host has whole.
                     unsafe { window.upload(&mirror.as_ref().map_or(0..u64::MAX, |it| it.set())) }?;
-                    written.extend(cluster.is_written.then(|| (window.clone(), mirror.clone())));
+                    written.extend(
+                        cluster
+                            .written
+                            .iter()
+                            .map(|it| (window.clone(), it.clone(), mirror.clone())),
+                    );
                     window
                 }
             };
-            cluster
-                .home
-                .mirror
-                .iter()
-                .filter(|_| cluster.is_whole && cluster.is_written)
-                .for_each(|it| it.outdate_host());
+            if let Some(mirror) = cluster.home.mirror.as_ref().filter(|_| cluster.is_whole) {
+                cluster.written.iter().for_each(|written| mirror.outdate_host(written));
+            }
             for &index in &cluster.members {
                 let word = stage.columns[index].word;
                 (handles[index], placed[word]) =
@@ -238,7 +238,9 @@ fn whole_extent(turn: &Turn, same: &[Cluster], is_streamed: bool) -> Option<Rang
     let most = same.iter().map(|it| size(&it.addresses)).max()?;
     let is_worthwhile = match is_streamed {
         true => most == size(&mirror.addresses),
-        false => same.iter().any(|it| it.is_written) || most >= size(&mirror.addresses) / 4,
+        false => {
+            same.iter().any(|it| !it.written.is_empty()) || most >= size(&mirror.addresses) / 4
+        }
     };
     present.or_else(|| is_worthwhile.then(|| mirror.addresses.clone()))
 }
@@ -249,10 +251,10 @@ impl Binding {
     /// # Safety
     /// The stage's builders are still alive, and nothing else is using them.
     pub unsafe fn finish(self) -> Outcome {
-        self.written.iter().try_for_each(|(window, mirror)| {
-            mirror.iter().try_for_each(|mirror| mirror.give_to_host(&window.addresses))?;
+        self.written.iter().try_for_each(|(window, addresses, mirror)| {
+            mirror.iter().try_for_each(|mirror| mirror.give_to_host(addresses))?;
             // SAFETY: by this function's contract.
-            unsafe { window.download() }
+            unsafe { window.download(addresses) }
         })
     }
 }
