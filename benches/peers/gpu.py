@@ -79,7 +79,9 @@ def median_seconds(engine: Engine, run: Callable[[], object], budget: float) -> 
 
 def copy_rate(engine: Engine, size: int, budget: float) -> float:
     """Bytes read and written in a second."""
-    data, copy = engine.send(np.ones(size)), engine.compile(lambda xp, x: x.copy())
+    # Spelter would see that a copy needs no work.
+    copy = engine.compile(lambda xp, x: -x if xp is np else x.copy())
+    data = engine.send(np.ones(size))
     return 16 * size / median_seconds(engine, partial(copy, data), budget)
 
 

@@ -32,6 +32,7 @@ FAMILIES = (
     "mixing",
     "recursion",
     "sparql",
+    "untuned",
 )
 INPUTS = ("loaded", "arrow", "parquet")
 THREAD_VARIABLES = (
@@ -73,6 +74,10 @@ class Timing:
 def input_of(engine: str) -> str:
     """What an engine reads. It is compared only with those that read the same."""
     return next((kind for kind in INPUTS if engine.endswith(f"-{kind}")), "loaded")
+
+
+def is_peer(engine: str) -> bool:
+    return not any(fnmatch.fnmatch(engine, pattern) for pattern in NOT_PEERS)
 
 
 def parse_size(text: str) -> float:
@@ -168,7 +173,7 @@ def show_means(results: list[Timing], family_of: dict[str, str]) -> None:
             medians[t.workload, t.size, input_of(t.engine)][t.engine] = t.median
     ratios: dict[tuple[str, int, str], dict[str, float]] = defaultdict(dict)
     for (workload, size, _), times in medians.items():
-        peers = [times[e] for e in times if not any(fnmatch.fnmatch(e, p) for p in NOT_PEERS)]
+        peers = [times[e] for e in times if is_peer(e)]
         for engine in fnmatch.filter(times, "spelter*") if peers else ():
             ratios[family_of[workload], size, engine][workload] = min(peers) / times[engine]
     if ratios:

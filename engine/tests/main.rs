@@ -26,6 +26,7 @@ mod resources;
 mod routines;
 mod scale;
 mod schedules;
+mod soak;
 mod sorting;
 mod tables;
 mod ways;

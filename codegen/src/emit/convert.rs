@@ -32,6 +32,10 @@ impl<'e> Val<'e> {
 
     /// From 64 to 32 bits: integers are truncated and floats rounded.
     pub fn narrow(self) -> Val<'e> {
+        // Row numbers need not be made at twice the width first.
+        if let (Form::Ramp(_), Kind::I64) = (self.form, self.kind) {
+            return self.first().splat().narrow() + self.e.iota(Kind::I32);
+        }
         self.e.build(self.kind.resized(), self.form.join(self.form), |lir, ty, part| {
             let halves = [self.part(2 * part), self.part(2 * part + 1)];
             lir.pure(Op::Narrow, ty, &halves[..if ty.vector { 2 } else { 1 }])

@@ -372,8 +372,19 @@ impl<'a> Array<'a> {
     pub fn running(&self, op: MergeOp, axis: usize) -> Result<Array<'a>> {
         self.expect_number("accumulate")?;
         self.expect_axis(axis)?;
+        if let Some(narrow) = self.narrowed_for(op) {
+            return Array::apply(ir::Op::Cast(Scalar::I64), &[&narrow?.running(op, axis)?]);
+        }
         let node = self.sized()?;
         Ok(self.derived(Op::Running(op, axis), node.shape.clone(), smallvec![node.clone()]))
+    }
+
+    /// These `int64`s as `int32`s, if they are known to fit and `op` only picks among them. Positions
+    /// mostly do, and twice as many then go through each step of a scan.
+    fn narrowed_for(&self, op: MergeOp) -> Option<Result<Array<'a>>> {
+        let picks = self.dtype() == DType::I64 && matches!(op, MergeOp::Min | MergeOp::Max);
+        (picks && self.is_always_below(1 << 31))
+            .then(|| Array::apply(ir::Op::Cast(Scalar::I32), &[self]))
     }
 
     /// The elements at `positions`, which are `int64`s that count in C order. A position that is out

@@ -105,6 +105,7 @@ impl Scheduler<'_> {
                 (differs || f.args(value).iter().any(|arg| varying.contains(arg))).then_some(value),
             );
         });
+        let has_branch = f.any_within(for_loop, &|value| matches!(f.op(value), Op::If { .. }));
         let has_inner_loop = !inner_loops.is_empty();
         inner_loops.retain(|&inner| is_for(f, inner));
         let is_better = |&inner: &Value| {
@@ -123,6 +124,8 @@ impl Scheduler<'_> {
             _ if merged_fields(f.ty(for_loop)) >= 4 * TALLIED_FROM => 2,
             _ if size > 400 && most_alive(f, body, &varying) >= 12 => 2,
             32.. => 4,
+            // What a branch hands on has to wait in registers, and any that spills delays every row.
+            _ if has_branch && cost > 16 => 2,
             _ if cost <= 16 || cost >= 60 && !has_inner_loop => 4,
             _ => 2,
         };

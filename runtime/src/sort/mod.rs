@@ -7,6 +7,7 @@
 mod counting;
 mod crew;
 mod keys;
+mod ordered;
 mod partition;
 mod positions;
 mod prefetch;
@@ -72,13 +73,20 @@ unsafe fn sort_as<K: Key>(
     let keys = unsafe { slice::from_raw_parts(*column as *const K, *rows as usize) };
     *column = context.heap.allocate(*rows * if sorting.positions { 8 } else { sorting.width })?;
     let crew = Crew::new(context.run, keys.len());
+    let is_ordered = ordered::is_ordered(crew, keys, sorting.descending)?;
     if sorting.positions {
         // SAFETY: the new column has room for a word per row, and nothing else knows of it.
         let out = unsafe { slice::from_raw_parts_mut(*column as *mut u64, keys.len()) };
-        positions::order(crew, keys, sorting.descending, out)
+        match is_ordered {
+            true => ordered::fill(crew, out, |position| position as u64),
+            false => positions::order(crew, keys, sorting.descending, out),
+        }
     } else {
         // SAFETY: the new column has room for the rows, and nothing else knows of it.
         let out = unsafe { slice::from_raw_parts_mut(*column as *mut K, keys.len()) };
-        values::sort(crew, keys, sorting.descending, out)
+        match is_ordered {
+            true => ordered::fill(crew, out, |position| keys[position]),
+            false => values::sort(crew, keys, sorting.descending, out),
+        }
     }
 }

@@ -6,7 +6,7 @@ use spelter::MergeOp;
 use spelter::ir::BinaryOp;
 
 use super::conversion::{computed_as, converted, numeric};
-use super::plain::{binary, constant, invalid, normalize_axes, part, select, unsupported};
+use super::plain::{binary, constant, invalid, normalize_axes, part, placed, select, unsupported};
 use super::ufunc::Reduction;
 use super::*;
 use crate::{Array, DType, Fold, Result, Shape, evaluate};
@@ -251,11 +251,43 @@ fn position<'a>(
     keepdims: bool,
 ) -> Result<Array<'a>> {
     let axes = reduced_axes(axis.as_ref().map(std::slice::from_ref), a.ndim())?;
-    if axes.is_empty() {
-        Ok(Array::constant(0i64))
-    } else {
-        numeric(a)?.fold(fold, &axes, keepdims)
+    match axes[..] {
+        [] => Ok(Array::constant(0i64)),
+        [axis] if suits_two_passes(a, axis) => position_of_extreme(fold, a, axis, keepdims),
+        _ => numeric(a)?.fold(fold, &axes, keepdims),
     }
+}
+
+/// Whether these are long lines in memory. A fold that carried a 64-bit position
+/// beside each would take longer than reading them twice.
+fn suits_two_passes(a: &Array, axis: usize) -> bool {
+    let is_line = a.raw().is_some_and(|raw| raw.strides[axis] == 1);
+    let longest = match a.dtype() {
+        DType::Bool | DType::F16 | DType::F64 => 0,
+        // These gain only if the second pass finds the line in cache.
+        DType::I64 | DType::U64 => 1 << 14,
+        _ => 1 << 31,
+    };
+    is_line && a.known_shape().is_some_and(|shape| (256..longest).contains(&shape[axis]))
+}
+
+fn position_of_extreme<'a>(
+    fold: Fold,
+    a: &Array<'a>,
+    axis: usize,
+    keepdims: bool,
+) -> Result<Array<'a>> {
+    let op = if fold == Fold::ArgMax { MergeOp::Max } else { MergeOp::Min };
+    let mut is_it = binary(BinaryOp::Eq, a, &a.fold(op, &[axis], true)?)?;
+    if a.dtype().is_float() {
+        // The extreme is a NaN if there is one.
+        is_it = binary(BinaryOp::Or, &is_it, &binary(BinaryOp::Ne, a, a)?)?;
+    }
+    let length = a.shape()?[axis];
+    let positions = placed(&astype(&Array::iota(length)?, DType::I32)?, axis, a.ndim())?;
+    // The last stands in for the others, so even a line that changes meanwhile gives one of its own.
+    let found = select(&is_it, &positions, &Array::scalar(length as i32 - 1))?;
+    astype(&found.fold(MergeOp::Min, &[axis], keepdims)?, DType::I64)
 }
 
 /// Gives `positions`, unless `a` has a line of nothing but NaN.

@@ -272,8 +272,8 @@ fn collect(
     } else {
         let mut hoister = Hoister::new(body, batches, settings)?;
         let terms = terms.iter().map(|term| hoister.term(term)).collect::<Result<_>>()?;
-        let schedule = Schedule::new(hoister.body, hoister.batches, terms, 0.0);
-        let made = kernel::collect(&schedule, &forms, settings)?;
+        let mut schedule = Schedule::new(hoister.body, hoister.batches, terms, 0.0);
+        let made = kernel::collect(&mut schedule, &forms, settings)?;
         log.record(began, &schedule, made.len);
         made
     };

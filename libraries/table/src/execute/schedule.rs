@@ -21,6 +21,7 @@ const MAX_ORDERED: usize = 64;
 /// Costs are in loads of a column in order.
 const GATHER: f64 = 6.0;
 const PACKING: f64 = 2.5;
+const CHEAP_FILTERS: f64 = 5.0;
 /// If fewer of the rows than this need a field, it is gathered. That leaves most of it unread.
 const GATHERED_SHARE: f64 = 0.08;
 /// About how many rows a block should come to, once each has met its matches.
@@ -158,6 +159,26 @@ impl Schedule {
         is_position && self.batches.len() == 1 && !self.expands()
     }
 
+    /// Whether the steps are only filters, which cost so little beside the outputs that they may
+    /// run again for each few of those.
+    pub fn filters_are_cheap(&self) -> bool {
+        let (mut cost, mut is_plain) = (0.0, !self.expands() && !self.last.is_packed);
+        let terms = self.steps.iter().flat_map(|it| it.step.terms());
+        walk(terms, &self.definitions, &mut FxHashSet::default(), |term| {
+            is_plain &= matches!(self.definition(term), None | Some(Definition::Field(_)));
+            cost += self.own_cost(term);
+            true
+        });
+        is_plain
+            && cost <= CHEAP_FILTERS
+            && self.rows() >= SAMPLED_ROWS
+            && self.outputs_are_fields()
+    }
+
+    fn outputs_are_fields(&self) -> bool {
+        self.outputs.iter().all(|term| matches!(self.definition(term), Some(Definition::Field(_))))
+    }
+
     fn expands(&self) -> bool {
         self.steps.iter().any(|it| matches!(it.step, Step::Expand { .. }))
     }
@@ -265,7 +286,11 @@ impl Schedule {
             });
             let share = self.arrival(at).share;
             let density = share / packed_share;
+            // To pack fields that are only listed is to list them twice.
+            let only_lists =
+                at == self.steps.len() && monoid_cost == 0.0 && self.outputs_are_fields();
             let is_packed = (1.0 - density) * cost > PACKING + 2.0 * density
+                && !(only_lists && density >= GATHERED_SHARE)
                 || density < GATHERED_SHARE / 2.0 && cost >= 1.0;
             let expands =
                 matches!(self.steps.get(at), Some(Planned { step: Step::Expand { .. }, .. }));

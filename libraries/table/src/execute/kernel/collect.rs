@@ -14,6 +14,9 @@ use crate::execute::schedule::Schedule;
 use crate::storage::{Batch, Facts, Flags, Layout, Owner, Vector};
 use crate::{DataType, Result};
 
+/// A processor reads ahead in only so many columns, and has registers for the places of as few.
+const COLUMNS_AT_ONCE: usize = 4;
+
 /// How an output is to be held.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::execute) enum Form {
@@ -45,10 +48,23 @@ pub(super) type Stored = ([usize; 2], Option<usize>, Held);
 
 /// Gives a column for each output of the schedule.
 pub(in crate::execute) fn collect(
-    schedule: &Schedule,
+    schedule: &mut Schedule,
     forms: &[Form],
     settings: &Settings,
 ) -> Result<Batch> {
+    if forms.len() <= 2 * COLUMNS_AT_ONCE || !schedule.filters_are_cheap() {
+        return collect_all(schedule, forms, settings);
+    }
+    let (outputs, mut columns) = (std::mem::take(&mut schedule.outputs), Vec::new());
+    for (terms, forms) in outputs.chunks(COLUMNS_AT_ONCE).zip(forms.chunks(COLUMNS_AT_ONCE)) {
+        schedule.outputs = terms.to_vec();
+        columns.extend(collect_all(schedule, forms, settings)?.columns);
+    }
+    schedule.outputs = outputs;
+    Ok(Batch::new(columns[0].len, columns))
+}
+
+fn collect_all(schedule: &Schedule, forms: &[Form], settings: &Settings) -> Result<Batch> {
     let mut emitter = Emitter::begin(schedule, settings);
     let (sink, stored) = emitter.list(forms);
     let (data, owners) = emitter.end(vec![sink], |_, results| results[0], settings)?;
