@@ -1,4 +1,4 @@
-"""Every workload beside its best peer, worst first: `python -m peers.survey [--isa ..] [ARGUMENTS]`.
+"""Every workload beside its best peer, worst first: `python -m peers.survey --help`.
 
 It runs `peers.run` with the other arguments, once for each instruction set.
 """
@@ -58,9 +58,8 @@ def main() -> int:
         timed = timings(isa, arguments)
         table += rows(isa, timed)
         failed += (each for each in timed if each.error and each.engine.startswith("spelter"))
-    print(
-        f"{'warm':>6}{'cold':>7}  {'workload':<26}{'size':>9} {'isa':<7}{'ours':<17}ms, and the best peer"
-    )
+    heading = f"{'warm':>6}{'cold':>7}  {'workload':<26}{'size':>9} {'isa':<7}{'ours':<17}"
+    print(f"{heading}ms, and the best peer")
     for warm, cold, isa, ours, peer in sorted(table, key=lambda row: row.warm_ratio):
         label = f"{ours.workload:<26}{ours.size:>9} {isa:<7}{ours.engine:<17}"
         print(f"{warm:6.2f}{cold:7.2f}  {label}{ours.median:.3f}  {peer.engine} {peer.median:.3f}")

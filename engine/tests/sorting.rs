@@ -173,13 +173,14 @@ fn patterns(scalar: Scalar, count: u64) -> Vec<Vec<Literal>> {
     let number = |value: f64| Literal::from(value).cast(scalar);
     let bits = |bits: u64| Literal::from_bits(scalar, bits << unused >> unused);
     type Pattern<'a> = &'a dyn Fn(&mut Rng, u64) -> Literal;
-    let patterns: [Pattern; 7] = [
+    let patterns: [Pattern; 8] = [
         &|random, _| bits(random.u64(..)),
         &|random, _| number((random.f64() + random.f64() - 1.0) * 1e4),
         &|random, _| number(special[random.usize(..special.len())]),
         &|random, _| bits(random.u64(..) >> random.u32(unused..64)),
         &|random, row| bits(if row == 2 { u64::MAX >> (unused + 2) } else { random.u64(..5000) }),
         &|_, row| bits(count - row),
+        &|_, row| number(if row < 768 { 7.0 } else { 6.0 }),
         &|_, _| number(7.0),
     ];
     patterns.map(|pattern| (0..count).map(|row| pattern(&mut random, row)).collect()).into()

@@ -98,3 +98,25 @@ def test_casts_between_every_pair_of_dtypes():
         if x.dtype.kind == "f" and np.dtype(target).kind in "iu":  # NumPy defines no other
             x = x[(x > np.iinfo(target).min - 1.0) & (x < float(np.iinfo(target).max))]
         check(lambda x, target=target: x.astype(target), [x])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "int32", "uint64", "float32", "float64"])
+def test_positions_of_extremes_in_long_lines(agrees, dtype):
+    lines = np.random.default_rng(3).integers(0, 100, (5, 1003)).astype(dtype)
+    lines[1] = 0
+    if lines.dtype.kind == "f":
+        lines[1, ::2], lines[2, [700, 300]], lines[3, -1] = -0.0, np.nan, -np.inf
+
+    def positions(a):
+        return a.argmax(axis=1), a.argmin(axis=1, keepdims=True), a.T.argmin(axis=0), a[2].argmax()
+
+    agrees(positions, lines)
+
+
+@pytest.mark.parametrize("first", [0, 2**31 - 500, -7])
+def test_running_extremes_of_positions(agrees, first):
+    def latest(x):
+        days = np.arange(x.size) + first
+        return np.maximum.accumulate(np.where(x > 0.5, days, 0)), np.minimum.accumulate(days[::-1])
+
+    agrees(latest, np.random.default_rng(4).random(1000))

@@ -193,3 +193,14 @@ def test_many_steps_work_and_too_many_are_refused():
     with pytest.raises(spelter.QueryError, match="at most 100000 operations"):
         for _ in range(40):
             one = one.join(one, on="x")
+
+
+@pytest.mark.parametrize("limit", [0, 2, 30, 100])
+def test_a_filter_keeps_the_columns_of_a_wide_table_together(limit):
+    row = pl.int_range(30_011)
+    kinds = [row, row / 7, row.cast(pl.String), pl.when(row % 3 > 0).then(row), row % 2 == 0]
+    columns = {f"c{at}": kinds[at % 5] for at in range(14)}
+    wide = pl.select(key=row * 7919 % 100, **columns)
+    for table in (spelter.table(wide), spelter.table(wide).load()):
+        kept = pl.DataFrame(table.filter(col("key") < limit).to_arrow())
+        assert kept.equals(wide.filter(pl.col("key") < limit))
