@@ -84,8 +84,12 @@ impl StepFrame {
                 (_, 1) => Route::Packed(frame.allocate(8)),
                 _ => Route::Flagged(frame.allocate_column(Scalar::Bool)),
             };
-            let is_map = route == Route::Direct
-                && lower.schedule(for_loop).merges[leaf] == Merges::Exactly(1);
+            let each_row = lower.schedule(for_loop).merges[leaf];
+            assert!(
+                route != Route::Direct || each_row != Merges::Unbounded,
+                "a step cannot grow an appender, so its room has to be known before"
+            );
+            let is_map = route == Route::Direct && each_row == Merges::Exactly(1);
             frame.sites.push(Site {
                 merge,
                 is_map,

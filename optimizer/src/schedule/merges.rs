@@ -6,7 +6,7 @@ use spelter_ir::{Leaf, Op, Region, Value, deeper};
 
 use super::Scheduler;
 use crate::facts::{exact_rows, most_rows};
-use crate::streams::{body, is_for};
+use crate::streams::body;
 
 /// A looser bound on a row's merges would only reserve room that is never used.
 const MAX_BOUND: u32 = 1 << 14;
@@ -60,18 +60,27 @@ impl Scheduler<'_> {
                         add(leaf, (0, a.1.zip(b.1).map(|(a, b)| a.max(b))));
                     }
                 }
-                Op::For(_) | Op::Iterate(_) => {
-                    let rows = is_for(f, value).then(|| most_rows(f, value)).flatten();
+                Op::For(_) => {
+                    let rows = most_rows(f, value);
                     for index in f.builder_positions(value) {
-                        let most =
-                            rows.and_then(|rows| match self.schedules[&value].merges[index] {
-                                Merges::Exactly(each) | Merges::AtMost(each) => {
-                                    each.checked_mul(rows).filter(|&most| most <= MAX_BOUND)
-                                }
-                                Merges::Unbounded => None,
-                            });
+                        let most = match self.schedules[&value].merges[index] {
+                            Merges::Exactly(0) => Some(0),
+                            Merges::Exactly(each) | Merges::AtMost(each) => rows
+                                .and_then(|rows| each.checked_mul(rows))
+                                .filter(|&most| most <= MAX_BOUND),
+                            Merges::Unbounded => None,
+                        };
                         let fewest = most.filter(|_| self.is_exact(value, index)).unwrap_or(0);
                         add(f.leaf(value, index), (fewest, most));
+                    }
+                }
+                Op::Iterate(step) => {
+                    let within = deeper(|| self.count(step));
+                    for index in f.builder_positions(value) {
+                        let own = within.get(&Leaf { value: f.params(step)[0], index });
+                        let is_untouched = own.is_none_or(|&(_, most)| most == Some(0))
+                            && self.lineage.hands_back(f, step, index);
+                        add(f.leaf(value, index), (0, is_untouched.then_some(0)));
                     }
                 }
                 _ => {}
