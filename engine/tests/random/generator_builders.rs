@@ -239,7 +239,11 @@ impl Generator {
             Sink::Struct(fields) => {
                 let (mut most, mut once) = (0, true);
                 let text = braces(fields.iter().enumerate().map(|(index, field)| {
-                    let fed = self.feed(field, &format!("{builder}.${index}"), depth.min(2));
+                    let path = format!("{builder}.${index}");
+                    let fed = match self.chance(25) {
+                        true => Fed::uneven(path, 0),
+                        false => self.feed(field, &path, depth.min(2)),
+                    };
                     (most, once) = (fed.most.max(most), fed.once && once);
                     fed.text
                 }));
